@@ -1,0 +1,131 @@
+"""Expressions that models share and PyTensor lacks."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.gradient import pushforward
+from pytensor.graph.basic import Variable
+
+from brickutils.engine.dtypes import as_dtype, float_dtype
+from brickutils.engine.gradients import grad
+
+
+def rectify(x: Any) -> Variable:
+    """Return ``max(x, 0)`` in the dtype of ``x``. A NaN stays a NaN, and the slope at 0 is 0.
+
+    >>> from brickutils import function
+    >>> x = pt.fvector("x")
+    >>> function([x], rectify(x))([-1, 2])
+    array([0., 2.], dtype=float32)
+    """
+    x = pt.as_tensor_variable(x)
+    return pt.switch(x <= 0, as_dtype(0, x.dtype), x)
+
+
+def categorical_cross_entropy(log_probabilities: Variable, targets: Any) -> Variable:
+    """Return the cross-entropy over the last axis, against class indices or distributions."""
+    targets = pt.as_tensor_variable(targets)
+    if targets.ndim == log_probabilities.ndim:
+        return -(as_dtype(targets, log_probabilities.dtype) * log_probabilities).sum(axis=-1)
+    return -values_at(log_probabilities, targets)
+
+
+def values_at(scores: Variable, classes: Variable) -> Variable:
+    """Pick from the last axis of ``scores`` the entry of each of ``classes``."""
+    if classes.ndim != scores.ndim - 1 or not classes.dtype.startswith(("int", "uint")):
+        raise TypeError(
+            f"Class indices for scores of rank {scores.ndim} must be integers of rank "
+            f"{scores.ndim - 1}; got {classes.dtype} of rank {classes.ndim}. "
+            "A column of labels needs .flatten()."
+        )
+    rows = scores if scores.ndim == 2 else scores.reshape((-1, scores.shape[-1]))
+    # Indexing would broadcast a single label over the whole batch.
+    labels = pt.specify_shape(pt.cast(classes.flatten(), "int64"), (rows.shape[0],))
+    picked = rows[pt.arange(rows.shape[0]), labels]
+    return picked if scores.ndim == 2 else picked.reshape(tuple(classes.shape))
+
+
+def l2_norm(tensors: Iterable[Any], squared: bool = False) -> Variable:
+    """Return the L2 norm of all entries of all ``tensors`` together."""
+    variables = [pt.as_tensor_variable(tensor) for tensor in tensors]
+    total = pt.add(*(pt.sqr(as_dtype(x, float_dtype(x))).sum() for x in variables))
+    return total if squared else pt.sqrt(total)
+
+
+def hessian_times_vector(
+    gradient: Variable, parameter: Variable, vector: Any, r_op: bool = False
+) -> Variable:
+    """Multiply the Hessian by ``vector``; in forward mode if ``r_op``, else in reverse mode."""
+    vector = pt.as_tensor_variable(vector)
+    if r_op:
+        return pushforward(gradient, parameter, vector)
+    return grad((gradient * vector).sum(), parameter, consider_constant=[vector])
+
+
+def batched_tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
+    """Compute ``numpy.tensordot`` for each index of axis 0, as one batched matrix product.
+
+    ``axes`` is a count, which contracts the last axes of ``a`` with the first of ``b`` after
+    the batch axis, or a pair of axes or of lists of axes. The batch axis has the number 0.
+
+    >>> images, rows = pt.tensor(shape=(8, 3, 28, 28)), pt.tensor(shape=(8, 5, 28))
+    >>> batched_tensordot(images, rows, axes=[2, -1]).type.shape
+    (8, 3, 28, 5)
+    """
+    a, b = pt.as_tensor_variable(a), pt.as_tensor_variable(b)
+    summed_a, summed_b = _contracted_axes(a, b, axes)
+    kept_a = [axis for axis in range(1, a.ndim) if axis not in summed_a]
+    kept_b = [axis for axis in range(1, b.ndim) if axis not in summed_b]
+    # Once flattened, (2, 3) would contract with (3, 2); so check each axis when it runs.
+    partner = dict(zip([0, *summed_b], _sizes(a, [0, *summed_a]), strict=True))
+    b = pt.specify_shape(b, [partner.get(axis) for axis in range(b.ndim)])
+    product = pt.matmul(_matrices(a, kept_a, summed_a), _matrices(b, summed_b, kept_b))
+    return product.reshape([*_sizes(a, [0, *kept_a]), *_sizes(b, kept_b)])
+
+
+def _sizes(x: Variable, axes: Iterable[int]) -> list[Any]:
+    return [x.shape[axis] if x.type.shape[axis] is None else x.type.shape[axis] for axis in axes]
+
+
+def _matrices(x: Variable, rows: Sequence[int], columns: Sequence[int]) -> Variable:
+    shape = [pt.mul(as_dtype(1, "int64"), 1, *_sizes(x, axes)) for axes in ([0], rows, columns)]
+    transposed = x.transpose(0, *rows, *columns)
+    return transposed if len(rows) == len(columns) == 1 else transposed.reshape(shape)
+
+
+def _contracted_axes(a: Variable, b: Variable, axes: Any) -> tuple[list[int], list[int]]:
+    def refusal(reason: str) -> ValueError:
+        shapes = f"{a.type.shape} and {b.type.shape}".replace("None", "?")
+        return ValueError(f"batched_tensordot of shapes {shapes} with axes={axes}: {reason}.")
+
+    def normalized(group: Any, x: Variable) -> list[int]:
+        listed = [group] if isinstance(group, Integral) else list(group)
+        if not all(isinstance(axis, Integral) and -x.ndim <= int(axis) < x.ndim for axis in listed):
+            raise refusal("an axis is out of range")
+        found = [int(axis) % x.ndim for axis in listed]
+        if 0 in found:
+            raise refusal("axis 0 is the batch axis, and cannot be contracted")
+        if len(set(found)) < len(found):
+            raise refusal("an axis is given twice")
+        return found
+
+    if not (a.ndim and b.ndim):
+        raise refusal("both need a batch axis")
+    if isinstance(axes, Integral):
+        count = int(axes)
+        if not 0 <= count < min(a.ndim, b.ndim):
+            limit = min(a.ndim, b.ndim) - 1
+            raise refusal(f"the count must be from 0 to {limit}, as axis 0 is the batch axis")
+        of_a, of_b = list(range(a.ndim - count, a.ndim)), list(range(1, count + 1))
+    elif hasattr(axes, "__len__") and len(axes) == 2:
+        of_a, of_b = normalized(axes[0], a), normalized(axes[1], b)
+    else:
+        raise refusal("axes must be a count or a pair")
+    if len(of_a) != len(of_b):
+        raise refusal("both need equally many axes")
+    for i, j in zip([0, *of_a], [0, *of_b], strict=True):
+        if len({a.type.shape[i], b.type.shape[j]} - {None}) > 1:
+            raise refusal(f"axis {i} of the first and axis {j} of the second differ in size")
+    return of_a, of_b

@@ -1,0 +1,32 @@
+"""Gradients of graphs of any depth."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pytensor
+from pytensor.graph.basic import Variable
+
+from brickutils.engine.traversal import room_to_recurse
+
+
+def grad(
+    cost: Variable | None,
+    wrt: Any,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: str = "raise",
+    add_names: bool = True,
+    known_grads: Mapping[Variable, Variable] | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Differentiate like ``pytensor.grad``, however deep the graph.
+
+    ``wrt`` is one variable, which gives one gradient, or any iterable of them.
+    """
+    known = None if known_grads is None else dict(known_grads)
+    if not isinstance(wrt, Variable | tuple):
+        wrt = list(wrt)
+    constants = None if consider_constant is None else list(consider_constant)
+    outputs = [*([] if cost is None else [cost]), *(known or ())]
+    # Recording the stack for each new variable takes most of the time, and names no user's line.
+    with room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
+        return pytensor.grad(cost, wrt, constants, disconnected_inputs, add_names, known, **kwargs)

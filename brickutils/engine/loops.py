@@ -1,0 +1,250 @@
+"""Loops whose step graph can still be read and rewritten after they are built."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.scan.utils import until
+from pytensor.tensor.random.op import RNGConsumerOp
+
+from brickutils.engine.random import draw_key, new_generators, step_generator
+from brickutils.engine.traversal import clone_with
+from brickutils.util.collections import pack, pairs, unpack
+
+
+@dataclass(eq=False)
+class Loop:
+    """A loop as it was written: its step is a graph over ``placeholders``, annotations intact.
+
+    PyTensor's ``Scan`` keeps only a bare copy of the step. So each result of a loop carries
+    this record, from which the ``Scan`` can be built again.
+    """
+
+    sequences: list[dict[str, Any]]
+    outputs_info: list[dict[str, Any] | None]
+    n_steps: Any
+    options: dict[str, Any]
+    placeholders: list[Variable]
+    outputs: list[Variable]
+    updates: dict[Variable, Variable]
+    condition: Variable | None
+    generators: list[SharedVariable]
+    results: list[Variable] = field(default_factory=list)
+
+    @property
+    def step(self) -> list[Variable]:
+        """All that one step computes."""
+        ending = [] if self.condition is None else [self.condition]
+        return [*self.outputs, *self.updates.values(), *ending]
+
+    @property
+    def operands(self) -> list[Variable]:
+        """The variables that the results are a function of: those from outside, and the step."""
+        outside = [sequence["input"] for sequence in self.sequences]
+        outside += [info["initial"] for info in self.outputs_info if info]
+        return [x for x in [*outside, self.n_steps, *self.step] if isinstance(x, Variable)]
+
+    def mapped(self, image: Callable[[Variable], Variable]) -> Self:
+        """Build the loop over the ``image`` of each operand."""
+        return replace(
+            self,
+            sequences=[{**entry, "input": image(entry["input"])} for entry in self.sequences],
+            outputs_info=[
+                info and {**info, "initial": image(info["initial"])} for info in self.outputs_info
+            ],
+            n_steps=image(self.n_steps) if isinstance(self.n_steps, Variable) else self.n_steps,
+            outputs=[image(output) for output in self.outputs],
+            updates={target: image(value) for target, value in self.updates.items()},
+            condition=None if self.condition is None else image(self.condition),
+        ).build()
+
+    def build(self) -> Self:
+        """Make the ``Scan``, and set ``results``: the outputs over time, then the updates."""
+        self.generators = self._generators_inside()
+        keys = [draw_key(generator) for generator in self.generators]
+        counter = [pt.zeros((), "int64")] if keys else []
+
+        def step(*arguments: Variable) -> tuple[Any, ...]:
+            images = dict(zip(self.placeholders, arguments, strict=False))
+            count = arguments[len(images) : len(images) + len(counter)]
+            # Scan cannot differentiate a step that carries a generator. One that is derived
+            # from a key and the step's number gives the backward pass the same draws.
+            for generator, key in zip(self.generators, keys, strict=True):
+                held = getattr(generator.tag, "per_sequence", False)
+                images[generator] = step_generator(key, 0 if held else count[0])
+            values = iter(clone_with(self.step, images))
+            outputs = [next(values) for _ in self.outputs] + [number + 1 for number in count]
+            updates = {target: next(values) for target in self.updates}
+            return (outputs, updates, *map(until, values))
+
+        with warnings.catch_warnings():
+            # Only the deprecated form of the result has the updates.
+            warnings.filterwarnings("ignore", "Scan return signature", DeprecationWarning)
+            outputs, updates = pytensor.scan(
+                step,
+                [dict(sequence) for sequence in self.sequences],
+                [info and dict(info) for info in self.outputs_info] + counter,
+                [*self._invariants(), *keys],
+                self.n_steps,
+                **self.options,
+            )
+        outputs = pack(outputs)[: len(self.outputs)]
+        return self.adopt([*outputs, *(updates[target] for target in self.updates)])
+
+    def adopt(self, results: Iterable[Variable]) -> Self:
+        """Mark ``results`` as what this loop computes."""
+        self.results = list(results)
+        for result in self.results:
+            result.tag.loop = self
+        return self
+
+    def dependents(self) -> set[Variable]:
+        """Return the variables of the step that change from step to step."""
+        found = {*self.placeholders, *self.generators, *self.updates}
+        for node in toposort(self.step):
+            if not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
+
+    def _invariants(self) -> list[Variable]:
+        """Return what the step takes from outside. Unlisted, ``Scan`` would swallow it."""
+        dependents = self.dependents()
+        nodes = [node for node in toposort(self.step) if node.outputs[0] in dependents]
+        used = dict.fromkeys([*(x for node in nodes for x in node.inputs), *self.step])
+        return [x for x in used if x not in dependents and not isinstance(x, Constant)]
+
+    def _generators_inside(self) -> list[SharedVariable]:
+        """Return the generators that were made in the step, or that shape draws by it."""
+        dependents, inside, used = self.dependents(), set(self.generators), []
+        for node in toposort(self.step):
+            drawn = list(node.op.update(node)) if isinstance(node.op, RNGConsumerOp) else []
+            used += [generator for generator in drawn if isinstance(generator, SharedVariable)]
+            for output in dependents.intersection(node.outputs):
+                inside.update(drawn, nested.generators if (nested := loop_of(output)) else ())
+        return [g for g in dict.fromkeys(used) if g in inside and g not in self.updates]
+
+
+def loop_of(variable: Variable) -> Loop | None:
+    """Return the loop that ``variable`` is a result of."""
+    loop = getattr(variable.tag, "loop", None)
+    # A clone made by PyTensor shares the tag, though it may compute something else.
+    return loop if loop and any(variable is result for result in loop.results) else None
+
+
+def trace_loop(
+    fn: Callable[..., Any],
+    sequences: Any = None,
+    outputs_info: Any = None,
+    non_sequences: Any = None,
+    n_steps: Any = None,
+    **options: Any,
+) -> Loop:
+    """Call ``fn`` once on placeholders, and return the loop that it describes, not yet built."""
+    sequences = [_with_taps(entry, "input", 0) for entry in _listed(sequences)]
+    infos = [_with_taps(entry, "initial", -1) for entry in _listed(outputs_info)]
+    placeholders = [entry["input"][0].type() for entry in sequences for _ in entry["taps"]]
+    for info in filter(None, infos):
+        first = info["initial"] if info["taps"] == [-1] else info["initial"][0]
+        placeholders += [first.type() for _ in info["taps"]]
+    constants = [_as_variable(value) for value in _listed(non_sequences)]
+    with new_generators() as generators:
+        condition, outputs, updates = _split(fn(*placeholders, *constants))
+    if infos and len(infos) != len(outputs):
+        raise ValueError(
+            f"The step returns {len(outputs)} outputs, and outputs_info has {len(infos)} entries. "
+            "Give None for each output that is not fed back."
+        )
+    infos = infos or [None] * len(outputs)
+    return Loop(
+        sequences, infos, n_steps, options, placeholders, outputs, updates, condition, generators
+    )
+
+
+def scan(
+    fn: Callable[..., Any],
+    sequences: Any = None,
+    outputs_info: Any = None,
+    non_sequences: Any = None,
+    n_steps: Any = None,
+    truncate_gradient: int = -1,
+    go_backwards: bool = False,
+    mode: Any = None,
+    name: str | None = None,
+    profile: bool = False,
+    allow_gc: bool | None = None,
+    strict: bool = False,
+    return_list: bool = False,
+) -> tuple[Any, dict[Variable, Variable]]:
+    """Loop like ``theano.scan``, and return the outputs and the step's own updates.
+
+    A draw inside ``fn`` is fresh at each step, needs no updates, and can be differentiated
+    through. The step runs on the back end of the function around it, and may use any outer
+    variable, so ``mode`` and ``strict`` have no effect.
+
+    >>> from brickutils import function
+    >>> x = pt.vector("x")
+    >>> totals, _ = scan(lambda item, total: total + item, x, pt.zeros_like(x[0]))
+    >>> function([x], totals)([1.0, 2.0, 3.0])
+    array([1., 3., 6.])
+    """
+    loop = trace_loop(
+        fn,
+        sequences,
+        outputs_info,
+        non_sequences,
+        n_steps,
+        truncate_gradient=truncate_gradient,
+        go_backwards=go_backwards,
+        name=name,
+        profile=profile,
+        allow_gc=allow_gc,
+    ).build()
+    outputs, updates = loop.results[: len(loop.outputs)], loop.results[len(loop.outputs) :]
+    result = outputs if return_list else unpack(outputs) if outputs else None
+    return result, dict(zip(loop.updates, updates, strict=True))
+
+
+def _split(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:
+    """Sort what a step returned into its stopping condition, its outputs and its updates."""
+    outputs: list[Variable] = []
+    condition, updates = None, {}
+    for part in [result] if _is_updates(result) else _listed(result):
+        if isinstance(part, until):
+            condition = part.condition
+        elif _is_updates(part):
+            updates.update({target: _as_variable(value) for target, value in pairs(part)})
+        else:
+            outputs += map(_as_variable, _listed(part))
+    return condition, outputs, updates
+
+
+def _is_updates(value: Any) -> bool:
+    return isinstance(value, Mapping) or (
+        isinstance(value, list | tuple)
+        and all(
+            isinstance(pair, list | tuple) and pair and isinstance(pair[0], SharedVariable)
+            for pair in value
+        )
+    )
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    return [] if value is None else pack(value)
+
+
+def _as_variable(value: Any) -> Variable:
+    return value if isinstance(value, Variable) else pt.as_tensor_variable(value)
+
+
+def _with_taps(entry: Any, key: str, default_tap: int) -> Any:
+    entry = entry if isinstance(entry, Mapping) else {key: entry}
+    if entry.get(key) is None:
+        return None
+    taps = entry.get("taps")
+    return {key: _as_variable(entry[key]), "taps": [default_tap] if taps is None else pack(taps)}

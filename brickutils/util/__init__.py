@@ -1,0 +1,1 @@
+"""Plain Python: small helpers and configuration."""

@@ -1,0 +1,115 @@
+"""Paths as text: their two spellings, patterns, and numbers for repeats."""
+
+import difflib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+# Any string is a legal name, so matching marks the real boundaries with two noncharacters.
+_LEVEL, _LEAF = "\ufdd0", "\ufdd1"
+_BOUNDARY = f"[/{_LEVEL}{_LEAF}]"
+_TOKENS = {
+    "/**/": f"(?:{_BOUNDARY}.*)?{_BOUNDARY}",
+    "**": ".*",
+    "*": f"[^{_LEVEL}{_LEAF}]*",
+    "/": _BOUNDARY,
+    ".": f"[.{_LEAF}]",
+}
+
+
+class Location(NamedTuple):
+    """The brick names from the top down, and a variable's name if this is no brick."""
+
+    bricks: tuple[str, ...]
+    leaf: str | None = None
+
+    @classmethod
+    def of_key(cls, key: str) -> Self:
+        """Read a parameter's key, ``/mlp/linear_0.W``, or its path, ``/mlp/linear_0/W``."""
+        if not key.startswith("/"):
+            return cls((), key)
+        *bricks, last = key[1:].split("/")
+        brick, dot, leaf = last.rpartition(".")
+        return cls((*bricks, brick) if dot else tuple(bricks), leaf)
+
+    def spell(self, level: str = "/", leaf: str = "/") -> str:
+        """Join the names: ``level`` before each brick, and ``leaf`` before the variable."""
+        bricks = level + level.join(self.bricks) if self.bricks else ""
+        if self.leaf is None:
+            return bricks
+        return f"{bricks}{leaf}{self.leaf}" if bricks else self.leaf
+
+    @property
+    def key(self) -> str:
+        """The spelling of parameter dictionaries and checkpoints."""
+        return self.spell(leaf=".")
+
+
+class Pattern:
+    """A path in either spelling, where ``*`` stays within a name and ``**`` crosses levels.
+
+    >>> Pattern("/**/linear_*.W").matches(Location(("mlp", "linear_0"), "W"))
+    True
+    """
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"A path or pattern is a string, such as '/mlp/*/W'; got {text!r}.")
+        self.text = text
+        self._tokens = re.findall(r"/\*\*/|\*\*|.", re.sub(r"\*{3,}", "**", text), re.DOTALL)
+        self._regex = re.compile(
+            "".join(
+                f"({_TOKENS[token]})" if "*" in token else _TOKENS.get(token, re.escape(token))
+                for token in self._tokens
+            ),
+            re.DOTALL,
+        )
+
+    def matches(self, location: Location, repeat: int | None = None) -> bool:
+        """Whether the bare path matches, or, given its number, the path with ``[repeat]``."""
+        marked = location.spell(_LEVEL, _LEAF)
+        if self._regex.fullmatch(marked):
+            return True
+        return repeat is not None and bool(self._regex.fullmatch(f"{marked}[{repeat}]"))
+
+
+class NoMatchError(ValueError, LookupError):
+    """A path or pattern matches nothing."""
+
+
+def nearest(text: str, candidates: Iterable[str], count: int = 5) -> list[str]:
+    """Return the ``count`` candidates that are spelt most like ``text``."""
+    distinct = list(dict.fromkeys(candidates))
+    close = difflib.get_close_matches(text, distinct, count)
+    return close or difflib.get_close_matches(text, distinct, count, cutoff=0)
+
+
+def numbered(names: Sequence[str], reserved: Iterable[str] = ()) -> list[str]:
+    """Return distinct names: one that repeats or is reserved gets ``[i]``, in order.
+
+    >>> numbered(["a", "b", "a"])
+    ['a[0]', 'b', 'a[1]']
+    """
+    counts = Counter([*names, *reserved])
+    taken = set(counts)
+    next_index: defaultdict[str, int] = defaultdict(int)
+    result = []
+    for name in names:
+        unique = name
+        while counts[name] > 1 and unique in taken:
+            unique = f"{name}[{next_index[name]}]"
+            next_index[name] += 1
+        taken.add(unique)
+        result.append(unique)
+    return result
+
+
+def repeat_numbers(locations: Iterable[Location]) -> list[int]:
+    """Return how often each location has come before, which is the ``i`` of its ``[i]``."""
+    seen: Counter[Location] = Counter()
+    numbers = []
+    for location in locations:
+        numbers.append(seen[location])
+        seen[location] += 1
+    return numbers
