@@ -1,0 +1,203 @@
+"""Schemes that draw the first values of parameters."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils.engine.dtypes import floatx
+from brickutils.graph.paths import path_of
+from brickutils.util.collections import pack
+
+Rng = np.random.RandomState
+Shape = Sequence[int]
+
+
+class NdarrayInitialization(ABC):
+    """A way to fill an array. Subclasses define `generate`."""
+
+    @abstractmethod
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        """Return a floatX array of ``shape``."""
+
+    def initialize(self, var: SharedVariable, rng: Rng, shape: Shape | None = None) -> None:
+        """Fill the shared variable ``var``, in its present shape unless given another."""
+        try:
+            value = self.generate(rng, shape or var.get_value(borrow=True).shape)
+        except ValueError as error:
+            error.add_note(f"While initializing {path_of(var)} with {self!r}.")
+            raise
+        var.set_value(np.asarray(value, var.dtype))
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"
+
+
+class Constant(NdarrayInitialization):
+    """A number, or an array that broadcasts to the shape."""
+
+    def __init__(self, constant: Any) -> None:
+        self.constant = np.asarray(constant)
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        return np.full(shape, self.constant, floatx())
+
+
+class IsotropicGaussian(NdarrayInitialization):
+    """Independent Gaussian entries. The deviation comes first."""
+
+    def __init__(self, std: float = 1, mean: float = 0) -> None:
+        self.std = std
+        self.mean = mean
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        return rng.normal(self.mean, self.std, shape).astype(floatx())
+
+
+class Uniform(NdarrayInitialization):
+    """Independent uniform entries around ``mean``, given their ``width`` or their ``std``."""
+
+    def __init__(
+        self, mean: float = 0.0, width: float | None = None, std: float | None = None
+    ) -> None:
+        if width is not None and std is None:
+            self.width = width
+        elif std is not None and width is None:
+            self.width = math.sqrt(12) * std
+        else:
+            raise ValueError("Give Uniform exactly one of width= and std=.")
+        self.mean = mean
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        half = self.width / 2
+        return rng.uniform(self.mean - half, self.mean + half, shape).astype(floatx())
+
+
+class Identity(NdarrayInitialization):
+    """A matrix with ``mult`` on its diagonal."""
+
+    def __init__(self, mult: float = 1) -> None:
+        self.mult = mult
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        return (self.mult * np.eye(*_matrix_shape(self, shape))).astype(floatx())
+
+
+class Orthogonal(NdarrayInitialization):
+    """A random matrix whose rows or columns, whichever are fewer, are orthogonal."""
+
+    def __init__(self, scale: float = 1) -> None:
+        self.scale = scale
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        rows, columns = _matrix_shape(self, shape)
+        matrix = self._rotation(rng, rows)
+        if rows != columns:
+            rank = min(rows, columns)
+            matrix = matrix[:, :rank] @ self._rotation(rng, columns)[:rank]
+        return (self.scale * matrix).astype(floatx())
+
+    @staticmethod
+    def _rotation(rng: Rng, size: int) -> np.ndarray:
+        q, r = np.linalg.qr(rng.randn(size, size))
+        return q * np.sign(r.diagonal())
+
+
+class Sparse(NdarrayInitialization):
+    """A matrix with ``num_init`` entries in each row from ``weights_init``.
+
+    ``num_init`` is a count, or a share below 1. The other entries come from ``sparse_init``, and
+    are zero by default.
+    """
+
+    def __init__(
+        self,
+        num_init: float,
+        weights_init: NdarrayInitialization,
+        sparse_init: NdarrayInitialization | None = None,
+    ) -> None:
+        self.num_init = num_init
+        self.weights_init = weights_init
+        self.sparse_init = sparse_init or Constant(0)
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        rows, columns = _matrix_shape(self, shape)
+        count = self.num_init * columns if 0 < self.num_init < 1 else self.num_init
+        if not 0 < count <= columns or (self.num_init > 1 and self.num_init % 1):
+            raise ValueError(
+                f"num_init must be a share below 1 or a count up to {columns}; got {self.num_init}."
+            )
+        matrix = self.sparse_init.generate(rng, shape)
+        values = self.weights_init.generate(rng, (rows, int(count)))
+        for row, filling in zip(matrix, values, strict=True):
+            row[rng.choice(columns, len(filling), replace=False)] = filling
+        return matrix
+
+
+class SparseND(Sparse):
+    """`Sparse` for any rank: each index along ``axis``, one axis or several, counts as a row."""
+
+    def __init__(self, axis: int | Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        axes = np.lib.array_utils.normalize_axis_tuple(pack(self.axis), len(shape))
+        row_sizes = [shape[axis] for axis in axes]
+        other_sizes = [size for axis, size in enumerate(shape) if axis not in axes]
+        matrix = super().generate(rng, (math.prod(row_sizes), math.prod(other_sizes)))
+        return np.moveaxis(matrix.reshape(row_sizes + other_sizes), range(len(axes)), axes)
+
+
+class _FanScaled(NdarrayInitialization):
+    """Entries whose variance follows from the number of inputs and outputs of a unit."""
+
+    def __init__(self, gain: float, distribution: str) -> None:
+        if distribution not in ("normal", "uniform"):
+            raise ValueError(f"distribution must be 'normal' or 'uniform'; got {distribution!r}.")
+        self.gain = gain
+        self.distribution = distribution
+
+    @abstractmethod
+    def _variance(self, fan_in: int, fan_out: int) -> float: ...
+
+    def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
+        if len(shape) > 2:
+            # Filters are (filters, channels, ...), whereas a matrix is (inputs, outputs).
+            window = math.prod(shape[2:])
+            fan_in, fan_out = shape[1] * window, shape[0] * window
+        else:
+            fan_in, fan_out = (shape[0], shape[-1]) if shape else (1, 1)
+        std = self.gain * math.sqrt(self._variance(max(fan_in, 1), max(fan_out, 1)))
+        scheme = IsotropicGaussian(std) if self.distribution == "normal" else Uniform(std=std)
+        return scheme.generate(rng, shape)
+
+
+class Glorot(_FanScaled):
+    """The variance ``gain² · 2 / (fan_in + fan_out)``, which suits tanh and linear units."""
+
+    def __init__(self, gain: float = 1.0, distribution: str = "uniform") -> None:
+        super().__init__(gain, distribution)
+
+    def _variance(self, fan_in: int, fan_out: int) -> float:
+        return 2 / (fan_in + fan_out)
+
+
+class He(_FanScaled):
+    """The variance ``gain² · 2 / fan_in``, which suits rectifiers."""
+
+    def __init__(self, gain: float = 1.0, distribution: str = "normal") -> None:
+        super().__init__(gain, distribution)
+
+    def _variance(self, fan_in: int, fan_out: int) -> float:
+        return 2 / fan_in
+
+
+def _matrix_shape(scheme: NdarrayInitialization, shape: Shape) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise ValueError(f"{type(scheme).__name__} makes matrices, not the shape {tuple(shape)}.")
+    return shape[0], shape[1]

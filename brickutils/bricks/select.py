@@ -1,0 +1,122 @@
+"""Picking bricks and parameters by their paths from some bricks down."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks.base import Brick
+from brickutils.util.collections import dedup
+from brickutils.util.patterns import Location, Pattern, repeat_numbers
+
+
+class Path:
+    """A path as a tuple of ``nodes``: `BrickName` objects, and perhaps one `ParameterName`."""
+
+    separator = "/"
+    parameter_separator = "."
+
+    class BrickName(str):
+        """A brick's part of a path."""
+
+        def part(self) -> str:
+            return Path.separator + self
+
+    class ParameterName(str):
+        """A parameter's part of a path."""
+
+        def part(self) -> str:
+            return Path.parameter_separator + self
+
+    def __init__(self, nodes: Iterable[Any]) -> None:
+        if not isinstance(nodes, list | tuple):
+            raise ValueError(f"A Path takes a list of names; got {nodes!r}. For text, use parse.")
+        self.nodes = tuple(nodes)
+
+    @staticmethod
+    def parse(string: str) -> "Path":
+        """Read a path such as ``/mlp/linear_0.W``."""
+        if string[:1] not in ("", "/", "."):
+            raise ValueError(f"The path {string!r} must start with '/' or '.'.")
+        kinds = {"/": Path.BrickName, ".": Path.ParameterName}
+        return Path([kinds[mark](name) for mark, name in re.findall(r"([/.])([^/.]*)", string)])
+
+    def __str__(self) -> str:
+        return "".join(node.part() for node in self.nodes)
+
+    def __add__(self, other: Self) -> "Path":
+        return Path(self.nodes + other.nodes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Path) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(self.nodes)
+
+
+class Selector:
+    """Some bricks, seen as the top of all paths.
+
+    >>> from brickutils.bricks import MLP
+    >>> mlp = MLP([None, None], [4, 3, 2])
+    >>> mlp.allocate()
+    >>> list(Selector(mlp).select("/mlp/linear_1").get_parameters())
+    ['/linear_1.W', '/linear_1.b']
+    """
+
+    def __init__(self, bricks: Brick | Iterable[Brick]) -> None:
+        self.bricks = [bricks] if isinstance(bricks, Brick) else list(bricks)
+
+    def select(self, path: str | Path) -> Any:
+        """Return a `Selector` of the bricks that match a path or pattern, or else the parameters.
+
+        A path that is only a parameter's name, such as ``".W"``, looks at the top bricks.
+        """
+        text = str(path)
+        Path.parse(text.lstrip("*"))
+        pattern = Pattern("/*" + text if text.startswith(".") else text)
+
+        def matching(entries: list[tuple[Location, Any]]) -> list[Any]:
+            numbered = zip(entries, repeat_numbers(where for where, _ in entries), strict=True)
+            return dedup(item for (where, item), i in numbered if pattern.matches(where, i))
+
+        if bricks := matching(list(self._bricks())):
+            return Selector(bricks)
+        parameters = matching(list(self._parameters()))
+        return parameters if parameters or "." in text else Selector([])
+
+    def get_parameters(self, parameter_name: str | None = None) -> OrderedDict[str, Variable]:
+        """Return the parameters of the bricks and their descendants by key, or those of a name."""
+        entries = self._parameters()
+        return parameter_dict(entry for entry in entries if parameter_name in (None, entry[0].leaf))
+
+    def _bricks(self) -> Iterator[tuple[Location, Brick]]:
+        stack: list[Any] = [((brick.name,), brick) for brick in reversed(self.bricks)]
+        while stack:
+            names, brick = stack.pop()
+            yield Location(names), brick
+            stack += [((*names, child.name), child) for child in reversed(brick.children)]
+
+    def _parameters(self) -> Iterator[tuple[Location, Variable]]:
+        for location, brick in self._bricks():
+            for parameter in brick.parameters:
+                if parameter is not None:
+                    yield Location(location.bricks, str(parameter.name)), parameter
+
+
+def parameter_dict(entries: Iterable[tuple[Location, Variable]]) -> OrderedDict[str, Variable]:
+    """Key parameters by their locations, and refuse to lose one under the key of another."""
+    parameters: OrderedDict[str, Variable] = OrderedDict()
+    clashes = {}
+    for location, parameter in entries:
+        if parameters.setdefault(location.key, parameter) is not parameter:
+            clashes[location.key] = location.spell()
+    if clashes:
+        raise ValueError(
+            "Several parameters have one path, so they cannot be told apart:\n"
+            + "".join(f"  {path} (key {key})\n" for key, path in clashes.items())
+            + 'Give their bricks different names with name=, as in Linear(..., name="encoder").'
+        )
+    return parameters

@@ -1,0 +1,31 @@
+"""Annotated graphs: roles, paths, names, order, filters and surgery."""
+
+from brickutils.graph.annotations import Annotation, add_annotation, annotated_by_a
+from brickutils.graph.collecting import collect_parameters
+from brickutils.graph.computation import ComputationGraph
+from brickutils.graph.filter import VariableFilter
+from brickutils.graph.finding import find
+from brickutils.graph.names import uniqueify_names_last_resort, uniquify_names
+from brickutils.graph.noise import apply_dropout, apply_noise, get_dropout_mask, without_dropout
+from brickutils.graph.order import equal_computations, toposort
+from brickutils.graph.paths import all_bricks, get_path
+
+__all__ = [
+    "Annotation",
+    "ComputationGraph",
+    "VariableFilter",
+    "add_annotation",
+    "all_bricks",
+    "annotated_by_a",
+    "apply_dropout",
+    "apply_noise",
+    "collect_parameters",
+    "equal_computations",
+    "find",
+    "get_dropout_mask",
+    "get_path",
+    "toposort",
+    "uniqueify_names_last_resort",
+    "uniquify_names",
+    "without_dropout",
+]

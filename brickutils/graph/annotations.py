@@ -1,0 +1,109 @@
+"""Annotations: the objects that variables carry to say where they come from."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils.graph.roles import AUXILIARY, VariableRole, add_role
+
+
+class Annotation:
+    """Hangs auxiliary variables and updates on the variables that bear it.
+
+    A `ComputationGraph` that meets one of those variables takes both in.
+    """
+
+    def __init__(self) -> None:
+        self.auxiliary_variables: list[Variable] = []
+        self.updates: dict[Variable, Variable] = OrderedDict()
+
+    def add_auxiliary_variable(
+        self,
+        variable: Variable,
+        roles: Iterable[VariableRole] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Attach ``variable``, which gains this annotation, `AUXILIARY` and any other ``roles``."""
+        add_annotation(variable, self)
+        if name is not None:
+            variable.name = variable.tag.name = name
+        for role in (AUXILIARY, *(roles or ())):
+            add_role(variable, role)
+        self.auxiliary_variables.append(variable)
+
+
+class BrickAnnotation(Annotation):
+    """What a graph knows of a brick: its name and its place in the hierarchy."""
+
+    name: str
+    parents: list[Any]
+
+    @property
+    def children(self) -> Sequence[Any]:
+        return []
+
+
+class CallAnnotation(Annotation):
+    """What a graph knows of one call of a brick's application."""
+
+    application: Any
+    metadata: dict[str, Any]
+
+    @property
+    def brick(self) -> Any:
+        """The brick that was applied."""
+        return self.application.brick
+
+
+def annotations_of(variable: Variable) -> list[Annotation]:
+    """Return the annotations of ``variable``, oldest first."""
+    return getattr(variable.tag, "annotations", [])
+
+
+def add_annotation(var: Variable, annotation: Annotation) -> None:
+    """Annotate ``var``, which takes one annotation of each class."""
+    if any(type(old) is type(annotation) for old in annotations_of(var)):
+        raise ValueError(
+            f"{var} already has an annotation of the class {type(annotation).__name__}. "
+            "Annotate a copy of it, from .copy()."
+        )
+    var.tag.annotations = [*annotations_of(var), annotation]
+
+
+def get_annotation(var: Variable, cls: type) -> Any:
+    """Return the first annotation of ``var`` that is a ``cls``, or ``None``."""
+    return next((found for found in annotations_of(var) if isinstance(found, cls)), None)
+
+
+def get_brick(var: Variable) -> Any:
+    """Return the brick that made ``var``, or ``None``."""
+    return next(iter(bricks_of(var)), None)
+
+
+def get_application_call(var: Variable) -> Any:
+    """Return the application call that made ``var``, or ``None``."""
+    return get_annotation(var, CallAnnotation)
+
+
+def bricks_of(variable: Variable) -> list[BrickAnnotation]:
+    """Return the bricks that annotate ``variable``, themselves or by a call, each once."""
+    origins = (a.brick if isinstance(a, CallAnnotation) else a for a in annotations_of(variable))
+    return list(dict.fromkeys(brick for brick in origins if isinstance(brick, BrickAnnotation)))
+
+
+def annotated_by_a(klass: type | tuple[type, ...], variable: Variable) -> bool:
+    """Whether an annotation of ``variable``, or that annotation's brick, is a ``klass``.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.bricks import Linear, Tanh
+    >>> output = Tanh().apply(pt.matrix("x"))
+    >>> annotated_by_a(Tanh, output), annotated_by_a(Linear, output)
+    (True, False)
+    """
+    return any(
+        isinstance(origin, klass)
+        for annotation in annotations_of(variable)
+        for origin in (annotation, getattr(annotation, "brick", annotation))
+    )

@@ -1,0 +1,65 @@
+"""What hangs on a variable without being among its inputs, and how it moves to a new graph."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils.graph.annotations import Annotation, annotations_of
+
+Image = Callable[[Variable], Variable]
+
+
+def attached_to_annotation(annotation: Annotation) -> list[Variable]:
+    """Return the auxiliary variables and the update expressions of ``annotation``."""
+    updates = [value for value in annotation.updates.values() if isinstance(value, Variable)]
+    return [*annotation.auxiliary_variables, *updates]
+
+
+def attached_to_tag(variable: Variable) -> list[Variable]:
+    """Return what ``variable`` is aggregated from, and what stands for it without dropout."""
+    scheme = getattr(variable.tag, "aggregation_scheme", None)
+    parts = [*(vars(scheme).values() if scheme else ()), getattr(variable.tag, "replacement_of", 0)]
+    return [part for part in parts if isinstance(part, Variable)]
+
+
+def moves_among(variables: Iterable[Variable]) -> dict[Variable, Variable]:
+    """Return where surgery has moved the attachments of the bricks of ``variables``.
+
+    A brick serves every graph that it was applied in, so it keeps its first auxiliary variables.
+    The rebuilt variables that bear it say, in ``tag.moved``, what has become of those.
+    """
+    moves: dict[Variable, tuple[int, Variable]] = {}
+    for variable in variables:
+        for original, move in getattr(variable.tag, "moved", {}).items():
+            if original not in moves or move[0] > moves[original][0]:
+                moves[original] = move
+    return {original: moved for original, (_, moved) in moves.items()}
+
+
+def moved_annotation(annotation: Annotation, image: Image) -> Annotation:
+    """Return a copy of ``annotation`` whose attachments are their images."""
+    moved = copy.copy(annotation)
+    moved.auxiliary_variables = [image(variable) for variable in annotation.auxiliary_variables]
+    moved.updates = OrderedDict(_with_images(annotation.updates, image))
+    return moved
+
+
+def move_tag(variable: Variable, image: Image, annotations: Mapping[Any, Annotation]) -> None:
+    """Point the tag of a freshly rebuilt ``variable`` at the new graph."""
+    tag = variable.tag
+    if annotations_of(variable):
+        tag.annotations = [annotations.get(old, old) for old in tag.annotations]
+    if scheme := getattr(tag, "aggregation_scheme", None):
+        tag.aggregation_scheme = copy.copy(scheme)
+        vars(tag.aggregation_scheme).update(_with_images(vars(scheme), image))
+    if hasattr(tag, "replacement_of"):
+        tag.replacement_of = image(tag.replacement_of)
+
+
+def _with_images(entries: Mapping[Any, Any], image: Image) -> dict[Any, Any]:
+    return {
+        k: image(value) if isinstance(value, Variable) else value for k, value in entries.items()
+    }

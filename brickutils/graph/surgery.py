@@ -1,0 +1,147 @@
+"""Replacing variables, such that all that hangs on them follows into the new graph."""
+
+import itertools
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils.engine.loops import loop_of
+from brickutils.graph.annotations import Annotation, BrickAnnotation, annotations_of
+from brickutils.graph.attachments import (
+    attached_to_annotation,
+    attached_to_tag,
+    move_tag,
+    moved_annotation,
+    moves_among,
+)
+
+_surgeries = itertools.count()
+
+
+class Surgery:
+    """One replacement of variables in the graph of ``outputs``, which itself is left as it is.
+
+    What does not depend on a replaced variable is shared by the old graph and the new.
+    Replacements apply in topological order; each sees the earlier ones, and in each the replaced
+    variable stands for what it would have been. ``known`` gives images that are already settled.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        replacements: Mapping[Variable, Variable],
+        known: Mapping[Variable, Variable] | None = None,
+    ) -> None:
+        self._replacements = replacements
+        # Each variable as rebuilt on the new graph, and what then takes its place there.
+        self._rebuilt: dict[Variable, Variable] = {}
+        self._images: MutableMapping[Variable, Variable] = ChainMap({}, known or {})  # type: ignore[arg-type]
+        self._order: dict[Variable, None] = {}
+        self._dependents: defaultdict[Any, list[Any]] = defaultdict(list)
+        self._annotations: dict[Annotation, bool] = {}
+        self._survey(outputs)
+        self._stale = self._find_stale()
+        for variable in self._order:
+            self._settle(variable)
+        self._move_attachments()
+        self.outputs = [self.image(output) for output in outputs]
+        self.unused = [variable for variable in replacements if variable not in self._order]
+
+    def image(self, variable: Variable) -> Variable:
+        """Return what takes the place of ``variable`` in the new graph."""
+        return self._images.get(variable, variable)
+
+    def _survey(self, outputs: Sequence[Variable]) -> None:
+        """Put the graph and its attachments in order, and note what depends on what."""
+        found = self._visit(outputs)
+        self._moves = moves_among(found)
+        for variable in found:
+            attached = attached_to_tag(variable)
+            self._link(attached, variable)
+            for annotation in annotations_of(variable):
+                if annotation not in self._annotations:
+                    self._annotations[annotation] = not isinstance(annotation, BrickAnnotation)
+                    self._link(own := self._attached(annotation).values(), annotation)
+                    attached += own
+                # An input cannot be rebuilt, so its annotations have to stay what they are.
+                self._annotations[annotation] &= variable.owner is not None
+                self._link([annotation], variable)
+            found += self._visit(attached)
+
+    def _attached(self, annotation: Annotation) -> dict[Variable, Variable]:
+        return {x: self._moves.get(x, x) for x in attached_to_annotation(annotation)}
+
+    def _visit(self, roots: Sequence[Variable]) -> list[Variable]:
+        """Add what ``roots`` need to the order, depth first, and return what was new."""
+        added = []
+        stack = [(root, False) for root in reversed(roots)]
+        while stack:
+            variable, expanded = stack.pop()
+            if variable in self._order or variable in self._images:
+                continue
+            if expanded:
+                self._order[variable] = None
+                added.append(variable)
+            else:
+                self._link(operands := _operands(variable), variable)
+                stack += [(variable, True), *((operand, False) for operand in operands)]
+        return added
+
+    def _link(self, sources: Iterable[Any], dependent: Any) -> None:
+        for source in sources:
+            self._dependents[source].append(dependent)
+
+    def _find_stale(self) -> set[Any]:
+        """Return the variables to rebuild, and the annotations whose attachments change."""
+        changed = [x for x in self._dependents if x in self._replacements or self.image(x) is not x]
+        stale = set()
+        while changed:
+            for dependent in self._dependents[changed.pop()]:
+                if dependent not in stale and getattr(dependent, "owner", True) is not None:
+                    stale.add(dependent)
+                    changed.append(dependent)
+        return stale
+
+    def _settle(self, variable: Variable) -> None:
+        if variable in self._stale and variable not in self._rebuilt:
+            self._rebuild(variable)
+        self._images[variable] = self._rebuilt.get(variable, variable)
+        if variable in self._replacements:
+            inside = Surgery([self._replacements[variable]], {}, self._images)
+            self._images[variable] = inside.outputs[0]
+
+    def _rebuild(self, variable: Variable) -> None:
+        if loop := loop_of(variable):
+            olds, news = loop.results, loop.mapped(self.image).results
+        else:
+            inputs = [self.image(operand) for operand in variable.owner.inputs]
+            olds = variable.owner.outputs
+            news = variable.owner.clone_with_new_inputs(inputs, strict=False).outputs
+        for old, new in zip(olds, news, strict=True):
+            # A new loop, or a node whose types changed, has outputs without names or tags.
+            new.name = old.name
+            vars(new.tag).update({key: x for key, x in vars(old.tag).items() if key != "loop"})
+            self._rebuilt[old] = new
+
+    def _move_attachments(self) -> None:
+        generation = next(_surgeries)
+        copies, moves = {}, {}
+        for annotation, can_copy in self._annotations.items():
+            if annotation in self._stale:
+                attached = self._attached(annotation)
+                if can_copy:
+                    copies[annotation] = moved_annotation(annotation, self.image)
+                else:
+                    moves[annotation] = {x: (generation, self.image(attached[x])) for x in attached}
+        for variable in self._rebuilt.values():
+            for annotation in moves.keys() & annotations_of(variable):
+                variable.tag.moved = {**getattr(variable.tag, "moved", {}), **moves[annotation]}
+            move_tag(variable, self.image, copies)
+
+
+def _operands(variable: Variable) -> list[Variable]:
+    if loop := loop_of(variable):
+        return loop.operands
+    return variable.owner.inputs if variable.owner else []
