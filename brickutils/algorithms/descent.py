@@ -1,0 +1,186 @@
+"""Algorithms that apply a list of updates for each batch."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedInputError, DisconnectedType
+from pytensor.graph.basic import Variable
+
+from brickutils.algorithms.rules import Scale, StepRule, Updates
+from brickutils.engine import grad
+from brickutils.engine.dtypes import as_dtype
+from brickutils.engine.expressions import l2_norm
+from brickutils.engine.feeding import BatchFunction
+from brickutils.engine.variables import is_shared_variable
+from brickutils.graph.paths import path_of
+from brickutils.util.calls import warn
+from brickutils.util.collections import dedup, pairs
+
+
+class TrainingAlgorithm(ABC):
+    """What a main loop trains with."""
+
+    @abstractmethod
+    def initialize(self, **kwargs: Any) -> None:
+        """Get ready for the first batch."""
+
+    @abstractmethod
+    def process_batch(self, batch: Mapping[str, Any]) -> None:
+        """Learn from one batch, given as a dictionary by source name."""
+
+
+class UpdatesAlgorithm(TrainingAlgorithm):
+    """Applies ``updates``, pairs of a shared variable and its next value, for each batch.
+
+    Sources are matched to the inputs of the updates by name.
+
+    Args:
+        theano_func_kwargs: Further arguments for `brickutils.function`.
+        on_unused_sources: ``"raise"``, ``"warn"`` or ``"ignore"``, for a source without input.
+    """
+
+    def __init__(
+        self,
+        updates: Any = None,
+        theano_func_kwargs: Mapping[str, Any] | None = None,
+        on_unused_sources: str = "raise",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if on_unused_sources not in ("raise", "warn", "ignore"):
+            raise ValueError(
+                f"on_unused_sources must be 'raise', 'warn' or 'ignore'; got {on_unused_sources!r}."
+            )
+        self.updates = updates
+        self.theano_func_kwargs = dict(theano_func_kwargs or {})
+        self.on_unused_sources = on_unused_sources
+        self._function: BatchFunction | None = None
+        self._warned_of_sources = False
+
+    @property
+    def updates(self) -> Updates:
+        """The pairs of a shared variable and its next value."""
+        return self._updates
+
+    @updates.setter
+    def updates(self, value: Any) -> None:
+        self._updates = pairs(value)
+
+    def add_updates(self, updates: Any) -> None:
+        """Apply ``updates`` too. All updates are computed from the values before any of them."""
+        if not isinstance(updates, Mapping | list | tuple):
+            raise ValueError(f"Updates are a mapping or a list of pairs; got {updates!r}.")
+        self._updates += pairs(updates)
+        self._function = None
+
+    def initialize(self, **kwargs: Any) -> None:
+        """Compile the updates."""
+        self._compiled()
+
+    def process_batch(self, batch: Mapping[str, Any]) -> None:
+        step = self._function or self._compiled()
+        values = step.feeder(batch)
+        if len(batch) > len(values) and self.on_unused_sources != "ignore":
+            self._report_unused([name for name in batch if name not in step.feeder.names])
+        step.run(values)
+
+    def _compiled(self) -> BatchFunction:
+        counts = Counter(variable for variable, _ in self.updates)
+        if twice := [path_of(variable) for variable, count in counts.items() if count > 1]:
+            raise ValueError(f"These variables are updated more than once: {', '.join(twice)}.")
+        self._function = BatchFunction([], self.updates, **self.theano_func_kwargs)
+        self.inputs = self._function.feeder.inputs
+        self._function.compile()
+        return self._function
+
+    def _report_unused(self, sources: list[str]) -> None:
+        message = (
+            f"No input takes the sources {sources}; the inputs are {self.inputs}. "
+            "Drop them with FilterSources, or pass on_unused_sources='ignore'."
+        )
+        if self.on_unused_sources == "raise":
+            raise ValueError(message)
+        if not self._warned_of_sources:
+            self._warned_of_sources = True
+            warn(message)
+
+
+class GradientDescent(UpdatesAlgorithm):
+    """Subtracts from each parameter the step that ``step_rule`` makes of its gradient.
+
+    Args:
+        cost: The scalar to minimize.
+        parameters: The shared variables to train.
+        step_rule: By default ``Scale(1.0)``.
+        gradients: A mapping or pairs from parameters to gradients, in place of ``cost``.
+        known_grads, consider_constant: As for `brickutils.grad`.
+
+    Attributes:
+        gradients, steps: Mappings from each parameter to a variable.
+        total_gradient_norm, total_step_norm: Their L2 norms, ready to be monitored.
+    """
+
+    def __init__(
+        self,
+        cost: Variable | None = None,
+        parameters: Iterable[Variable] | None = None,
+        step_rule: StepRule | None = None,
+        gradients: Any = None,
+        known_grads: Mapping[Variable, Variable] | None = None,
+        consider_constant: Iterable[Variable] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.cost = cost
+        if gradients is None:
+            if parameters is None or (cost is None and not known_grads):
+                raise ValueError("GradientDescent needs cost= and parameters=, or gradients=.")
+            self.parameters = _trainable(parameters)
+            self.gradients = _gradients(cost, self.parameters, known_grads, consider_constant)
+        else:
+            if known_grads or consider_constant:
+                raise ValueError("With gradients=, known_grads and consider_constant do nothing.")
+            self.gradients = OrderedDict(pairs(gradients))
+            self.parameters = _trainable(self.gradients if parameters is None else parameters)
+            if missing := [path_of(p) for p in self.parameters if p not in self.gradients]:
+                raise ValueError(f"gradients= lacks the parameters {', '.join(missing)}.")
+        self.step_rule = step_rule or Scale()
+        self.steps, self.step_rule_updates = self.step_rule.compute_steps(self.gradients)
+        self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
+        self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
+        self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
+        self.add_updates(self.step_rule_updates)
+
+
+def _trainable(parameters: Any) -> list[Variable]:
+    parameters = dedup(parameters)
+    if not parameters:
+        raise ValueError("There are no parameters to train. Pass those of the cost's graph.")
+    for parameter in parameters:
+        if not is_shared_variable(parameter):
+            raise TypeError(f"Only shared variables can be trained; got {parameter!r}.")
+    return parameters
+
+
+def _gradients(
+    cost: Variable | None, parameters: list[Variable], known_grads: Any, consider_constant: Any
+) -> OrderedDict[Variable, Variable]:
+    if cost is not None and pt.as_tensor(cost).ndim:
+        raise TypeError(f"The cost must be a scalar; {path_of(cost)} has rank {cost.ndim}.")
+    found = grad(
+        cost,
+        parameters,
+        consider_constant,
+        disconnected_inputs="ignore",
+        known_grads=known_grads,
+        return_disconnected="disconnected",
+    )
+    gradients = OrderedDict(zip(parameters, found, strict=True))
+    if idle := [path_of(p) for p, g in gradients.items() if isinstance(g.type, DisconnectedType)]:
+        raise DisconnectedInputError(
+            f"The cost does not depend on {', '.join(idle)}. Leave them out of parameters=."
+        )
+    return gradients

@@ -1,0 +1,161 @@
+"""What a step rule is, how rules combine, and the plainest ones."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils.engine.dtypes import as_dtype
+from brickutils.engine.variables import shared_floatx, shared_floatx_zeros_matching
+from brickutils.graph.roles import ALGORITHM_BUFFER, ALGORITHM_HYPERPARAMETER, add_role
+from brickutils.util.collections import pairs
+
+Updates = list[tuple[Variable, Variable]]
+Steps = Mapping[Variable, Variable]
+
+
+class StepRule:
+    """Turns the incoming step ``g``, at first the gradient, into what is subtracted.
+
+    A subclass defines `compute_step`, or `compute_steps` if it looks at all parameters together.
+    Hyperparameters are shared variables under their arguments' names, so that they can be changed
+    during training.
+    """
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        """Return the step for one parameter, and the updates of the rule's own state."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define compute_step or compute_steps."
+        )
+
+    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
+        """Return the step of each parameter, and the updates of the rule's own state."""
+        steps: OrderedDict[Variable, Variable] = OrderedDict()
+        updates: Updates = []
+        for parameter, previous_step in previous_steps.items():
+            steps[parameter], own = self.compute_step(parameter, previous_step)
+            updates += pairs(own)
+        return steps, updates
+
+
+class CompositeRule(StepRule):
+    """Passes the steps through each of ``components`` in turn.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], CompositeRule([Scale(0.5), Scale(0.2)])).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.9
+    """
+
+    def __init__(self, components: Iterable[StepRule]) -> None:
+        self.components = list(components)
+
+    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
+        steps, updates = previous_steps, []
+        for component in self.components:
+            steps, own = component.compute_steps(steps)
+            updates += pairs(own)
+        return steps, updates
+
+
+class Restrict(StepRule):
+    """Applies ``step_rule`` to the parameters among ``variables``, and passes the others on."""
+
+    def __init__(self, step_rule: StepRule, variables: Iterable[Variable]) -> None:
+        self.step_rule = step_rule
+        self.variables = frozenset(variables)
+
+    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
+        chosen = OrderedDict((p, g) for p, g in previous_steps.items() if p in self.variables)
+        steps, updates = self.step_rule.compute_steps(chosen)
+        return OrderedDict({**previous_steps, **steps}), updates
+
+
+class Scale(StepRule):
+    """``learning_rate · g``: plain gradient descent.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], Scale(0.5)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.5
+    """
+
+    def __init__(self, learning_rate: Any = 1.0) -> None:
+        self.learning_rate = hyperparameter(learning_rate, "learning_rate")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        rate, g = like(parameter, self.learning_rate, previous_step)
+        return rate * g, []
+
+
+class BasicMomentum(StepRule):
+    """``v = momentum · v + g``."""
+
+    def __init__(self, momentum: Any = 0.0) -> None:
+        self.momentum = hyperparameter(momentum, "momentum")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        momentum, g = like(parameter, self.momentum, previous_step)
+        velocity = buffer(parameter, "velocity")
+        step = momentum * velocity + g
+        return step, [(velocity, step)]
+
+
+class Momentum(CompositeRule):
+    """``v = momentum · v + learning_rate · g``.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], Momentum(0.1, 0.5)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.9
+    """
+
+    def __init__(self, learning_rate: Any = 1.0, momentum: Any = 0.0) -> None:
+        scale, accumulate = Scale(learning_rate), BasicMomentum(momentum)
+        super().__init__([scale, accumulate])
+        self.learning_rate, self.momentum = scale.learning_rate, accumulate.momentum
+
+
+def hyperparameter(value: Any, name: str) -> Variable:
+    """Return ``value`` as a shared variable. A variable is kept, so that rules can share one."""
+    if isinstance(value, Variable):
+        return value
+    if value is None or np.isnan(np.asarray(value, float)).any():
+        raise ValueError(f"{name} must be a number; got {value}.")
+    variable = shared_floatx(value, name)
+    add_role(variable, ALGORITHM_HYPERPARAMETER)
+    return variable
+
+
+def fraction(value: Any, name: str, below_one: bool = False) -> Variable:
+    """Return a `hyperparameter` that must lie between 0 and 1."""
+    if not isinstance(value, Variable) and not (0 <= value < 1 or (value == 1 and not below_one)):
+        raise ValueError(f"{name} must lie in [0, 1{')' if below_one else ']'}; got {value}.")
+    return hyperparameter(value, name)
+
+
+def buffer(parameter: Variable, name: str, scalar: bool = False) -> Variable:
+    """Return zeros in which a rule remembers something about ``parameter``."""
+    if scalar:
+        variable = shared_floatx(0, name, dtype=parameter.dtype)
+    else:
+        variable = shared_floatx_zeros_matching(parameter, name, dtype=parameter.dtype)
+    variable.tag.for_parameter = parameter
+    add_role(variable, ALGORITHM_BUFFER)
+    return variable
+
+
+def like(parameter: Variable, *values: Any) -> list[Variable]:
+    """Return ``values`` in the dtype of ``parameter``."""
+    return [as_dtype(value, parameter.dtype) for value in values]

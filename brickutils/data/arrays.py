@@ -1,0 +1,25 @@
+"""Batches whose examples may differ in shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def ragged(examples: Sequence[Any]) -> np.ndarray:
+    """Return a vector of objects with one example each, whatever their shapes."""
+    return np.fromiter(examples, dtype=object, count=len(examples))
+
+
+def stacked(examples: Sequence[Any]) -> np.ndarray:
+    """Return the examples as one array; a `ragged` one if their shapes differ."""
+    try:
+        return np.asarray(examples)
+    except ValueError:
+        return ragged(examples)
+
+
+def is_ragged(data: Any) -> bool:
+    """Whether ``data`` is a batch that cannot be one numeric array."""
+    array = stacked(data)
+    return array.dtype == object and array.ndim == 1

@@ -1,0 +1,84 @@
+"""The iterator over one epoch of a stream."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from brickutils.data.state import state_of
+from brickutils.util.state import State, UnsavableStateError
+
+
+class DataIterator(Iterator[Any]):
+    """Gives the stream's data for each request: as a tuple, or ``as_dict`` by source name."""
+
+    def __init__(
+        self, data_stream: Any, request_iterator: Iterator[Any] | None = None, as_dict: bool = False
+    ) -> None:
+        self.data_stream = data_stream
+        self.request_iterator: Any = request_iterator
+        self.as_dict = as_dict
+
+    def __next__(self) -> Any:
+        if self.request_iterator is None:
+            data = self.data_stream.get_data()
+        else:
+            data = self.data_stream.get_data(next(self.request_iterator))
+        if not self.as_dict:
+            return data
+        sources = self.data_stream.sources
+        if len(data) != len(sources):
+            raise ValueError(
+                f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
+                f"{len(data)} items. Return a tuple with one item for each source."
+            )
+        return dict(zip(sources, data, strict=True))
+
+    def state_dict(self) -> State:
+        """Return the position in the epoch, with the state of the whole stream, as plain data."""
+        requests = self.request_iterator
+        return {
+            "requests": None if requests is None else state_of(requests),
+            "stream": state_of(self.data_stream),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from ``state``, which an iterator over a stream made in the same way has saved."""
+        if (state["requests"] is None) != (self.request_iterator is None):
+            raise ValueError(f"{type(self.data_stream).__name__} is not made as the saved one was.")
+        if self.request_iterator is not None:
+            self.request_iterator.load_state_dict(state["requests"])
+        self.data_stream.load_state_dict(state["stream"])
+
+
+class Requests(Iterator[Any]):
+    """The requests of one epoch of any scheme.
+
+    They are restored by putting the scheme back as it was before the epoch, and skipping those
+    already made, which reads no data.
+    """
+
+    def __init__(self, scheme: Any) -> None:
+        self.scheme = scheme
+        self._before: State | UnsavableStateError
+        try:
+            self._before = state_of(scheme)
+        except UnsavableStateError as error:
+            self._before = error.with_traceback(None)
+        self._iterator = iter(scheme.get_request_iterator())
+        self._made = 0
+
+    def __next__(self) -> Any:
+        request = next(self._iterator)
+        self._made += 1
+        return request
+
+    def state_dict(self) -> State:
+        if isinstance(self._before, UnsavableStateError):
+            raise self._before
+        return {"scheme": self._before, "made": self._made}
+
+    def load_state_dict(self, state: State) -> None:
+        self._before, self._made = state["scheme"], state["made"]
+        self.scheme.load_state_dict(self._before)
+        self._iterator = iter(self.scheme.get_request_iterator())
+        next(itertools.islice(self._iterator, self._made, self._made), None)

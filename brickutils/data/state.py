@@ -1,0 +1,132 @@
+"""How datasets, schemes and streams save the position that they have reached."""
+
+import copy
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from brickutils.util.state import (
+    GENERATORS,
+    State,
+    UnsavableStateError,
+    generator_state,
+    generators_of,
+    is_plain,
+    restore_generator,
+)
+
+
+class Resumable:
+    """Saves and restores what changes as data is read.
+
+    That is the state of random generators and of other resumable attributes. Of a user's subclass
+    it is also every attribute of plain data. One that holds anything else, such as an open file,
+    raises `UnsavableStateError` unless it defines these two methods itself.
+    """
+
+    # Plain attributes that change, and attributes that a subclass's own methods see to.
+    _changing: Sequence[str] = ()
+    _handled: Sequence[str] = ()
+
+    def state_dict(self) -> State:
+        """Return the state as plain data."""
+        state: State = {}
+        for name, value in vars(self).items():
+            if name in self._handled:
+                continue
+            if parts := _parts(value):
+                state[name] = {"parts": [_state_of(part) for part in parts]}
+            elif name in self._changing or self._may_change(name, value):
+                if name not in self._changing and not is_plain(value):
+                    raise UnsavableStateError(f"{type(self).__name__}.{name} is not plain data")
+                state[name] = {"value": copy.deepcopy(value)}
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        """Go back to ``state``, which an object made in the same way has saved."""
+        for name, saved in state.items():
+            if name in self._handled:
+                continue
+            if "value" in saved:
+                setattr(self, name, copy.deepcopy(saved["value"]))
+                continue
+            parts = _parts(getattr(self, name, None))
+            if len(parts) != len(saved["parts"]):
+                raise ValueError(f"{type(self).__name__}.{name} is not made as the saved one was.")
+            for part, part_state in zip(parts, saved["parts"], strict=True):
+                if isinstance(part, GENERATORS):
+                    restore_generator(part, part_state)
+                else:
+                    part.load_state_dict(part_state)
+
+    def _may_change(self, name: str, value: Any) -> bool:
+        return is_users(type(self)) and not (callable(value) or isinstance(value, range | np.dtype))
+
+
+def is_users(definition: Any) -> bool:
+    """Whether a class or a function is defined outside brickutils."""
+    return not definition.__module__.startswith("brickutils.")
+
+
+def state_of(part: Any) -> State:
+    """Return the ``state_dict`` of ``part``, which may have none."""
+    if not hasattr(part, "state_dict"):
+        raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
+    return part.state_dict()
+
+
+def _state_of(part: Any) -> Any:
+    return generator_state(part) if isinstance(part, GENERATORS) else part.state_dict()
+
+
+def _parts(value: Any) -> list[Any]:
+    """Return the generators and the resumable objects that an attribute consists of."""
+    if isinstance(value, GENERATORS) or hasattr(value, "load_state_dict"):
+        return [value]
+    if isinstance(value, list | tuple) and all(hasattr(x, "load_state_dict") for x in value):
+        return list(value)
+    return generators_of(value) if callable(value) else []
+
+
+class Cursor(Iterator[Any]):
+    """An iterator that knows its position, over something that always iterates alike.
+
+    It is restored, and unpickled, by skipping to that position.
+    """
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.iterable = iterable
+        self.position = 0
+        self._iterator: Iterator[Any] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._iterator is None:
+            self._iterator = itertools.islice(self.iterable, self.position, None)
+        item = next(self._iterator)
+        self.position += 1
+        return item
+
+    def close(self) -> None:
+        """Let go of whatever the iteration holds open."""
+        self._iterator = None
+
+    def state_dict(self) -> State:
+        if not getattr(self.iterable, "repeats", True):
+            raise UnsavableStateError("an iterable that is no sequence may differ by epoch")
+        return {"position": self.position}
+
+    def load_state_dict(self, state: State) -> None:
+        self.position, self._iterator = state["position"], None
+
+    def __getstate__(self) -> State:
+        return {**vars(self), "_iterator": None}
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether ``value`` is sure to give the same items each time."""
+    return isinstance(value, Sequence | np.ndarray)

@@ -1,0 +1,121 @@
+"""Transformers that choose, rename and join sources."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from brickutils.data.state import state_of
+from brickutils.data.streams import AbstractDataStream, epoch_length
+from brickutils.data.transformers.base import AgnosticTransformer, labels_of
+from brickutils.util.state import State
+
+logger = logging.getLogger(__name__)
+
+
+class Rename(AgnosticTransformer):
+    """Renames sources by ``names``, from old to new.
+
+    ``on_non_existent`` is ``"raise"``, ``"warn"`` or ``"ignore"``, for an unknown old name.
+    """
+
+    def __init__(
+        self,
+        data_stream: Any,
+        names: Mapping[str, str],
+        on_non_existent: str = "raise",
+        **kwargs: Any,
+    ) -> None:
+        if on_non_existent not in ("raise", "warn", "ignore"):
+            raise ValueError(
+                f"on_non_existent must be 'raise', 'warn' or 'ignore'; got {on_non_existent!r}."
+            )
+        if unknown := [name for name in names if name not in data_stream.sources]:
+            message = f"Cannot rename {unknown}: the sources are {tuple(data_stream.sources)}."
+            if on_non_existent == "raise":
+                raise KeyError(message)
+            if on_non_existent == "warn":
+                logger.warning(message)
+        sources = tuple(names.get(source, source) for source in data_stream.sources)
+        if twice := [source for source, count in Counter(sources).items() if count > 1]:
+            raise KeyError(f"Renaming would give several sources each of the names {twice}.")
+        labels = {names.get(source, source): x for source, x in labels_of(data_stream).items()}
+        kwargs.setdefault("axis_labels", labels or None)
+        super().__init__(data_stream, **kwargs)
+        self.sources = sources
+
+    def transform_any(self, data: Any) -> Any:
+        return data
+
+
+class FilterSources(AgnosticTransformer):
+    """Keeps only ``sources``, in the order of the wrapped stream."""
+
+    def __init__(self, data_stream: Any, sources: Sequence[str], **kwargs: Any) -> None:
+        labels = {source: x for source, x in labels_of(data_stream).items() if source in sources}
+        kwargs.setdefault("axis_labels", labels or None)
+        super().__init__(data_stream, **kwargs)
+        self._check_sources(sources, "sources")
+        self.sources = tuple(source for source in data_stream.sources if source in sources)
+
+    def transform_any(self, data: Any) -> Any:
+        pairs = zip(self.data_stream.sources, data, strict=True)
+        return tuple(item for source, item in pairs if source in self.sources)
+
+
+class Merge(AbstractDataStream):
+    """Reads several streams in step, under the names ``sources``, until one of them ends."""
+
+    child_epoch_iterators: Sequence[Any] = ()
+    _handled = ("data_streams", "child_epoch_iterators")
+
+    def __init__(
+        self, data_streams: Iterable[Any], sources: Sequence[str], axis_labels: Any = None
+    ) -> None:
+        super().__init__(axis_labels=axis_labels)
+        self.data_streams = list(data_streams)
+        if len({stream.produces_examples for stream in self.data_streams}) != 1:
+            raise ValueError("Merge streams that all produce examples, or all batches.")
+        given = [source for stream in self.data_streams for source in stream.sources]
+        if len(given) != len(sources):
+            raise ValueError(f"Merge needs a name for each of {given}; got {sources}.")
+        self.produces_examples = self.data_streams[0].produces_examples
+        self.sources = sources
+
+    def close(self) -> None:
+        for stream in self.data_streams:
+            stream.close()
+
+    def reset(self) -> None:
+        for stream in self.data_streams:
+            stream.reset()
+
+    def next_epoch(self) -> None:
+        for stream in self.data_streams:
+            stream.next_epoch()
+
+    def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
+        self.child_epoch_iterators = [stream.get_epoch_iterator() for stream in self.data_streams]
+        return super().get_epoch_iterator(as_dict)
+
+    def get_data(self, request: Any = None) -> tuple[Any, ...]:
+        if request is not None:
+            raise ValueError("Merge takes no requests.")
+        parts = [next(iterator) for iterator in self.child_epoch_iterators]
+        return tuple(item for part in parts for item in part)
+
+    def epoch_length(self) -> int | None:
+        lengths = (epoch_length(stream) for stream in self.data_streams)
+        return min((length for length in lengths if length is not None), default=None)
+
+    def state_dict(self) -> State:
+        name = "child_epoch_iterators" if self.child_epoch_iterators else "data_streams"
+        return {**super().state_dict(), name: [state_of(part) for part in getattr(self, name)]}
+
+    def load_state_dict(self, state: State) -> None:
+        name = "data_streams" if "data_streams" in state else "child_epoch_iterators"
+        if name == "child_epoch_iterators":
+            self.get_epoch_iterator()
+        for part, part_state in zip(getattr(self, name), state[name], strict=True):
+            part.load_state_dict(part_state)
+        super().load_state_dict(state)
