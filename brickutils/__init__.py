@@ -1,0 +1,68 @@
+"""Train and debug neural networks in the style of Blocks, on PyTensor.
+
+This package offers the helpers and the everyday names. The rest is in its sub-packages.
+"""
+
+from brickutils import compat
+from brickutils.algorithms import GradientDescent
+from brickutils.engine import function, get_rng, grad, scan
+from brickutils.engine.expressions import batched_tensordot, rectify
+from brickutils.engine.variables import shared_floatx
+from brickutils.extensions import ExponentialDecay, FinishAfter
+from brickutils.graph import (
+    ComputationGraph,
+    VariableFilter,
+    all_bricks,
+    annotated_by_a,
+    apply_dropout,
+    equal_computations,
+    find,
+    get_dropout_mask,
+    get_path,
+    toposort,
+    uniqueify_names_last_resort,
+    uniquify_names,
+    without_dropout,
+)
+from brickutils.training import MainLoop, Model
+from brickutils.util.calls import checkargs, rebind
+from brickutils.util.collections import Scope, dedup, equizip, the
+from brickutils.util.config import config
+from brickutils.util.console import StdoutLines
+
+__all__ = [
+    "ComputationGraph",
+    "ExponentialDecay",
+    "FinishAfter",
+    "GradientDescent",
+    "MainLoop",
+    "Model",
+    "Scope",
+    "StdoutLines",
+    "VariableFilter",
+    "all_bricks",
+    "annotated_by_a",
+    "apply_dropout",
+    "batched_tensordot",
+    "checkargs",
+    "compat",
+    "config",
+    "dedup",
+    "equal_computations",
+    "equizip",
+    "find",
+    "function",
+    "get_dropout_mask",
+    "get_path",
+    "get_rng",
+    "grad",
+    "rebind",
+    "rectify",
+    "scan",
+    "shared_floatx",
+    "the",
+    "toposort",
+    "uniqueify_names_last_resort",
+    "uniquify_names",
+    "without_dropout",
+]

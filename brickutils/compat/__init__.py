@@ -1,0 +1,7 @@
+"""The import names ``theano``, ``blocks`` and ``fuel``, for scripts that were written for them."""
+
+from brickutils.compat.importing import install
+
+__all__ = [
+    "install",
+]

@@ -1,0 +1,79 @@
+"""The import hook that builds the legacy modules from the tables in `aliases`."""
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from brickutils.compat.aliases import MODULES
+
+_PACKAGES = ("theano", "blocks", "fuel")
+
+
+class _Facade(ModuleType):
+    """A legacy module. Its sub-modules are imported when they are first read as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if f"{self.__name__}.{name}" in MODULES:
+            return importlib.import_module(f"{self.__name__}.{name}")
+        raise AttributeError(f"module {self.__name__!r} (by brickutils) has no attribute {name!r}")
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname not in MODULES:
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _Facade(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        names: dict[str, Any] = {}
+        for source in MODULES[module.__name__]:
+            names.update(_exports(source))
+        vars(module).update(names, __all__=list(names))
+
+
+def _exports(source: str) -> dict[str, Any]:
+    """Return what one entry of the table offers."""
+    module_name, _, chosen = source.partition(":")
+    module = importlib.import_module(module_name)
+    if chosen:
+        renames = [word.partition("=") for word in chosen.split()]
+        return {name: getattr(module, actual or name) for name, _, actual in renames}
+    # A module's own sub-modules would hide the legacy ones of the same names.
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if not name.startswith("_") and not isinstance(value, ModuleType)
+    }
+
+
+def install() -> None:
+    """Make ``import theano``, ``import blocks`` and ``import fuel`` work in this process.
+
+    ``blocks`` and ``fuel`` then offer the objects of brickutils, and ``theano`` those of PyTensor.
+    A second call does nothing. If a real package of one of these names is already imported, this
+    raises ``RuntimeError`` and changes nothing.
+
+    >>> install()
+    >>> import blocks.bricks, brickutils.bricks
+    >>> blocks.bricks.Linear is brickutils.bricks.Linear
+    True
+    """
+    for package in _PACKAGES:
+        module = sys.modules.get(package)
+        if module is not None and not isinstance(module, _Facade):
+            origin = getattr(module, "__file__", None) or "an unknown place"
+            raise RuntimeError(
+                f"A package named {package} is already imported, from {origin}, and brickutils "
+                "will not shadow it. Call install() before that import, or rename the package."
+            )
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())

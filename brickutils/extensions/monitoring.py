@@ -1,0 +1,128 @@
+"""Extensions that write the values of channels to the log."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from brickutils.graph.names import renamed
+from brickutils.training.aggregation import take_last
+from brickutils.training.evaluators import (
+    AggregationBuffer,
+    DatasetEvaluator,
+    MonitoredQuantityBuffer,
+    channel_list,
+    named_channels,
+    split_channels,
+)
+from brickutils.training.extension import SimpleExtension, TrainingExtension
+
+logger = logging.getLogger(__name__)
+
+SEPARATOR = "_"
+
+
+class MonitoringExtension(TrainingExtension):
+    """An extension whose records are named ``{prefix}_{name}_{suffix}``."""
+
+    SEPARATOR = SEPARATOR
+    _channels: Iterable[tuple[Any, Any]] = ()
+
+    def __init__(self, prefix: str | None = None, suffix: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.prefix = prefix
+        self.suffix = suffix
+
+    def record_name(self, variable: Any) -> str:
+        """Return the name under which ``variable`` appears in the log."""
+        channel = next((named for given, named in self._channels if given is variable), variable)
+        return self._record_name(channel.name)
+
+    def add_records(self, log: Any, record_tuples: Iterable[tuple[str, Any]]) -> None:
+        """Write pairs of a name and a value to the current row."""
+        for name, value in record_tuples:
+            log.current_row[self._record_name(name)] = value
+
+    def _record_name(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise ValueError(f"{self.name} can only record what has a name; got {name!r}.")
+        return self.SEPARATOR.join(part for part in (self.prefix, name, self.suffix) if part)
+
+    def _name_channels(self, channels: Iterable[Any]) -> list[Any]:
+        given = channel_list(channels)
+        named = named_channels(given)
+        self._channels = list(zip(given, named, strict=True))
+        return named
+
+
+class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
+    """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
+
+    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+    """
+
+    def __init__(
+        self, variables: Iterable[Any], data_stream: Any, updates: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
+        self._evaluator = DatasetEvaluator(self._name_channels(variables), updates)
+        self.data_stream = data_stream
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        self.add_records(self.main_loop.log, self._evaluator.evaluate(self.data_stream).items())
+
+
+class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
+    """Records ``variables`` as aggregated over the training batches since it last ran.
+
+    They are computed within the training step, from the values before its update, and so cost
+    little. There is no default trigger. Channels whose names clash are named by their paths.
+    """
+
+    def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        symbolic, quantities = split_channels(self._name_channels(variables))
+        self._variables = AggregationBuffer(symbolic, use_take_last=True)
+        self._quantities = MonitoredQuantityBuffer(quantities)
+        self._required = AggregationBuffer(
+            take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)
+        )
+        self._algorithm: Any = None
+        self._batches_seen = 0
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "after_batch":
+            self._batches_seen += 1
+            if self._quantities.quantities:
+                values = self._required.get_aggregated_values().values()
+                self._quantities.aggregate_quantities(list(values))
+        elif self._algorithm is not self.main_loop.algorithm:
+            self._attach(self.main_loop.algorithm)
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        # Where two triggers fall together, the second finds nothing new.
+        if self._batches_seen:
+            self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
+            self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
+            self._restart()
+
+    def _attach(self, algorithm: Any) -> None:
+        self._algorithm = algorithm
+        if not hasattr(algorithm, "add_updates"):
+            raise ValueError(
+                f"{self.name} computes within the training step, so it needs an algorithm with "
+                f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."
+            )
+        if not self._conditions:
+            logger.warning(
+                "%s has no trigger, and records nothing. Try after_epoch=True.", self.name
+            )
+        algorithm.add_updates(self._variables.accumulation_updates)
+        algorithm.add_updates(self._required.accumulation_updates)
+        self._required.initialize_aggregators()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._batches_seen = 0
+        self._variables.initialize_aggregators()
+        self._quantities.initialize_quantities()

@@ -1,0 +1,73 @@
+"""Extensions that end a run."""
+
+from typing import Any
+
+from brickutils.training.extension import SimpleExtension
+from brickutils.util.state import State
+
+
+class FinishAfter(SimpleExtension):
+    """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``."""
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        self.main_loop.log.current_row["training_finish_requested"] = True
+
+
+class FinishIfNoImprovementAfter(FinishAfter):
+    """Ends the run ``iterations`` or ``epochs`` after the last notification from `TrackTheBest`.
+
+    It runs after each epoch, and records how much patience is left as ``patience_log_record``, by
+    default ``{notification_name}_patience_epochs`` or ``_iterations``.
+    """
+
+    def __init__(
+        self,
+        notification_name: str,
+        iterations: int | None = None,
+        epochs: int | None = None,
+        patience_log_record: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if (iterations is None) == (epochs is None):
+            raise ValueError("Give exactly one of iterations= and epochs=, as the patience.")
+        super().__init__(**{"after_epoch": True, **kwargs})
+        self.notification_name = notification_name
+        self.iterations, self.epochs = iterations, epochs
+        unit = "iterations" if epochs is None else "epochs"
+        self.patience_log_record = patience_log_record or f"{notification_name}_patience_{unit}"
+        self.last_best_iter: int | None = None
+        self.last_best_epoch: int | None = None
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        # A notification may come at a batch on which this extension is not triggered.
+        if callback_invoked == "after_batch":
+            self.update_best()
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def update_best(self) -> None:
+        """Note the time, if the current row has the notification."""
+        status = self.main_loop.status
+        if self.main_loop.log.peek(status["iterations_done"]).get(self.notification_name):
+            self.last_best_iter = status["iterations_done"]
+            self.last_best_epoch = status["epochs_done"]
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        self.update_best()
+        if (patience := self._patience()) is not None:
+            self.main_loop.log.current_row[self.patience_log_record] = patience
+            if patience <= 0:
+                super().do(which_callback, *args)
+
+    def state_dict(self) -> State:
+        return {"iteration": self.last_best_iter, "epoch": self.last_best_epoch}
+
+    def load_state_dict(self, state: State) -> None:
+        self.last_best_iter, self.last_best_epoch = state["iteration"], state["epoch"]
+
+    def _patience(self) -> int | None:
+        status = self.main_loop.status
+        if self.last_best_iter is None:
+            return None
+        if self.epochs is not None:
+            return self.epochs - (status["epochs_done"] - self.last_best_epoch)
+        return self.iterations - (status["iterations_done"] - self.last_best_iter)

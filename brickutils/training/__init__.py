@@ -1,0 +1,18 @@
+"""The main loop, and what it works with: models, the log, extensions and aggregation."""
+
+from brickutils.training.evaluators import DatasetEvaluator
+from brickutils.training.extension import CompositeExtension, SimpleExtension, TrainingExtension
+from brickutils.training.log import TrainingLog
+from brickutils.training.main_loop import MainLoop, TrainingFinish
+from brickutils.training.model import Model
+
+__all__ = [
+    "CompositeExtension",
+    "DatasetEvaluator",
+    "MainLoop",
+    "Model",
+    "SimpleExtension",
+    "TrainingExtension",
+    "TrainingFinish",
+    "TrainingLog",
+]

@@ -1,0 +1,188 @@
+"""How the values that a variable takes on many batches become one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.ifelse import ifelse
+
+from brickutils.engine.dtypes import as_dtype, float_dtype
+from brickutils.engine.variables import shared_floatx, shared_like
+from brickutils.graph.names import keep_path, renamed
+
+Updates = Sequence[tuple[Variable, Variable]]
+
+
+class Aggregator:
+    """Updates that reset and that fill some accumulators, and the variable that reads them."""
+
+    def __init__(
+        self,
+        aggregation_scheme: "AggregationScheme",
+        initialization_updates: Updates | None = None,
+        accumulation_updates: Updates | None = None,
+        readout_variable: Variable | None = None,
+    ) -> None:
+        self.aggregation_scheme = aggregation_scheme
+        self.initialization_updates = initialization_updates or []
+        self.accumulation_updates = accumulation_updates or []
+        self.readout_variable = readout_variable
+
+
+class AggregationScheme(ABC):
+    """A way to aggregate. A variable has its own as ``tag.aggregation_scheme``."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+
+    @abstractmethod
+    def get_aggregator(self) -> Aggregator:
+        """Return a new aggregator, with accumulators of its own."""
+
+
+class Mean(AggregationScheme):
+    """The sum of ``numerator`` over all batches, divided by that of ``denominator``."""
+
+    def __init__(self, numerator: Any, denominator: Any) -> None:
+        self.numerator = numerator
+        self.denominator = denominator
+
+    def get_aggregator(self) -> Aggregator:
+        dtype = float_dtype(pt.as_tensor_variable(self.numerator))
+        terms = [as_dtype(term, dtype) for term in (self.numerator, self.denominator)]
+        totals, resets, updates = zip(*(_summed(term) for term in terms), strict=True)
+        return Aggregator(self, list(resets), list(updates), totals[0] / totals[1])
+
+
+class Perplexity(Mean):
+    """``exp(-mean)``, where the numerator is a log-likelihood."""
+
+    def get_aggregator(self) -> Aggregator:
+        aggregator = super().get_aggregator()
+        aggregator.readout_variable = pt.exp(pt.neg(aggregator.readout_variable))
+        return aggregator
+
+
+class TakeLast(AggregationScheme):
+    """The value on the last batch."""
+
+    def get_aggregator(self) -> Aggregator:
+        last = shared_like(self.variable, "last")
+        return Aggregator(self, [], [(last, self.variable)], last)
+
+
+class Minimum(AggregationScheme):
+    """The least value, entry by entry."""
+
+    def get_aggregator(self) -> Aggregator:
+        return self._fold(pt.minimum, self.variable)
+
+    def _fold(self, combine: Callable[[Any, Any], Variable], value: Variable) -> Aggregator:
+        result, seen = shared_like(value, "so_far"), shared_floatx(0, "seen", dtype="int8")
+        new = self._combined(combine, seen, result, value)
+        updates = [(result, new), (seen, pt.ones_like(seen))]
+        return Aggregator(self, [(seen, pt.zeros_like(seen))], updates, result)
+
+    def _combined(self, combine: Any, seen: Variable, old: Variable, value: Variable) -> Variable:
+        return combine(_either(seen, old, value), value)
+
+
+class Maximum(Minimum):
+    """The greatest value, entry by entry."""
+
+    def get_aggregator(self) -> Aggregator:
+        return self._fold(pt.maximum, self.variable)
+
+
+class Concatenate(Minimum):
+    """The values on all batches, stacked along a new first axis."""
+
+    def get_aggregator(self) -> Aggregator:
+        return self._fold(pt.concatenate, pt.shape_padleft(self.variable))
+
+    def _combined(self, combine: Any, seen: Variable, old: Variable, value: Variable) -> Variable:
+        return combine([_either(seen, old, value[:0]), value])
+
+
+class MonitoredQuantity(ABC):
+    """A channel that is aggregated in Python, from the values of the variables it ``requires``."""
+
+    def __init__(self, requires: Sequence[Variable] | None = None, name: str | None = None) -> None:
+        self.requires = list(requires or ())
+        self.name = name
+
+    @abstractmethod
+    def initialize(self) -> None:
+        """Forget all batches."""
+
+    @abstractmethod
+    def aggregate(self, *args: Any) -> None:
+        """Take in the values of the required variables on one batch."""
+
+    @abstractmethod
+    def get_aggregated_value(self) -> Any:
+        """Return the result."""
+
+
+def mean(numerator: Variable, denominator: Any = 1.0) -> Variable:
+    """Return the quotient, aggregated as the sum of numerators over the sum of denominators.
+
+    ``mean(costs.sum(), costs.shape[0])`` is the mean over examples, however the batches divide.
+    """
+    dtype = float_dtype(numerator)
+    quotient = as_dtype(numerator, dtype) / as_dtype(denominator, dtype)
+    quotient.name = numerator.name
+    quotient.tag.aggregation_scheme = Mean(numerator, denominator)
+    return keep_path(numerator, quotient)
+
+
+def perplexity(log_likelihood: Variable, n_examples: Any) -> Variable:
+    """Return ``exp(-log_likelihood / n_examples)``, aggregated from the sums of both."""
+    variable = pt.exp(-mean(log_likelihood, n_examples))
+    variable.name = "perplexity"
+    variable.tag.aggregation_scheme = Perplexity(log_likelihood, n_examples)
+    return variable
+
+
+def take_last(variable: Variable) -> Variable:
+    """Return a copy of ``variable`` that is aggregated as its last value."""
+    return _aggregated(variable, TakeLast)
+
+
+def minimum(variable: Variable) -> Variable:
+    """Return a copy of ``variable`` that is aggregated as its least value."""
+    return _aggregated(variable, Minimum)
+
+
+def maximum(variable: Variable) -> Variable:
+    """Return a copy of ``variable`` that is aggregated as its greatest value."""
+    return _aggregated(variable, Maximum)
+
+
+def concatenate(variable: Variable) -> Variable:
+    """Return a copy of ``variable`` that is aggregated as the stack of all its values."""
+    return _aggregated(variable, Concatenate)
+
+
+def _aggregated(variable: Variable, scheme: type[AggregationScheme]) -> Variable:
+    copy = renamed(variable, variable.name)
+    copy.tag.aggregation_scheme = scheme(copy)
+    return copy
+
+
+def _summed(term: Variable) -> tuple[Variable, Any, Any]:
+    """Return an accumulator for ``term``, the update that empties it, and the one that adds."""
+    total = shared_like(term, "total")
+    # An accumulator takes its shape from the first batch; until then it has no entries.
+    old = _either(total.size > 0, total, term.zeros_like()) if term.ndim else total
+    empty = pt.constant(np.zeros((0,) * term.ndim, term.dtype))
+    return total, (total, empty), (total, old + term)
+
+
+def _either(condition: Variable, accumulator: Variable, otherwise: Variable) -> Variable:
+    if not accumulator.ndim:
+        return pt.switch(condition, accumulator, otherwise)
+    return ifelse(condition, accumulator(otherwise))

@@ -1,0 +1,186 @@
+"""Aggregating channels over batches."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils.engine.feeding import BatchFunction
+from brickutils.engine.traversal import variables_of
+from brickutils.engine.variables import is_graph_input
+from brickutils.graph.names import renamed
+from brickutils.graph.paths import path_of
+from brickutils.training.aggregation import Aggregator, Mean, MonitoredQuantity, TakeLast
+from brickutils.util.collections import dedup, pairs
+
+
+def channel_list(channels: Any) -> list[Any]:
+    """Return one channel or several as a list, with each once."""
+    return dedup([channels] if isinstance(channels, Variable | str) else channels)
+
+
+def named_channels(channels: Iterable[Any]) -> list[Any]:
+    """Return variables and monitored quantities under distinct names: paths, where names clash."""
+    channels = channel_list(channels)
+    for position, channel in enumerate(channels):
+        if not isinstance(channel, Variable | MonitoredQuantity):
+            raise ValueError(
+                f"Only variables and monitored quantities can be monitored; got {channel!r}. "
+                "For a path, use find."
+            )
+        if channel.name is None:
+            raise ValueError(
+                f"The channel at position {position}, {channel}, has no name. "
+                'Set its name, or monitor .copy(name="...") of it.'
+            )
+    counts = Counter(channel.name for channel in channels)
+    channels = [
+        renamed(x, path_of(x)) if counts[x.name] > 1 and isinstance(x, Variable) else x
+        for x in channels
+    ]
+    if twice := [name for name, n in Counter(x.name for x in channels).items() if n > 1]:
+        raise ValueError(
+            f"Several channels share each of the names {twice}, and no path tells them apart. "
+            "Rename them, or pass the list through uniquify_names."
+        )
+    return channels
+
+
+def split_channels(channels: Iterable[Any]) -> tuple[list[Variable], list[MonitoredQuantity]]:
+    """Return the variables among ``channels``, and the monitored quantities."""
+    channels = list(channels)
+    variables = [channel for channel in channels if isinstance(channel, Variable)]
+    return variables, [channel for channel in channels if not isinstance(channel, Variable)]
+
+
+class MonitoredQuantityBuffer:
+    """Aggregates monitored quantities. ``requires`` lists the variables that they need."""
+
+    def __init__(self, quantities: Iterable[MonitoredQuantity]) -> None:
+        self.quantities = list(quantities)
+        self.quantity_names = [quantity.name for quantity in self.quantities]
+        self.requires = dedup(x for quantity in self.quantities for x in quantity.requires)
+        self._initialized = False
+
+    def initialize_quantities(self) -> None:
+        """Forget all batches."""
+        self._initialized = True
+        for quantity in self.quantities:
+            quantity.initialize()
+
+    def aggregate_quantities(self, numerical_values: Sequence[Any]) -> None:
+        """Take in one batch, given the value of each of ``requires``."""
+        _check_initialized(self._initialized, "initialize_quantities")
+        values = dict(zip(self.requires, numerical_values, strict=True))
+        for quantity in self.quantities:
+            quantity.aggregate(*(values[variable] for variable in quantity.requires))
+
+    def get_aggregated_values(self) -> dict[Any, Any]:
+        """Return the results by name."""
+        _check_initialized(self._initialized, "initialize_quantities")
+        return {quantity.name: quantity.get_aggregated_value() for quantity in self.quantities}
+
+
+class AggregationBuffer:
+    """Aggregates variables, in whichever function is given its ``accumulation_updates``.
+
+    By default that is by the unweighted mean over batches. A variable that needs no data is read
+    when the results are, or with ``use_take_last``, on the last batch.
+    """
+
+    def __init__(self, variables: Iterable[Variable], use_take_last: bool = False) -> None:
+        self.variables = named_channels(variables)
+        self.variable_names = [variable.name for variable in self.variables]
+        self.use_take_last = use_take_last
+        self.inputs = _inputs_of(self.variables)
+        aggregators = [self._aggregator(variable) for variable in self.variables]
+        self.initialization_updates = [x for a in aggregators for x in a.initialization_updates]
+        self.accumulation_updates = [x for a in aggregators for x in a.accumulation_updates]
+        readouts = [aggregator.readout_variable for aggregator in aggregators]
+        self.readout_variables = OrderedDict(zip(self.variable_names, readouts, strict=True))
+        # These two run seldom and do little, so a compiler would only cost time.
+        self._reset = BatchFunction([], self.initialization_updates, backend="numpy")
+        self._read = BatchFunction(readouts, backend="numpy")
+        self._initialized = False
+
+    def initialize_aggregators(self) -> None:
+        """Forget all batches."""
+        self._initialized = True
+        self._reset({})
+
+    def get_aggregated_values(self) -> OrderedDict[str, Any]:
+        """Return the results by name."""
+        _check_initialized(self._initialized, "initialize_aggregators")
+        values = (np.array(value)[()] for value in self._read({}))
+        return OrderedDict(zip(self.variable_names, values, strict=True))
+
+    def _aggregator(self, variable: Variable) -> Aggregator:
+        if scheme := getattr(variable.tag, "aggregation_scheme", None):
+            return scheme.get_aggregator()
+        if _inputs_of([variable]):
+            return Mean(variable, 1.0).get_aggregator()
+        if self.use_take_last:
+            return TakeLast(variable).get_aggregator()
+        return Aggregator(TakeLast(variable), readout_variable=variable)
+
+
+class DatasetEvaluator:
+    """Computes variables and monitored quantities over a whole stream.
+
+    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.data import IterableDataset
+    >>> stream = IterableDataset({"x": [[1.0, 2.0], [3.0, 4.0]]}).get_example_stream()
+    >>> print(DatasetEvaluator([pt.vector("x").sum().copy("total")]).evaluate(stream)["total"])
+    5.0
+    """
+
+    def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
+        self.channels = named_channels(variables)
+        self.theano_variables, self.monitored_quantities = split_channels(self.channels)
+        self.theano_buffer = AggregationBuffer(self.theano_variables)
+        self.monitored_quantities_buffer = MonitoredQuantityBuffer(self.monitored_quantities)
+        self.updates = updates
+        self._accumulate = BatchFunction(
+            self.monitored_quantities_buffer.requires,
+            [*self.theano_buffer.accumulation_updates, *pairs(updates)],
+        )
+
+    def initialize_aggregators(self) -> None:
+        """Forget all batches."""
+        self.theano_buffer.initialize_aggregators()
+        self.monitored_quantities_buffer.initialize_quantities()
+
+    def process_batch(self, batch: Mapping[str, Any]) -> None:
+        """Take in one batch. Sources that no channel needs are passed over."""
+        self.monitored_quantities_buffer.aggregate_quantities(self._accumulate(batch))
+
+    def get_aggregated_values(self) -> dict[str, Any]:
+        """Return the results by name."""
+        values = self.theano_buffer.get_aggregated_values()
+        values.update(self.monitored_quantities_buffer.get_aggregated_values())
+        return values
+
+    def evaluate(self, data_stream: Any) -> dict[str, Any]:
+        """Return the results by name over one epoch of ``data_stream``."""
+        self.initialize_aggregators()
+        if self._accumulate.updates or self.monitored_quantities:
+            batch = None
+            for batch in data_stream.get_epoch_iterator(as_dict=True):
+                self.process_batch(batch)
+            if batch is None:
+                names = [channel.name for channel in self.channels]
+                raise ValueError(f"The stream gave no batch to evaluate {names} on.")
+        return self.get_aggregated_values()
+
+
+def _inputs_of(variables: Iterable[Variable]) -> list[Variable]:
+    return [variable for variable in variables_of(variables) if is_graph_input(variable)]
+
+
+def _check_initialized(initialized: bool, method: str) -> None:
+    if not initialized:
+        raise RuntimeError(f"Nothing has been aggregated yet. Call {method}() first.")

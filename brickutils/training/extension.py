@@ -1,0 +1,276 @@
+"""The protocol of what attaches to a main loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple, Self, TypeVar
+
+from brickutils.util.state import State
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CALLBACKS: set[str] = set()
+
+
+def callback(func: F) -> F:
+    """Declare a method's name as one that extensions can be called back by."""
+    _CALLBACKS.add(func.__name__)
+    return func
+
+
+class CallbackName(str):
+    """A callback's name. Comparing it with a misspelt name is a ``TypeError``, not ``False``."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str) and str(other) not in _CALLBACKS:
+            raise TypeError(f"There is no callback {other!r}; they are {sorted(_CALLBACKS)}.")
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class TrainingExtension:
+    """Is called back by a main loop. A subclass overrides the callbacks that it needs.
+
+    Args:
+        name: By default, the class name.
+    """
+
+    _main_loop: Any = None
+
+    def __init__(self, name: str | None = None) -> None:
+        if name:
+            self.name = name
+
+    @cached_property
+    def name(self) -> str:
+        """What the extension is called in messages, profiles and checkpoints."""
+        return type(self).__name__
+
+    @property
+    def main_loop(self) -> Any:
+        """The loop that the extension is attached to, from when that starts to run."""
+        if self._main_loop is None:
+            raise ValueError(f"{self.name} is not attached to a running main loop yet.")
+        return self._main_loop
+
+    @main_loop.setter
+    def main_loop(self, value: Any) -> None:
+        self._main_loop = value
+
+    def dispatch(self, callback_name: str, *args: Any) -> None:
+        """Run the callback of that name."""
+        getattr(self, callback_name)(*args)
+
+    def state_dict(self) -> State:
+        """Return what a checkpoint must hold for the extension to go on, as plain data."""
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from what `state_dict` returned."""
+
+    @callback
+    def before_training(self) -> None:
+        """Called once, before the algorithm is compiled; the time to add updates to it."""
+
+    @callback
+    def on_resumption(self) -> None:
+        """Called when a loop that has done iterations starts again."""
+
+    @callback
+    def before_epoch(self) -> None:
+        """Called before each epoch."""
+
+    @callback
+    def before_batch(self, batch: Any) -> None:
+        """Called before the algorithm sees ``batch``."""
+
+    @callback
+    def after_batch(self, batch: Any) -> None:
+        """Called after the algorithm has seen ``batch``, and ``iterations_done`` has risen."""
+
+    @callback
+    def after_epoch(self) -> None:
+        """Called after each epoch, when ``epochs_done`` has risen."""
+
+    @callback
+    def on_interrupt(self) -> None:
+        """Called when a signal ends the run, before `after_training`."""
+
+    @callback
+    def after_training(self) -> None:
+        """Called when the run ends without an error."""
+
+    @callback
+    def on_error(self, exception: BaseException) -> None:
+        """Called when ``exception`` ends the run."""
+
+
+@dataclass
+class Predicate:
+    """The test of a counting trigger, such as ``Predicate("every_n_epochs", 2)``."""
+
+    condition: str
+    num: int
+
+    def count(self, log: Any) -> int:
+        """Return how many epochs or batches have been done."""
+        return log.status["epochs_done" if self.condition.endswith("epochs") else "iterations_done"]
+
+    def __call__(self, log: Any) -> bool:
+        done = self.count(log)
+        return done % self.num == 0 if self.condition.startswith("every") else done == self.num
+
+
+def has_done_epochs(log: Any) -> bool:
+    """The test of ``before_first_epoch``. Despite its old name, it holds until an epoch is done."""
+    return log.status["epochs_done"] == 0
+
+
+def always_true(log: Any) -> bool:
+    """The test of a condition that was given none."""
+    return True
+
+
+class Condition(NamedTuple):
+    """When a `SimpleExtension` runs, and what it is then given."""
+
+    callback: str
+    predicate: Callable[[Any], Any]
+    arguments: tuple[Any, ...]
+
+
+class SimpleExtension(TrainingExtension, ABC):
+    """An extension with one action, `do`, and triggers that say when.
+
+    Each callback's name is a trigger, as in ``after_epoch=True``, and so is ``before_first_epoch``.
+    ``after_n_epochs``, ``after_n_batches``, ``every_n_epochs`` and ``every_n_batches`` take counts.
+    Given triggers add to an extension's defaults, and ``False`` turns one off.
+    """
+
+    BOOLEAN_TRIGGERS = frozenset({*_CALLBACKS, "before_first_epoch"})
+    INTEGER_TRIGGERS = frozenset(
+        {"after_n_epochs", "after_n_batches", "every_n_epochs", "every_n_batches"}
+    )
+
+    def __init__(self, **kwargs: Any) -> None:
+        triggers = {key: kwargs.pop(key) for key in list(kwargs) if self._is_trigger(key)}
+        try:
+            super().__init__(**kwargs)
+        except TypeError as error:
+            error.add_note(self._known_triggers())
+            raise
+        self.set_conditions(**triggers)
+
+    def set_conditions(self, **kwargs: Any) -> Self:
+        """Replace all conditions by these triggers."""
+        if unknown := [key for key in kwargs if not self._is_trigger(key)]:
+            raise KeyError(f"There are no triggers {unknown}. {self._known_triggers()}")
+        self._conditions: list[Condition] = []
+        for trigger, value in kwargs.items():
+            if not value:
+                continue
+            if trigger in self.INTEGER_TRIGGERS:
+                if value < 0 or not (isinstance(value, Integral) or float(value).is_integer()):
+                    raise ValueError(f"{trigger} must be a whole number from 1 up; got {value}.")
+                name = "after_epoch" if trigger.endswith("epochs") else "after_batch"
+                self.add_condition([name], Predicate(trigger, value))
+            elif trigger == "before_first_epoch":
+                self.add_condition(["before_epoch"], has_done_epochs)
+            else:
+                self.add_condition([trigger])
+        return self
+
+    def add_condition(
+        self,
+        callbacks_names: Sequence[str],
+        predicate: Callable[[Any], Any] | None = None,
+        arguments: Iterable[Any] | None = None,
+    ) -> Self:
+        """Also run on these callbacks if ``predicate(log)``, and hand ``arguments`` to `do`."""
+        if isinstance(callbacks_names, str) or not _CALLBACKS.issuperset(callbacks_names):
+            raise ValueError(
+                f"Expected a list of names from {sorted(_CALLBACKS)}; got {callbacks_names!r}."
+            )
+        own = tuple(arguments or ())
+        self._conditions += [Condition(x, predicate or always_true, own) for x in callbacks_names]
+        return self
+
+    @abstractmethod
+    def do(self, which_callback: str, *args: Any) -> None:
+        """Act. ``args`` are the batch or the exception, if any, then the condition's arguments."""
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        """Call `do` for each condition that holds."""
+        name = str(callback_invoked)
+        for on, predicate, arguments in self._conditions:
+            if on == name and predicate(self.main_loop.log):
+                self.do(callback_invoked, *from_main_loop, *arguments)
+
+    @staticmethod
+    def parse_args(which_callback: str, args: Sequence[Any]) -> tuple[Any, Any]:
+        """Split the ``args`` of `do` into those from the main loop and those of the condition."""
+        count = which_callback in ("before_batch", "after_batch", "on_error")
+        return tuple(args[:count]), tuple(args[count:])
+
+    @classmethod
+    def _is_trigger(cls, key: str) -> bool:
+        return key in cls.BOOLEAN_TRIGGERS or key in cls.INTEGER_TRIGGERS
+
+    @classmethod
+    def _known_triggers(cls) -> str:
+        return (
+            f"The triggers are: {', '.join(sorted(cls.BOOLEAN_TRIGGERS | cls.INTEGER_TRIGGERS))}."
+        )
+
+
+class CompositeExtension(SimpleExtension):
+    """Runs ``sub_extensions`` in order, each on its own triggers, after or before its own `do`."""
+
+    def __init__(
+        self,
+        sub_extensions: Iterable[TrainingExtension],
+        run_before_children: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.sub_extensions = list(sub_extensions)
+        self.run_before_children = run_before_children
+
+    @property
+    def main_loop(self) -> Any:
+        return super().main_loop
+
+    @main_loop.setter
+    def main_loop(self, value: Any) -> None:
+        self._main_loop = value
+        for extension in self.sub_extensions:
+            extension.main_loop = value
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if self.run_before_children:
+            super().dispatch(callback_invoked, *from_main_loop)
+        log = self.main_loop.log
+        for extension in self.sub_extensions:
+            log.writer = extension
+            extension.dispatch(callback_invoked, *from_main_loop)
+        log.writer = self
+        if not self.run_before_children:
+            super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        pass
+
+
+def with_subextensions(extensions: Iterable[Any]) -> list[Any]:
+    """Return ``extensions`` in the order of dispatch, each followed by its sub-extensions."""
+    return [
+        found
+        for extension in extensions
+        for found in (extension, *with_subextensions(getattr(extension, "sub_extensions", ())))
+    ]

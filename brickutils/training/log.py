@@ -1,0 +1,138 @@
+"""The record of a run: a row for each iteration, and the status."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID, uuid4
+
+from brickutils.util.calls import warn
+
+# Records that several extensions are meant to write.
+_SHARED_RECORDS = frozenset({"training_finish_requested", "saved_to", "loaded_from"})
+
+
+class TrainingLogBase:
+    """What all logs share. ``log[i]`` is the row of iteration ``i``, a mapping of records.
+
+    Attributes:
+        status: What holds now, as opposed to at one iteration, such as ``epochs_done``.
+        writer: The extension that is running, and so owns the records that are written.
+    """
+
+    status: Any
+    writer: Any = None
+
+    def __init__(self, uuid: UUID | None = None) -> None:
+        self.uuid = uuid or uuid4()
+        self._owners: dict[str, Any] = {}
+        self._owned_time = -1
+        if uuid is None:
+            self.status.update(iterations_done=0, epochs_done=0, _epoch_ends=[], resumed_from=None)
+
+    def __getitem__(self, time: int) -> Any:
+        raise NotImplementedError
+
+    @property
+    def h_uuid(self) -> str:
+        """The log's identifier, in hexadecimal."""
+        return self.uuid.hex
+
+    @property
+    def current_row(self) -> Any:
+        """The row of the iteration that was done last."""
+        return self[self.status["iterations_done"]]
+
+    @property
+    def previous_row(self) -> Any:
+        """The row before the current one."""
+        return self[self.status["iterations_done"] - 1]
+
+    @property
+    def last_epoch_row(self) -> Any:
+        """The row at which the last complete epoch ended."""
+        return self[self.status["_epoch_ends"][-1]]
+
+    def peek(self, time: int) -> Mapping[str, Any]:
+        """Return the row of ``time`` for reading, without making one where there is none."""
+        return self[time]
+
+    def resume(self) -> None:
+        """Go on under a new identifier, with the old one as the status ``resumed_from``."""
+        previous, status = self.h_uuid, dict(self.status)
+        self.uuid = uuid4()
+        self.status.update(status, resumed_from=previous)
+
+    def note_write(self, time: int, record: str) -> None:
+        """Note that `writer` sets ``record``, and warn if that replaces another extension's."""
+        if self.writer is None or time < self._owned_time or record in _SHARED_RECORDS:
+            return
+        if time > self._owned_time:
+            self._owned_time, self._owners = time, {}
+        owner, self._owners[record] = self._owners.get(record, self.writer), self.writer
+        if owner is not self.writer:
+            warn(
+                f"{self.writer.name} replaces the record {record!r} that {owner.name} wrote. "
+                "Give one of them another prefix or name."
+            )
+
+
+def checked_time(time: Any) -> int:
+    """Return ``time`` as the number of a row."""
+    if not hasattr(time, "__index__") or time < 0:
+        raise ValueError(f"A log's rows are numbered by iteration, from 0; got {time!r}.")
+    return operator.index(time)
+
+
+class _Row(dict[str, Any]):
+    """A dictionary that tells its log of each write."""
+
+    __slots__ = ("_log", "_time")
+
+    def __init__(self, log: TrainingLogBase, time: int, records: Any = ()) -> None:
+        super().__init__(records)
+        self._log, self._time = log, time
+
+    def __setitem__(self, record: str, value: Any) -> None:
+        self._log.note_write(self._time, record)
+        super().__setitem__(record, value)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        for record, value in dict(*args, **kwargs).items():
+            self[record] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class TrainingLog(defaultdict[int, Any], TrainingLogBase):
+    """A log in memory.
+
+    >>> log = TrainingLog()
+    >>> log.current_row["cost"] = 0.5
+    >>> log[0], log.status["iterations_done"]
+    ({'cost': 0.5}, 0)
+    """
+
+    def __init__(self) -> None:
+        defaultdict.__init__(self)
+        self.status = {}
+        TrainingLogBase.__init__(self)
+
+    def __missing__(self, time: int) -> Any:
+        self[time] = {}
+        return self[time]
+
+    def __setitem__(self, time: int, records: Any) -> None:
+        time = checked_time(time)
+        super().__setitem__(time, _Row(self, time, records))
+
+    def peek(self, time: int) -> Mapping[str, Any]:
+        return self.get(time) or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {name: x for name, x in vars(self).items() if name not in ("writer", "_owners")}
+        return type(self), (), kept, None, iter(self.items())
+
+
+BACKENDS: dict[str, Any] = {"python": TrainingLog}

@@ -1,0 +1,247 @@
+"""The loop that feeds batches to an algorithm, and calls extensions back."""
+
+import logging
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from brickutils.engine.traversal import variables_of
+from brickutils.engine.variables import is_shared_variable
+from brickutils.graph.paths import path_of
+from brickutils.graph.roles import PARAMETER, has_roles
+from brickutils.training.extension import CallbackName, with_subextensions
+from brickutils.training.interrupts import Interrupts
+from brickutils.training.log import BACKENDS, TrainingLogBase
+from brickutils.training.model import Model
+from brickutils.util.collections import dedup
+from brickutils.util.config import config
+from brickutils.util.profile import Profile, Timer
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingFinish(Exception):
+    """Ends the run at once, and without an error, when an extension raises it."""
+
+
+class MainLoop:
+    """Trains with ``algorithm`` on ``data_stream``, epoch after epoch, until it is told to stop.
+
+    An extension tells it by setting ``training_finish_requested`` in the log's current row, as
+    `FinishAfter` does. A first Ctrl-C ends the run after the epoch, and a second one or SIGTERM
+    after the batch. Calling `run` again goes on where the loop stopped.
+
+    Args:
+        model: Not needed for training; some extensions use it.
+        log: A log to write to; by default a new one, of the kind ``log_backend``.
+        extensions: Called back in this order.
+
+    Attributes:
+        profile: Where the time has gone; see ``profile.report()``.
+    """
+
+    def __init__(
+        self,
+        algorithm: Any,
+        data_stream: Any,
+        model: Model | None = None,
+        log: TrainingLogBase | None = None,
+        log_backend: str | None = None,
+        extensions: Iterable[Any] | None = None,
+    ) -> None:
+        if log is None:
+            kind = log_backend or config.log_backend
+            if kind not in BACKENDS:
+                raise KeyError(f"There is no log back end {kind!r}; choose from {list(BACKENDS)}.")
+            log = BACKENDS[kind]()
+        self.algorithm = algorithm
+        self.data_stream = data_stream
+        self.log: Any = log
+        self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
+        self.profile = Profile()
+        self.epoch_iterator: Iterator[Any] | None = None
+        self._model = model
+        self._interrupts = Interrupts()
+        self.status.update(
+            training_started=False,
+            epoch_started=False,
+            received_first_batch=False,
+            epoch_interrupt_received=False,
+            batch_interrupt_received=False,
+        )
+
+    @property
+    def model(self) -> Model:
+        """The model, if the loop was given one."""
+        if self._model is None:
+            raise AttributeError("This main loop has no model. Pass model=Model(cost) to it.")
+        return self._model
+
+    @property
+    def status(self) -> Any:
+        """The log's status."""
+        return self.log.status
+
+    @property
+    def iteration_state(self) -> tuple[Any, Any]:
+        """The stream, and the iterator of the present epoch."""
+        return self.data_stream, self.epoch_iterator
+
+    @iteration_state.setter
+    def iteration_state(self, value: tuple[Any, Any]) -> None:
+        self.data_stream, self.epoch_iterator = value
+
+    def find_extension(self, name: str) -> Any:
+        """Return the one extension that has this name."""
+        extensions = with_subextensions(self.extensions)
+        found = [extension for extension in extensions if extension.name == name]
+        if len(found) != 1:
+            names = [extension.name for extension in extensions]
+            raise ValueError(f"{len(found)} extensions are named {name!r}; the names are {names}.")
+        return found[0]
+
+    def run(self) -> None:
+        """Train until an extension, a signal or an exception ends the run."""
+        for extension in self.extensions:
+            if isinstance(extension, type) or not hasattr(extension, "dispatch"):
+                raise TypeError(f"Expected an extension, such as Printing(); got {extension!r}.")
+            extension.main_loop = self
+        with self._interrupts.listening():
+            try:
+                with suppress(TrainingFinish):
+                    self._start()
+                    with Timer("training", self.profile):
+                        while self._run_epoch():
+                            pass
+                self._finish()
+            except (Exception, KeyboardInterrupt) as error:
+                self._fail(error)
+                raise
+            finally:
+                if config.profile:
+                    self.profile.report()
+
+    def _start(self) -> None:
+        self._forget_ending()
+        if not self.status["training_started"]:
+            if isinstance(self._model, Model):
+                self._model.check_sanity(self.algorithm)
+            self._run_extensions("before_training")
+            self._check_initialized()
+            with Timer("initialization", self.profile):
+                self.algorithm.initialize()
+            self.status["training_started"] = True
+        if self.status["iterations_done"]:
+            self.log.resume()
+            self._run_extensions("on_resumption")
+
+    def _forget_ending(self) -> None:
+        """Clear what ended an earlier run, or it would end this one too."""
+        self.status.update(epoch_interrupt_received=False, batch_interrupt_received=False)
+        if self.log.peek(self.status["iterations_done"]):
+            for record in ("training_finish_requested", "training_finished"):
+                self.log.current_row.pop(record, None)
+
+    def _check_initialized(self) -> None:
+        updates = getattr(self.algorithm, "updates", ())
+        used = variables_of(value for _, value in updates if hasattr(value, "owner"))
+        parameters = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER])]
+        parameters += getattr(self.algorithm, "parameters", ())
+        parameters += getattr(self._model, "parameters", ())
+        if unset := [path_of(p) for p in dedup(parameters) if _is_unset(p)]:
+            raise ValueError(
+                "These parameters were never initialized, and are all NaN:\n"
+                + "".join(f"  {path}\n" for path in sorted(unset))
+                + "Call initialize() on their bricks, or load their values, before training."
+            )
+
+    def _run_epoch(self) -> bool:
+        """Run an epoch, or what is left of one. Return whether the stream had one."""
+        if not self.status["epoch_started"]:
+            try:
+                self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
+            except StopIteration:
+                return False
+            self.status.update(epoch_started=True, received_first_batch=False)
+            self._run_extensions("before_epoch")
+        with Timer("epoch", self.profile):
+            while (batch := self._read_batch()) is not None:
+                self._run_extensions("before_batch", batch)
+                self._train_on(batch)
+        status = self.status
+        status["epoch_started"] = False
+        status["epochs_done"] += 1
+        status["_epoch_ends"] = [*status["_epoch_ends"], status["iterations_done"]]
+        self._run_extensions("after_epoch")
+        self._stop_if_asked(epoch_is_over=True)
+        return True
+
+    def _read_batch(self) -> Any:
+        assert self.epoch_iterator is not None
+        with Timer("read_data", self.profile):
+            batch = next(self.epoch_iterator, None)
+        if not self.status["received_first_batch"]:
+            if batch is None:
+                raise ValueError(
+                    f"The stream gave no batch in epoch {self.status['epochs_done'] + 1}. If it "
+                    "reads from a generator, the first epoch has used that up: give it a list."
+                )
+            self.status["received_first_batch"] = True
+        return batch
+
+    def _train_on(self, batch: Any) -> None:
+        with Timer("train", self.profile):
+            self.algorithm.process_batch(batch)
+        self.status["iterations_done"] += 1
+        self._run_extensions("after_batch", batch)
+        self._stop_if_asked(epoch_is_over=False)
+
+    def _stop_if_asked(self, epoch_is_over: bool) -> None:
+        interrupts, status = self._interrupts, self.status
+        for record, received in (
+            ("epoch_interrupt_received", interrupts.after_epoch),
+            ("batch_interrupt_received", interrupts.after_batch),
+        ):
+            if received and not status[record]:
+                status[record] = self.log.current_row[record] = True
+        if (
+            status["batch_interrupt_received"]
+            or (epoch_is_over and status["epoch_interrupt_received"])
+            or self.log.peek(status["iterations_done"]).get("training_finish_requested")
+        ):
+            raise TrainingFinish
+
+    def _finish(self) -> None:
+        self.log.current_row["training_finished"] = True
+        if self.status["epoch_interrupt_received"] or self.status["batch_interrupt_received"]:
+            self._run_extensions("on_interrupt")
+        self._run_extensions("after_training")
+
+    def _fail(self, error: BaseException) -> None:
+        self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
+        for extension in self.extensions:
+            try:
+                self._run_extensions("on_error", error, extensions=[extension])
+            except Exception:
+                logger.exception("%r failed while it handled the error below.", extension)
+
+    def _run_extensions(
+        self, name: str, *args: Any, extensions: Sequence[Any] | None = None
+    ) -> None:
+        callback, profile = CallbackName(name), self.profile
+        with Timer(name, profile):
+            for extension in self.extensions if extensions is None else extensions:
+                self.log.writer = extension
+                try:
+                    with Timer(extension.name, profile):
+                        extension.dispatch(callback, *args)
+                finally:
+                    self.log.writer = None
+
+
+def _is_unset(parameter: Any) -> bool:
+    value = np.asarray(parameter.get_value(borrow=True))
+    return value.dtype.kind == "f" and value.size > 0 and bool(np.isnan(value).all())
