@@ -1,4 +1,4 @@
-"""The import hook that builds the legacy modules from the tables in `aliases`."""
+"""The import hook that builds the legacy modules from the alias tables."""
 
 import importlib
 import importlib.abc
@@ -8,8 +8,12 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from brickutils.compat.aliases import MODULES
+from brickutils.compat.blocks_aliases import BLOCKS
+from brickutils.compat.entries import exports
+from brickutils.compat.fuel_aliases import FUEL
+from brickutils.compat.theano_aliases import THEANO
 
+MODULES = {**THEANO, **BLOCKS, **FUEL}
 _PACKAGES = ("theano", "blocks", "fuel")
 
 
@@ -36,23 +40,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         names: dict[str, Any] = {}
         for source in MODULES[module.__name__]:
-            names.update(_exports(source))
+            names.update(exports(source))
         vars(module).update(names, __all__=list(names))
-
-
-def _exports(source: str) -> dict[str, Any]:
-    """Return what one entry of the table offers."""
-    module_name, _, chosen = source.partition(":")
-    module = importlib.import_module(module_name)
-    if chosen:
-        renames = [word.partition("=") for word in chosen.split()]
-        return {name: getattr(module, actual or name) for name, _, actual in renames}
-    # A module's own sub-modules would hide the legacy ones of the same names.
-    return {
-        name: value
-        for name, value in vars(module).items()
-        if not name.startswith("_") and not isinstance(value, ModuleType)
-    }
 
 
 def install() -> None:
