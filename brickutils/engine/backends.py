@@ -1,33 +1,66 @@
 """The PyTensor mode of each back end."""
 
 import copy
+import functools
 import importlib
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+import pytensor.scalar as ps
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import add, mul
 
 # NumPy's limit on the operands of one ufunc, the result included.
 _MAX_OPERANDS = 32
+# For these, PyTensor would call Python once for each entry of an array. It casts the result.
+_WHOLE_ARRAY_FORMS: dict[type, Callable[..., Any]] = {
+    ps.Add: lambda *terms: functools.reduce(np.add, terms),
+    ps.Mul: lambda *factors: functools.reduce(np.multiply, factors),
+    ps.Cast: np.array,
+    ps.Identity: np.array,
+    ps.Second: lambda like, value: np.broadcast_arrays(like, value)[1].copy(),
+    ps.Clip: np.clip,
+    ps.Softplus: lambda x: np.logaddexp(0, x),
+}
+
+
+class _WholeArrays:
+    """A NumPy function where ``Elemwise`` expects a ufunc."""
+
+    nout = 1
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arrays: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.function(*arrays)
 
 
 class _FitToNumpy(GraphRewriter):
-    """The last rewrite of the NumPy back end, which leaves nothing that needs a compiler."""
+    """The last rewrite of the NumPy back end: no compiler, and no Python loop over entries."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
         for node in fgraph.toposort():
-            if isinstance(node.op, Scan) and node.op.mode is None:
-                node.op = copy.copy(node.op)
-                node.op.mode = mode_of("numpy")
-            elif node.op in (add, mul) and len(node.inputs) >= _MAX_OPERANDS:
+            if node.op in (add, mul) and len(node.inputs) >= _MAX_OPERANDS:
                 terms, width = list(node.inputs), _MAX_OPERANDS - 1
                 while len(terms) > 1:
                     terms = [node.op(*terms[:width]), *terms[width:]]
                 fgraph.replace(node.outputs[0], terms[0], reason="too many operands")
+        for node in fgraph.apply_nodes:
+            if isinstance(node.op, Scan) and node.op.mode is None:
+                node.op = copy.copy(node.op)
+                node.op.mode = mode_of("numpy")
+            elif isinstance(node.op, Elemwise) and type(node.op.scalar_op) in _WHOLE_ARRAY_FORMS:
+                node.op = copy.copy(node.op)
+                node.op.ufunc = _WholeArrays(_WHOLE_ARRAY_FORMS[type(node.op.scalar_op)])
 
 
 def _numpy_mode(rewrites: RewriteDatabaseQuery) -> Mode:
