@@ -2,7 +2,6 @@
 
 import functools
 import io
-import sys
 from contextlib import redirect_stdout
 from typing import Any, Self
 
@@ -12,13 +11,13 @@ from rich.console import Console
 
 def console() -> Console:
     """Return the console on ``sys.stdout``, which prints users' text as it is."""
-    return _shared_console(sys.stdout.isatty())
+    return _shared_console(Console().is_terminal)
 
 
 @functools.cache
 def _shared_console(is_terminal: bool) -> Console:
     # A live progress bar makes room only for what is printed through its own console.
-    return Console(markup=False, emoji=False, highlight=False)
+    return Console(markup=False, emoji=False, highlight=False, force_terminal=is_terminal)
 
 
 def format_value(value: Any) -> str:
