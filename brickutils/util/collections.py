@@ -146,8 +146,14 @@ class AnnotatingList(MutableSequence[Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         items = list(self._items)
         items[key] = value
+        previous = list(self._items)
         self.clear()
-        self.extend(items)
+        try:
+            self.extend(items)
+        except Exception:
+            self.clear()
+            self.extend(previous)
+            raise
 
     def __delitem__(self, key: Any) -> None:
         indices = range(len(self))[key]

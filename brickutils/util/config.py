@@ -101,8 +101,9 @@ class Configuration:
         return f"The settings are: {', '.join(self._settings)}."
 
     def _converted(self, key: str, value: Any, origin: str) -> Any:
+        convert = self._setting(key).convert
         try:
-            return self._settings[key].convert(value)
+            return convert(value)
         except (TypeError, ValueError) as error:
             raise _InvalidSetting(f"{origin} cannot be {value!r}: {error}") from error
 
