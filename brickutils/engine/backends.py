@@ -4,10 +4,13 @@ import copy
 import functools
 import importlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
@@ -44,10 +47,21 @@ class _WholeArrays:
             return self.function(*arrays)
 
 
+def _inline_subgraphs(fgraph: FunctionGraph) -> None:
+    """Open Ops such as ``Softmax``, which would compile their inner graph with Numba."""
+    while nodes := [node for node in fgraph.toposort() if isinstance(node.op, OpFromGraph)]:
+        for node in nodes:
+            # PyTensor 3.0 keeps the frozen graph beside a mutable one.
+            inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
+            outputs = inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
+            fgraph.replace_all(zip(node.outputs, outputs, strict=True), reason="inlined")
+
+
 class _FitToNumpy(GraphRewriter):
     """The last rewrite of the NumPy back end: no compiler, and no Python loop over entries."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
+        _inline_subgraphs(fgraph)
         for node in fgraph.toposort():
             if node.op in (add, mul) and len(node.inputs) >= _MAX_OPERANDS:
                 terms, width = list(node.inputs), _MAX_OPERANDS - 1
@@ -63,8 +77,14 @@ class _FitToNumpy(GraphRewriter):
                 node.op.ufunc = _WholeArrays(_WHOLE_ARRAY_FORMS[type(node.op.scalar_op)])
 
 
+class _Linker(VMLinker):
+    def reduce_storage_allocations(self, *args: Any) -> tuple[()]:
+        """Let no scalars share storage: it saves a few bytes, and planning it is quadratic."""
+        return ()
+
+
 def _numpy_mode(rewrites: RewriteDatabaseQuery) -> Mode:
-    linker = VMLinker(use_cloop=False, c_thunks=False)
+    linker = _Linker(use_cloop=False, c_thunks=False)
     return Mode(linker, rewrites.register((_FitToNumpy(), 1000)))
 
 
@@ -83,6 +103,12 @@ def mode_of(backend: str) -> Mode:
 def deep_graph_mode() -> Mode:
     """Return a NumPy mode with only such rewrites as take linear time."""
     return _numpy_mode(RewriteDatabaseQuery(["merge"]))
+
+
+def compiler_for(mode: Any) -> AbstractContextManager[Any]:
+    """Return the context to compile in. Even a mode without C would build C helpers."""
+    without_c = getattr(getattr(mode, "linker", None), "c_thunks", None) is False
+    return pytensor.config.change_flags(cxx="") if without_c else nullcontext()
 
 
 def load_numba_kernels() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pytensor
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.backends import deep_graph_mode, mode_of
+from brickutils.engine.backends import compiler_for, deep_graph_mode, mode_of
 from brickutils.engine.random import generator_updates
 from brickutils.engine.traversal import depth_of, room_to_recurse
 from brickutils.util.collections import pack, pairs
@@ -46,7 +46,8 @@ def function(
     results = [result for result in results if isinstance(result, Variable)]
     if no_default_updates is not True:
         settled = {variable for variable, _ in updates}.union(no_default_updates or ())
-        advances = generator_updates(results, blockers=[variable for variable, _ in givens])
+        supplied = [getattr(x, "variable", x) for x in (*inputs, *dict(givens))]
+        advances = generator_updates(results, blockers=supplied)
         updates += [pair for pair in advances.items() if pair[0] not in settled]
     if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
         logger.warning(
@@ -56,5 +57,5 @@ def function(
         )
         mode = deep_graph_mode()
     mode = mode or mode_of(backend or config.backend)
-    with room_to_recurse(results):
+    with room_to_recurse(results), compiler_for(mode):
         return pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.gradient import pushforward
+from pytensor.gradient import disconnected_grad, pushforward
 from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype, float_dtype
@@ -27,7 +27,9 @@ def rectify(x: Any) -> Variable:
 def categorical_cross_entropy(log_probabilities: Variable, targets: Any) -> Variable:
     """Return the cross-entropy over the last axis, against class indices or distributions."""
     targets = pt.as_tensor_variable(targets)
-    if targets.ndim == log_probabilities.ndim:
+    # A column of labels would broadcast over the classes, and pass for a distribution.
+    is_column = targets.type.shape[-1:] == (1,) != log_probabilities.type.shape[-1:]
+    if targets.ndim == log_probabilities.ndim and not is_column:
         return -(as_dtype(targets, log_probabilities.dtype) * log_probabilities).sum(axis=-1)
     return -values_at(log_probabilities, targets)
 
@@ -61,7 +63,7 @@ def hessian_times_vector(
     vector = pt.as_tensor_variable(vector)
     if r_op:
         return pushforward(gradient, parameter, vector)
-    return grad((gradient * vector).sum(), parameter, consider_constant=[vector])
+    return grad((gradient * disconnected_grad(vector)).sum(), parameter)
 
 
 def batched_tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
@@ -101,7 +103,7 @@ def _contracted_axes(a: Variable, b: Variable, axes: Any) -> tuple[list[int], li
         return ValueError(f"batched_tensordot of shapes {shapes} with axes={axes}: {reason}.")
 
     def normalized(group: Any, x: Variable) -> list[int]:
-        listed = [group] if isinstance(group, Integral) else list(group)
+        listed = list(group) if isinstance(group, Iterable) else [group]
         if not all(isinstance(axis, Integral) and -x.ndim <= int(axis) < x.ndim for axis in listed):
             raise refusal("an axis is out of range")
         found = [int(axis) % x.ndim for axis in listed]

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.scalar.basic import ScalarType
 from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
@@ -48,7 +49,8 @@ class Loop:
         """The variables that the results are a function of: those from outside, and the step."""
         outside = [sequence["input"] for sequence in self.sequences]
         outside += [info["initial"] for info in self.outputs_info if info]
-        return [x for x in [*outside, self.n_steps, *self.step] if isinstance(x, Variable)]
+        outside += [self.n_steps, *self.updates]
+        return [x for x in [*outside, *self.step] if isinstance(x, Variable)]
 
     def mapped(self, image: Callable[[Variable], Variable]) -> Self:
         """Build the loop over the ``image`` of each operand."""
@@ -60,7 +62,7 @@ class Loop:
             ],
             n_steps=image(self.n_steps) if isinstance(self.n_steps, Variable) else self.n_steps,
             outputs=[image(output) for output in self.outputs],
-            updates={target: image(value) for target, value in self.updates.items()},
+            updates={target_after(x, image): image(value) for x, value in self.updates.items()},
             condition=None if self.condition is None else image(self.condition),
         ).build()
 
@@ -116,8 +118,16 @@ class Loop:
         """Return what the step takes from outside. Unlisted, ``Scan`` would swallow it."""
         dependents = self.dependents()
         nodes = [node for node in toposort(self.step) if node.outputs[0] in dependents]
-        used = dict.fromkeys([*(x for node in nodes for x in node.inputs), *self.step])
-        return [x for x in used if x not in dependents and not isinstance(x, Constant)]
+        used, found = [*(x for node in nodes for x in node.inputs), *self.step], []
+        for x in used:
+            if x in dependents or isinstance(x, Constant):
+                continue
+            # An index is no tensor, so `Scan` takes what it is made from instead.
+            if isinstance(x.type, ScalarType) and x.owner:
+                used += x.owner.inputs
+            else:
+                found.append(x)
+        return list(dict.fromkeys(found))
 
     def _generators_inside(self) -> list[SharedVariable]:
         """Return the generators that were made in the step, or that shape draws by it."""
@@ -128,6 +138,11 @@ class Loop:
             for output in dependents.intersection(node.outputs):
                 inside.update(drawn, nested.generators if (nested := loop_of(output)) else ())
         return [g for g in dict.fromkeys(used) if g in inside and g not in self.updates]
+
+
+def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:
+    """Return where an update of ``target`` goes: to its image, if that can be updated."""
+    return new if isinstance(new := image(target), SharedVariable) else target
 
 
 def loop_of(variable: Variable) -> Loop | None:

@@ -113,7 +113,7 @@ class RandomStream:
         rows = tuple(pvals.shape)[:-1] if size is None else size_tuple(size)
         points = self._standard(pt.random.uniform, (n, *rows), cumulative.dtype)
         # Scaling by the total keeps a row whose sum rounds below 1 from coming up empty.
-        chosen = (cumulative < points[..., None] * cumulative[..., -1:]).sum(axis=-1)
+        chosen = (cumulative < (points * cumulative[..., -1])[..., None]).sum(axis=-1)
         counts = pt.eq(chosen[..., None], pt.arange(pvals.shape[-1])).sum(axis=0)
         return disconnected_grad(pt.cast(counts, dtype))
 

@@ -1,0 +1,65 @@
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from brickutils import function, get_rng, grad
+
+N = 20_000
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "mean", "variance"),
+    [
+        ("uniform", {"low": -1, "high": 5}, 2, 3),
+        ("normal", {"avg": 2, "std": 0.5}, 2, 0.25),
+        ("binomial", {"p": 0.2}, 0.2, 0.16),
+        ("binomial", {"n": 10, "p": 0.3}, 3, 2.1),
+    ],
+)
+def test_moments_dtypes_and_fresh_draws(float32, method, arguments, mean, variance):
+    draw = function([], getattr(get_rng(seed=1), method)((N,), **arguments))
+    sample = draw()
+    assert sample.dtype == ("int64" if method == "binomial" else "float32")
+    assert_allclose([sample.mean(), sample.var()], [mean, variance], rtol=0.05)
+    assert abs(np.corrcoef(sample, draw())[0, 1]) < 0.03
+
+
+def test_multinomial_gives_one_hot_rows():
+    chances = [0.2, 0.0, 0.5, 0.3]
+    rows = function([], get_rng(seed=1).multinomial(pvals=np.tile(chances, (N, 1))))()
+    assert (rows.sum(axis=1) == 1).all() and not rows[:, 1].any()
+    assert_allclose(rows.mean(axis=0), chances, atol=0.015)
+
+
+def test_sizes_may_be_symbolic_or_left_out():
+    x, rng = pt.matrix(), get_rng(seed=1)
+    draws = [rng.normal(size) for size in (x.shape, (x.shape[1], 4), x.shape[0], 5, ())]
+    draws += [rng.normal(avg=x), rng.binomial(p=x), rng.multinomial(pvals=x[0], n=3), rng.normal()]
+    shapes = [value.shape for value in function([x], draws)(np.ones((2, 3)))]
+    assert shapes == [(2, 3), (3, 4), (2,), (5,), (), (2, 3), (2, 3), (3,), ()]
+
+
+def test_a_seed_fixes_the_draws_and_restarts_them():
+    streams = [get_rng(seed=seed) for seed in (0, 0, 1)]
+    draw = function([], [rng.normal((3,)) for rng in streams for _ in range(2)])
+    first = draw()
+    assert_array_equal(first[:2], first[2:4])
+    assert len(np.unique(first[2:])) == 12
+    streams[0].seed()
+    streams[1].seed(1)
+    assert_array_equal(draw()[:4], first[:2] + first[4:])
+
+
+def test_gradients_reach_the_mean_and_the_deviation():
+    avg, std = pt.scalar(), pt.scalar()
+    draw = get_rng(seed=1).normal((), avg, std)
+    value, by_avg, by_std = function([avg, std], [draw, *grad(draw, [avg, std])])(1, 2)
+    assert_allclose([by_avg, by_std], [1, (value - 1) / 2])
+
+
+def test_get_rng_returns_a_given_stream_and_refuses_numpys():
+    rng = get_rng()
+    assert get_rng(rng) is rng
+    with pytest.raises(TypeError, match="RandomState"):
+        get_rng(np.random.RandomState(1))
