@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytensor.graph.basic import Variable
 
@@ -12,10 +12,25 @@ from brickutils.graph.annotations import Annotation, annotations_of
 Image = Callable[[Variable], Variable]
 
 
-def attached_to_annotation(annotation: Annotation) -> list[Variable]:
-    """Return the auxiliary variables and the update expressions of ``annotation``."""
+class Target(NamedTuple):
+    """The shared variable that an update writes to, as opposed to a value that is read."""
+
+    variable: Variable
+
+
+def attached_to_annotation(annotation: Annotation) -> dict[Any, Variable]:
+    """Return the auxiliary variables and both sides of each update, by their keys in a move."""
     updates = [value for value in annotation.updates.values() if isinstance(value, Variable)]
-    return [*annotation.auxiliary_variables, *updates]
+    values = {x: x for x in (*annotation.auxiliary_variables, *updates)}
+    return values | {Target(x): x for x in annotation.updates}
+
+
+def moved_updates(annotation: Annotation, moves: Mapping[Any, Variable]) -> dict[Variable, Any]:
+    """Return the updates of ``annotation`` after ``moves``."""
+    return OrderedDict(
+        (moves.get(Target(x), x), moves.get(new, new) if isinstance(new, Variable) else new)
+        for x, new in annotation.updates.items()
+    )
 
 
 def attached_to_tag(variable: Variable) -> list[Variable]:
@@ -25,13 +40,14 @@ def attached_to_tag(variable: Variable) -> list[Variable]:
     return [part for part in parts if isinstance(part, Variable)]
 
 
-def moves_among(variables: Iterable[Variable]) -> dict[Variable, Variable]:
+def moves_among(variables: Iterable[Variable]) -> dict[Any, Variable]:
     """Return where surgery has moved the attachments of the bricks of ``variables``.
 
     A brick serves every graph that it was applied in, so it keeps its first auxiliary variables.
-    The rebuilt variables that bear it say, in ``tag.moved``, what has become of those.
+    The rebuilt variables that bear it say, in ``tag.moved``, what has become of those. So do
+    outputs and the results of loops, which may use its parameters and show no such variable.
     """
-    moves: dict[Variable, tuple[int, Variable]] = {}
+    moves: dict[Any, tuple[int, Variable]] = {}
     for variable in variables:
         for original, move in getattr(variable.tag, "moved", {}).items():
             if original not in moves or move[0] > moves[original][0]:
@@ -39,11 +55,11 @@ def moves_among(variables: Iterable[Variable]) -> dict[Variable, Variable]:
     return {original: moved for original, (_, moved) in moves.items()}
 
 
-def moved_annotation(annotation: Annotation, image: Image) -> Annotation:
-    """Return a copy of ``annotation`` whose attachments are their images."""
+def moved_annotation(annotation: Annotation, moves: Mapping[Any, Variable]) -> Annotation:
+    """Return a copy of ``annotation`` whose attachments have made ``moves``."""
     moved = copy.copy(annotation)
-    moved.auxiliary_variables = [image(variable) for variable in annotation.auxiliary_variables]
-    moved.updates = OrderedDict(_with_images(annotation.updates, image))
+    moved.auxiliary_variables = [moves[variable] for variable in annotation.auxiliary_variables]
+    moved.updates = moved_updates(annotation, moves)
     return moved
 
 

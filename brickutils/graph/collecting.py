@@ -19,9 +19,8 @@ def collect_parameters(
     ``replacement_of``.
     """
     values = {parameter: parameter.get_value(borrow=True) for parameter in parameters}
-    collector = shared_floatx(
-        np.concatenate([value.ravel() for value in values.values()]), "collected_parameters"
-    )
+    vector = np.concatenate([value.ravel() for value in values.values()])
+    collector = shared_floatx(vector, "collected_parameters", dtype=vector.dtype.name)
     add_role(collector, COLLECTOR)
     replacements, start = {}, 0
     for parameter, value in values.items():

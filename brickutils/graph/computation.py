@@ -14,7 +14,7 @@ from brickutils.engine.loops import Loop, loop_of
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_graph_input, is_shared_variable
 from brickutils.graph.annotations import annotations_of
-from brickutils.graph.attachments import moves_among
+from brickutils.graph.attachments import moved_updates, moves_among
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles
 from brickutils.graph.surgery import Surgery
@@ -145,7 +145,7 @@ def _with_attachments(main: list[Variable]) -> tuple[list[Variable], dict[Variab
         for annotation in reversed(annotations_of(variable)):
             if annotation not in annotations:
                 annotations.add(annotation)
-                updates.update({x: moves.get(new, new) for x, new in annotation.updates.items()})
+                updates.update(moved_updates(annotation, moves))
                 auxiliary = [moves.get(x, x) for x in annotation.auxiliary_variables]
                 added = [x for x in variables_of(auxiliary, placed) if x not in placed]
                 placed.update(added)
@@ -157,7 +157,7 @@ def _stand_in(old: Variable, new: Any) -> Variable:
     if not isinstance(old, Variable):
         raise TypeError(f"Only variables can be replaced; got {old!r}. For a path, use find.")
     if not isinstance(new, Variable):
-        return pt.constant(new, dtype=old.dtype)
+        new = pt.constant(new, dtype=old.dtype)
     if getattr(old, "ndim", None) != getattr(new, "ndim", None):
         raise TypeError(f"{path_of(old)} is a {old.type}, and cannot be replaced by a {new.type}.")
     return new

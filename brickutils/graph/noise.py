@@ -50,7 +50,10 @@ def apply_dropout(
         dtype = float_dtype(variable)
         kept, share = _draw_kept(variable.shape, drop_prob, rng, dtype)
         divisor = share if custom_divisor is None else as_dtype(custom_divisor, dtype)
-        replacements[variable] = _marked(variable * kept / divisor, variable)
+        # A gradient multiplies by the mask itself, so `without_dropout` has to know that too.
+        mask = kept / divisor
+        mask.tag.is_dropout_mask, mask.tag.replacement_of = True, pt.ones_like(variable, dtype)
+        replacements[variable] = _marked(variable * mask, variable)
     return computation_graph.replace(replacements)
 
 
@@ -65,8 +68,7 @@ def without_dropout(graph: Any) -> Any:
     array([1., 2.])
     """
     whole = graph if isinstance(graph, ComputationGraph) else ComputationGraph(graph)
-    dropped = [variable for variable in whole.all_variables if has_roles(variable, [DROPOUT])]
-    plain = whole.replace({variable: _undropped(variable) for variable in dropped})
+    plain = whole.replace({x: _undropped(x) for x in whole.all_variables if _is_dropout(x)})
     if isinstance(graph, ComputationGraph):
         return plain
     return plain.outputs[0] if isinstance(graph, Variable) else plain.outputs
@@ -111,6 +113,10 @@ def _marked(dropped: Variable, plain: Variable) -> Variable:
     add_role(dropped, DROPOUT)
     dropped.tag.replacement_of = plain
     return dropped
+
+
+def _is_dropout(variable: Variable) -> bool:
+    return has_roles(variable, [DROPOUT]) or hasattr(variable.tag, "is_dropout_mask")
 
 
 def _undropped(dropped: Variable) -> Variable:

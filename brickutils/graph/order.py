@@ -39,6 +39,9 @@ def toposort(variables: Iterable[Variable]) -> list[Variable]:
         if not reached:
             variable = variables[heapq.heappop(ready)]
             result.append(variable)
+            positions[variable].pop()
+            if positions[variable]:
+                continue
         elif (variable := reached.pop()) in positions:
             for position in positions[variable]:
                 heapq.heappush(ready, position)

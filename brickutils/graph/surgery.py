@@ -7,9 +7,10 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.loops import loop_of
+from brickutils.engine.loops import loop_of, target_after
 from brickutils.graph.annotations import Annotation, BrickAnnotation, annotations_of
 from brickutils.graph.attachments import (
+    Target,
     attached_to_annotation,
     attached_to_tag,
     move_tag,
@@ -25,19 +26,24 @@ class Surgery:
 
     What does not depend on a replaced variable is shared by the old graph and the new.
     Replacements apply in topological order; each sees the earlier ones, and in each the replaced
-    variable stands for what it would have been. ``known`` gives images that are already settled.
+    variable stands for what it would have been. ``outer`` is the surgery that this one
+    serves, by rebuilding one of its replacements.
     """
 
     def __init__(
         self,
         outputs: Sequence[Variable],
         replacements: Mapping[Variable, Variable],
-        known: Mapping[Variable, Variable] | None = None,
+        outer: "Surgery | None" = None,
     ) -> None:
         self._replacements = replacements
         # Each variable as rebuilt on the new graph, and what then takes its place there.
         self._rebuilt: dict[Variable, Variable] = {}
-        self._images: MutableMapping[Variable, Variable] = ChainMap({}, known or {})  # type: ignore[arg-type]
+        self._images: MutableMapping[Variable, Variable] = (
+            ChainMap({}, outer._images) if outer else {}
+        )
+        # Shared, so that what both a replacement and the graph use is built once.
+        self._built: dict[tuple[Any, ...], list[Variable]] = outer._built if outer else {}
         self._order: dict[Variable, None] = {}
         self._dependents: defaultdict[Any, list[Any]] = defaultdict(list)
         self._annotations: dict[Annotation, bool] = {}
@@ -45,8 +51,8 @@ class Surgery:
         self._stale = self._find_stale()
         for variable in self._order:
             self._settle(variable)
-        self._move_attachments()
         self.outputs = [self.image(output) for output in outputs]
+        self._move_attachments()
         self.unused = [variable for variable in replacements if variable not in self._order]
 
     def image(self, variable: Variable) -> Variable:
@@ -70,8 +76,8 @@ class Surgery:
                 self._link([annotation], variable)
             found += self._visit(attached)
 
-    def _attached(self, annotation: Annotation) -> dict[Variable, Variable]:
-        return {x: self._moves.get(x, x) for x in attached_to_annotation(annotation)}
+    def _attached(self, annotation: Annotation) -> dict[Any, Variable]:
+        return {k: self._moves.get(k, x) for k, x in attached_to_annotation(annotation).items()}
 
     def _visit(self, roots: Sequence[Variable]) -> list[Variable]:
         """Add what ``roots`` need to the order, depth first, and return what was new."""
@@ -109,17 +115,19 @@ class Surgery:
             self._rebuild(variable)
         self._images[variable] = self._rebuilt.get(variable, variable)
         if variable in self._replacements:
-            inside = Surgery([self._replacements[variable]], {}, self._images)
+            inside = Surgery([self._replacements[variable]], {}, self)
             self._images[variable] = inside.outputs[0]
 
     def _rebuild(self, variable: Variable) -> None:
-        if loop := loop_of(variable):
-            olds, news = loop.results, loop.mapped(self.image).results
-        else:
-            inputs = [self.image(operand) for operand in variable.owner.inputs]
-            olds = variable.owner.outputs
-            news = variable.owner.clone_with_new_inputs(inputs, strict=False).outputs
-        for old, new in zip(olds, news, strict=True):
+        loop, node = loop_of(variable), variable.owner
+        inputs = [self.image(operand) for operand in _operands(variable)]
+        if (key := (loop or node, *inputs)) not in self._built:
+            self._built[key] = (
+                loop.mapped(self.image).results
+                if loop
+                else node.clone_with_new_inputs(inputs, strict=False).outputs
+            )
+        for old, new in zip(loop.results if loop else node.outputs, self._built[key], strict=True):
             # A new loop, or a node whose types changed, has outputs without names or tags.
             new.name = old.name
             vars(new.tag).update({key: x for key, x in vars(old.tag).items() if key != "loop"})
@@ -130,14 +138,20 @@ class Surgery:
         copies, moves = {}, {}
         for annotation, can_copy in self._annotations.items():
             if annotation in self._stale:
-                attached = self._attached(annotation)
+                images = {
+                    key: target_after(x, self.image) if isinstance(key, Target) else self.image(x)
+                    for key, x in self._attached(annotation).items()
+                }
                 if can_copy:
-                    copies[annotation] = moved_annotation(annotation, self.image)
+                    copies[annotation] = moved_annotation(annotation, images)
                 else:
-                    moves[annotation] = {x: (generation, self.image(attached[x])) for x in attached}
+                    moves[annotation] = {key: (generation, x) for key, x in images.items()}
+        outputs = set(self.outputs)
         for variable in self._rebuilt.values():
-            for annotation in moves.keys() & annotations_of(variable):
-                variable.tag.moved = {**getattr(variable.tag, "moved", {}), **moves[annotation]}
+            tells_all = variable in outputs or loop_of(variable)
+            told = moves if tells_all else [a for a in annotations_of(variable) if a in moves]
+            if moved := {key: move for a in told for key, move in moves[a].items()}:
+                variable.tag.moved = getattr(variable.tag, "moved", {}) | moved
             move_tag(variable, self.image, copies)
 
 
