@@ -63,6 +63,7 @@ class Brick(BrickAnnotation, ABC):
     allocation_args: Sequence[str] = ()
     initialization_args: Sequence[str] = ()
     _allocated_auxiliaries = slice(0)
+    _children: Children
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -99,9 +100,7 @@ class Brick(BrickAnnotation, ABC):
 
     @children.setter
     def children(self, value: Iterable["Brick"]) -> None:
-        children = list(value)
-        vars(self).get("_children", []).clear()
-        self._children: Children = Children(self, children)
+        vars(self).setdefault("_children", Children(self))[:] = value
 
     def allocate(self) -> None:
         """Create the parameters of the children, then of this brick, in place of any old ones."""

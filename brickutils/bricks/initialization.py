@@ -126,10 +126,12 @@ class Sparse(NdarrayInitialization):
 
     def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
         rows, columns = _matrix_shape(self, shape)
-        count = self.num_init * columns if 0 < self.num_init < 1 else self.num_init
-        if not 0 < count <= columns or (self.num_init > 1 and self.num_init % 1):
+        # Rounded, as 0.29 · 100 falls just short of 29.
+        count = round(self.num_init * columns, 6) if 0 < self.num_init < 1 else self.num_init
+        if not 1 <= count <= columns or (self.num_init > 1 and self.num_init % 1):
             raise ValueError(
-                f"num_init must be a share below 1 or a count up to {columns}; got {self.num_init}."
+                f"num_init must be a count or a share that fills from 1 to {columns} entries "
+                f"of a row; got {self.num_init}."
             )
         matrix = self.sparse_init.generate(rng, shape)
         values = self.weights_init.generate(rng, (rows, int(count)))
