@@ -42,6 +42,8 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         on_unused_sources: ``"raise"``, ``"warn"`` or ``"ignore"``, for a source without input.
     """
 
+    _function: BatchFunction | None
+
     def __init__(
         self,
         updates: Any = None,
@@ -57,7 +59,6 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self.updates = updates
         self.theano_func_kwargs = dict(theano_func_kwargs or {})
         self.on_unused_sources = on_unused_sources
-        self._function: BatchFunction | None = None
         self._warned_of_sources = False
 
     @property
@@ -68,6 +69,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
     @updates.setter
     def updates(self, value: Any) -> None:
         self._updates = pairs(value)
+        self._function = None
 
     def add_updates(self, updates: Any) -> None:
         """Apply ``updates`` too. All updates are computed from the values before any of them."""
@@ -147,6 +149,8 @@ class GradientDescent(UpdatesAlgorithm):
             self.parameters = _trainable(self.gradients if parameters is None else parameters)
             if missing := [path_of(p) for p in self.parameters if p not in self.gradients]:
                 raise ValueError(f"gradients= lacks the parameters {', '.join(missing)}.")
+            # The gradient of what is not trained must not count towards a clipped norm.
+            self.gradients = OrderedDict((p, self.gradients[p]) for p in self.parameters)
         self.step_rule = step_rule or Scale()
         self.steps, self.step_rule_updates = self.step_rule.compute_steps(self.gradients)
         self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
@@ -162,6 +166,11 @@ def _trainable(parameters: Any) -> list[Variable]:
     for parameter in parameters:
         if not is_shared_variable(parameter):
             raise TypeError(f"Only shared variables can be trained; got {parameter!r}.")
+        if parameter.dtype.startswith(("int", "uint", "bool")):
+            raise TypeError(
+                f"{path_of(parameter)} holds {parameter.dtype}, so its steps would be rounded "
+                "away. Make it with shared_floatx."
+            )
     return parameters
 
 

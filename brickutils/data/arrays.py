@@ -14,9 +14,15 @@ def ragged(examples: Sequence[Any]) -> np.ndarray:
 def stacked(examples: Sequence[Any]) -> np.ndarray:
     """Return the examples as one array; a `ragged` one if their shapes differ."""
     try:
-        return np.asarray(examples)
+        array = np.asarray(examples)
     except ValueError:
         return ragged(examples)
+    # NumPy's own byte strings lose their trailing zeros.
+    return (
+        ragged(examples)
+        if array.dtype.kind == "S" and isinstance(examples, list | tuple)
+        else array
+    )
 
 
 def is_ragged(data: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from brickutils.data.schemes import SequentialExampleScheme
-from brickutils.data.state import Cursor, Resumable, is_sequence, is_users
+from brickutils.data.state import Cursor, Resumable, is_sequence, renews
 from brickutils.data.streams import DataStream
 
 
@@ -100,10 +100,8 @@ class Dataset(Resumable, ABC):
 
     def _may_change(self, name: str, value: Any) -> bool:
         # Only a dataset that does something between epochs is suspected of changing its data.
-        renews = any(
-            is_users(getattr(type(self), method)) for method in ("open", "reset", "next_epoch")
-        )
-        return super()._may_change(name, value) and (renews or type(value) is int)
+        suspect = renews(self) or isinstance(value, int | float | np.number | Iterator)
+        return suspect and super()._may_change(name, value)
 
 
 class IterableDataset(Dataset):
@@ -209,6 +207,10 @@ class _Rows:
     @property
     def repeats(self) -> bool:
         return all(map(is_sequence, self.iterables))
+
+    @property
+    def runs_out(self) -> bool:
+        return any(isinstance(iterable, Iterator) for iterable in self.iterables)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return zip(*self.iterables, strict=False)

@@ -1,10 +1,9 @@
 """The iterator over one epoch of a stream."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from brickutils.data.state import state_of
+from brickutils.data.state import Cursor, mismatch, skipped, state_of
 from brickutils.util.state import State, UnsavableStateError
 
 
@@ -44,7 +43,7 @@ class DataIterator(Iterator[Any]):
     def load_state_dict(self, state: State) -> None:
         """Go on from ``state``, which an iterator over a stream made in the same way has saved."""
         if (state["requests"] is None) != (self.request_iterator is None):
-            raise ValueError(f"{type(self.data_stream).__name__} is not made as the saved one was.")
+            raise mismatch(self.data_stream)
         if self.request_iterator is not None:
             self.request_iterator.load_state_dict(state["requests"])
         self.data_stream.load_state_dict(state["stream"])
@@ -64,13 +63,17 @@ class Requests(Iterator[Any]):
             self._before = state_of(scheme)
         except UnsavableStateError as error:
             self._before = error.with_traceback(None)
-        self._iterator = iter(scheme.get_request_iterator())
+        self._iterator: Iterator[Any] | None = iter(scheme.get_request_iterator())
         self._made = 0
 
     def __next__(self) -> Any:
-        request = next(self._iterator)
+        if self._iterator is None:
+            now = self.scheme.state_dict()
+            self._iterator = self._replayed()
+            self.scheme.load_state_dict(now)
+        # The call that finds the end counts too, as a generator may act after its last request.
         self._made += 1
-        return request
+        return next(self._iterator)
 
     def state_dict(self) -> State:
         if isinstance(self._before, UnsavableStateError):
@@ -79,6 +82,14 @@ class Requests(Iterator[Any]):
 
     def load_state_dict(self, state: State) -> None:
         self._before, self._made = state["scheme"], state["made"]
+        self._iterator = self._replayed()
+
+    def __getstate__(self) -> State:
+        if isinstance(self._before, UnsavableStateError) or isinstance(self._iterator, Cursor):
+            return vars(self)
+        # A user's iterator is often a generator, which cannot be pickled.
+        return {**vars(self), "_iterator": None}
+
+    def _replayed(self) -> Iterator[Any]:
         self.scheme.load_state_dict(self._before)
-        self._iterator = iter(self.scheme.get_request_iterator())
-        next(itertools.islice(self._iterator, self._made, self._made), None)
+        return skipped(self.scheme.get_request_iterator(), self._made)

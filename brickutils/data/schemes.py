@@ -129,6 +129,8 @@ class ShuffledExampleScheme(IndexScheme):
 class ConcatenatedScheme(IterationScheme):
     """The requests of each of ``schemes`` in turn."""
 
+    _essential = ("schemes",)
+
     def __init__(self, schemes: Iterable[IterationScheme]) -> None:
         self.schemes = list(schemes)
         if len({scheme.requests_examples for scheme in self.schemes}) != 1:
@@ -200,6 +202,8 @@ def _indices(examples: int | Iterable[int]) -> Sequence[int]:
         return examples if isinstance(examples, Sequence) else list(examples)
     if not isinstance(examples, Integral):
         raise TypeError(f"examples must be a whole number or a list of indices; got {examples!r}.")
+    if examples < 0:
+        raise ValueError(f"The number of examples cannot be negative; got {examples}.")
     return range(examples)
 
 

@@ -2,7 +2,10 @@
 
 import copy
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +32,8 @@ class Resumable:
     # Plain attributes that change, and attributes that a subclass's own methods see to.
     _changing: Sequence[str] = ()
     _handled: Sequence[str] = ()
+    # Attributes that decide the data, so that they may not be passed over.
+    _essential: Sequence[str] = ("dataset", "iteration_scheme")
 
     def state_dict(self) -> State:
         """Return the state as plain data."""
@@ -39,9 +44,13 @@ class Resumable:
             if parts := _parts(value):
                 state[name] = {"parts": [_state_of(part) for part in parts]}
             elif name in self._changing or self._may_change(name, value):
-                if name not in self._changing and not is_plain(value):
+                if not (
+                    is_plain(value, sys.maxsize) if name in self._changing else is_plain(value)
+                ):
                     raise UnsavableStateError(f"{type(self).__name__}.{name} is not plain data")
                 state[name] = {"value": copy.deepcopy(value)}
+            elif name in self._essential and value is not None:
+                raise UnsavableStateError(f"{type(self).__name__}.{name} has no state_dict method")
         return state
 
     def load_state_dict(self, state: State) -> None:
@@ -49,12 +58,14 @@ class Resumable:
         for name, saved in state.items():
             if name in self._handled:
                 continue
+            if not isinstance(saved, dict) or not saved.keys() & {"value", "parts"}:
+                raise mismatch(self)
             if "value" in saved:
                 setattr(self, name, copy.deepcopy(saved["value"]))
                 continue
             parts = _parts(getattr(self, name, None))
             if len(parts) != len(saved["parts"]):
-                raise ValueError(f"{type(self).__name__}.{name} is not made as the saved one was.")
+                raise mismatch(self)
             for part, part_state in zip(parts, saved["parts"], strict=True):
                 if isinstance(part, GENERATORS):
                     restore_generator(part, part_state)
@@ -65,9 +76,22 @@ class Resumable:
         return is_users(type(self)) and not (callable(value) or isinstance(value, range | np.dtype))
 
 
+def mismatch(part: Any) -> ValueError:
+    """Return the error for a state that was saved by something other than ``part``."""
+    return ValueError(
+        f"{type(part).__name__} is not made as the saved one was. "
+        "Build the stream as it was then, or start the data afresh."
+    )
+
+
 def is_users(definition: Any) -> bool:
     """Whether a class or a function is defined outside brickutils."""
     return not definition.__module__.startswith("brickutils.")
+
+
+def renews(dataset: Any) -> bool:
+    """Whether a user's code runs between the epochs of ``dataset``."""
+    return any(is_users(getattr(dataset, method)) for method in ("open", "reset", "next_epoch"))
 
 
 def state_of(part: Any) -> State:
@@ -87,7 +111,27 @@ def _parts(value: Any) -> list[Any]:
         return [value]
     if isinstance(value, list | tuple) and all(hasattr(x, "load_state_dict") for x in value):
         return list(value)
-    return generators_of(value) if callable(value) else []
+    if not callable(value):
+        return []
+    owner = getattr(value, "__self__", value)
+    if isinstance(owner, (type, FunctionType, ModuleType, *GENERATORS)) or not hasattr(
+        owner, "__dict__"
+    ):
+        return generators_of(value)
+    return [*generators_of(value), _Counters(owner)]
+
+
+@dataclass
+class _Counters:
+    """The whole numbers that a callable object holds, such as how often it was called."""
+
+    owner: Any
+
+    def state_dict(self) -> State:
+        return {name: value for name, value in vars(self.owner).items() if type(value) is int}
+
+    def load_state_dict(self, state: State) -> None:
+        vars(self.owner).update(state)
 
 
 class Cursor(Iterator[Any]):
@@ -106,7 +150,7 @@ class Cursor(Iterator[Any]):
 
     def __next__(self) -> Any:
         if self._iterator is None:
-            self._iterator = itertools.islice(self.iterable, self.position, None)
+            self._iterator = skipped(self.iterable, self.position)
         item = next(self._iterator)
         self.position += 1
         return item
@@ -124,7 +168,16 @@ class Cursor(Iterator[Any]):
         self.position, self._iterator = state["position"], None
 
     def __getstate__(self) -> State:
-        return {**vars(self), "_iterator": None}
+        # What can be read only once keeps its own position, and must not be skipped again.
+        once = getattr(self.iterable, "runs_out", False)
+        return {**vars(self), "_iterator": self._iterator if once else None}
+
+
+def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
+    """Return an iterator over ``iterable`` that has been asked for ``count`` items."""
+    iterator = iter(iterable)
+    next(itertools.islice(iterator, count, count), None)
+    return iterator
 
 
 def is_sequence(value: Any) -> bool:

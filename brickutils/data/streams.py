@@ -1,14 +1,16 @@
 """Streams: a dataset and a scheme together, read epoch by epoch."""
 
 import copy
+import io
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from types import GeneratorType
 from typing import Any
 
 from brickutils.data.iterator import DataIterator, Requests
-from brickutils.data.state import Resumable, state_of
-from brickutils.util.state import State, is_plain
+from brickutils.data.state import Cursor, Resumable, mismatch, renews, state_of
+from brickutils.util.state import State, UnsavableStateError, is_plain
 
 
 class AbstractDataStream(Resumable, ABC):
@@ -107,6 +109,7 @@ class DataStream(AbstractDataStream):
 
     def close(self) -> None:
         self.data_state = self.dataset.close(self.data_state)
+        self._fresh_state = False
 
     def reset(self) -> None:
         self.data_state = self.dataset.reset(self.data_state)
@@ -128,16 +131,35 @@ class DataStream(AbstractDataStream):
         return None if count is None or math.isnan(count) else count
 
     def state_dict(self) -> State:
+        if isinstance(self.data_state, Cursor) and renews(self.dataset):
+            name = type(self.dataset).__name__
+            raise UnsavableStateError(f"{name} may give other data each time that it is opened")
         plain = is_plain(self.data_state)
         position = copy.deepcopy(self.data_state) if plain else state_of(self.data_state)
         return {**super().state_dict(), "data_state": position}
 
     def load_state_dict(self, state: State) -> None:
+        if "data_state" not in state:
+            raise mismatch(self)
+        if self.data_state is None and state["data_state"] is not None:
+            self.data_state = self.dataset.open()
         super().load_state_dict(state)
-        if is_plain(self.data_state):
+        if state["data_state"] is None or is_plain(self.data_state):
             self.data_state = copy.deepcopy(state["data_state"])
         else:
             self.data_state.load_state_dict(state["data_state"])
+
+    def __getstate__(self) -> State:
+        state = dict(vars(self))
+        if self._fresh_state and isinstance(self.data_state, GeneratorType | io.IOBase):
+            # These cannot be pickled, but nothing has been read, so the copy can open its own.
+            del state["data_state"]
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state)
+        if "data_state" not in state:
+            self.data_state = self.dataset.open()
 
 
 def epoch_length(source: Any) -> int | None:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from brickutils.data.state import state_of
+from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream, epoch_length
 from brickutils.util.state import State
 
@@ -24,6 +24,8 @@ class ExpectsAxisLabels:
     ) -> None:
         """Raise unless the labels are as ``expected``. Where there are none, log that once."""
         name, told = type(self).__name__, vars(self).setdefault("_unlabelled_sources", [])
+        if actual is not None and "" in actual and set(actual) <= {"", "batch"}:
+            actual = None  # An HDF5 file gives empty labels where it has none.
         if actual is None and source_name not in told:
             told.append(source_name)
             logger.warning("%s assumes that %r has the axes %s.", name, source_name, expected)
@@ -111,6 +113,8 @@ class Transformer(AbstractDataStream):
         if "data_stream" in state:
             self.child_epoch_iterator = None
             self.data_stream.load_state_dict(state["data_stream"])
+        elif "child_epoch_iterator" not in state:
+            raise mismatch(self)
         else:
             self.child_epoch_iterator = self.data_stream.get_epoch_iterator()
             self.child_epoch_iterator.load_state_dict(state["child_epoch_iterator"])

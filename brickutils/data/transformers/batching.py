@@ -73,7 +73,8 @@ class Cache(Transformer):
 
     def get_data(self, request: Any = None) -> tuple[np.ndarray, ...]:
         if len(self.cache[0]) < _size(self, request):
-            for held, arrived in zip(self.cache, next(self.child_epoch_iterator, ()), strict=False):
+            filled = (batch for batch in self.child_epoch_iterator if len(batch[0]))
+            for held, arrived in zip(self.cache, next(filled, ()), strict=False):
                 held.extend(arrived)
         if not self.cache[0]:
             raise StopIteration

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from brickutils.data.state import Resumable
 from brickutils.data.transformers.base import Transformer, labels_of
 
 
@@ -45,7 +46,7 @@ class Mapping(Transformer):
         return (*data, *result) if self.add_sources else result
 
 
-class SortMapping:
+class SortMapping(Resumable):
     """A mapping that sorts the examples of a batch by ``key`` of each example's tuple."""
 
     def __init__(self, key: Callable[[Any], Any], reverse: bool = False) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from brickutils.data.state import state_of
+from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream, epoch_length
 from brickutils.data.transformers.base import AgnosticTransformer, labels_of
 from brickutils.util.state import State
@@ -67,6 +67,8 @@ class Merge(AbstractDataStream):
     """Reads several streams in step, under the names ``sources``, until one of them ends."""
 
     child_epoch_iterators: Sequence[Any] = ()
+    _ended = False
+    _changing = ("_ended",)
     _handled = ("data_streams", "child_epoch_iterators")
 
     def __init__(
@@ -96,12 +98,20 @@ class Merge(AbstractDataStream):
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
         self.child_epoch_iterators = [stream.get_epoch_iterator() for stream in self.data_streams]
+        self._ended = False
         return super().get_epoch_iterator(as_dict)
 
     def get_data(self, request: Any = None) -> tuple[Any, ...]:
         if request is not None:
             raise ValueError("Merge takes no requests.")
-        parts = [next(iterator) for iterator in self.child_epoch_iterators]
+        if self._ended:
+            raise StopIteration
+        try:
+            parts = [next(iterator) for iterator in self.child_epoch_iterators]
+        except StopIteration:
+            # Or each further request would draw from the longer streams.
+            self._ended = True
+            raise
         return tuple(item for part in parts for item in part)
 
     def epoch_length(self) -> int | None:
@@ -114,8 +124,12 @@ class Merge(AbstractDataStream):
 
     def load_state_dict(self, state: State) -> None:
         name = "data_streams" if "data_streams" in state else "child_epoch_iterators"
+        if len(state.get(name, ())) != len(self.data_streams):
+            raise mismatch(self)
         if name == "child_epoch_iterators":
-            self.get_epoch_iterator()
+            self.child_epoch_iterators = [s.get_epoch_iterator() for s in self.data_streams]
+        else:
+            self.child_epoch_iterators = ()
         for part, part_state in zip(getattr(self, name), state[name], strict=True):
             part.load_state_dict(part_state)
         super().load_state_dict(state)

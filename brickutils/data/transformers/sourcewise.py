@@ -78,6 +78,8 @@ class Flatten(SourcewiseTransformer):
         return np.asarray(source_example).flatten()
 
     def transform_source_batch(self, source_batch: Any, _: str) -> np.ndarray:
+        if is_ragged(source_batch):
+            return ragged([np.asarray(example).flatten() for example in source_batch])
         batch = np.asarray(source_batch)
         return batch.reshape(len(batch), math.prod(batch.shape[1:]))
 
