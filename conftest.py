@@ -2,11 +2,12 @@
 
 import os
 
-import pytensor
 import pytest
 
-# Through the environment, so that child processes start at once too.
+# Through the environment, so that they hold in child processes too.
 os.environ["BRICKUTILS_BACKEND"] = "numpy"
+# Tests run side by side, where BLAS threads only fight over the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(params=["numpy", "numba"])
@@ -19,5 +20,7 @@ def backend(request, monkeypatch):
 @pytest.fixture
 def float32():
     """Run a test with floatX set to float32."""
+    import pytensor
+
     with pytensor.config.change_flags(floatX="float32"):
         yield

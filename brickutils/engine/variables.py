@@ -47,10 +47,11 @@ def shared_floatx_zeros_matching(
 
 
 def shared_like(variable: Any, name: str | None = None, **kwargs: Any) -> SharedVariable:
-    """Return an empty shared variable with the rank and dtype of ``variable``."""
+    """Return an empty shared variable with the dtype and broadcast pattern of ``variable``."""
     variable = pt.as_tensor_variable(variable)
-    empty = np.zeros((0,) * variable.ndim, variable.dtype)
-    return pytensor.shared(empty, name or f"shared_{variable.name}", **kwargs)
+    empty = np.zeros([int(flag) for flag in variable.broadcastable])
+    kwargs.setdefault("broadcastable", variable.broadcastable)
+    return shared_floatx(empty, name or f"shared_{variable.name}", dtype=variable.dtype, **kwargs)
 
 
 def is_shared_variable(variable: Any) -> bool:

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.ifelse import ifelse
@@ -78,33 +77,29 @@ class Minimum(AggregationScheme):
     """The least value, entry by entry."""
 
     def get_aggregator(self) -> Aggregator:
-        return self._fold(pt.minimum, self.variable)
+        return self._fold(pt.minimum, self.variable, start=self.variable)
 
-    def _fold(self, combine: Callable[[Any, Any], Variable], value: Variable) -> Aggregator:
-        result, seen = shared_like(value, "so_far"), shared_floatx(0, "seen", dtype="int8")
-        new = self._combined(combine, seen, result, value)
-        updates = [(result, new), (seen, pt.ones_like(seen))]
-        return Aggregator(self, [(seen, pt.zeros_like(seen))], updates, result)
-
-    def _combined(self, combine: Any, seen: Variable, old: Variable, value: Variable) -> Variable:
-        return combine(_either(seen, old, value), value)
+    def _fold(
+        self, combine: Callable[..., Variable], value: Variable, start: Variable
+    ) -> Aggregator:
+        result, seen = shared_like(start, "so_far"), shared_floatx(0, "seen", dtype="int8")
+        updates = [(result, combine(_either(seen, result, start), value)), (seen, seen.ones_like())]
+        return Aggregator(self, [(seen, seen.zeros_like())], updates, result)
 
 
 class Maximum(Minimum):
     """The greatest value, entry by entry."""
 
     def get_aggregator(self) -> Aggregator:
-        return self._fold(pt.maximum, self.variable)
+        return self._fold(pt.maximum, self.variable, start=self.variable)
 
 
 class Concatenate(Minimum):
     """The values on all batches, stacked along a new first axis."""
 
     def get_aggregator(self) -> Aggregator:
-        return self._fold(pt.concatenate, pt.shape_padleft(self.variable))
-
-    def _combined(self, combine: Any, seen: Variable, old: Variable, value: Variable) -> Variable:
-        return combine([_either(seen, old, value[:0]), value])
+        row = pt.shape_padleft(self.variable)
+        return self._fold(lambda *parts: pt.concatenate(parts), row, start=row[:0])
 
 
 class MonitoredQuantity(ABC):
@@ -178,11 +173,11 @@ def _summed(term: Variable) -> tuple[Variable, Any, Any]:
     total = shared_like(term, "total")
     # An accumulator takes its shape from the first batch; until then it has no entries.
     old = _either(total.size > 0, total, term.zeros_like()) if term.ndim else total
-    empty = pt.constant(np.zeros((0,) * term.ndim, term.dtype))
+    empty = pt.constant(total.get_value())
     return total, (total, empty), (total, old + term)
 
 
 def _either(condition: Variable, accumulator: Variable, otherwise: Variable) -> Variable:
     if not accumulator.ndim:
         return pt.switch(condition, accumulator, otherwise)
-    return ifelse(condition, accumulator(otherwise))
+    return ifelse(condition, accumulator, otherwise)

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from brickutils import FinishAfter, find, get_path
+from brickutils.extensions import (
+    DataStreamMonitoring,
+    FinishIfNoImprovementAfter,
+    Timestamp,
+    Timing,
+    TrackTheBest,
+    TrainingDataMonitoring,
+)
+from brickutils.training.aggregation import MonitoredQuantity
+from brickutils.training.testing import MockMainLoop
+from tests.training.problems import Regression, column, writer
+
+
+def test_the_weight_norms_of_three_layers():
+    problem = Regression()
+    norms = sorted(find(problem.model, "/**/W_norm"), key=get_path)
+    training = TrainingDataMonitoring(norms, prefix="train", after_batch=True)
+    valid = DataStreamMonitoring(norms, problem.stream(), suffix="valid")
+    first = [np.linalg.norm(x.W.get_value()) for x in problem.mlp.linear_transformations]
+    loop = problem.run(training, valid, FinishAfter(after_n_epochs=1))
+    for i, norm in enumerate(norms):
+        assert training.record_name(norm) == f"train_/mlp/linear_{i}/W_norm"
+        assert loop.log[1][training.record_name(norm)] == pytest.approx(first[i])
+        assert loop.log[0][f"/mlp/linear_{i}/W_norm_valid"] == pytest.approx(first[i])
+
+
+def test_two_monitors_without_prefixes_warn():
+    problem = Regression()
+    with pytest.warns(UserWarning, match="DataStreamMonitoring replaces the record 'cost'"):
+        problem.run(
+            TrainingDataMonitoring([problem.cost], after_epoch=True),
+            DataStreamMonitoring([problem.cost], problem.stream()),
+            FinishAfter(after_n_epochs=1),
+        )
+
+
+def test_a_monitored_quantity_in_training_with_triggers_that_coincide():
+    class Total(MonitoredQuantity):
+        def initialize(self):
+            self.total = 0
+
+        def aggregate(self, x):
+            self.total += x.sum()
+
+        def get_aggregated_value(self):
+            return self.total
+
+    problem = Regression()
+    total = Total([problem.x], "total")
+    monitor = TrainingDataMonitoring([total], after_epoch=True, every_n_batches=3)
+    loop = problem.run(monitor, FinishAfter(after_n_epochs=2))
+    expected = pytest.approx(problem.data["x"].sum())
+    assert column(loop.log, "total") == {3: expected, 6: expected}
+
+
+def test_neither_a_tie_nor_a_nan_is_a_best():
+    loop = MockMainLoop(
+        extensions=[
+            writer("score", [np.nan, 1, 3, 3, np.nan, 2, 9]),
+            TrackTheBest("score", choose_best=max),
+            FinishIfNoImprovementAfter("score_best_so_far", iterations=25),
+        ]
+    )
+    loop.run()
+    assert list(column(loop.log, "score_best_so_far")) == [20, 30]
+    assert (loop.status["best_score"], loop.status["epochs_done"]) == (3, 6)
+
+
+@pytest.mark.parametrize(
+    ("record", "advice"), [("cost", "Put it after what writes it"), ("csot", "['cost'")]
+)
+def test_a_record_that_is_out_of_sight_is_reported(record, advice, caplog):
+    extensions = [TrackTheBest(record), writer("cost", [2, 1]), FinishAfter(after_n_epochs=2)]
+    MockMainLoop(extensions=extensions).run()
+    (message,) = caplog.messages
+    assert advice in message
+
+
+def test_times_add_up():
+    loop = MockMainLoop(extensions=[Timing("a"), Timestamp(), FinishAfter(after_n_epochs=2)])
+    loop.run()
+    for action in "train", "read_data":
+        epochs = column(loop.log, f"a_time_{action}_this_epoch").values()
+        assert sum(epochs) == pytest.approx(loop.log[20][f"a_time_{action}_total"])
+    assert set(loop.log[0]) == {"a_time_initialization", "timestamp"}

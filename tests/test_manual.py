@@ -1,0 +1,36 @@
+"""The examples, and the code in the README and the manual, run as they are written."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if CODE_BLOCK.search(page.read_text("utf-8"))
+]
+
+
+def run(script, folder, *arguments):
+    command = [sys.executable, script, *arguments]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(CODE_BLOCK.findall(page.read_text("utf-8"))), "utf-8")
+    run(script, tmp_path)
+
+
+def test_the_digits_are_learned(tmp_path):
+    lines = run(ROOT / "examples/digits.py", tmp_path).splitlines()
+    assert re.fullmatch(r"test accuracy: 0\.9[5-9]\d\d", lines[-1])
+    assert any(line.startswith("  /mlp/linear_2/W_norm: ") for line in lines)
