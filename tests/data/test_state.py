@@ -1,15 +1,18 @@
 """A stream that is saved or pickled anywhere goes on as if it had never stopped."""
 
 import copy
+import gzip
 import itertools
 import random
 
 import cloudpickle
+import h5py
 import numpy as np
 import pytest
 
 from brickutils import data as d
 from brickutils.data import transformers as t
+from brickutils.data.converters import fill_hdf5_file
 from brickutils.util.state import UnsavableStateError, is_plain
 
 N = 11
@@ -81,6 +84,11 @@ def first(stream):
     return t.FilterSources(stream, stream.sources[:1])
 
 
+def images(stream):
+    labels = {stream.sources[0]: ("channel", "height", "width")}
+    return t.Mapping(stream, lambda e: (np.resize(e[0], (1, 3, 4)),), axis_labels=labels)
+
+
 # Each takes a chooser, a generator that the whole pipeline shares, and a folder of files.
 SOURCES = [
     lambda pick, rng, folder: d.IterableDataset({"x": ROWS}).get_example_stream(),
@@ -93,11 +101,31 @@ SOURCES = [
     ),
     lambda pick, rng, folder: indexed(Sampler()),
     lambda pick, rng, folder: d.DataStream(Rotating()),
+    lambda pick, rng, folder: t.Unpack(
+        d.DataStream(
+            d.H5PYDataset(folder / "rows.hdf5", ["train"], load_in_memory=pick.random() < 0.5),
+            iteration_scheme=d.ShuffledScheme(N, 4),
+        )
+    ),
+    lambda pick, rng, folder: d.TextFile(
+        [folder / "rows.txt", folder / "rows.txt.gz"],
+        {str(i): i for i in range(20)},
+        None,
+        None,
+        None,
+    ).get_example_stream(),
 ]
 
 # Each turns a stream of single sequences into another.
 STAGES = [
     lambda s, pick, rng: Drift(s),
+    lambda s, pick, rng: first(t.Window(pick.randint(-1, 1), 2, 1, True, s)),
+    lambda s, pick, rng: first(t.NGrams(2, s)),
+    lambda s, pick, rng: t.Flatten(t.RandomFixedSizeCrop(images(s), (2, 2), rng=rng)),
+    lambda s, pick, rng: t.Flatten(t.Unpack(t.RandomFixedSizeCrop(batch(images(s), pick), (1, 3)))),
+    lambda s, pick, rng: t.Mapping(
+        t.Random2DRotation(t.MinimumImageDimensions(images(s), (4, 4))), lambda e: (e[0][0, 1],)
+    ),
     lambda s, pick, rng: t.Mapping(s, Counter()),
     lambda s, pick, rng: t.Mapping(s, lambda e: (np.add(e[0], rng.randint(9)),)),
     lambda s, pick, rng: t.Filter(s, lambda e: rng.rand() < 0.8),
@@ -117,7 +145,13 @@ STAGES = [
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("sources")
+    folder = tmp_path_factory.mktemp("sources")
+    with h5py.File(folder / "rows.hdf5", "w") as file:
+        fill_hdf5_file(file, [("train", "x", ROWS)])
+    lines = [" ".join(map(str, row)).encode() for row in ROWS]
+    (folder / "rows.txt").write_bytes(b"\n".join(lines[:4]))
+    (folder / "rows.txt.gz").write_bytes(gzip.compress(b"\r\n".join(lines[4:])))
+    return folder
 
 
 def pipeline(seed, folder):

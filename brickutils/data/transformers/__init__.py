@@ -1,5 +1,6 @@
 """Streams that wrap other streams."""
 
+from brickutils.data.transformers.background import MultiProcessing
 from brickutils.data.transformers.base import (
     AgnosticTransformer,
     AxisLabelsMismatchError,
@@ -7,7 +8,15 @@ from brickutils.data.transformers.base import (
     Transformer,
 )
 from brickutils.data.transformers.batching import Batch, Cache, Padding, Unpack
+from brickutils.data.transformers.defaults import ToBytes
+from brickutils.data.transformers.image import (
+    ImagesFromBytes,
+    MinimumImageDimensions,
+    Random2DRotation,
+    RandomFixedSizeCrop,
+)
 from brickutils.data.transformers.mapping import Filter, Mapping, SortMapping
+from brickutils.data.transformers.sequences import NGrams, Window
 from brickutils.data.transformers.sources import FilterSources, Merge, Rename
 from brickutils.data.transformers.sourcewise import (
     AgnosticSourcewiseTransformer,
@@ -30,13 +39,21 @@ __all__ = [
     "FilterSources",
     "Flatten",
     "ForceFloatX",
+    "ImagesFromBytes",
     "Mapping",
     "Merge",
+    "MinimumImageDimensions",
+    "MultiProcessing",
+    "NGrams",
     "Padding",
+    "Random2DRotation",
+    "RandomFixedSizeCrop",
     "Rename",
     "ScaleAndShift",
     "SortMapping",
     "SourcewiseTransformer",
+    "ToBytes",
     "Transformer",
     "Unpack",
+    "Window",
 ]

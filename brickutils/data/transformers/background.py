@@ -1,0 +1,144 @@
+"""Reading ahead in another process."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from brickutils.data.state import mismatch, state_of
+from brickutils.data.streams import AbstractDataStream
+from brickutils.data.transformers.base import Transformer, labels_of
+from brickutils.data.worker import Message, Step, Worker, snapshot
+from brickutils.util.state import State, UnsavableStateError
+
+
+class MultiProcessing(Transformer):
+    """Gives the data of ``data_stream``, read up to ``max_store`` items ahead by another process.
+
+    That process works on a pickled copy, made when the first item is needed. The position that
+    is saved, and from which a new epoch starts, is the consumer's and not the worker's.
+    """
+
+    _handled = (
+        "data_stream",
+        "_worker",
+        "_done",
+        "_reading",
+        "_start",
+        "_steps",
+        "_in_epoch",
+        "_unsavable",
+    )
+
+    def __init__(self, data_stream: Any, max_store: int = 100, **kwargs: Any) -> None:
+        kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
+        super().__init__(data_stream, **kwargs)
+        if max_store < 1:
+            raise ValueError(f"max_store must be 1 or more; got {max_store}.")
+        self.max_store = max_store
+        # The consumer's position: the latest snapshot that can be loaded, and the steps since.
+        self._start: State | None = None
+        self._steps: list[Step] = []
+        self._in_epoch = False
+        self._unsavable: str | None = None
+        self._worker: Worker | None = None
+        # Whether the worker reads this epoch; or else, if it waits after some of the steps, which.
+        self._reading = False
+        self._done: int | None = None
+
+    def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
+        self._add_step(0)
+        return AbstractDataStream.get_epoch_iterator(self, as_dict)
+
+    def reset(self) -> None:
+        self._add_step("reset")
+
+    def next_epoch(self) -> None:
+        self._add_step("next_epoch")
+
+    def close(self) -> None:
+        self._stop()
+        super().close()
+
+    def get_data(self, request: Any = None) -> Any:
+        if request is not None:
+            raise ValueError("MultiProcessing takes no requests, so give it no scheme.")
+        if not self._in_epoch:
+            raise StopIteration
+        try:
+            if not self._reading:
+                self._start_reading()
+            kind, content = self._receive()
+        except BaseException:
+            # A message may be half read. Another worker can go on from the same position.
+            self._stop()
+            raise
+        self._steps[-1] = int(self._steps[-1]) + 1
+        if kind == "data":
+            return content
+        if kind == "error":
+            raise content
+        self._rebase(content, [])
+        self._in_epoch, self._reading, self._done = False, False, len(self._steps)
+        raise StopIteration
+
+    def state_dict(self) -> State:
+        start = self._start or snapshot(self.data_stream)
+        if reason := self._unsavable or start.get("unsavable"):
+            raise UnsavableStateError(reason)
+        position = {"start": start, "steps": self._steps, "in_epoch": self._in_epoch}
+        return {**AbstractDataStream.state_dict(self), "position": copy.deepcopy(position)}
+
+    def load_state_dict(self, state: State) -> None:
+        if "position" not in state:
+            raise mismatch(self)
+        position = copy.deepcopy(state["position"])
+        # A trial here reports a mismatch now, and not in the middle of training.
+        own = state_of(self.data_stream)
+        try:
+            self.data_stream.load_state_dict(position["start"]["stream"])
+        finally:
+            self.data_stream.load_state_dict(own)
+        AbstractDataStream.load_state_dict(
+            self, {k: v for k, v in state.items() if k != "position"}
+        )
+        if self._unsavable:
+            self._stop()
+        self._start, self._steps = position["start"], position["steps"]
+        self._in_epoch, self._unsavable = position["in_epoch"], None
+        self._reading, self._done = False, None
+
+    def __getstate__(self) -> State:
+        return {**vars(self), "_worker": None, "_reading": False, "_done": None}
+
+    def _add_step(self, step: Step) -> None:
+        if self._start is None:
+            self._start = snapshot(self.data_stream)
+            self._unsavable = self._start.get("unsavable")
+        self._steps.append(step)
+        self._in_epoch, self._reading = step == 0, False
+
+    def _start_reading(self) -> None:
+        if self._done is None and self._unsavable:
+            # The worker has run ahead and cannot be put back, so a new one repeats the steps.
+            self._stop()
+        self._worker = self._worker or Worker(self.data_stream, self.max_store)
+        self._worker.run(self._start if self._done is None else None, self._steps[self._done :])
+        self._reading, self._done = True, None
+        self._rebase(self._receive()[1], self._steps[-1:])
+
+    def _receive(self) -> Message:
+        assert self._worker is not None
+        kind, content = self._worker.receive()
+        if kind == "failure":
+            raise content
+        return kind, content
+
+    def _rebase(self, start: State, steps: list[Step]) -> None:
+        self._unsavable = start.get("unsavable")
+        if not self._unsavable:
+            self._start, self._steps = start, steps
+
+    def _stop(self) -> None:
+        if self._worker is not None:
+            self._worker.stop()
+        self._worker, self._reading, self._done = None, False, None

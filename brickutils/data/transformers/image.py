@@ -1,0 +1,222 @@
+"""Transformers of images, whose axes are (channel, height, width)."""
+
+import io
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from brickutils.data.arrays import ragged
+from brickutils.data.settings import default_rng
+from brickutils.data.transformers.base import ExpectsAxisLabels, labels_of
+from brickutils.data.transformers.sourcewise import SourcewiseTransformer
+from brickutils.util.optional import require
+
+_AXES = ("channel", "height", "width")
+
+
+class ImagesFromBytes(SourcewiseTransformer):
+    """Decodes the contents of image files, such as PNG or JPEG. A batch becomes a list.
+
+    ``color_mode`` is a mode of Pillow, or ``None`` for that of each file.
+    """
+
+    def __init__(self, data_stream: Any, color_mode: str | None = "RGB", **kwargs: Any) -> None:
+        kwargs.setdefault("produces_examples", data_stream.produces_examples)
+        super().__init__(data_stream, **kwargs)
+        if color_mode is not None and color_mode not in (modes := _pillow().MODES):
+            raise ValueError(f"color_mode must be None or one of {modes}; got {color_mode!r}.")
+        self.color_mode = color_mode
+        if "axis_labels" not in kwargs:
+            axes = _AXES if self.produces_examples else ("batch", *_AXES)
+            chosen = {source: axes for source in self.sources if source in self.which_sources}
+            self.axis_labels = labels_of(data_stream) | chosen
+
+    def transform_source_example(self, example: Any, source_name: str) -> np.ndarray:
+        if not isinstance(example, bytes):
+            raise TypeError(
+                f"ImagesFromBytes needs bytes, and {source_name!r} holds {type(example).__name__}. "
+                "Put ToBytes before it, or leave the source out of which_sources."
+            )
+        try:
+            with _pillow().open(io.BytesIO(example)) as image:
+                pixels = np.array(image.convert(self.color_mode) if self.color_mode else image)
+        except (OSError, SyntaxError) as error:
+            raise ValueError(
+                f"An example of {source_name!r}, of {len(example)} bytes, is not a whole image "
+                f"file ({error}). Replace it, or drop it with Filter."
+            ) from error
+        return np.atleast_3d(pixels).transpose(2, 0, 1)
+
+    def transform_source_batch(self, batch: Any, source_name: str) -> list[np.ndarray]:
+        return [self.transform_source_example(example, source_name) for example in batch]
+
+
+class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
+    """A transformer of each image by itself. A batch stays a list, a ragged vector or an array."""
+
+    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("produces_examples", data_stream.produces_examples)
+        kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
+        super().__init__(data_stream, **kwargs)
+
+    @abstractmethod
+    def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray: ...
+
+    def transform_source_example(self, example: Any, source_name: str) -> np.ndarray:
+        self._verify(_AXES, source_name)
+        return self._transform_image(self._image(example, source_name), source_name)
+
+    def transform_source_batch(self, source: Any, source_name: str) -> Any:
+        self._verify(("batch", *_AXES), source_name)
+        images = [self._transform_image(self._image(x, source_name), source_name) for x in source]
+        if not isinstance(source, np.ndarray):
+            return images
+        return ragged(images) if source.dtype == object else np.array(images, source.dtype)
+
+    def _verify(self, expected: tuple[str, ...], source_name: str) -> None:
+        actual = labels_of(self.data_stream).get(source_name)
+        if actual is not None and tuple(actual) == tuple(a for a in expected if a != "channel"):
+            return
+        self.verify_axis_labels(expected, actual, source_name)
+
+    def _image(self, example: Any, source_name: str) -> np.ndarray:
+        image = np.asarray(example)
+        if image.ndim not in (2, 3) or not image.size:
+            raise ValueError(
+                f"{type(self).__name__} needs images of the axes {_AXES}, and an example of "
+                f"{source_name!r} has the shape {image.shape}. Name the images in which_sources."
+            )
+        return image
+
+
+class MinimumImageDimensions(_Imagewise):
+    """Enlarges images below ``minimum_shape``, a height and a width, in proportion.
+
+    ``resample`` is ``"nearest"``, ``"bilinear"``, ``"bicubic"`` or ``"lanczos"``.
+    """
+
+    def __init__(
+        self,
+        data_stream: Any,
+        minimum_shape: tuple[int, int],
+        resample: str = "nearest",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_stream, **kwargs)
+        self.minimum_shape = _checked_shape(minimum_shape, "minimum_shape")
+        self.resample = _filter(resample, "nearest", "bilinear", "bicubic", "lanczos")
+
+    def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
+        (height, width), (min_height, min_width) = image.shape[-2:], self.minimum_shape
+        if height >= min_height and width >= min_width:
+            return image
+        size = (
+            max(min_width, math.ceil(width * min_height / height)),
+            max(min_height, math.ceil(height * min_width / width)),
+        )
+        return _resampled(image, lambda plane: plane.resize(size, self.resample), self.resample)
+
+
+class RandomFixedSizeCrop(_Imagewise):
+    """Cuts ``window_shape``, a height and a width, out of each image, at a place from ``rng``."""
+
+    def __init__(
+        self, data_stream: Any, window_shape: tuple[int, int], *, rng: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(data_stream, **kwargs)
+        self.window_shape = _checked_shape(window_shape, "window_shape")
+        self.rng = default_rng(rng)
+
+    def transform_source_batch(self, source: Any, source_name: str) -> Any:
+        if not isinstance(source, np.ndarray) or source.ndim != 4:
+            return super().transform_source_batch(source, source_name)
+        self._verify(("batch", *_AXES), source_name)
+        rows, columns = self._places(source, source_name)
+        left, top = self._draw(columns, len(source)), self._draw(rows, len(source))
+        windows = np.lib.stride_tricks.sliding_window_view(source, self.window_shape, (2, 3))
+        return windows[np.arange(len(source)), :, top, left]
+
+    def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
+        top, left = map(self._draw, self._places(image, source_name))
+        height, width = self.window_shape
+        return image[..., top : top + height, left : left + width].copy()
+
+    def _places(self, images: np.ndarray, source_name: str) -> tuple[int, int]:
+        rows, columns = np.subtract(images.shape[-2:], self.window_shape) + 1
+        if min(rows, columns) < 1:
+            raise ValueError(
+                f"Cannot cut {self.window_shape} out of an image of {images.shape[-2:]} in "
+                f"{source_name!r}. Put MinimumImageDimensions before the crop."
+            )
+        return rows, columns
+
+    def _draw(self, choices: int, size: int | None = None) -> Any:
+        modern = isinstance(self.rng, np.random.Generator)
+        return (self.rng.integers if modern else self.rng.randint)(choices, size=size)
+
+
+class Random2DRotation(_Imagewise):
+    """Turns each image by an angle from ``rng``, up to ``maximum_rotation`` radians either way.
+
+    The size stays, and what comes into view is 0. ``resample`` is ``"nearest"``, ``"bilinear"`` or
+    ``"bicubic"``.
+    """
+
+    def __init__(
+        self,
+        data_stream: Any,
+        maximum_rotation: float = math.pi,
+        resample: str = "nearest",
+        *,
+        rng: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_stream, **kwargs)
+        if not 0 < maximum_rotation <= math.pi:
+            raise ValueError(f"maximum_rotation is in radians, in (0, π]; got {maximum_rotation}.")
+        self.maximum_rotation = maximum_rotation
+        self.resample = _filter(resample, "nearest", "bilinear", "bicubic")
+        self.rng = default_rng(rng)
+
+    def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
+        degrees = math.degrees(self.rng.uniform(-self.maximum_rotation, self.maximum_rotation))
+        return _resampled(image, lambda plane: plane.rotate(degrees, self.resample), self.resample)
+
+
+def _pillow() -> Any:
+    return require("PIL.Image", "images")
+
+
+def _filter(name: str, *choices: str) -> int:
+    if name not in choices:
+        raise ValueError(f"resample must be one of {choices}; got {name!r}.")
+    return int(_pillow().Resampling[name.upper()])
+
+
+def _checked_shape(shape: Any, argument: str) -> tuple[int, int]:
+    if np.shape(shape) != (2,) or np.asarray(shape).dtype.kind not in "iu" or min(shape) < 1:
+        raise ValueError(f"{argument} must be a height and a width, from 1 up; got {shape!r}.")
+    return int(shape[0]), int(shape[1])
+
+
+def _resampled(image: np.ndarray, change: Callable[[Any], Any], resample: int) -> np.ndarray:
+    """Apply a function of Pillow images to an array of any dtype and any number of channels."""
+    pillow, shape = _pillow(), image.shape[-2:]
+    if resample == pillow.Resampling.NEAREST:
+        # Moving the pixels' numbers keeps their values exact. 0 marks what lay outside.
+        numbers = np.arange(1, math.prod(shape) + 1, dtype="int32").reshape(shape)
+        moved = np.asarray(change(pillow.fromarray(numbers)))
+        result = image.reshape(*image.shape[:-2], -1)[..., moved - 1]
+        result[..., moved == 0] = 0
+        return result
+    planes = image.reshape(-1, *shape).astype("float32")
+    result = np.array([np.asarray(change(pillow.fromarray(plane))) for plane in planes])
+    if image.dtype.kind in "iu":
+        limits = np.iinfo(image.dtype)
+        result = result.round().clip(limits.min, limits.max)
+    elif image.dtype == bool:
+        result = result >= 0.5
+    return result.reshape(image.shape[:-2] + result.shape[1:]).astype(image.dtype)

@@ -1,0 +1,82 @@
+"""Transformers that slide a window along sequences."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from brickutils.data.transformers.base import Transformer
+
+
+class Window(Transformer):
+    """Gives each run of ``source_window`` items of a sequence, with a run of ``target_window``.
+
+    The target starts ``offset`` items after the source's end, or if ``overlapping``, after its
+    start. ``offset`` may be negative. A sequence too short for both gives nothing.
+
+    >>> from brickutils.data import IterableDataset
+    >>> words = IterableDataset(["abcd"]).get_example_stream()
+    >>> list(Window(1, 2, 2, True, words).get_epoch_iterator())
+    [('ab', 'bc'), ('bc', 'cd')]
+    """
+
+    _changing = ("sentence", "index")
+
+    def __init__(
+        self,
+        offset: int,
+        source_window: int,
+        target_window: int,
+        overlapping: bool,
+        data_stream: Any,
+        target_source: str = "targets",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_stream, produces_examples=True, **kwargs)
+        name, sources = type(self).__name__, tuple(data_stream.sources)
+        if not data_stream.produces_examples:
+            raise ValueError(f"{name} needs a stream of examples. Put it before the Batch.")
+        if len(sources) != 1:
+            raise ValueError(f"{name} needs one source; got {sources}. Use FilterSources.")
+        if target_source in sources:
+            raise ValueError(f"There is a source {target_source!r}. Pass another target_source.")
+        if min(source_window, target_window) < 1:
+            raise ValueError(f"Windows hold 1 item or more; got {source_window}, {target_window}.")
+        self.sources = (*sources, target_source)
+        self.offset = offset if overlapping else offset + source_window
+        self.source_window, self.target_window = source_window, target_window
+        self.sentence: Sequence[Any] = ()
+        self.index = 0
+
+    def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
+        self.sentence, self.index = (), 0
+        return super().get_epoch_iterator(as_dict)
+
+    def get_data(self, request: Any = None) -> tuple[Any, Any]:
+        reach = max(self.source_window, self.offset + self.target_window)
+        while self.index + reach > len(self.sentence):
+            (self.sentence,) = self._next_from_child(request)
+            self.index = max(0, -self.offset)
+        source, target = self.index, self.index + self.offset
+        self.index += 1
+        return (
+            self.sentence[source : source + self.source_window],
+            self.sentence[target : target + self.target_window],
+        )
+
+    def epoch_length(self) -> None:
+        return None
+
+
+class NGrams(Window):
+    """Gives each run of ``ngram_order`` items of a sequence, with the item that follows.
+
+    >>> from brickutils.data import IterableDataset
+    >>> list(NGrams(2, IterableDataset([[1, 2, 3, 4]]).get_example_stream()).get_epoch_iterator())
+    [([1, 2], 3), ([2, 3], 4)]
+    """
+
+    def __init__(self, ngram_order: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, ngram_order, 1, False, *args, **kwargs)
+
+    def get_data(self, request: Any = None) -> tuple[Any, Any]:
+        source, target = super().get_data(request)
+        return source, target[0]
