@@ -8,7 +8,7 @@ from brickutils.algorithms import GradientDescent
 from brickutils.engine import function, get_rng, grad, scan
 from brickutils.engine.expressions import batched_tensordot, rectify
 from brickutils.engine.variables import shared_floatx
-from brickutils.extensions import ExponentialDecay, FinishAfter
+from brickutils.extensions import Checkpoint, ExponentialDecay, FinishAfter, Load, Resume
 from brickutils.graph import (
     ComputationGraph,
     VariableFilter,
@@ -25,18 +25,22 @@ from brickutils.graph import (
     without_dropout,
 )
 from brickutils.training import MainLoop, Model
+from brickutils.training.checkpoints import load_parameters
 from brickutils.util.calls import checkargs, rebind
 from brickutils.util.collections import Scope, dedup, equizip, the
 from brickutils.util.config import config
 from brickutils.util.console import StdoutLines
 
 __all__ = [
+    "Checkpoint",
     "ComputationGraph",
     "ExponentialDecay",
     "FinishAfter",
     "GradientDescent",
+    "Load",
     "MainLoop",
     "Model",
+    "Resume",
     "Scope",
     "StdoutLines",
     "VariableFilter",
@@ -56,6 +60,7 @@ __all__ = [
     "get_path",
     "get_rng",
     "grad",
+    "load_parameters",
     "rebind",
     "rectify",
     "scan",

@@ -42,8 +42,10 @@ class RecordReader:
         self._missed_at = now if value is None else None
         return value
 
-    def review(self, extension: SimpleExtension) -> None:
-        """At the end of a run, say so if the record was never there."""
+    def review(self, extension: SimpleExtension, callback: str) -> None:
+        """If ``callback`` ends the run, say so if the record was never there."""
+        if callback != "after_training":
+            return
         self._check_order(extension)
         if self._missed_at is not None and not self._settled:
             others = nearest(self.record_name, extension.main_loop.log.peek(self._missed_at), 3)
@@ -88,8 +90,7 @@ class TrackTheBest(SimpleExtension):
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         super().dispatch(callback_invoked, *from_main_loop)
-        if callback_invoked == "after_training":
-            self._reader.review(self)
+        self._reader.review(self, callback_invoked)
 
     def do(self, which_callback: str, *args: Any) -> None:
         value, status = self._reader.read(self), self.main_loop.status

@@ -15,10 +15,13 @@ from brickutils.training.evaluators import (
     split_channels,
 )
 from brickutils.training.extension import SimpleExtension, TrainingExtension
+from brickutils.training.position import Position, describe
+from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
 
 SEPARATOR = "_"
+_BUFFERS = ("variables", "quantities", "required")
 
 
 class MonitoringExtension(TrainingExtension):
@@ -66,9 +69,21 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
         self._evaluator = DatasetEvaluator(self._name_channels(variables), updates)
         self.data_stream = data_stream
+        self._position = Position()
 
     def do(self, callback_name: str, *args: Any) -> None:
         self.add_records(self.main_loop.log, self._evaluator.evaluate(self.data_stream).items())
+        self._position.epochs += 1
+        self._position.batches = None
+
+    def state_dict(self) -> State:
+        data = self._position.state_dict(self.data_stream)
+        return {"evaluator": self._evaluator.state_dict(), "data": data}
+
+    def load_state_dict(self, state: State) -> None:
+        self._evaluator.load_state_dict(state["evaluator"])
+        if state["data"]["stream"] == describe(self.data_stream):
+            self._position.load_state_dict(state["data"], self.data_stream)
 
 
 class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
@@ -105,6 +120,17 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
             self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
             self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
             self._restart()
+
+    def state_dict(self) -> State:
+        buffers = {name: getattr(self, f"_{name}").state_dict() for name in _BUFFERS}
+        return {**buffers, "batches_seen": self._batches_seen}
+
+    def load_state_dict(self, state: State) -> None:
+        if self._algorithm is None:
+            self._attach(self.main_loop.algorithm)
+        self._batches_seen = state["batches_seen"]
+        for name in _BUFFERS:
+            getattr(self, f"_{name}").load_state_dict(state[name])
 
     def _attach(self, algorithm: Any) -> None:
         self._algorithm = algorithm

@@ -2,14 +2,16 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from numbers import Real
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils.engine.variables import is_shared_variable
+from brickutils.extensions.best import RecordReader, is_better
 from brickutils.graph.paths import path_of
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.calls import ArgumentError
@@ -89,6 +91,9 @@ class Schedule(_Modifier):
     With no trigger given it runs after each epoch; with any given, on those alone.
     """
 
+    triggered = 0
+    _progress: tuple[str, ...] = ("triggered",)
+
     def __init__(self, parameter: SharedVariable, **triggers: Any) -> None:
         if not any(map(self._is_trigger, triggers)):
             triggers["after_epoch"] = True
@@ -100,14 +105,25 @@ class Schedule(_Modifier):
             )
         self.record_name = self.name if parameter.name is None else path_of(parameter)
 
-    def _record(self) -> None:
-        self.main_loop.log.current_row[self.record_name] = self.parameter.get_value()[()]
+    def do(self, which_callback: str, *args: Any) -> None:
+        self.triggered += 1
+        self._change_to(self._next(self.parameter.get_value().astype("float64")))
 
-    def _positive(self, name: str, value: Any) -> float:
-        number = np.asarray(value)[()] if isinstance(value, np.ndarray) else value
-        if not isinstance(number, Real) or not 0 < float(number) < math.inf:
-            raise ArgumentError(f"{name} must be a positive and finite number; got {value!r}.")
-        return float(number)
+    @abstractmethod
+    def _next(self, value: np.ndarray) -> Any:
+        """Return the value after trigger number ``triggered``, or ``None`` to leave it alone."""
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), **{name: getattr(self, name) for name in self._progress}}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        vars(self).update({name: state[name] for name in self._progress})
+
+    def _change_to(self, value: Any) -> None:
+        if value is not None:
+            self._set(value)
+            self.main_loop.log.current_row[self.record_name] = self.parameter.get_value()[()]
 
 
 class ExponentialDecay(Schedule):
@@ -129,12 +145,160 @@ class ExponentialDecay(Schedule):
         self, parameter: SharedVariable, rate: float, minimum: float | None = None, **triggers: Any
     ) -> None:
         super().__init__(parameter, **triggers)
-        self.rate = self._positive("rate", rate)
-        if minimum is not None and not np.isfinite(minimum).all():
-            raise ValueError(f"minimum must be finite; got {minimum}.")
-        self.minimum = minimum
+        self.rate = _positive("rate", rate)
+        self.minimum = None if minimum is None else _finite("minimum", minimum)
 
-    def do(self, which_callback: str, *args: Any) -> None:
-        value = self.parameter.get_value().astype("float64") * self.rate
-        self._set(value if self.minimum is None else np.maximum(value, self.minimum))
-        self._record()
+    def _next(self, value: np.ndarray) -> Any:
+        value = value * self.rate
+        return value if self.minimum is None else np.maximum(value, self.minimum)
+
+
+class StepDecay(ExponentialDecay):
+    """Multiplies ``parameter`` by ``rate`` on every ``steps``-th trigger, or on the listed ones."""
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        rate: float,
+        steps: int | Iterable[int],
+        minimum: float | None = None,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, rate, minimum, **triggers)
+        self.steps: Any = (
+            [_count("steps", step) for step in steps]
+            if isinstance(steps, Iterable)
+            else _count("steps", steps)
+        )
+
+    def _next(self, value: np.ndarray) -> Any:
+        listed = isinstance(self.steps, list)
+        due = self.triggered in self.steps if listed else self.triggered % self.steps == 0
+        return super()._next(value) if due else value
+
+
+class ReduceOnPlateau(ExponentialDecay):
+    """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
+
+    Put it after the extension that writes the record. ``choose_best`` returns the better of two.
+    """
+
+    _progress = ("triggered", "best", "waited")
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        record_name: str,
+        rate: float = 0.1,
+        patience: int = 10,
+        minimum: float | None = None,
+        choose_best: Callable[[Any, Any], Any] = min,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, rate, minimum, **triggers)
+        self.patience = _count("patience", patience)
+        self.choose_best = choose_best
+        self.best: Any = None
+        self.waited = 0
+        self._reader = RecordReader(record_name)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        super().dispatch(callback_invoked, *from_main_loop)
+        self._reader.review(self, callback_invoked)
+
+    def _next(self, value: np.ndarray) -> Any:
+        if (record := self._reader.read(self)) is None:
+            return value
+        self.waited += 1
+        if is_better(record, self.best, self.choose_best):
+            self.best, self.waited = record, 0
+        if self.waited < self.patience:
+            return value
+        self.waited = 0
+        return super()._next(value)
+
+
+class LinearDecay(Schedule):
+    """Moves ``parameter`` in a straight line to ``final``, over ``steps`` triggers.
+
+    It first lets ``delay`` triggers pass, and starts from the value that the variable has then; so
+    it can follow a `WarmUp`.
+    """
+
+    _progress = ("triggered", "start")
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        steps: int,
+        final: float = 0.0,
+        delay: int = 0,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, **triggers)
+        self.steps = _count("steps", steps)
+        self.final = _finite("final", final)
+        self.delay = _count("delay", delay, least=0)
+        self.start: Any = None
+
+    def _next(self, value: np.ndarray) -> Any:
+        done = self.triggered - self.delay
+        if not 0 < done <= self.steps:
+            return None
+        if self.start is None:
+            self.start = value
+        return self.final + (self.start - self.final) * self._share_left(done / self.steps)
+
+    def _share_left(self, progress: float) -> float:
+        return 1 - progress
+
+
+class CosineDecay(LinearDecay):
+    """Like `LinearDecay`, along half a period of a cosine."""
+
+    def _share_left(self, progress: float) -> float:
+        return (1 + math.cos(math.pi * progress)) / 2
+
+
+class WarmUp(Schedule):
+    """Raises ``parameter`` to the value that it was given, in ``steps`` equal steps.
+
+    Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
+    """
+
+    _progress = ("triggered", "target")
+
+    def __init__(self, parameter: SharedVariable, steps: int, **triggers: Any) -> None:
+        super().__init__(parameter, **triggers)
+        self.steps = _count("steps", steps)
+        self.target: Any = None
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if self.target is None:
+            self.target = self.parameter.get_value().astype("float64")
+            self._change_to(self._next(self.target))
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def _next(self, value: np.ndarray) -> Any:
+        if self.triggered > self.steps:
+            return None
+        return self.target * ((self.triggered + 1) / (self.steps + 1))
+
+
+def _positive(name: str, value: Any) -> float:
+    number = value[()] if isinstance(value, np.ndarray) else value
+    if not isinstance(number, Real) or not 0 < float(number) < math.inf:
+        raise ArgumentError(f"{name} must be a positive and finite number; got {value!r}.")
+    return float(number)
+
+
+def _finite(name: str, value: Any) -> Any:
+    if not np.isfinite(value).all():
+        raise ValueError(f"{name} must be finite; got {value}.")
+    return value
+
+
+def _count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")
+    return int(value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from brickutils.training.extension import SimpleExtension
+from brickutils.training.extension import Predicate, SimpleExtension
 from brickutils.util.state import State
 
 
@@ -11,6 +11,15 @@ class FinishAfter(SimpleExtension):
 
     def do(self, which_callback: str, *args: Any) -> None:
         self.main_loop.log.current_row["training_finish_requested"] = True
+
+    def limit_reached(self) -> bool:
+        """Whether a run that was loaded from a checkpoint is already over."""
+        return any(
+            isinstance(test, Predicate)
+            and test.condition.startswith("after")
+            and test.count(self.main_loop.log) >= test.num
+            for _, test, _ in self._conditions
+        )
 
 
 class FinishIfNoImprovementAfter(FinishAfter):
@@ -57,6 +66,10 @@ class FinishIfNoImprovementAfter(FinishAfter):
             self.main_loop.log.current_row[self.patience_log_record] = patience
             if patience <= 0:
                 super().do(which_callback, *args)
+
+    def limit_reached(self) -> bool:
+        checked = self.patience_log_record in self.main_loop.log.current_row
+        return checked and (patience := self._patience()) is not None and patience <= 0
 
     def state_dict(self) -> State:
         return {"iteration": self.last_best_iter, "epoch": self.last_best_epoch}

@@ -5,12 +5,14 @@ from brickutils.training.extension import CompositeExtension, SimpleExtension, T
 from brickutils.training.log import TrainingLog
 from brickutils.training.main_loop import MainLoop, TrainingFinish
 from brickutils.training.model import Model
+from brickutils.training.sqlite_log import SQLiteLog
 
 __all__ = [
     "CompositeExtension",
     "DatasetEvaluator",
     "MainLoop",
     "Model",
+    "SQLiteLog",
     "SimpleExtension",
     "TrainingExtension",
     "TrainingFinish",

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor.ifelse import ifelse
 
 from brickutils.engine.dtypes import as_dtype, float_dtype
 from brickutils.engine.variables import shared_floatx, shared_like
@@ -180,4 +180,4 @@ def _summed(term: Variable) -> tuple[Variable, Any, Any]:
 def _either(condition: Variable, accumulator: Variable, otherwise: Variable) -> Variable:
     if not accumulator.ndim:
         return pt.switch(condition, accumulator, otherwise)
-    return ifelse(condition, accumulator, otherwise)
+    return pytensor.ifelse(condition, accumulator, otherwise)

@@ -1,19 +1,23 @@
 """Aggregating channels over batches."""
 
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils.engine.feeding import BatchFunction
 from brickutils.engine.traversal import variables_of
-from brickutils.engine.variables import is_graph_input
+from brickutils.engine.variables import is_generator, is_graph_input
 from brickutils.graph.names import renamed
 from brickutils.graph.paths import path_of
 from brickutils.training.aggregation import Aggregator, Mean, MonitoredQuantity, TakeLast
+from brickutils.training.values import set_value, value_of
 from brickutils.util.collections import dedup, pairs
+from brickutils.util.state import State, is_plain
 
 
 def channel_list(channels: Any) -> list[Any]:
@@ -82,6 +86,18 @@ class MonitoredQuantityBuffer:
         _check_initialized(self._initialized, "initialize_quantities")
         return {quantity.name: quantity.get_aggregated_value() for quantity in self.quantities}
 
+    def state_dict(self) -> State:
+        """Return those attributes of each quantity that are plain data."""
+        return {
+            str(quantity.name): {k: x for k, x in vars(quantity).items() if is_plain(x, math.inf)}
+            for quantity in self.quantities
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        for quantity in self.quantities:
+            vars(quantity).update(state.get(str(quantity.name), {}))
+
 
 class AggregationBuffer:
     """Aggregates variables, in whichever function is given its ``accumulation_updates``.
@@ -100,6 +116,14 @@ class AggregationBuffer:
         self.accumulation_updates = [x for a in aggregators for x in a.accumulation_updates]
         readouts = [aggregator.readout_variable for aggregator in aggregators]
         self.readout_variables = OrderedDict(zip(self.variable_names, readouts, strict=True))
+        self._state: dict[str, list[SharedVariable]] = {}
+        for name, aggregator in zip(self.variable_names, aggregators, strict=True):
+            targets, values = [
+                [pair[i] for pair in aggregator.accumulation_updates] for i in (0, 1)
+            ]
+            for target in targets:
+                target.tag.is_accumulator = True
+            self._state[name] = [*targets, *_generators_of([*values, aggregator.readout_variable])]
         # These two run seldom and do little, so a compiler would only cost time.
         self._reset = BatchFunction([], self.initialization_updates, backend="numpy")
         self._read = BatchFunction(readouts, backend="numpy")
@@ -115,6 +139,17 @@ class AggregationBuffer:
         _check_initialized(self._initialized, "initialize_aggregators")
         values = (np.array(value)[()] for value in self._read({}))
         return OrderedDict(zip(self.variable_names, values, strict=True))
+
+    def state_dict(self) -> State:
+        """Return the accumulators and the random generators of each channel."""
+        return {name: [value_of(x) for x in variables] for name, variables in self._state.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`. A channel that was not there starts afresh."""
+        for name, variables in self._state.items():
+            if len(state.get(name, ())) == len(variables):
+                for variable, value in zip(variables, state.get(name, ()), strict=True):
+                    set_value(variable, value)
 
     def _aggregator(self, variable: Variable) -> Aggregator:
         if scheme := getattr(variable.tag, "aggregation_scheme", None):
@@ -175,6 +210,27 @@ class DatasetEvaluator:
                 names = [channel.name for channel in self.channels]
                 raise ValueError(f"The stream gave no batch to evaluate {names} on.")
         return self.get_aggregated_values()
+
+    def state_dict(self) -> State:
+        """Return what carries over from one evaluation to the next: generators and ``updates``."""
+        carried = [value_of(variable) for variable in self._carried()]
+        return {"channels": self.theano_buffer.state_dict(), "carried": carried}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        self.theano_buffer.load_state_dict(state["channels"])
+        for variable, value in zip(self._carried(), state["carried"], strict=False):
+            set_value(variable, value)
+
+    def _carried(self) -> list[SharedVariable]:
+        updates = pairs(self.updates)
+        results = [*self.monitored_quantities_buffer.requires, *(value for _, value in updates)]
+        return [*(target for target, _ in updates), *_generators_of(results)]
+
+
+def _generators_of(outputs: Iterable[Any]) -> list[SharedVariable]:
+    used = variables_of(output for output in outputs if isinstance(output, Variable))
+    return [x for x in used if isinstance(x, SharedVariable) and is_generator(x)]
 
 
 def _inputs_of(variables: Iterable[Variable]) -> list[Variable]:

@@ -248,9 +248,12 @@ class CompositeExtension(SimpleExtension):
 
     @main_loop.setter
     def main_loop(self, value: Any) -> None:
-        self._main_loop = value
+        self._attach_to(value)
+
+    def _attach_to(self, main_loop: Any) -> None:
+        self._main_loop = main_loop
         for extension in self.sub_extensions:
-            extension.main_loop = value
+            extension.main_loop = main_loop
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         if self.run_before_children:

@@ -2,14 +2,25 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from uuid import UUID, uuid4
 
+import numpy as np
+
 from brickutils.util.calls import warn
+from brickutils.util.optional import require
+from brickutils.util.state import State
 
 # Records that several extensions are meant to write.
 _SHARED_RECORDS = frozenset({"training_finish_requested", "saved_to", "loaded_from"})
+# Records of where a run was stopped, saved and resumed, as opposed to how it went.
+_NOTES = _SHARED_RECORDS | {
+    "batch_interrupt_received",
+    "epoch_interrupt_received",
+    "got_exception",
+    "training_finished",
+}
 
 
 class TrainingLogBase:
@@ -31,6 +42,9 @@ class TrainingLogBase:
             self.status.update(iterations_done=0, epochs_done=0, _epoch_ends=[], resumed_from=None)
 
     def __getitem__(self, time: int) -> Any:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[int]:
         raise NotImplementedError
 
     @property
@@ -63,6 +77,33 @@ class TrainingLogBase:
         self.uuid = uuid4()
         self.status.update(status, resumed_from=previous)
 
+    def rows(self, start: int = 0) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each iteration from ``start`` on with its records, but for the loop's own notes."""
+        for time in range(start, self.status["iterations_done"] + 1):
+            if row := {k: x for k, x in self.peek(time).items() if k not in _NOTES}:
+                yield time, row
+
+    def to_dataframe(self) -> Any:
+        """Return `rows` as a pandas table, indexed by iteration, with a column for each record."""
+        rows = dict(self.rows())
+        pandas = require("pandas", "pandas")
+        return pandas.DataFrame(rows.values(), index=pandas.Index(rows, name="iteration"))
+
+    def state_dict(self) -> State:
+        """Return all rows and the status, for a checkpoint."""
+        rows = {time: dict(self[time]) for time in self if self[time]}
+        return {"uuid": self.h_uuid, "status": dict(self.status), "rows": rows}
+
+    def load_state_dict(self, state: State) -> None:
+        """Replace all rows and the status by those from `state_dict`."""
+        self.uuid, self._owners, self._owned_time = UUID(state["uuid"]), {}, -1
+        self.status.clear()
+        self.status.update(state["status"])
+        self._replace_rows(state["rows"])
+
+    def _replace_rows(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
+        raise NotImplementedError
+
     def note_write(self, time: int, record: str) -> None:
         """Note that `writer` sets ``record``, and warn if that replaces another extension's."""
         if self.writer is None or time < self._owned_time or record in _SHARED_RECORDS:
@@ -75,6 +116,23 @@ class TrainingLogBase:
                 f"{self.writer.name} replaces the record {record!r} that {owner.name} wrote. "
                 "Give one of them another prefix or name."
             )
+
+
+def as_number(value: Any) -> float | None:
+    """Return a record as a float, if it is one number and not a flag."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def curves_of(rows: Iterable[tuple[int, Mapping[str, Any]]]) -> dict[str, dict[int, float]]:
+    """Return the values by iteration of each record that is a number."""
+    curves: dict[str, dict[int, float]] = {}
+    for time, row in rows:
+        for name, value in row.items():
+            if (number := as_number(value)) is not None:
+                curves.setdefault(str(name), {})[time] = number
+    return curves
 
 
 def checked_time(time: Any) -> int:
@@ -130,9 +188,11 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
     def peek(self, time: int) -> Mapping[str, Any]:
         return self.get(time) or {}
 
+    def _replace_rows(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
+        self.clear()
+        for time, row in rows.items():
+            self[time] = row
+
     def __reduce__(self) -> tuple[Any, ...]:
         kept = {name: x for name, x in vars(self).items() if name not in ("writer", "_owners")}
         return type(self), (), kept, None, iter(self.items())
-
-
-BACKENDS: dict[str, Any] = {"python": TrainingLog}

@@ -2,9 +2,9 @@
 
 import logging
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,25 @@ from brickutils.graph.paths import path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training.extension import CallbackName, with_subextensions
 from brickutils.training.interrupts import Interrupts
-from brickutils.training.log import BACKENDS, TrainingLogBase
+from brickutils.training.log import TrainingLog, TrainingLogBase
 from brickutils.training.model import Model
+from brickutils.training.position import Position
+from brickutils.training.sqlite_log import SQLiteLog
 from brickutils.util.collections import dedup
 from brickutils.util.config import config
 from brickutils.util.profile import Profile, Timer
 
 logger = logging.getLogger(__name__)
+
+BACKENDS: dict[str, Callable[[], TrainingLogBase]] = {"python": TrainingLog, "sqlite": SQLiteLog}
+
+
+class Unfinished(NamedTuple):
+    """A callback in the middle of which the loop was saved, and those who have yet to get it."""
+
+    callback: str
+    arguments: tuple[Any, ...]
+    extensions: list[Any]
 
 
 class TrainingFinish(Exception):
@@ -63,7 +75,12 @@ class MainLoop:
         self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
         self.profile = Profile()
         self.epoch_iterator: Iterator[Any] | None = None
+        self.position = Position()
         self._model = model
+        self._calling: tuple[str, tuple[Any, ...]] | None = None
+        self._unfinished: Unfinished | None = None
+        self._restored = False
+        self._deferred: list[Callable[[], None]] | None = None
         self._interrupts = Interrupts()
         self.status.update(
             training_started=False,
@@ -103,6 +120,31 @@ class MainLoop:
             raise ValueError(f"{len(found)} extensions are named {name!r}; the names are {names}.")
         return found[0]
 
+    def once_set_up(self, action: Callable[[], None]) -> None:
+        """Call ``action`` when all extensions have had ``before_training``; now, at other times."""
+        if self._deferred is None:
+            action()
+        else:
+            self._deferred.append(action)
+
+    def unfinished_callback(self) -> Unfinished | None:
+        """Return what is left to do of the callback that is running, for a checkpoint to keep."""
+        if self._calling is None or not self._calling[0].endswith(("batch", "epoch")):
+            return self._unfinished
+        order = with_subextensions(self.extensions)
+        later = order[order.index(self.log.writer) + 1 :] if self.log.writer in order else []
+        # A composite extension hands the callback on to its own.
+        nested = with_subextensions(x for e in later for x in getattr(e, "sub_extensions", ()))
+        return Unfinished(*self._calling, [e for e in later if e not in nested])
+
+    def expect_restored(self, unfinished: Unfinished | None) -> None:
+        """Have `run` complete ``unfinished``, and then end at once if the run was already over."""
+        self._unfinished, self._restored = unfinished, True
+
+    def __getstate__(self) -> dict[str, Any]:
+        idle = {"_unfinished": self.unfinished_callback(), "_calling": None, "_deferred": None}
+        return {**vars(self), **idle}
+
     def run(self) -> None:
         """Train until an extension, a signal or an exception ends the run."""
         for extension in self.extensions:
@@ -114,6 +156,7 @@ class MainLoop:
                 with suppress(TrainingFinish):
                     self._start()
                     with Timer("training", self.profile):
+                        self._catch_up()
                         while self._run_epoch():
                             pass
                 self._finish()
@@ -125,18 +168,44 @@ class MainLoop:
                     self.profile.report()
 
     def _start(self) -> None:
+        self.profile.current.clear()
         self._forget_ending()
         if not self.status["training_started"]:
-            if isinstance(self._model, Model):
-                self._model.check_sanity(self.algorithm)
-            self._run_extensions("before_training")
-            self._check_initialized()
-            with Timer("initialization", self.profile):
-                self.algorithm.initialize()
-            self.status["training_started"] = True
+            self._set_up()
         if self.status["iterations_done"]:
             self.log.resume()
             self._run_extensions("on_resumption")
+
+    def _set_up(self) -> None:
+        if isinstance(self._model, Model):
+            self._model.check_sanity(self.algorithm)
+        deferred = self._deferred = []
+        try:
+            self._run_extensions("before_training")
+        finally:
+            self._deferred = None
+        for action in deferred:
+            action()
+            self._forget_ending()
+        self._check_initialized()
+        with Timer("initialization", self.profile):
+            self.algorithm.initialize()
+        self.status["training_started"] = True
+
+    def _catch_up(self) -> None:
+        """Do what the run that saved this loop did between the saving and its next batch."""
+        unfinished, restored = self._unfinished, self._restored
+        self._unfinished, self._restored = None, False
+        if unfinished:
+            name, arguments, extensions = unfinished
+            self._run_extensions(name, *arguments, extensions=extensions)
+            if name == "before_batch":
+                self._train_on(*arguments)
+        extensions = with_subextensions(self.extensions) if restored else []
+        if any(e.limit_reached() for e in extensions if hasattr(e, "limit_reached")):
+            self.log.current_row["training_finish_requested"] = True
+        if unfinished or restored:
+            self._stop_if_asked(epoch_is_over=not self.status["epoch_started"])
 
     def _forget_ending(self) -> None:
         """Clear what ended an earlier run, or it would end this one too."""
@@ -165,13 +234,15 @@ class MainLoop:
                 self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
             except StopIteration:
                 return False
+            self.position.epochs += 1
+            self.position.batches = 0
             self.status.update(epoch_started=True, received_first_batch=False)
             self._run_extensions("before_epoch")
         with Timer("epoch", self.profile):
             while (batch := self._read_batch()) is not None:
                 self._run_extensions("before_batch", batch)
                 self._train_on(batch)
-        status = self.status
+        status, self.position.batches = self.status, None
         status["epoch_started"] = False
         status["epochs_done"] += 1
         status["_epoch_ends"] = [*status["_epoch_ends"], status["iterations_done"]]
@@ -183,6 +254,7 @@ class MainLoop:
         assert self.epoch_iterator is not None
         with Timer("read_data", self.profile):
             batch = next(self.epoch_iterator, None)
+        self.position.batches += batch is not None
         if not self.status["received_first_batch"]:
             if batch is None:
                 raise ValueError(
@@ -234,12 +306,12 @@ class MainLoop:
         callback, profile = CallbackName(name), self.profile
         with Timer(name, profile):
             for extension in self.extensions if extensions is None else extensions:
-                self.log.writer = extension
+                self._calling, self.log.writer = (name, args), extension
                 try:
                     with Timer(extension.name, profile):
                         extension.dispatch(callback, *args)
                 finally:
-                    self.log.writer = None
+                    self._calling = self.log.writer = None
 
 
 def _is_unset(parameter: Any) -> bool:

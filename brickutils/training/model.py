@@ -3,19 +3,17 @@
 import logging
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.select import parameter_dict
 from brickutils.graph.annotations import bricks_of
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.paths import all_bricks, locate, path_of
+from brickutils.training.values import Assignment, ParameterValues, persistent_variables, value_of
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup
-from brickutils.util.patterns import Location, nearest
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +46,11 @@ class Model(ComputationGraph):
         """Return the parameters by key."""
         return parameter_dict((locate(parameter), parameter) for parameter in self.parameters)
 
-    def get_parameter_values(self) -> OrderedDict[str, np.ndarray]:
+    def get_parameter_values(self) -> ParameterValues:
         """Return a copy of each parameter's value, by key."""
-        return OrderedDict((key, p.get_value()) for key, p in self.get_parameter_dict().items())
+        values = ParameterValues({k: value_of(p) for k, p in self.get_parameter_dict().items()})
+        values.persistent = {k: value_of(x) for k, x in persistent_variables(self).items()}
+        return values
 
     def set_parameter_values(self, parameter_values: Mapping[str, Any]) -> None:
         """Set parameters from arrays by key or by path.
@@ -58,72 +58,18 @@ class Model(ComputationGraph):
         Unknown and missing entries are logged, all in one message, and the rest is set. An entry
         of the wrong shape is a ``ValueError`` that lists all of these, and nothing changes.
         """
-        assignment = Assignment.match(self.get_parameter_dict(), parameter_values)
-        remarks = [*assignment.misfits, *assignment.unknown_lines(), *assignment.missing_lines()]
-        if assignment.misfits:
+        variables = {**self.get_parameter_dict(), **persistent_variables(self)}
+        values = {**getattr(parameter_values, "persistent", {}), **parameter_values}
+        found = Assignment.match(variables, values)
+        remarks = [*found.misfit_lines(), *found.unknown_lines(), *found.missing_lines()]
+        if found.misfits:
             raise ValueError("\n  ".join(["No parameter was set:", *remarks]))
         if remarks:
             logger.error("%s", "\n  ".join(["Only some parameters were set:", *remarks]))
-        assignment.apply()
+        found.apply()
 
     def check_sanity(self, algorithm: Any) -> None:
         """Warn if ``algorithm`` trains parameters that are not this model's."""
         own = set(self.shared_variables)
         if strays := [path_of(p) for p in getattr(algorithm, "parameters", ()) if p not in own]:
             warn(f"The algorithm trains {', '.join(strays)}, which the model does not have.")
-
-
-@dataclass
-class Assignment:
-    """Values that have been matched to shared variables and checked, and are not yet set."""
-
-    values: dict[Variable, np.ndarray] = field(default_factory=dict)
-    misfits: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-
-    @classmethod
-    def match(
-        cls, variables: Mapping[str, Variable], values: Mapping[str, Any], source: str = "the entry"
-    ) -> "Assignment":
-        """Pair ``values``, by key or by path, with ``variables`` by key."""
-        keys = {**{path_of(x): key for key, x in variables.items()}, **{k: k for k in variables}}
-        result = cls(unknown=[name for name in values if name not in keys])
-        given = {keys[name]: values[name] for name in values if name in keys}
-        for key, variable in variables.items():
-            if key not in given:
-                result.missing.append(key)
-                continue
-            value, old = np.asarray(given[key]), variable.get_value(borrow=True)
-            if value.shape != old.shape:
-                fault = f"shape {value.shape}, the model needs {old.shape}"
-            elif not np.can_cast(value.dtype, old.dtype, "same_kind"):
-                fault = f"{value.dtype}, the model needs {old.dtype}"
-            else:
-                result.values[variable] = value
-                continue
-            result.misfits.append(f"{_both_spellings(key)}: {source} holds {fault}.")
-        return result
-
-    def unknown_lines(self) -> list[str]:
-        """Describe each entry that no variable takes."""
-        lines = []
-        for name in self.unknown:
-            guess = nearest(str(name), self.missing, 1)
-            hint = f" Did you mean {guess[0]}?" if guess else ""
-            lines.append(f"{name}: the model has no such parameter.{hint}")
-        return lines
-
-    def missing_lines(self) -> list[str]:
-        """Describe each variable that gets no value."""
-        return [f"{_both_spellings(key)}: there is no value for it." for key in self.missing]
-
-    def apply(self) -> None:
-        """Set the values that fit."""
-        for variable, value in self.values.items():
-            variable.set_value(np.array(value, variable.dtype, order="C"), borrow=True)
-
-
-def _both_spellings(key: str) -> str:
-    path = Location.of_key(key).spell()
-    return key if path == key else f"{path} (key {key})"

@@ -73,6 +73,24 @@ class Pattern:
             return True
         return repeat is not None and bool(self._regex.fullmatch(f"{marked}[{repeat}]"))
 
+    def rewrite(self, location: Location, template: str) -> str | None:
+        """Return ``template`` with its wildcards filled, in order, as the pattern's matched."""
+        match = self._regex.fullmatch(location.spell(_LEVEL, _LEAF))
+        if match is None:
+            return None
+        wildcards = [token for token in self._tokens if "*" in token]
+        filling = [
+            text[1:-1] if token == "/**/" else text
+            for token, text in zip(wildcards, match.groups(), strict=True)
+        ]
+        first, *pieces = re.split(r"\*+", template)
+        if len(pieces) > len(filling):
+            raise ValueError(f"{template!r} has more wildcards than {self.text!r} can fill.")
+        if self.text.endswith("**") and template.endswith("**"):
+            filling[len(pieces) - 1] = filling[-1]
+        text = first + "".join(map(str.__add__, filling, pieces))
+        return text.replace(_LEVEL, "/").replace(_LEAF, "/").replace("//", "/")
+
 
 class NoMatchError(ValueError, LookupError):
     """A path or pattern matches nothing."""

@@ -4,7 +4,9 @@ import functools
 import inspect
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -43,16 +45,30 @@ def generators_of(function: Callable[..., Any]) -> list[Any]:
     if isinstance(function, functools.partial):
         held = [*generators_of(function.func), *function.args, *function.keywords.values()]
     elif inspect.isfunction(function):
-        named = [function.__globals__.get(name) for name in function.__code__.co_names]
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        held = [*cells, *named, *(function.__defaults__ or ())]
+        held = [*_named_by(function), *(function.__defaults__ or ())]
+        # Such as the ``self`` of ``lambda batch: self.rng.permutation(batch)``.
+        owners = [x for x in held if not (inspect.ismodule(x) or inspect.isclass(x))]
+        names = _names_in(function.__code__)
+        held += [getattr(owner, "__dict__", {}).get(name) for owner in owners for name in names]
     else:
         owner = getattr(function, "__self__", function)
         held = [owner, *getattr(owner, "__dict__", {}).values()]
     return [value for value in held if isinstance(value, GENERATORS)]
 
 
-def is_plain(value: Any, limit: int = 1_000_000) -> bool:
+def _named_by(function: Any) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            yield cell.cell_contents
+    yield from map(function.__globals__.get, _names_in(function.__code__))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return list(dict.fromkeys([*code.co_names, *(x for inner in nested for x in _names_in(inner))]))
+
+
+def is_plain(value: Any, limit: float = 1_000_000) -> bool:
     """Whether ``value`` is plain data of at most ``limit`` entries."""
     todo = [value]
     while todo:

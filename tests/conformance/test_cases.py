@@ -9,7 +9,7 @@ import brickutils.compat
 from tests.conformance import run
 
 HERE = Path(__file__).parent
-GROUPS = ["bricks", "graph", "step_rules", "main_loop", "streams"]
+GROUPS = ["bricks", "graph", "step_rules", "main_loop", "streams", "files"]
 CASES = [
     f"{group}.{name}"
     for group in GROUPS

@@ -4,9 +4,16 @@ import pytensor.tensor as pt
 import pytest
 
 from brickutils import ExponentialDecay, FinishAfter, shared_floatx
-from brickutils.extensions import SharedVariableModifier
+from brickutils.extensions import (
+    CosineDecay,
+    LinearDecay,
+    ReduceOnPlateau,
+    SharedVariableModifier,
+    StepDecay,
+    WarmUp,
+)
 from brickutils.training.testing import MockMainLoop
-from tests.training.problems import column
+from tests.training.problems import column, writer
 
 
 def logged(extension, epochs=3, *before):
@@ -52,3 +59,26 @@ def test_only_a_shared_float_can_decay(parameter):
 def test_a_modifier_does_not_round_into_an_integer():
     with pytest.raises(ValueError, match=r"cannot store 0\.5 in count"):
         logged(SharedVariableModifier(pytensor.shared(3, "count"), lambda done: done / 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda rate: [LinearDecay(rate, 4, 4)], {10: 7, 20: 6, 30: 5, 40: 4}),
+        (lambda rate: [CosineDecay(rate, 3)], {10: 6, 20: 2, 30: 0}),
+        (lambda rate: [StepDecay(rate, 0.5, 2)], {10: 8, 20: 4, 30: 4, 40: 2, 50: 2}),
+        (lambda rate: [StepDecay(rate, 0.5, [1, 5])], {10: 4, 20: 4, 30: 4, 40: 4, 50: 2}),
+        (lambda rate: [WarmUp(rate, 3, after_batch=True)], {0: 2, 1: 4, 2: 6, 3: 8}),
+        (
+            lambda rate: [WarmUp(rate, 1), LinearDecay(rate, 2, delay=1)],
+            {0: 4, 10: 8, 20: 4, 30: 0},
+        ),
+        (
+            lambda rate: [writer("cost", [2, 2, 3, 1, 1]), ReduceOnPlateau(rate, "cost", 0.5, 2)],
+            {10: 8, 20: 8, 30: 4, 40: 4, 50: 4},
+        ),
+    ],
+)
+def test_schedules_follow_their_closed_forms(make, expected):
+    *before, last = make(shared_floatx(8, "rate"))
+    assert logged(last, 5, *before) == pytest.approx(expected)

@@ -1,0 +1,84 @@
+"""Extensions that start a run from a checkpoint."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from brickutils.extensions.saving import Checkpoint
+from brickutils.training.checkpoints.restoring import Restoration
+from brickutils.training.extension import SimpleExtension
+from brickutils.util.files import PathLike, check_writable
+
+logger = logging.getLogger(__name__)
+
+LOADED_FROM = "loaded_from"
+
+
+class Load(SimpleExtension):
+    """Before training, loads a checkpoint without unpickling, and records ``loaded_from``.
+
+    By default it loads the parameters and persistent variables. Either flag adds the step rule's
+    state and the random generators, and with both the run goes on bit for bit. Everything is
+    checked first, and a mismatch changes nothing. A missing file is a warning.
+
+    Args:
+        load_iteration_state: Also load the position in the data.
+        load_log: Also load the log, the status and the state of the extensions.
+        skip: Patterns of the parameters, or bricks, to leave as they are.
+        rename: From patterns in the file to paths in the model, as in ``{"/mlp/**": "/body/**"}``.
+        strict: If false, load what fits, and warn of the rest.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        load_iteration_state: bool = False,
+        load_log: bool = False,
+        *,
+        skip: str | Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
+        strict: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"before_training": True, **kwargs})
+        self.path = os.fspath(path)
+        self.load_iteration_state = load_iteration_state
+        self.load_log = load_log
+        self.skip = skip or ()
+        self.rename = dict(rename or {})
+        self.strict = strict
+
+    def load_to(self, main_loop: Any) -> None:
+        """Load the checkpoint into ``main_loop``."""
+        for extension in main_loop.extensions:
+            extension.main_loop = main_loop
+        flags = self.load_iteration_state, self.load_log
+        Restoration(self.path, main_loop, *flags, self.skip, self.rename, self.strict).apply()
+        main_loop.once_set_up(lambda: main_loop.log.current_row.update({LOADED_FROM: self.path}))
+
+    def do(self, *args: Any, **kwargs: Any) -> None:
+        if os.path.exists(self.path):
+            self.load_to(self.main_loop)
+        else:
+            logger.warning("There is no checkpoint %s, so nothing is loaded.", self.path)
+
+
+class Resume(Checkpoint):
+    """Makes a script safe to kill: it goes on from ``path`` if that exists, and else starts afresh.
+
+    It saves after each epoch and at the end, which includes Ctrl-C and SIGTERM. A run that had met
+    its `FinishAfter` ends at once, unless the limit was raised. Other arguments, such as
+    ``every_n_batches`` and ``keep_last``, are those of `Checkpoint`.
+    """
+
+    def __init__(self, path: PathLike, *, strict: bool = True, **kwargs: Any) -> None:
+        super().__init__(path, **{"after_epoch": True, **kwargs})
+        self.strict = strict
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "before_training" and os.path.isfile(self.path):
+            check_writable(self.path)
+            Load(self.path, True, True, strict=self.strict).load_to(self.main_loop)
+        else:
+            super().dispatch(callback_invoked, *from_main_loop)

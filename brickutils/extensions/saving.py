@@ -1,0 +1,160 @@
+"""Extensions that write checkpoints."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from brickutils.extensions.best import RecordReader, is_better
+from brickutils.graph.paths import path_of
+from brickutils.training.checkpoints import archive
+from brickutils.training.checkpoints.serialization import write_checkpoint
+from brickutils.training.checkpoints.snapshot import LoopVariables
+from brickutils.training.extension import SimpleExtension
+from brickutils.util.calls import warn
+from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.state import State
+
+SAVED_TO = "saved_to"
+
+
+class Checkpoint(SimpleExtension):
+    """Saves all that the run needs to go on, by default at its end, and records ``saved_to``.
+
+    The write is atomic. Parameters that are not finite are never saved: the last good file stays,
+    and a warning says so. A condition's argument, from ``add_condition``, overrides ``path``.
+
+    Args:
+        parameters: The parameters to save; by default all of the model and of the algorithm.
+        save_separately: Attributes of the loop to pickle by themselves too, such as ``["log"]``.
+        save_main_loop: Whether to pickle the loop, for `load`. `Load` does not need that.
+        keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named
+            by their iteration, as in ``run.iteration-00001200.tar``.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        parameters: Iterable[Any] | None = None,
+        save_separately: Iterable[str] | None = None,
+        save_main_loop: bool = True,
+        use_cpickle: bool = False,
+        *,
+        keep_last: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"after_training": True, **kwargs})
+        if not isinstance(keep_last, int) or keep_last < 1:
+            raise ValueError(f"keep_last must be a whole number from 1 up; got {keep_last!r}.")
+        self.path = os.fspath(path)
+        self.parameters = None if parameters is None else list(parameters)
+        self.save_separately = list(save_separately or ())
+        self.save_main_loop = save_main_loop
+        self.use_cpickle = use_cpickle
+        self.keep_last = keep_last
+        self._told: set[str] = set()
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked in ("before_training", "on_resumption"):
+            for _, _, arguments in self._conditions:
+                check_writable(arguments[0] if arguments else self.path)
+            self._objects()
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        _, from_user = self.parse_args(callback_name, args)
+        self.save(from_user[0] if from_user else self.path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint to ``path`` now."""
+        loop, path = self.main_loop, os.fspath(path)
+        parameters = self.parameters or LoopVariables(loop).parameters.values()
+        if bad := [
+            path_of(p) for p in parameters if not np.isfinite(p.get_value(borrow=True)).all()
+        ]:
+            kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
+            self._tell(f"{path} {kept}, as these are not finite (NaN or inf): {', '.join(bad)}.")
+            return
+        row = loop.log.current_row
+        earlier = row.get(SAVED_TO, ())
+        row[SAVED_TO] = (*earlier, path)
+        try:
+            self._set_aside(Path(path))
+            shortcomings = write_checkpoint(path, loop, self.parameters, self._objects())
+        except BaseException:
+            row[SAVED_TO] = earlier
+            raise
+        self._prune(Path(path))
+        for shortcoming in shortcomings:
+            self._tell(f"{path}: {shortcoming}")
+
+    def _objects(self) -> dict[str, Any]:
+        whole = {archive.PICKLE: self.main_loop} if self.save_main_loop else {}
+        return {**whole, **{name: getattr(self.main_loop, name) for name in self.save_separately}}
+
+    def _tell(self, message: str) -> None:
+        gist = re.sub("0x[0-9a-f]+", "", message)
+        if gist not in self._told:
+            self._told.add(gist)
+            warn(message)
+
+    def _set_aside(self, path: Path) -> None:
+        """Copy the file that is about to be replaced, so that ``path`` is never missing."""
+        if self.keep_last == 1 or not path.exists():
+            return
+        try:
+            with archive.opened(path) as checkpoint:
+                iteration = checkpoint.manifest.get("iterations_done") or 0
+        except archive.CheckpointError:
+            return
+        if iteration != self.main_loop.status["iterations_done"]:
+            with replacing(path.with_stem(f"{path.stem}.iteration-{iteration:08d}")) as staging:
+                shutil.copy2(path, staging)
+
+    def _prune(self, path: Path) -> None:
+        if self.keep_last > 1:
+            pattern = f"{glob.escape(path.stem)}.iteration-{'[0-9]' * 8}*{glob.escape(path.suffix)}"
+            older = sorted(path.parent.glob(pattern), key=lambda x: (x.stat().st_mtime_ns, x.name))
+            for surplus in older[: 1 - self.keep_last]:
+                surplus.unlink()
+
+
+class SaveBest(Checkpoint):
+    """After each epoch, saves a checkpoint if a record is the best so far.
+
+    Put it after the extension that writes the record. ``choose_best`` returns the better of two
+    values. Other arguments are those of `Checkpoint`.
+    """
+
+    def __init__(
+        self,
+        record_name: str,
+        path: PathLike,
+        choose_best: Callable[[Any, Any], Any] = min,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
+        self.choose_best = choose_best
+        self.best: Any = None
+        self._reader = RecordReader(record_name)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        super().dispatch(callback_invoked, *from_main_loop)
+        self._reader.review(self, callback_invoked)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        value = self._reader.read(self)
+        if value is not None and is_better(value, self.best, self.choose_best):
+            self.best = value
+            super().do(callback_name, *args)
+
+    def state_dict(self) -> State:
+        return {"best": self.best}
+
+    def load_state_dict(self, state: State) -> None:
+        self.best = state["best"]
