@@ -3,7 +3,7 @@
 This package offers the helpers and the everyday names. The rest is in its sub-packages.
 """
 
-from brickutils import compat
+from brickutils import compat, debug
 from brickutils.algorithms import GradientDescent
 from brickutils.engine import function, get_rng, grad, scan
 from brickutils.engine.expressions import batched_tensordot, rectify
@@ -51,6 +51,7 @@ __all__ = [
     "checkargs",
     "compat",
     "config",
+    "debug",
     "dedup",
     "equal_computations",
     "equizip",

@@ -34,3 +34,9 @@ def test_the_digits_are_learned(tmp_path):
     lines = run(ROOT / "examples/digits.py", tmp_path).splitlines()
     assert re.fullmatch(r"test accuracy: 0\.9[5-9]\d\d", lines[-1])
     assert any(line.startswith("  /mlp/linear_2/W_norm: ") for line in lines)
+
+
+def test_the_run_that_blows_up_names_its_layer(tmp_path):
+    printed = run(ROOT / "examples/debug_nan.py", tmp_path, ".")
+    assert "/unitlength: TrueDiv gave NaN in the forward pass." in printed
+    assert "/unitlength" in (tmp_path / "report.html").read_text("utf-8")

@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pytensor
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedInputError, DisconnectedType
 from pytensor.graph.basic import Variable
@@ -14,8 +15,9 @@ from brickutils.engine import grad
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.expressions import l2_norm
 from brickutils.engine.feeding import BatchFunction
-from brickutils.engine.variables import is_shared_variable
+from brickutils.engine.variables import is_generator, is_shared_variable, shared_floatx
 from brickutils.graph.paths import path_of
+from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup, pairs
 
@@ -60,6 +62,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self.theano_func_kwargs = dict(theano_func_kwargs or {})
         self.on_unused_sources = on_unused_sources
         self._warned_of_sources = False
+        self._guards: Updates = []
 
     @property
     def updates(self) -> Updates:
@@ -78,6 +81,16 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self._updates += pairs(updates)
         self._function = None
 
+    def skip_unless(self, condition: Variable) -> Variable:
+        """Apply no update on a batch where ``condition`` is false.
+
+        Return a shared variable that holds the condition's value on the last batch.
+        """
+        held = shared_floatx(True, "held", dtype="bool")
+        self._guards.append((held, condition))
+        self._function = None
+        return held
+
     def initialize(self, **kwargs: Any) -> None:
         """Compile the updates."""
         self._compiled()
@@ -93,7 +106,10 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         counts = Counter(variable for variable, _ in self.updates)
         if twice := [path_of(variable) for variable, count in counts.items() if count > 1]:
             raise ValueError(f"These variables are updated more than once: {', '.join(twice)}.")
-        self._function = BatchFunction([], self.updates, **self.theano_func_kwargs)
+        updates = self.updates
+        for _, condition in self._guards:
+            updates = [(x, _guarded(condition, new, x)) for x, new in updates]
+        self._function = BatchFunction([], [*updates, *self._guards], **self.theano_func_kwargs)
         self.inputs = self._function.feeder.inputs
         self._function.compile()
         return self._function
@@ -157,6 +173,16 @@ class GradientDescent(UpdatesAlgorithm):
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
         self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
         self.add_updates(self.step_rule_updates)
+
+
+def _guarded(condition: Variable, new: Any, old: Variable) -> Variable:
+    if is_generator(old):
+        return new
+    new = old.type.filter_variable(new)
+    # A switch joins the update's own pass over the array, but needs the shape to stay.
+    if not old.ndim or has_roles(old, [PARAMETER, ALGORITHM_BUFFER]):
+        return pt.switch(condition, new, old)
+    return pytensor.ifelse(condition, new, old)
 
 
 def _trainable(parameters: Any) -> list[Variable]:

@@ -16,6 +16,7 @@ from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
 from brickutils.util.calls import user_frame
 from brickutils.util.collections import pack, unpack
 
+# The call that is building its graph right now.
 _applying: ContextVar[Any] = ContextVar("applying", default=None)
 
 
@@ -87,7 +88,7 @@ class Application:
             raise ValueError("Pass as_dict or as_list, not both.")
         call = ApplicationCall(bound_application)
         call.metadata["call_id"] = kwargs.pop("call_id", None)
-        _check_is_below(brick, _applying.get())
+        _check_is_below(brick, call.caller and call.caller.brick)
         if not brick.allocated:
             brick.allocate()
 
@@ -108,7 +109,7 @@ class Application:
             elif name in given:
                 kwargs[name] = given[name]
 
-        token = _applying.set(brick)
+        token = _applying.set(call)
         try:
             results = pack(self.application_function(brick, *inputs, **kwargs))
         finally:
@@ -178,6 +179,7 @@ class ApplicationCall(CallAnnotation):
     Attributes:
         application: The `BoundApplication` that was called.
         metadata: Holds ``call_id``, and whatever the application puts there.
+        caller: The call inside which this one was made, if any.
         source: The file and the line of the user's code that made the call.
     """
 
@@ -185,6 +187,7 @@ class ApplicationCall(CallAnnotation):
         super().__init__()
         self.application = application
         self.metadata = {}
+        self.caller = _applying.get()
         frame, _ = user_frame()
         self.source = (frame.f_code.co_filename, frame.f_lineno)
 

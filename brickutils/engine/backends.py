@@ -12,7 +12,9 @@ import pytensor
 import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.vm import VMLinker
@@ -47,21 +49,31 @@ class _WholeArrays:
             return self.function(*arrays)
 
 
-def _inline_subgraphs(fgraph: FunctionGraph) -> None:
-    """Open Ops such as ``Softmax``, which would compile their inner graph with Numba."""
-    while nodes := [node for node in fgraph.toposort() if isinstance(node.op, OpFromGraph)]:
-        for node in nodes:
-            # PyTensor 3.0 keeps the frozen graph beside a mutable one.
-            inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
-            outputs = inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
-            fgraph.replace_all(zip(node.outputs, outputs, strict=True), reason="inlined")
+def inlined(node: Apply) -> list[Variable]:
+    """Return what an ``OpFromGraph``, such as ``Softmax``, would compile for itself."""
+    # PyTensor 3.0 keeps the frozen graph beside a mutable one.
+    inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
+    return inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
+
+
+def fitted_to_numpy(op: Op) -> Op:
+    """Return ``op``, or a copy that needs neither a compiler nor a Python loop over entries."""
+    if isinstance(op, Scan) and op.mode is None:
+        op = copy.copy(op)
+        op.mode = mode_of("numpy")
+    elif isinstance(op, Elemwise) and type(op.scalar_op) in _WHOLE_ARRAY_FORMS:
+        op = copy.copy(op)
+        op.ufunc = _WholeArrays(_WHOLE_ARRAY_FORMS[type(op.scalar_op)])
+    return op
 
 
 class _FitToNumpy(GraphRewriter):
     """The last rewrite of the NumPy back end: no compiler, and no Python loop over entries."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
-        _inline_subgraphs(fgraph)
+        while nodes := [node for node in fgraph.toposort() if isinstance(node.op, OpFromGraph)]:
+            for node in nodes:
+                fgraph.replace_all(zip(node.outputs, inlined(node), strict=True), reason="inlined")
         for node in fgraph.toposort():
             if node.op in (add, mul) and len(node.inputs) >= _MAX_OPERANDS:
                 terms, width = list(node.inputs), _MAX_OPERANDS - 1
@@ -69,12 +81,7 @@ class _FitToNumpy(GraphRewriter):
                     terms = [node.op(*terms[:width]), *terms[width:]]
                 fgraph.replace(node.outputs[0], terms[0], reason="too many operands")
         for node in fgraph.apply_nodes:
-            if isinstance(node.op, Scan) and node.op.mode is None:
-                node.op = copy.copy(node.op)
-                node.op.mode = mode_of("numpy")
-            elif isinstance(node.op, Elemwise) and type(node.op.scalar_op) in _WHOLE_ARRAY_FORMS:
-                node.op = copy.copy(node.op)
-                node.op.ufunc = _WholeArrays(_WHOLE_ARRAY_FORMS[type(node.op.scalar_op)])
+            node.op = fitted_to_numpy(node.op)
 
 
 class _Linker(VMLinker):

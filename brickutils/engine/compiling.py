@@ -1,15 +1,19 @@
 """The one place where graphs become functions."""
 
+import copyreg
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pytensor
+from pytensor.compile.executor import Function
 from pytensor.graph.basic import Variable
+from pytensor.link.vm import VMLinker
 
 from brickutils.engine.backends import compiler_for, deep_graph_mode, mode_of
 from brickutils.engine.random import generator_updates
-from brickutils.engine.traversal import depth_of, room_to_recurse
+from brickutils.engine.traversal import clone_with, depth_of, room_to_recurse
 from brickutils.util.collections import pack, pairs
 from brickutils.util.config import config
 
@@ -17,6 +21,42 @@ logger = logging.getLogger(__name__)
 
 # PyTensor's rewrites, and Numba after them, take minutes to hours on longer chains.
 MAX_OPTIMIZED_DEPTH = 1200
+
+# Those who can say in which brick a function failed, given it and its inputs' values. The layers
+# that know about bricks lie above this one, and add themselves.
+explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
+
+
+class SourcedFunction(Function):
+    """A compiled function that remembers the annotated graph, to explain a failure by it."""
+
+    def __init__(self, compiled: Function, inputs: list[Variable], outputs: list[Variable]) -> None:
+        for name in Function.__slots__:
+            if hasattr(compiled, name):
+                setattr(self, name, getattr(compiled, name))
+        self.source_inputs, self.source_outputs = inputs, outputs
+        # NumPy would warn of each NaN and overflow, where the other back ends do not.
+        quiet = np.errstate(all="ignore")(Function.__call__)
+        self._call = quiet if isinstance(self.maker.linker, VMLinker) else Function.__call__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._call(self, *args, **kwargs)
+        except (ValueError, TypeError, IndexError, AssertionError) as error:
+            values = dict(zip(self.source_inputs, args, strict=False))
+            values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
+            for explain in explainers:
+                if explanation := explain(self, values):
+                    error.args = (f"{explanation}\n\nPyTensor's own message: {error}",)
+            raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild, arguments = copyreg.dispatch_table[Function](self)[:2]
+        return _rebuilt, (rebuild, arguments, self.source_inputs, self.source_outputs)
+
+
+def _rebuilt(rebuild: Any, arguments: Any, inputs: list[Variable], outputs: list[Variable]) -> Any:
+    return SourcedFunction(rebuild(*arguments), inputs, outputs)
 
 
 def function(
@@ -58,4 +98,7 @@ def function(
         mode = deep_graph_mode()
     mode = mode or mode_of(backend or config.backend)
     with room_to_recurse(results), compiler_for(mode):
-        return pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)
+        compiled = pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)
+    sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
+    variables = [getattr(x, "variable", x) for x in inputs]
+    return SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])

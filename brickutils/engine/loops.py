@@ -78,8 +78,7 @@ class Loop:
             # Scan cannot differentiate a step that carries a generator. One that is derived
             # from a key and the step's number gives the backward pass the same draws.
             for generator, key in zip(self.generators, keys, strict=True):
-                held = getattr(generator.tag, "per_sequence", False)
-                images[generator] = step_generator(key, 0 if held else count[0])
+                images[generator] = generator_at(generator, key, count[0])
             values = iter(clone_with(self.step, images))
             outputs = [next(values) for _ in self.outputs] + [number + 1 for number in count]
             updates = {target: next(values) for target in self.updates}
@@ -92,7 +91,7 @@ class Loop:
                 step,
                 [dict(sequence) for sequence in self.sequences],
                 [info and dict(info) for info in self.outputs_info] + counter,
-                [*self._invariants(), *keys],
+                [*self.invariants(), *keys],
                 self.n_steps,
                 **self.options,
             )
@@ -114,7 +113,7 @@ class Loop:
                 found.update(node.outputs)
         return found
 
-    def _invariants(self) -> list[Variable]:
+    def invariants(self) -> list[Variable]:
         """Return what the step takes from outside. Unlisted, ``Scan`` would swallow it."""
         dependents = self.dependents()
         nodes = [node for node in toposort(self.step) if node.outputs[0] in dependents]
@@ -138,6 +137,11 @@ class Loop:
             for output in dependents.intersection(node.outputs):
                 inside.update(drawn, nested.generators if (nested := loop_of(output)) else ())
         return [g for g in dict.fromkeys(used) if g in inside and g not in self.updates]
+
+
+def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:
+    """Return what stands for ``generator`` at a step: the same at all, if ``per_sequence``."""
+    return step_generator(key, 0 if getattr(generator.tag, "per_sequence", False) else step)
 
 
 def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:

@@ -3,9 +3,11 @@
 from brickutils.extensions.averaging import ParameterAveraging
 from brickutils.extensions.best import OnLogRecord, TrackTheBest
 from brickutils.extensions.early_stopping import EarlyStopping
+from brickutils.extensions.layers import LayerMonitoring
 from brickutils.extensions.loading import Load, Resume
 from brickutils.extensions.log_files import CSVWriter, JSONLinesWriter
 from brickutils.extensions.monitoring import DataStreamMonitoring, TrainingDataMonitoring
+from brickutils.extensions.nan_guard import NanGuard
 from brickutils.extensions.plotting import Plot
 from brickutils.extensions.printing import Printing
 from brickutils.extensions.progress import ProgressBar
@@ -35,8 +37,10 @@ __all__ = [
     "FinishAfter",
     "FinishIfNoImprovementAfter",
     "JSONLinesWriter",
+    "LayerMonitoring",
     "LinearDecay",
     "Load",
+    "NanGuard",
     "OnLogRecord",
     "ParameterAveraging",
     "Plot",

@@ -95,14 +95,17 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
 
     def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        symbolic, quantities = split_channels(self._name_channels(variables))
+        self._algorithm: Any = None
+        self._batches_seen = 0
+        self._watch(variables)
+
+    def _watch(self, channels: Iterable[Any]) -> None:
+        symbolic, quantities = split_channels(self._name_channels(channels))
         self._variables = AggregationBuffer(symbolic, use_take_last=True)
         self._quantities = MonitoredQuantityBuffer(quantities)
         self._required = AggregationBuffer(
             take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)
         )
-        self._algorithm: Any = None
-        self._batches_seen = 0
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         if callback_invoked == "after_batch":

@@ -35,7 +35,15 @@ def find(
     >>> find(mlp, "/mlp/tanh[1]") == [mlp.activations[1]]
     True
     """
-    items = _candidates(source)
+    return find_among(_candidates(source), pattern, roles)
+
+
+def find_among(
+    items: Sequence[Any],
+    pattern: str | Sequence[str],
+    roles: VariableRole | Iterable[VariableRole] | None = None,
+) -> list[Any]:
+    """Like `find`, among exactly these variables or bricks."""
     wanted = None if roles is None else [roles] if isinstance(roles, VariableRole) else list(roles)
     if wanted and items and isinstance(items[0], BrickAnnotation):
         raise ValueError("Only variables have roles. Pass find a graph or a model, not bricks.")

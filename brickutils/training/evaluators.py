@@ -137,7 +137,7 @@ class AggregationBuffer:
     def get_aggregated_values(self) -> OrderedDict[str, Any]:
         """Return the results by name."""
         _check_initialized(self._initialized, "initialize_aggregators")
-        values = (np.array(value)[()] for value in self._read({}))
+        values = [np.array(value)[()] for value in self._read({})]
         return OrderedDict(zip(self.variable_names, values, strict=True))
 
     def state_dict(self) -> State:

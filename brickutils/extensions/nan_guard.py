@@ -1,0 +1,95 @@
+"""Keeping one bad batch from ruining a run, and saying which layer it came from."""
+
+import logging
+import os
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from brickutils.debug.findings import NonFiniteError
+from brickutils.debug.nonfinite import find_nonfinite
+from brickutils.engine.traversal import variables_of
+from brickutils.engine.variables import is_generator
+from brickutils.training.checkpoints.archive import npz_bytes
+from brickutils.training.extension import TrainingExtension
+from brickutils.training.values import set_value, value_of
+from brickutils.util.files import PathLike, check_writable, replacing
+
+logger = logging.getLogger(__name__)
+
+
+class NanGuard(TrainingExtension):
+    """Applies no update on a batch whose cost or gradient is not finite, and finds the cause.
+
+    Parameters, step-rule buffers and monitored means stay as they were. The batch is replayed with
+    the same dropout masks through `find_nonfinite`, and the finding is the record ``nonfinite``.
+
+    Args:
+        action: ``"raise"`` a `NonFiniteError`, or ``"skip"`` the batch with a logged warning.
+        path: Where to save the batch, as an npz. By default ``nonfinite_batch.npz`` when raising,
+            and nowhere when skipping.
+    """
+
+    def __init__(self, action: str = "raise", path: PathLike | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if action not in ("raise", "skip"):
+            raise ValueError(f"action must be 'raise' or 'skip'; got {action!r}.")
+        self.action = action
+        self.path = "nonfinite_batch.npz" if path is None and action == "raise" else path
+        self._finite: Any = None
+
+    def before_training(self) -> None:
+        algorithm = self.main_loop.algorithm
+        if not hasattr(algorithm, "gradients"):
+            raise ValueError(f"{self.name} needs GradientDescent; got {type(algorithm).__name__}.")
+        if self.path is not None:
+            check_writable(self.path)
+        if self._finite is None:
+            checked = [x for x in (algorithm.cost, *algorithm.gradients.values()) if x is not None]
+            # A sum is finite only if each term is, and takes a single quick pass.
+            total = pt.add(*(pt.sum(x, acc_dtype=x.dtype) for x in checked))
+            self._finite = algorithm.skip_unless(abs(total) < np.inf)
+            self._generators = [x for x in variables_of(checked) if not x.owner and is_generator(x)]
+
+    def on_resumption(self) -> None:
+        self.before_training()
+
+    def before_batch(self, batch: Any) -> None:
+        self._drawn_from = [value_of(generator) for generator in self._generators]
+
+    def after_batch(self, batch: Any) -> None:
+        if self._finite.get_value(borrow=True):
+            return
+        finding = self._replay(batch)
+        iteration = self.main_loop.status["iterations_done"]
+        lines = [f"Iteration {iteration} was not applied, as its cost or gradient is not finite."]
+        lines.append(str(finding or "Each entry is finite on a replay, so their sum overflows."))
+        if finding:
+            self.main_loop.log.current_row["nonfinite"] = finding.as_record()
+        if self.path is not None:
+            inputs = self.main_loop.algorithm.inputs
+            with replacing(self.path) as staging:
+                staging.write_bytes(npz_bytes({x.name: np.asarray(batch[x.name]) for x in inputs}))
+            lines.append(f"The batch is in {os.fspath(self.path)}.")
+        if self.action == "raise":
+            error = NonFiniteError("\n".join(lines))
+            error.finding = finding
+            raise error
+        logger.warning("%s", "\n".join(lines))
+
+    def _replay(self, batch: Any) -> Any:
+        algorithm = self.main_loop.algorithm
+        advanced = [value_of(generator) for generator in self._generators]
+        try:
+            self._set_generators(self._drawn_from)
+            finding = None
+            if algorithm.cost is not None:
+                finding = find_nonfinite(algorithm.cost, batch, algorithm.parameters)
+            return finding or find_nonfinite(list(algorithm.gradients.values()), batch, ())
+        finally:
+            self._set_generators(advanced)
+
+    def _set_generators(self, states: list[Any]) -> None:
+        for generator, state in zip(self._generators, states, strict=True):
+            set_value(generator, state)
