@@ -4,14 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from brickutils.cli import convert
+from brickutils.cli import convert, diff, inspect
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = argparse.ArgumentParser("brickutils", description="Tools around a training run.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (convert,):
+    for command in (inspect, diff, convert):
         command.add_parser(subparsers)
     options = parser.parse_args(arguments)
     try:

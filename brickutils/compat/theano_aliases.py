@@ -3,9 +3,16 @@
 from brickutils.compat.entries import native
 
 THEANO = {
-    "theano": ["pytensor", *native("engine:function grad scan")],
+    "theano": ["pytensor", *native("engine:function grad scan", "debug:pp pprint")],
     "theano.gradient": ["pytensor.gradient", *native("engine:grad")],
-    "theano.ifelse": ["pytensor.ifelse"],
+    "theano.ifelse": ["pytensor:ifelse"],
+    "theano.printing": native(
+        "debug:debugprint min_informative_str Print",
+        "debug:pp pprint PPrinter PrinterState OperatorPrinter PatternPrinter FunctionPrinter",
+        "debug:MemberPrinter IgnorePrinter LeafPrinter DefaultPrinter",
+        "debug:pydotprint pydotprint_variables default_colorCodes",
+        "debug:var_descriptor position_independent_str hex_digest",
+    ),
     "theano.sandbox": [],
     "theano.sandbox.rng_mrg": native("engine:MRG_RandomStreams=RandomStream"),
     "theano.tensor": [

@@ -1,0 +1,171 @@
+"""Drawing a graph into a file."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pytensor.graph.basic import Apply, Variable
+from pytensor.scan.op import Scan
+
+from brickutils.debug.dot import Drawing, Style
+from brickutils.debug.labels import labels_of
+from brickutils.debug.sources import outputs_of
+from brickutils.engine.loops import Loop, loop_of
+from brickutils.engine.traversal import variables_of
+from brickutils.graph.computation import ComputationGraph
+from brickutils.util.files import PathLike, check_writable, replacing
+
+default_colorCodes = {
+    "Scan": "#fff27a",
+    "IfElse": "#f3b0f3",
+    "Dot": "#c9cdfb",
+    "Elemwise": "#fde3e8",
+    "Subtensor": "#f3e0fb",
+    "Alloc": "#ffe0bd",
+    "Shape": "#e8ddd0",
+}
+_FORMATS = ("dot", "png", "svg", "pdf", "ps", "eps", "jpg", "jpeg", "gif", "xdot", "plain", "json")
+
+
+def pydotprint(
+    fct: Any,
+    outfile: PathLike | None = None,
+    compact: bool = True,
+    format: str = "png",
+    with_ids: bool = False,
+    high_contrast: bool = True,
+    cond_highlight: Any = None,
+    colorCodes: Mapping[str, str] | None = None,
+    max_label_size: int = 70,
+    scan_graphs: bool = False,
+    var_with_name_simple: bool = False,
+    print_output_file: bool = True,
+    *,
+    brick_depth: int | None = None,
+    depth: int = -1,
+) -> Path:
+    """Draw a graph, with bricks as nested clusters and roles as colours. Return the file.
+
+    It needs the extra ``draw`` and, for any format but ``dot``, Graphviz.
+
+    Args:
+        fct: A variable, graph, model, node or compiled function, or a list of them.
+        outfile: By default ``brickutils_graph``. It gains the suffix of ``format``.
+        compact: Whether to leave out unnamed results, and the copies that bricks make.
+        format: Where this is left as ``"png"``, a suffix such as ``.svg`` or ``.dot`` decides.
+        with_ids: Whether to number the operations, in topological order.
+        high_contrast: Whether colours fill a node, or only outline it.
+        cond_highlight: Whether to mark what each branch of the last ``ifelse`` needs.
+        colorCodes: Colours by the name of an Op or of its class, over `default_colorCodes`.
+        max_label_size: The most letters in one line of a label.
+        scan_graphs: Whether to draw each loop's step too, in ``NAME_scan1.png`` and so on.
+        var_with_name_simple: Whether a named variable goes without its roles and type.
+        print_output_file: Whether to print the name of each file.
+        brick_depth: How many levels of bricks are open. Those below are folded into boxes.
+        depth: How many operations to go back from the outputs; all, if negative.
+    """
+    if max_label_size < 4:
+        raise ValueError(f"max_label_size must be at least 4; got {max_label_size}.")
+    if brick_depth is not None and brick_depth < 0:
+        raise ValueError(f"brick_depth is 0 or more, or None to fold nothing; got {brick_depth}.")
+    outputs, path = outputs_of(fct), _destination(outfile, format)
+    style = Style(
+        {**default_colorCodes, **(colorCodes or {})},
+        compact,
+        with_ids,
+        high_contrast,
+        cond_highlight,
+        max_label_size,
+        var_with_name_simple,
+        brick_depth,
+        depth,
+    )
+    labels = labels_of(outputs)
+    drawings = [Drawing(outputs, labels, style)]
+    if scan_graphs:
+        loops = _loops_by_node(outputs)
+        drawings += _steps(drawings[0], loops, labels, replace(style, depth=-1))
+    for number, drawing in enumerate(drawings):
+        target = path.with_stem(f"{path.stem}_scan{number}") if number else path
+        _write(drawing.graph, target)
+        if print_output_file:
+            print(f"Wrote {target}")
+    return path
+
+
+def pydotprint_variables(
+    vars: Any,
+    outfile: PathLike | None = None,
+    format: str = "png",
+    depth: int = -1,
+    high_contrast: bool = True,
+    colorCodes: Mapping[str, str] | None = None,
+    max_label_size: int = 50,
+    var_with_name_simple: bool = False,
+    **options: Any,
+) -> Path:
+    """`pydotprint`, as far as ``depth`` operations back from ``vars``."""
+    return pydotprint(
+        vars,
+        outfile,
+        format=format,
+        depth=depth,
+        high_contrast=high_contrast,
+        colorCodes=colorCodes,
+        max_label_size=max_label_size,
+        var_with_name_simple=var_with_name_simple,
+        **options,
+    )
+
+
+def _destination(outfile: PathLike | None, format: str) -> Path:
+    path = Path("brickutils_graph" if outfile is None else outfile)
+    if format == "png" and path.suffix[1:] in _FORMATS:
+        format = path.suffix[1:]
+    if format not in _FORMATS:
+        raise ValueError(f"Cannot draw {path} as {format!r}. Choose from {', '.join(_FORMATS)}.")
+    if path.suffix != f".{format}":
+        path = Path(f"{path}.{format}")
+    if format != "dot" and shutil.which("dot") is None:
+        raise FileNotFoundError(
+            f"Drawing {path} needs Graphviz, whose program dot is not on the PATH. Install it, as "
+            'with "apt install graphviz" or "brew install graphviz", or pass format="dot".'
+        )
+    check_writable(path)
+    return path
+
+
+def _write(graph: Any, path: Path) -> None:
+    format = path.suffix[1:]
+    with replacing(path) as staging:
+        graph.write(staging, format="raw" if format == "dot" else format, encoding="utf-8")
+
+
+def _loops_by_node(outputs: list[Variable]) -> dict[Apply, Loop]:
+    loops = {}
+    for variable in ComputationGraph(outputs).all_variables:
+        if loop := loop_of(variable):
+            # A result is a slice of what the Scan returns.
+            while variable.owner and not isinstance(variable.owner.op, Scan):
+                variable = variable.owner.inputs[0]
+            loops[variable.owner] = loop
+    return loops
+
+
+def _steps(
+    outer: Drawing, loops: Mapping[Apply, Loop], labels: Mapping[Variable, str], style: Style
+) -> Iterator[Drawing]:
+    """Draw the step of each loop in ``outer``, and of the loops in those."""
+    for node in outer.nodes:
+        if loop := loops.get(node):
+            changing = loop.dependents()
+            given = {x for x in variables_of(loop.step) if x in labels and x not in changing}
+            step = Drawing(loop.step, labels, style, given)
+        elif isinstance(node.op, Scan):
+            step = Drawing(list(node.op.inner_outputs), {}, style)
+        else:
+            continue
+        yield step
+        yield from _steps(step, loops, labels, style)
