@@ -64,7 +64,7 @@ class _Search:
         self.forward = dict.fromkeys(variables_of(outputs))
         floats = [x for x in variables_of(outputs[:1]) if _is_float(x)] if parameters else []
         wanted = [x for x in dict.fromkeys([*parameters, *floats]) if not isinstance(x, Constant)]
-        slopes = dict(zip(wanted, _gradients(outputs[0], wanted), strict=True))
+        slopes = self.slopes = dict(zip(wanted, _gradients(outputs[0], wanted), strict=True))
         self.targets = [*outputs, *(slopes[parameter] for parameter in parameters)]
         self.differentiated = [*outputs, *parameters]
         # The terms of a sum, like a copy and its original, share one gradient.
@@ -195,20 +195,20 @@ class _Search:
         )
 
     def _differentiated_by(self, trail: list[Variable]) -> Variable:
-        """Return the forward variable whose operation's gradient the trail's first is a part of.
+        """Return the result of the operation whose gradient the trail starts in.
 
-        That part of the graph starts from the gradient of the operation's result, uses the values
-        around the operation, and ends in the gradient of one of its inputs.
+        The trail leads into the gradient of one of its inputs. Of that input's users, it is the one
+        that passes back something bad by itself.
         """
-        end = next((i for i, x in enumerate(trail) if x in self.bearers), len(trail) - 1)
-        for start in trail[0], trail[end]:
-            known = {*self.forward, *self.bearers} - {start}
-            used = set(variables_of([start], known)) - {start}
-            if candidates := [x for slope in used & set(self.bearers) for x in self.bearers[slope]]:
-                used.update(self.bearers.get(trail[end], ()))
-                computed = [x for x in self.forward if x.owner and x in candidates]
-                return max(computed, key=lambda x: len(used & set(x.owner.inputs)), default=start)
-        return self.targets[0]
+        receivers = next((self.bearers[x] for x in trail if x in self.bearers), [])
+        for result in self.forward:
+            operands = [x for x in receivers if result.owner and x in result.owner.inputs]
+            slope = self.slopes.get(result)
+            if operands and slope is not None and slope not in trail:
+                passed = grad(None, operands, None, "ignore", known_grads={result: slope})
+                if any(_bad(self.values[x]).any() for x in passed):
+                    return result
+        return receivers[0] if receivers else self.targets[0]
 
     def _downstream(self, variable: Variable) -> Iterator[Variable]:
         reached = {variable}

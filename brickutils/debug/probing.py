@@ -107,7 +107,7 @@ def values_of(
     )
     results = iter(run(*given.values()))
     values, gradients = ({x: np.array(next(results)) for x in part} for part in (wanted, slope_of))
-    for x, found in copies.items():
+    for found in copies.values():
         if any(copy in gradients for copy in found):
             gradients.update({c: np.zeros_like(values[c]) for c in found if c not in gradients})
     return _gathered(copies, values, outside), _gathered(copies, gradients, outside)

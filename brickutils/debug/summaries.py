@@ -70,9 +70,11 @@ def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
             raise ValueError("Output shapes need a graph. Pass summary the bricks' output instead.")
         return Summary(pack(model), [], {})
     graph = ComputationGraph(outputs_of(model))
-    tops = dedup(lineage(brick)[0] for x in graph.all_variables for brick in bricks_of(x))
     shapes = defaultdict(list)
     outputs = [x for x in graph.all_variables if has_roles(x, [OUTPUT]) and hasattr(x, "dtype")]
+    # By their outputs first, which come in the order of the forward pass.
+    annotated = [*outputs, *graph.all_variables]
+    tops = dedup(lineage(brick)[0] for x in annotated for brick in bricks_of(x))
     if batch is not None:
         outside = set(graph.variables)
         for variable, value in values_of(graph, outputs, batch)[0].items():
