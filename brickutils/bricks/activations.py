@@ -1,5 +1,6 @@
 """Activation functions, and the softmax."""
 
+import math
 from typing import Any
 
 import pytensor.tensor as pt
@@ -63,6 +64,27 @@ class LeakyRectifier(Activation):
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
         return pt.switch(input_ > 0, input_, as_dtype(self.leak, float_dtype(input_)) * input_)
+
+
+class GELU(Activation):
+    """``x · Φ(x)``, where ``Φ`` is the standard normal distribution function.
+
+    With ``approximate``, ``Φ(x)`` is ``(1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2``.
+    """
+
+    def __init__(self, approximate: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.approximate = approximate
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        dtype = float_dtype(input_)
+        x = as_dtype(input_, dtype)
+        if self.approximate:
+            cubic = x + as_dtype(0.044715, dtype) * x**3
+            return x * (1 + pt.tanh(as_dtype(math.sqrt(2 / math.pi), dtype) * cubic)) / 2
+        # Unlike 1 + erf, erfc keeps its digits far below zero.
+        return x * pt.erfc(as_dtype(-math.sqrt(0.5), dtype) * x) / 2
 
 
 class Softmax(Brick):

@@ -1,6 +1,7 @@
 """What attaches to a main loop."""
 
 from brickutils.extensions.averaging import ParameterAveraging
+from brickutils.extensions.batch_norm import BatchNormalizationUpdates
 from brickutils.extensions.best import OnLogRecord, TrackTheBest
 from brickutils.extensions.early_stopping import EarlyStopping
 from brickutils.extensions.layers import LayerMonitoring
@@ -27,6 +28,7 @@ from brickutils.extensions.timing import Timestamp, Timing
 from brickutils.training.extension import CompositeExtension, SimpleExtension, TrainingExtension
 
 __all__ = [
+    "BatchNormalizationUpdates",
     "CSVWriter",
     "Checkpoint",
     "CompositeExtension",

@@ -1,6 +1,11 @@
 """Annotated graphs: roles, paths, names, order, filters and surgery."""
 
 from brickutils.graph.annotations import Annotation, add_annotation, annotated_by_a
+from brickutils.graph.bn import (
+    apply_batch_normalization,
+    batch_normalization,
+    get_batch_normalization_updates,
+)
 from brickutils.graph.collecting import collect_parameters
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.filter import VariableFilter
@@ -17,11 +22,14 @@ __all__ = [
     "add_annotation",
     "all_bricks",
     "annotated_by_a",
+    "apply_batch_normalization",
     "apply_dropout",
     "apply_noise",
+    "batch_normalization",
     "collect_parameters",
     "equal_computations",
     "find",
+    "get_batch_normalization_updates",
     "get_dropout_mask",
     "get_path",
     "toposort",

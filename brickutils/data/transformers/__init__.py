@@ -26,6 +26,7 @@ from brickutils.data.transformers.sourcewise import (
     ScaleAndShift,
     SourcewiseTransformer,
 )
+from brickutils.data.transformers.time_major import TimeMajor
 
 __all__ = [
     "AgnosticSourcewiseTransformer",
@@ -52,6 +53,7 @@ __all__ = [
     "ScaleAndShift",
     "SortMapping",
     "SourcewiseTransformer",
+    "TimeMajor",
     "ToBytes",
     "Transformer",
     "Unpack",
