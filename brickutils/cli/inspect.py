@@ -1,6 +1,7 @@
 """``brickutils inspect``: what a checkpoint holds, without unpickling it."""
 
 import argparse
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -76,7 +77,13 @@ def _by_path(values: Mapping[str, Any], file: str) -> Arrays:
     if strays := [key for key, array in arrays.items() if array.dtype.kind not in "biufc"]:
         raise CheckpointError(f"{file} is not a checkpoint: its {strays[0]!r} is not numbers.")
     paths = numbered([Location.of_key(key).spell() for key in arrays])
-    return dict(zip(paths, arrays.values(), strict=True))
+    by_path = dict(zip(paths, arrays.values(), strict=True))
+    return {path: by_path[path] for path in sorted(paths, key=_natural_order)}
+
+
+def _natural_order(path: str) -> str:
+    """Put ``linear_2`` before ``linear_10``."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(9), path)
 
 
 def _run(arguments: argparse.Namespace) -> None:

@@ -342,7 +342,8 @@ function curveCard({ name, points, last }) {
 
 function findingCard({ path, phase, operation, source, step, message, iteration, boxes: places }) {
   const time = step !== null && `time step ${step}`;
-  const facts = [`iteration ${iteration}`, phase, operation, time, source].filter(Boolean);
+  const line = !message?.includes(source) && source;
+  const facts = [`iteration ${iteration}`, phase, operation, time, line].filter(Boolean);
   return html(
     "div",
     { class: "card finding" },

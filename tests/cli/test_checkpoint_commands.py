@@ -115,6 +115,12 @@ def test_the_older_layouts_are_read(run):
         assert "0 of 1 differ." in run("diff", name, "plain.npz")
 
 
+def test_paths_are_listed_in_natural_order(run):
+    np.savez("a.npz", **{"/l_10.W": 0, "/l_2.b": 0, "/l_2.W": 0})
+    paths = [line for line in run("inspect", "a.npz") if line.startswith("/")]
+    assert paths == ["/l_2/W", "/l_2/b", "/l_10/W"]
+
+
 def test_names_stay_text_and_whole(run):
     names = ["[bold]", "[/bold]", "x[0:2]", ":smile:", 'a"b\\', "<script>", "long" * 60]
     dump(None, "[red].tar", [shared_floatx(1, name) for name in [*names, "\x1b[2J"]])

@@ -13,7 +13,7 @@ from brickutils import Model, scan
 from brickutils.bricks import MLP, Brick, Linear, Tanh, application
 from brickutils.debug import report
 from brickutils.debug.histograms import histogram_of
-from brickutils.extensions import FinishAfter
+from brickutils.extensions import FinishAfter, NanGuard
 from tests.training.problems import INIT, Regression
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -138,6 +138,15 @@ def test_a_finding_is_placed_by_any_kind_of_path(data_of):
     data = data_of(failed_loop("/mlp/tanh/output[1]", "/mlp/tanh", "x", "/mlp/linear_0/gone"))
     places = [[data["boxes"][i]["path"] for i in found["boxes"]] for found in data["findings"]]
     assert places == [["/mlp/tanh[1]"], ["/mlp/tanh[0]", "/mlp/tanh[1]"], ["x"], ["/mlp/linear_0"]]
+
+
+def test_what_the_guard_skipped_is_reported(data_of):
+    problem = Regression()
+    problem.data["y"][5, 0] = np.nan
+    data = data_of(problem.run(NanGuard("skip"), FinishAfter(after_n_epochs=2)))
+    found = [(x["iteration"], x["path"], x["phase"]) for x in data["findings"]]
+    assert found == [(2, "y", "input"), (5, "y", "input")]
+    assert [data["boxes"][i]["name"] for i in data["findings"][0]["boxes"]] == ["y"]
 
 
 def test_the_file_refers_to_nothing_outside_itself(tmp_path):
