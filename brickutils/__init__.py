@@ -5,6 +5,7 @@ This package offers the helpers and the everyday names. The rest is in its sub-p
 
 from brickutils import compat, debug
 from brickutils.algorithms import GradientDescent
+from brickutils.bricks.conv_helpers import get_conv_activation, get_convolution_classes
 from brickutils.engine import function, get_rng, grad, scan
 from brickutils.engine.expressions import batched_tensordot, rectify
 from brickutils.engine.variables import shared_floatx
@@ -57,6 +58,8 @@ __all__ = [
     "equizip",
     "find",
     "function",
+    "get_conv_activation",
+    "get_convolution_classes",
     "get_dropout_mask",
     "get_path",
     "get_rng",

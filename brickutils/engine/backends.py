@@ -121,3 +121,4 @@ def compiler_for(mode: Any) -> AbstractContextManager[Any]:
 def load_numba_kernels() -> None:
     """Register the Numba forms of our Ops. It takes a second, so only those who need it pay."""
     importlib.import_module("brickutils.engine.numba_kernels")
+    importlib.import_module("brickutils.engine.numba_windows")

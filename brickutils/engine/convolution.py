@@ -1,0 +1,307 @@
+"""Convolution over any number of spatial axes, as matrix products.
+
+Images are (batch, channels, *size), and filters are (filters, channels, *window). The convolution
+and its two gradients are each linear in two operands, and are each other's gradients.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.tensor.basic import MakeVector
+
+from brickutils.engine.backends import load_numba_kernels
+from brickutils.engine.windows import (
+    BorderMode,
+    WindowOp,
+    as_floats,
+    checked_border_mode,
+    differ,
+    padding_of,
+    per_axis,
+    shape_of,
+    window_counts,
+)
+
+WRONG_CHANNELS = (
+    "The images and the filters differ in their number of channels, which is axis 1 of both. "
+    "Put the channels before the spatial axes, and set num_channels to their number"
+)
+WRONG_MAPS = (
+    "The feature maps do not have the shape that convolving such images with such filters gives. "
+    "In a transposed convolution, make the channels and the sizes agree with its input"
+)
+EMPTY = "A convolution needs images and filters of at least one entry along each spatial axis"
+
+# The most entries of unfolded images to hold at once.
+_MAX_UNFOLDED = 2**21
+
+
+class _ConvolutionOp(WindowOp):
+    """What the three Ops share: their settings, their checks, and unfolding in NumPy."""
+
+    __props__ = ("step", "border_mode", "flip")
+
+    def __init__(self, step: tuple[int, ...], border_mode: BorderMode, flip: bool) -> None:
+        self.step, self.border_mode, self.flip = step, border_mode, flip
+
+    def _sibling(self, kind: type["_ConvolutionOp"]) -> Any:
+        return kind(self.step, self.border_mode, self.flip)
+
+    def _operands(self, first: Any, second: Any) -> list[Variable]:
+        load_numba_kernels()
+        operands = as_floats(first, second)
+        if any(x.ndim != len(self.step) + 2 for x in operands):
+            raise ValueError(
+                f"A convolution over {len(self.step)} axes takes operands of {len(self.step) + 2} "
+                f"axes, such as (batch, channels, ...). Got {[x.ndim for x in operands]} axes."
+            )
+        return operands
+
+    def _maps_shape(self, images: Sequence[Any], filters: Sequence[Any]) -> tuple[Any, ...]:
+        padding = padding_of(self.border_mode, filters[2:])
+        return (images[0], filters[0], *window_counts(images[2:], filters[2:], self.step, padding))
+
+    def _checked(self, images: Any, filters: Any, maps: Any = None) -> tuple[Any, ...]:
+        """Return the shape of the feature maps, if all three shapes agree."""
+        shapes = f"the images are {images} and the filters are {filters}"
+        if any(n is not None and n < 1 for n in (*images[2:], *filters[2:])):
+            raise ValueError(f"{EMPTY}: {shapes}.")
+        if differ(images[1:2], filters[1:2]):
+            raise ValueError(f"{WRONG_CHANNELS}: {shapes}.")
+        expected = self._maps_shape(images, filters)
+        if maps is not None and differ(maps, expected):
+            raise ValueError(f"{WRONG_MAPS}: {shapes}, which gives {expected}, not {maps}.")
+        return expected
+
+
+class Convolution(_ConvolutionOp):
+    """Feature maps from images and filters."""
+
+    def make_node(self, images: Any, filters: Any) -> Apply:
+        images, filters = self._operands(images, filters)
+        shape = self._checked(images.type.shape, filters.type.shape)
+        return Apply(self, [images, filters], [pt.tensor(dtype=images.dtype, shape=shape)])
+
+    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
+        return self._maps_shape(*shapes)
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        images, filters = inputs
+        maps = np.empty(self._checked(images.shape, filters.shape), images.dtype)
+        unfolding = _Unfolding(self, images.shape, filters.shape, maps.shape)
+        for part in unfolding.parts():
+            target = _batch_last(maps[part])
+            target[...] = (_rows(filters) @ unfolding.unfold(images[part])).reshape(target.shape)
+        outputs[0][0] = maps
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        (images, filters), (maps,) = inputs, cotangents
+        return [
+            self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
+            self._sibling(ConvolutionFilterGradient)(images, maps, shape_of(filters)[2:]),
+        ]
+
+
+class _GradientOp(_ConvolutionOp):
+    """A gradient. Its third input is its own spatial size, which a step leaves ambiguous."""
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [True], [False]]
+
+    def _size(self, size: Any) -> tuple[Variable, tuple[Any, ...]]:
+        """Return ``size`` as a vector, and those of its entries that are known already."""
+        if not isinstance(size, Variable):
+            if len(size) != len(self.step):
+                raise ValueError(f"Give a size for each of {len(self.step)} axes; got {size}.")
+            size = MakeVector("int64")(*(pt.cast(n, "int64") for n in map(_scalar, size)))
+        if isinstance(size, Constant):
+            return size, tuple(size.data.tolist())
+        if size.owner and isinstance(size.owner.op, MakeVector):
+            entries = size.owner.inputs
+            return size, tuple(int(n.data) if isinstance(n, Constant) else None for n in entries)
+        return size, (None,) * len(self.step)
+
+    def _entries(self, node: Apply) -> list[Variable]:
+        return [node.inputs[2][axis] for axis in range(len(self.step))]
+
+
+class ConvolutionInputGradient(_GradientOp):
+    """Images from feature maps and filters: the transposed convolution."""
+
+    def make_node(self, maps: Any, filters: Any, image_size: Any) -> Apply:
+        maps, filters = self._operands(maps, filters)
+        image_size, known = self._size(image_size)
+        shape = (maps.type.shape[0], filters.type.shape[1], *known)
+        self._checked(shape, filters.type.shape, maps.type.shape)
+        return Apply(self, [maps, filters, image_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
+
+    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
+        return (shapes[0][0], shapes[1][1], *self._entries(node))
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        maps, filters, image_size = inputs
+        shape = (len(maps), filters.shape[1], *image_size.tolist())
+        self._checked(shape, filters.shape, maps.shape)
+        images = np.empty(shape, maps.dtype)
+        unfolding = _Unfolding(self, shape, filters.shape, maps.shape)
+        for part in unfolding.parts():
+            unfolding.fold(_rows(filters).T @ _rows(_batch_last(maps[part])), images[part])
+        outputs[0][0] = images
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        (maps, filters, _), (images,) = inputs, cotangents
+        return [
+            self._sibling(Convolution)(images, filters),
+            self._sibling(ConvolutionFilterGradient)(images, maps, shape_of(filters)[2:]),
+            DisconnectedType()(),
+        ]
+
+
+class ConvolutionFilterGradient(_GradientOp):
+    """Filters from images and feature maps."""
+
+    def make_node(self, images: Any, maps: Any, filter_size: Any) -> Apply:
+        images, maps = self._operands(images, maps)
+        filter_size, known = self._size(filter_size)
+        shape = (maps.type.shape[1], images.type.shape[1], *known)
+        self._checked(images.type.shape, shape, maps.type.shape)
+        return Apply(self, [images, maps, filter_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
+
+    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
+        return (shapes[1][1], shapes[0][1], *self._entries(node))
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        images, maps, filter_size = inputs
+        shape = (maps.shape[1], images.shape[1], *filter_size.tolist())
+        self._checked(images.shape, shape, maps.shape)
+        filters = np.zeros(shape, maps.dtype)
+        unfolding = _Unfolding(self, images.shape, shape, maps.shape)
+        for part in unfolding.parts():
+            product = _rows(_batch_last(maps[part])) @ unfolding.unfold(images[part]).T
+            filters += product.reshape(shape)
+        outputs[0][0] = filters
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        (images, maps, _), (filters,) = inputs, cotangents
+        return [
+            self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
+            self._sibling(Convolution)(images, filters),
+            DisconnectedType()(),
+        ]
+
+
+class _Unfolding:
+    """Lays images out as a matrix with a row for each entry of a filter, and back.
+
+    The batch axis goes last, which gives NumPy long runs to copy however small the images are.
+    """
+
+    def __init__(self, op: _ConvolutionOp, images: Any, filters: Any, maps: Any) -> None:
+        window, self.counts = filters[2:], maps[2:]
+        self.batch_size, self.channels = images[:2]
+        edges = list(zip(images[2:], padding_of(op.border_mode, window), strict=True))
+        self.padded_size = [n + 2 * pad for n, pad in edges]
+        self.interior = (slice(None), *(slice(pad, pad + n) for n, pad in edges))
+        # For each entry of a filter, the pixels that it meets.
+        reaches = [
+            [slice(start, start + (count - 1) * stride + 1, stride) for start in range(k)]
+            for k, count, stride in zip(window, self.counts, op.step, strict=True)
+        ]
+        self.taps = [
+            (slice(None), *(reach[i] for reach, i in zip(reaches, offset, strict=True)))
+            for offset in np.ndindex(window)
+        ][:: -1 if op.flip else 1]
+
+    def parts(self) -> Iterator[slice]:
+        per_image = self.channels * len(self.taps) * math.prod(self.counts)
+        length = max(1, _MAX_UNFOLDED // max(1, per_image))
+        return (slice(start, start + length) for start in range(0, self.batch_size, length))
+
+    def unfold(self, images: np.ndarray) -> np.ndarray:
+        padded = self._canvas(images)
+        padded[self.interior] = _batch_last(images)
+        columns = np.stack([padded[tap] for tap in self.taps], axis=1)
+        return columns.reshape(self.channels * len(self.taps), math.prod(columns.shape[2:]))
+
+    def fold(self, matrix: np.ndarray, images: np.ndarray) -> None:
+        padded = self._canvas(images)
+        columns = matrix.reshape(self.channels, len(self.taps), *self.counts, len(images))
+        for i, tap in enumerate(self.taps):
+            padded[tap] += columns[:, i]
+        _batch_last(images)[...] = padded[self.interior]
+
+    def _canvas(self, images: np.ndarray) -> np.ndarray:
+        return np.zeros((self.channels, *self.padded_size, len(images)), images.dtype)
+
+
+def _batch_last(array: np.ndarray) -> np.ndarray:
+    return np.moveaxis(array, 0, -1)
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def _scalar(size: Any) -> Variable:
+    return size if isinstance(size, Variable) else pt.constant(size, dtype="int64")
+
+
+def _settings(images: Variable, border_mode: Any, subsample: Any, flip: bool) -> tuple[Any, ...]:
+    ndim = images.ndim - 2
+    if ndim < 1:
+        raise ValueError(
+            f"Images are (batch, channels, ...), with at least 3 axes; these have {images.ndim}."
+        )
+    return (
+        per_axis("subsample", subsample, ndim),
+        checked_border_mode(border_mode, ndim),
+        bool(flip),
+    )
+
+
+def convolve(
+    images: Any,
+    filters: Any,
+    border_mode: Any = "valid",
+    subsample: Any = 1,
+    filter_flip: bool = True,
+) -> Variable:
+    """Convolve ``images`` (batch, channels, ...) with ``filters`` (filters, channels, ...).
+
+    Args:
+        border_mode: The zeros on both ends of each axis: none for ``"valid"``, ``k // 2`` for
+            ``"half"``, ``k - 1`` for ``"full"``, or else their number.
+        subsample: The step between windows, for all axes or for each.
+        filter_flip: Whether filters are reversed along each axis. If not, this is a correlation.
+
+    >>> from brickutils import function
+    >>> function([], convolve([[[1.0, 2.0, 4.0]]], [[[1.0, -1.0]]]))().tolist()
+    [[[1.0, 2.0]]]
+    """
+    images = pt.as_tensor_variable(images)
+    return Convolution(*_settings(images, border_mode, subsample, filter_flip))(images, filters)
+
+
+def convolve_transposed(
+    maps: Any,
+    filters: Any,
+    image_size: Sequence[Any],
+    border_mode: Any = "valid",
+    subsample: Any = 1,
+    filter_flip: bool = True,
+) -> Variable:
+    """Return the gradient of `convolve` for images of ``image_size``, given that of its result.
+
+    >>> from brickutils import function
+    >>> images = convolve_transposed([[[1.0, 2.0]]], [[[1.0, 1.0]]], [4], subsample=2)
+    >>> function([], images)().tolist()
+    [[[1.0, 1.0, 2.0, 2.0]]]
+    """
+    maps = pt.as_tensor_variable(maps)
+    op = ConvolutionInputGradient(*_settings(maps, border_mode, subsample, filter_flip))
+    return op(maps, filters, tuple(image_size))
