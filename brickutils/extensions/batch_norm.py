@@ -6,7 +6,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.graph.annotations import get_brick
-from brickutils.graph.bn import get_batch_normalization_updates, inference_mode_variables
+from brickutils.graph.bn import batch_estimates, inference_mode_variables
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.paths import path_of
 from brickutils.training.extension import TrainingExtension
@@ -41,7 +41,7 @@ class BatchNormalizationUpdates(TrainingExtension):
             [new for _, new in updates if isinstance(new, Variable)] if cost is None else cost
         )
         estimates: dict[Variable, list[Variable]] = {}
-        for population, estimate in get_batch_normalization_updates(graph, allow_duplicates=True):
+        for population, estimate in batch_estimates(graph, allow_duplicates=True):
             estimates.setdefault(population, []).append(estimate)
         if not estimates:
             raise ValueError(f"{self.name} has nothing to update: {_why_not(graph)}")

@@ -27,15 +27,19 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
 
     Earlier surgery, such as dropout, is kept, and the given graph stays as it is.
     """
-    replacements = {}
-    for variable in inference_mode_variables(computation_graph):
-        # Read from the graph, since surgery may have changed what the brick was applied to.
-        source = variable
-        while not hasattr(source.tag, "is_batch_norm_source"):
-            source = source.owner.inputs[0]
-        call = get_application_call(variable)
-        replacements[variable] = call.brick.standardize(source, call, training=True)
-    return computation_graph.replace(replacements)
+    switched = {x: _redone(x, training=True) for x in inference_mode_variables(computation_graph)}
+    for variable in switched.values():
+        variable.tag.was_by_population = True
+    return computation_graph.replace(switched)
+
+
+def _redone(standardized: Variable, training: bool) -> Variable:
+    # Read from the graph, since surgery may have changed what the brick was applied to.
+    source = standardized
+    while not hasattr(source.tag, "is_batch_norm_source"):
+        source = source.owner.inputs[0]
+    call = get_application_call(standardized)
+    return call.brick.standardize(source, call, training)
 
 
 def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
@@ -50,7 +54,21 @@ def get_batch_normalization_updates(
 
     A brick that is applied several times has several estimates, which is an error unless
     ``allow_duplicates``. Applications in inference mode give none.
+
+    As in Blocks, the estimates do not see what `apply_batch_normalization` did to earlier layers:
+    those stay in inference mode, at the price of a second pass over the batch.
     """
+    updates = batch_estimates(training_graph, allow_duplicates)
+    graph = ComputationGraph(estimate for _, estimate in updates)
+    switched = [x for x in graph.all_variables if hasattr(x.tag, "was_by_population")]
+    estimates = graph.replace({x: _redone(x, training=False) for x in switched}).outputs
+    return [(population, x) for (population, _), x in zip(updates, estimates, strict=True)]
+
+
+def batch_estimates(
+    training_graph: ComputationGraph, allow_duplicates: bool = False
+) -> list[tuple[Variable, Variable]]:
+    """Like `get_batch_normalization_updates`, with the very statistics that the graph uses."""
     if looped := _estimates_by_brick(_checked(training_graph).scan_variables):
         raise ValueError(
             f"The batch statistics of {', '.join(map(path_of, looped))} differ at each step of a "

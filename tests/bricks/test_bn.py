@@ -2,13 +2,14 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from brickutils import function, get_path, grad
+from brickutils import find, function, get_path, grad
 from brickutils.bricks import (
     BatchNormalization,
     BatchNormalizedMLP,
     SpatialBatchNormalization,
     Tanh,
 )
+from brickutils.bricks.conv import Convolutional, ConvolutionalSequence
 from brickutils.bricks.initialization import Constant, IsotropicGaussian
 from brickutils.graph import ComputationGraph, batch_normalization
 
@@ -98,6 +99,21 @@ def test_a_parent_sets_the_channels_and_the_image_size_in_either_order():
     for brick in first, second:
         assert brick.get_dim("output") == brick.output_dim == (3, 5, 4)
         assert (brick.num_output_channels, brick.normalization_axes) == (3, (0, 2, 3))
+
+
+def test_it_takes_its_shape_from_a_convolutional_sequence():
+    brick, x, data = SpatialBatchNormalization(), pt.tensor4(), sample(4, 2, 5, 5)
+    layers = [Convolutional((2, 2), 3, name="first"), brick, Convolutional((1, 1), 1, name="last")]
+    network = ConvolutionalSequence(layers, 2, weights_init=IsotropicGaussian(), use_bias=False)
+    network.initialize()
+    with batch_normalization(network):
+        graph = ComputationGraph(network.apply(x))
+    ends = [*find(graph, "**/first/output"), *find(graph, "**/last/input_")]
+    before, after = function([x], ends)(data)
+    axes = {"axis": (0, 2, 3), "keepdims": True}
+    assert layers[2].W.get_value().shape == (1, 3, 1, 1)
+    expected = (before - before.mean(**axes)) / np.sqrt(before.var(**axes) + 1e-4)
+    np.testing.assert_allclose(after, expected)
 
 
 def test_the_mlp_has_no_biases_and_hands_down_its_options():

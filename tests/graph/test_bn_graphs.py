@@ -13,6 +13,7 @@ from brickutils.graph import (
     get_batch_normalization_updates,
     without_dropout,
 )
+from brickutils.graph.bn import batch_estimates
 
 DATA = np.random.default_rng(0).normal(2, 3, (6, 3))
 
@@ -73,6 +74,23 @@ def test_the_estimates_see_dropout_whichever_comes_first(brick, dropout_first):
     np.testing.assert_allclose(output, standardized(seen))
     clean = function([x], without_dropout(graph).outputs[0])(DATA)
     np.testing.assert_allclose(clean, standardized(DATA))
+
+
+def test_after_rewriting_the_estimates_take_earlier_layers_in_inference_mode(brick):
+    x, later = pt.matrix("x"), BatchNormalization(3)
+    rewritten = apply_batch_normalization(ComputationGraph(later.apply(brick.apply(x) ** 2)))
+    with batch_normalization(brick, later):
+        direct = ComputationGraph(later.apply(brick.apply(x) ** 2))
+    means = [
+        dict(updates)[later.population_mean]
+        for updates in (
+            get_batch_normalization_updates(rewritten),
+            get_batch_normalization_updates(direct),
+            batch_estimates(rewritten),
+        )
+    ]
+    expected = [(data**2).mean(0) for data in (DATA, standardized(DATA), standardized(DATA))]
+    np.testing.assert_allclose(function([x], means)(DATA), expected)
 
 
 def test_one_call_that_surgery_has_doubled_is_normalized_twice(brick):
