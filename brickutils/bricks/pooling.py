@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import application
@@ -40,14 +41,14 @@ class Pooling(Spatial, Initializable, Feedforward):
         self.mode = mode
         self.pooling_size = pooling_size
         self.step = step
-        self.input_dim = (None,) * (self.spatial_ndim + 1) if input_dim is None else input_dim
+        self.input_dim: Any = (None,) * (self.spatial_ndim + 1) if input_dim is None else input_dim
         self.ignore_border = ignore_border
         self.padding = padding
 
     @property
     def image_size(self) -> Any:
         """The spatial part of ``input_dim``."""
-        return self.get_dim("input_")[1:]
+        return self.get_dim("input_")[-self.spatial_ndim :]
 
     @image_size.setter
     def image_size(self, value: Any) -> None:
@@ -78,15 +79,13 @@ class Pooling(Spatial, Initializable, Feedforward):
 
     def get_dim(self, name: str) -> Any:
         if name == "input_":
-            if (
-                not hasattr(self.input_dim, "__len__")
-                or len(self.input_dim) < self.spatial_ndim + 1
-            ):
+            dim, ndim = self.input_dim, self.spatial_ndim
+            if np.ndim(dim) != 1 or len(dim) <= ndim:
                 raise ValueError(
-                    f"{path_of(self)}: input_dim is {self.input_dim!r}. Give the number of "
-                    f"channels, and then the sizes of the {self.spatial_ndim} spatial axes."
+                    f"{path_of(self)}: input_dim is {dim!r}. Give the number of channels, "
+                    f"and then the sizes of the {ndim} spatial axes."
                 )
-            return (self.input_dim[0], *self._sizes("The image size", self.input_dim[1:]))
+            return (*dim[:-ndim], *self._sizes("the end of input_dim", dim[-ndim:]))
         if name == "output":
             with self._naming_errors():
                 op = Pool(self.mode, self._window(), self.step, self.padding, self.ignore_border)

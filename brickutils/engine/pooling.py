@@ -106,7 +106,7 @@ class _PoolingOp(WindowOp):
         split = -len(self.window)
         return array.reshape(math.prod(array.shape[:split]), math.prod(array.shape[split:]))
 
-    def _members(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    def _members(self, shape: Sequence[int]) -> tuple[Any, Any]:
         """Return the flat positions of each window's entries, and which of those are inside.
 
         An entry outside takes the position of the nearest pixel, which is in the same window.
