@@ -14,9 +14,9 @@ from sklearn.datasets import load_digits
 
 from brickutils import FinishAfter, GradientDescent, MainLoop, Model
 from brickutils.algorithms import Adam
-from brickutils.bricks import MLP, Activation, Rectifier, Softmax, application
+from brickutils.bricks import MLP, Activation, Rectifier, Softmax, Tanh, application
 from brickutils.bricks.initialization import Constant, He
-from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
+from brickutils.data import DataStream, IndexableDataset, SequentialScheme
 from brickutils.debug import NonFiniteError, probe, report, summary
 from brickutils.extensions import LayerMonitoring, NanGuard, TrainingDataMonitoring
 
@@ -33,12 +33,13 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else "debug_nan_run")
 folder.mkdir(parents=True, exist_ok=True)
 
 images, labels = load_digits(return_X_y=True)
+images[1700] = 0  # One blank scan, late in the data.
 dataset = IndexableDataset({"features": images / 16, "targets": labels})
-stream = DataStream(dataset, iteration_scheme=ShuffledScheme(len(images), batch_size=32))
+stream = DataStream(dataset, iteration_scheme=SequentialScheme(len(images), batch_size=16))
 
-init = {"weights_init": He(), "biases_init": Constant(0.1)}
-encoder = MLP([Rectifier(), Rectifier()], [64, 32, 8], name="encoder", seed=1, **init)
-head = MLP([None], [8, 10], name="head", seed=2, **init)
+init = {"weights_init": He(), "biases_init": Constant(0)}
+encoder = MLP([Rectifier(), Tanh()], [64, 64, 32], name="encoder", use_bias=False, seed=1, **init)
+head = MLP([None], [32, 10], name="head", seed=2, **init)
 encoder.initialize()
 head.initialize()
 logits = head.apply(UnitLength().apply(encoder.apply(pt.matrix("features"))))

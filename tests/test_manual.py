@@ -40,3 +40,9 @@ def test_the_run_that_blows_up_names_its_layer(tmp_path):
     printed = run(ROOT / "examples/debug_nan.py", tmp_path, ".")
     assert "/unitlength: TrueDiv gave NaN in the forward pass." in printed
     assert "/unitlength" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_reversal_of_words_runs(tmp_path):
+    lines = run(ROOT / "examples/reverse_words.py", tmp_path, "--quick").splitlines()
+    assert re.fullmatch(r"test accuracy: [01]\.\d{4}", lines[-1])
+    assert (tmp_path / "alignment.png").read_bytes().startswith(b"\x89PNG")

@@ -100,6 +100,7 @@ class Application:
         spec = inspect.getfullargspec(self.application_function)
         given = {"application": bound_application, "application_call": call}
         names = [name for name in spec.args[1:] if name not in given]
+        names = [*getattr(self.application_function, "argument_names", names)]
         names += [f"{spec.varargs}_{i}" for i in range(len(args) - len(names))]
         inputs = [tagged(value, INPUT, name) for name, value in zip(names, args, strict=False)]
         kwargs = {name: tagged(value, INPUT, name) for name, value in kwargs.items()}

@@ -25,6 +25,10 @@ class _Facade(ModuleType):
             return importlib.import_module(f"{self.__name__}.{name}")
         raise AttributeError(f"module {self.__name__!r} (by brickutils) has no attribute {name!r}")
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Stand in for the function of the module's own name, as ``recurrent`` is both."""
+        return getattr(self, self.__name__.rpartition(".")[2])(*args, **kwargs)
+
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(

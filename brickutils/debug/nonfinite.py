@@ -10,12 +10,12 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.debug import origins
-from brickutils.debug.batches import input_values
 from brickutils.debug.errors import explained
 from brickutils.debug.findings import Finding
 from brickutils.debug.sources import outputs_of
 from brickutils.debug.statistics import Statistics
 from brickutils.engine import function, grad
+from brickutils.engine.feeding import input_values
 from brickutils.engine.interpreter import Interpreter, Unrolled
 from brickutils.engine.traversal import behind_copies, clone_with, variables_of
 from brickutils.engine.variables import is_shared_variable

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from brickutils.debug.batches import input_values
 from brickutils.debug.errors import explained
 from brickutils.debug.origins import steps_of
 from brickutils.debug.sheets import Sheet
 from brickutils.debug.sources import outputs_of
 from brickutils.debug.statistics import Statistics
 from brickutils.engine import function, grad
+from brickutils.engine.feeding import input_values
 from brickutils.engine.interpreter import Interpreter, Unrolled
 from brickutils.engine.traversal import variables_of
 from brickutils.graph import ComputationGraph, find

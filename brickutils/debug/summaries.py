@@ -16,6 +16,7 @@ from brickutils.graph.annotations import bricks_of, get_brick
 from brickutils.graph.paths import lineage, path_of
 from brickutils.graph.roles import OUTPUT, has_roles
 from brickutils.util.collections import dedup, pack
+from brickutils.util.patterns import numbered
 
 
 class Summary(Sheet):
@@ -26,17 +27,20 @@ class Summary(Sheet):
     """
 
     def __init__(self, tops: list[Brick], loose: list[Variable], shapes: Mapping[Brick, list[Any]]):
-        self.columns = ["path", "brick", "shape", "parameters", "memory"]
+        measures = ["parameters", "memory", *(["output shape"] if shapes else [])]
+        self.columns = ["path", "brick", "shape", *measures]
         self._shapes = shapes
-        self._rows = [row for top in tops for row in self._branch(top, f"/{top.name}", 0)]
+        self._rows = list(self._branches(tops, "", 0))
         self._rows += [self._parameter_row(path_of(parameter), parameter) for parameter in loose]
         self.count, self.nbytes = _size([*_parameters_under(tops), *loose])
         self.caption = f"{self.count:,} parameters, {decimal(self.nbytes)}"
-        if shapes:
-            self.columns.append("output shape")
 
     def cells(self) -> list[list[str]]:
         return [row[: len(self.columns)] for row in self._rows]
+
+    def _branches(self, bricks: list[Brick], above: str, depth: int) -> Iterator[list[str]]:
+        for brick, name in zip(bricks, numbered([brick.name for brick in bricks]), strict=True):
+            yield from self._branch(brick, f"{above}/{name}", depth)
 
     def _branch(self, brick: Brick, path: str, depth: int) -> Iterator[list[str]]:
         count, nbytes = _size(_parameters_under([brick]))
@@ -45,8 +49,7 @@ class Summary(Sheet):
         yield ["  " * depth + path, type(brick).__name__, "", *sizes, outputs]
         for parameter in _own_parameters(brick):
             yield self._parameter_row(f"{'  ' * (depth + 1)}{path}/{parameter.name}", parameter)
-        for child in brick.children:
-            yield from self._branch(child, f"{path}/{child.name}", depth + 1)
+        yield from self._branches(brick.children, path, depth + 1)
 
     @staticmethod
     def _parameter_row(label: str, parameter: Variable) -> list[str]:

@@ -21,6 +21,11 @@ class Feeder:
     def __init__(self, inputs: Iterable[Variable]) -> None:
         self.inputs = list(inputs)
         self.names = [variable.name for variable in self.inputs]
+        if any(getattr(variable.tag, "is_step_input", False) for variable in self.inputs):
+            raise ValueError(
+                "A variable inside a loop has a value only within a step. Use the loop's outputs, "
+                "which come last among those of one path, or look inside with debug.probe."
+            )
         if unnamed := [str(variable.type) for variable in self.inputs if variable.name is None]:
             raise ValueError(
                 f"Sources are matched to inputs by name, and these inputs have none: "
@@ -77,6 +82,15 @@ class BatchFunction:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_compiled": None}
+
+
+def input_values(outputs: Iterable[Variable], batch: Mapping[Any, Any]) -> dict[Variable, Any]:
+    """Return the array of each input of ``outputs``, from a batch keyed by name or by variable."""
+    inputs = [x for x in variables_of(outputs) if is_graph_input(x)]
+    direct = [x for x in inputs if isinstance(batch, Mapping) and x in batch]
+    feeder = Feeder(x for x in inputs if x not in direct)
+    values = dict(zip(feeder.inputs, feeder(batch), strict=True))
+    return {**values, **{x: x.type.filter(batch[x], allow_downcast=True) for x in direct}}
 
 
 def _fitted(value: Any, variable: Variable) -> Any:

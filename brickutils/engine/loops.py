@@ -171,6 +171,8 @@ def trace_loop(
     for info in filter(None, infos):
         first = info["initial"] if info["taps"] == [-1] else info["initial"][0]
         placeholders += [first.type() for _ in info["taps"]]
+    for placeholder in placeholders:
+        placeholder.tag.is_step_input = True
     constants = [_as_variable(value) for value in _listed(non_sequences)]
     with new_generators() as generators:
         condition, outputs, updates = _split(fn(*placeholders, *constants))

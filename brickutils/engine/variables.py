@@ -8,9 +8,9 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
-from pytensor.printing import Print
 
 from brickutils.engine.dtypes import floatx
+from brickutils.engine.printing import Print
 
 
 def shared_floatx(

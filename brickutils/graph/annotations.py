@@ -49,6 +49,7 @@ class CallAnnotation(Annotation):
     """What a graph knows of one call of a brick's application."""
 
     application: Any
+    caller: Any
     metadata: dict[str, Any]
 
     @property

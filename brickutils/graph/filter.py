@@ -46,10 +46,15 @@ class VariableFilter:
                 )
 
     def __call__(self, variables: Iterable[Variable]) -> list[Variable]:
-        """Filter ``variables``. A whole graph also offers the variables inside its loops."""
-        if isinstance(variables, ComputationGraph):
-            variables = variables.all_variables
-        return [variable for variable in variables if self._accepts(variable)]
+        """Filter ``variables``. A whole graph also offers the variables inside its loops.
+
+        A recurrent application has its inputs and outputs twice: as sequences, and within a step.
+        Of a whole graph, those within a step come back only if nothing else matches.
+        """
+        if not isinstance(variables, ComputationGraph):
+            return [variable for variable in variables if self._accepts(variable)]
+        found = self(variables.all_variables)
+        return [variable for variable in found if not _is_of_a_step(variable)] or found
 
     def _accepts(self, variable: Variable) -> bool:
         short_name, call = getattr(variable.tag, "name", None), get_application_call(variable)
@@ -70,6 +75,11 @@ class VariableFilter:
 
     def _wants_application(self, bound: Any) -> bool:
         return any(wanted in (bound, bound.application) for wanted in self.applications or ())
+
+
+def _is_of_a_step(variable: Variable) -> bool:
+    call = get_application_call(variable)
+    return bool(call and call.caller and call.caller.application is call.application)
 
 
 def _is_named(name: str | None, exactly: str | None, regex: str | None) -> bool:

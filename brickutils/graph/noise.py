@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
-from brickutils.engine.random import RandomStream, get_rng, size_tuple
+from brickutils.engine.random import RandomStream, get_rng, new_generators, size_tuple
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.roles import DROPOUT, add_role, has_roles
 
@@ -38,17 +38,24 @@ def apply_dropout(
     rng: RandomStream | None = None,
     seed: int | None = None,
     custom_divisor: Any = None,
+    *,
+    per_sequence: bool = False,
 ) -> ComputationGraph:
     """Return a graph in which entries of ``variables`` are zeroed with the chance ``drop_prob``.
 
     The others are divided by ``1 - drop_prob``, or by ``custom_divisor``. Each result has the role
     `DROPOUT`, and the variable that it replaces as ``tag.replacement_of``.
+
+    A variable inside a loop gets a new mask at each step, or with ``per_sequence`` one for all.
     """
     rng = get_rng(rng, seed)
     replacements = {}
     for variable in _listed(variables):
         dtype = float_dtype(variable)
-        kept, share = _draw_kept(variable.shape, drop_prob, rng, dtype)
+        with new_generators() as generators:
+            kept, share = _draw_kept(variable.shape, drop_prob, rng, dtype)
+        for generator in generators:
+            generator.tag.per_sequence = per_sequence
         divisor = share if custom_divisor is None else as_dtype(custom_divisor, dtype)
         # A gradient multiplies by the mask itself, so `without_dropout` has to know that too.
         mask = kept / divisor

@@ -9,14 +9,31 @@ import brickutils.compat
 from tests.conformance import run
 
 HERE = Path(__file__).parent
-GROUPS = ["bricks", "graph", "step_rules", "main_loop", "streams", "files"]
+GROUPS = [
+    "bricks",
+    "graph",
+    "step_rules",
+    "main_loop",
+    "streams",
+    "files",
+    "recurrent",
+    "conv",
+    "sequences",
+]
 CASES = [
     f"{group}.{name}"
     for group in GROUPS
     for name in json.loads((HERE / "expected" / f"{group}.json").read_text())
 ]
 # Numba compiles for seconds where NumPy starts at once, so it gets a sample.
-ON_NUMBA = ["bricks.mlp", "graph.dropout_and_noise", "main_loop.monitoring", "step_rules.adam"]
+ON_NUMBA = [
+    "bricks.mlp",
+    "graph.dropout_and_noise",
+    "main_loop.monitoring",
+    "step_rules.adam",
+    "recurrent.gated",
+    "conv.sequence",
+]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,184 @@
+"""The three classic recurrent transitions. Their inputs come already transformed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks.activations import Logistic, Tanh
+from brickutils.bricks.applications import application
+from brickutils.bricks.interfaces import Initializable
+from brickutils.bricks.laziness import lazy
+from brickutils.bricks.recurrent.base import BaseRecurrent, recurrent
+from brickutils.engine.dtypes import as_dtype
+from brickutils.graph.roles import INITIAL_STATE, WEIGHT, has_roles
+from brickutils.util.collections import dedup
+
+
+class _Transition(BaseRecurrent, Initializable):
+    """A transition of the size ``dim``, with learned initial states and no biases."""
+
+    # The size of each input and state, in units of ``dim``.
+    _widths: Mapping[str, int]
+
+    def __init__(self, dim: int, activations: list[Any], **kwargs: Any) -> None:
+        super().__init__(children=dedup([*activations, *kwargs.pop("children", ())]), **kwargs)
+        self.dim = dim
+
+    def get_dim(self, name: str) -> Any:
+        if name == "mask":
+            return 0
+        return self._widths[name] * self.dim if name in self._widths else super().get_dim(name)
+
+    def _add_initial_state(self, name: str) -> Variable:
+        state = self._add_parameter(name, (self.dim,), INITIAL_STATE)
+        state.set_value(np.zeros(self.dim, state.dtype))
+        return state
+
+    def _initialize(self) -> None:
+        for parameter in self.parameters:
+            if has_roles(parameter, [WEIGHT]):
+                self._fill(parameter, "weights_init")
+
+    @application
+    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+        learned = [state for state in self.parameters if has_roles(state, [INITIAL_STATE])]
+        return [pt.alloc(state, batch_size, self.dim) for state in learned]
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self: Any) -> list[str]:
+        return self.apply.states
+
+
+class SimpleRecurrent(_Transition):
+    """``h = activation(inputs + h·W)``."""
+
+    _widths = {"inputs": 1, "states": 1}
+
+    @lazy(allocation=["dim"])
+    def __init__(self, dim: int, activation: Any, **kwargs: Any) -> None:
+        super().__init__(dim, [activation], **kwargs)
+
+    @property
+    def W(self) -> Variable:
+        """The weights from state to state."""
+        return self.parameters[0]
+
+    def _allocate(self) -> None:
+        self._add_parameter("W", (self.dim, self.dim), WEIGHT)
+        self._add_initial_state("initial_state")
+
+    @recurrent(sequences=["inputs", "mask"], states=["states"], outputs=["states"], contexts=[])
+    def apply(self, inputs: Variable, states: Variable, mask: Variable | None = None) -> Variable:
+        return carry_over(mask, self.children[0].apply(inputs + pt.dot(states, self.W)), states)
+
+
+class _Gated(_Transition):
+    @lazy(allocation=["dim"])
+    def __init__(
+        self, dim: int, activation: Any = None, gate_activation: Any = None, **kwargs: Any
+    ) -> None:
+        self.activation = activation or Tanh()
+        self.gate_activation = gate_activation or Logistic()
+        super().__init__(dim, [self.activation, self.gate_activation], **kwargs)
+
+
+class LSTM(_Gated):
+    """Long short-term memory, with peepholes.
+
+    ``inputs + h·W_state`` splits into the input gate, the forget gate, the candidate and the output
+    gate, so ``inputs`` has the size ``4·dim``. The input and forget gates also see the old cells,
+    and the output gate the new ones, each through a vector of weights.
+    """
+
+    _widths = {"inputs": 4, "states": 1, "cells": 1}
+
+    def _allocate(self) -> None:
+        self.W_state = self._add_parameter("W_state", (self.dim, 4 * self.dim), WEIGHT)
+        self.W_cell_to_in, self.W_cell_to_forget, self.W_cell_to_out = (
+            self._add_parameter(f"W_cell_to_{gate}", (self.dim,), WEIGHT)
+            for gate in ("in", "forget", "out")
+        )
+        self.initial_state_ = self._add_initial_state("initial_state")
+        self.initial_cells = self._add_initial_state("initial_cells")
+
+    @recurrent(
+        sequences=["inputs", "mask"],
+        states=["states", "cells"],
+        contexts=[],
+        outputs=["states", "cells"],
+    )
+    def apply(
+        self, inputs: Variable, states: Variable, cells: Variable, mask: Variable | None = None
+    ) -> tuple[Variable, Variable]:
+        gate, squash = self.gate_activation.apply, self.activation.apply
+        to_in, to_forget, candidate, to_out = _blocks(
+            inputs + pt.dot(states, self.W_state), self.dim, 4
+        )
+        admitted = gate(to_in + cells * self.W_cell_to_in) * squash(candidate)
+        new_cells = gate(to_forget + cells * self.W_cell_to_forget) * cells + admitted
+        new_states = gate(to_out + new_cells * self.W_cell_to_out) * squash(new_cells)
+        return carry_over(mask, new_states, states), carry_over(mask, new_cells, cells)
+
+
+class GatedRecurrent(_Gated):
+    """``h = z·activation(inputs + (r·h)·state_to_state) + (1 - z)·h``.
+
+    The update gate ``z`` and the reset gate ``r`` are the halves of
+    ``gate_activation(gate_inputs + h·state_to_gates)``.
+    """
+
+    _widths = {"inputs": 1, "gate_inputs": 2, "states": 1}
+
+    @property
+    def state_to_state(self) -> Variable:
+        """The weights from the reset state to the candidate."""
+        return self.parameters[0]
+
+    @property
+    def state_to_gates(self) -> Variable:
+        """The weights from the state to the update and reset gates, side by side."""
+        return self.parameters[1]
+
+    def _allocate(self) -> None:
+        self._add_parameter("state_to_state", (self.dim, self.dim), WEIGHT)
+        self._add_parameter("state_to_gates", (self.dim, 2 * self.dim), WEIGHT)
+        self._add_initial_state("initial_state")
+
+    def _initialize(self) -> None:
+        self._fill(self.state_to_state, "weights_init")
+        # Two square draws, so that each gate is orthogonal by itself if the scheme is.
+        halves = [self.weights_init.generate(self.rng, (self.dim, self.dim)) for _ in range(2)]
+        self.state_to_gates.set_value(np.hstack(halves).astype(self.state_to_gates.dtype))
+
+    @recurrent(
+        sequences=["mask", "inputs", "gate_inputs"],
+        states=["states"],
+        outputs=["states"],
+        contexts=[],
+    )
+    def apply(
+        self,
+        inputs: Variable,
+        gate_inputs: Variable,
+        states: Variable,
+        mask: Variable | None = None,
+    ) -> Variable:
+        gates = self.gate_activation.apply(gate_inputs + pt.dot(states, self.state_to_gates))
+        update, reset = _blocks(gates, self.dim, 2)
+        candidate = self.activation.apply(inputs + pt.dot(reset * states, self.state_to_state))
+        return carry_over(mask, update * candidate + (1 - update) * states, states)
+
+
+def carry_over(mask: Variable | None, new: Variable, old: Variable) -> Variable:
+    """Return ``new`` for the examples whose mask is 1, and ``old`` for those whose mask is 0."""
+    if mask is None:
+        return new
+    mask = as_dtype(mask, new.dtype)[:, None]
+    return mask * new + (1 - mask) * old
+
+
+def _blocks(x: Variable, size: int, count: int) -> list[Variable]:
+    return [x[:, i * size : (i + 1) * size] for i in range(count)]
