@@ -7,6 +7,7 @@ from pytensor.graph.basic import Variable
 from brickutils.bricks.applications import application
 from brickutils.bricks.interfaces import Feedforward, Initializable
 from brickutils.bricks.laziness import lazy
+from brickutils.engine.expressions import in_range
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import WEIGHT
 from brickutils.util.calls import alias
@@ -51,7 +52,8 @@ class LookupTable(Initializable, Feedforward):
             raise ValueError(
                 f"{path_of(self)} takes integer indices, as from lmatrix(); got {indices.dtype}."
             )
-        return self.W[indices.flatten()].reshape((*indices.shape, self.dim))
+        rows = in_range(indices.flatten(), self.W.shape[0], "row")
+        return self.W[rows].reshape((*indices.shape, self.dim))
 
     def get_dim(self, name: str) -> Any:
         if name == "indices":

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.raise_op import CheckAndRaise
 
 from brickutils.debug import origins
+from brickutils.debug.statistics import Statistics
 from brickutils.engine.compiling import explainers
 from brickutils.engine.interpreter import Interpreter, OperationError, Unrolled
 from brickutils.engine.loops import loop_of
@@ -21,7 +23,10 @@ def describe_failure(failure: OperationError) -> str:
     where = origins.place_of(result) + origins.at_steps(origins.steps_of(result))
     reason = str(failure.__cause__).strip().partition("\n")[0]
     lines = [f"{where}: {origins.operation_of(result)} cannot take its inputs ({reason})."]
-    for variable, value in zip(failure.node.inputs, failure.inputs, strict=True):
+    operands = list(zip(failure.node.inputs, failure.inputs, strict=True))
+    if isinstance(failure.node.op, CheckAndRaise):
+        lines, operands = [f"{where}: {reason}.", f"  got {Statistics.of(operands[0][1])}"], []
+    for variable, value in operands:
         if isinstance(value, np.ndarray | np.generic):
             # Broadcasting has put axes of size 1 in front, which the user never wrote.
             padding = getattr(getattr(variable.owner, "op", None), "augment", ())

@@ -7,6 +7,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad, pushforward
 from pytensor.graph.basic import Variable
+from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine.dtypes import as_dtype, float_dtype
 from brickutils.engine.gradients import grad
@@ -45,8 +46,16 @@ def values_at(scores: Variable, classes: Variable) -> Variable:
     rows = scores if scores.ndim == 2 else scores.reshape((-1, scores.shape[-1]))
     # Indexing would broadcast a single label over the whole batch.
     labels = pt.specify_shape(pt.cast(classes.flatten(), "int64"), (rows.shape[0],))
-    picked = rows[pt.arange(rows.shape[0]), labels]
+    picked = rows[pt.arange(rows.shape[0]), in_range(labels, rows.shape[1], "class")]
     return picked if scores.ndim == 2 else picked.reshape(tuple(classes.shape))
+
+
+def in_range(indices: Variable, size: Any, kind: str) -> Variable:
+    """Return ``indices``, checked as they are computed: Numba would read beyond the array."""
+    fit = ((indices < size) & (indices >= -size)).all()
+    return CheckAndRaise(IndexError, f"a {kind} index is out of range; they count from 0")(
+        indices, fit
+    )
 
 
 def l2_norm(tensors: Iterable[Any], squared: bool = False) -> Variable:

@@ -153,3 +153,16 @@ def test_a_shape_mismatch_in_a_loop():
     steps, _ = scan(linear.apply, x)
     with pytest.raises(ValueError, match=r"^/linear at time step 0: Dot cannot"):
         function([x], steps)(X[None])
+
+
+def test_a_label_beyond_the_classes_is_an_error(backend):
+    x, y = pt.matrix("x"), pt.lvector("y")
+    cost = Softmax().categorical_cross_entropy(y, x).sum()
+    with pytest.raises(IndexError, match=r"^/softmax: a class index is out of range.*\n.* to 2,"):
+        function([x, y], [cost, grad(cost, x)])(X, [1, 2])
+
+
+def test_an_error_while_the_graph_is_built_names_the_innermost_brick():
+    with pytest.raises(IndexError) as error:
+        network(lambda x: x[0, 0, 0])
+    assert error.value.__notes__ == [f"While applying {FIRST}."]
