@@ -24,7 +24,6 @@ class Application:
     """A method made by `application`. Read through a brick, it is a `BoundApplication`."""
 
     def __init__(self, application_function: Callable[..., Any]) -> None:
-        self.application_function = application_function
         self.properties: dict[str, Callable[[Any], Any]] = {}
         self.delegate_function: Callable[[Any], Any] | None = None
         self.__doc__ = application_function.__doc__
@@ -45,6 +44,11 @@ class Application:
 
     def __call__(self, brick: Any, *args: Any, **kwargs: Any) -> Any:
         return self.__get__(brick)(*args, **kwargs)
+
+    @builtins.property
+    def application_function(self) -> Callable[..., Any]:
+        """The method as it was written."""
+        return self.__wrapped__
 
     @builtins.property
     def name(self) -> str:
@@ -113,6 +117,10 @@ class Application:
         token = _applying.set(call)
         try:
             results = pack(self.application_function(brick, *inputs, **kwargs))
+        except Exception as error:
+            if not getattr(error, "__notes__", None):
+                error.add_note(f"While applying {path_of(brick)}.")
+            raise
         finally:
             _applying.reset(token)
 

@@ -38,7 +38,7 @@ BLOCKS = {
     "blocks.bricks.wrappers": native("bricks.wrappers"),
     "blocks.config": native("util.config"),
     "blocks.extensions": native("training.extension", "extensions"),
-    "blocks.extensions.monitoring": native("extensions.monitoring"),
+    "blocks.extensions.monitoring": native("training.monitoring"),
     "blocks.extensions.predicates": native("extensions:OnLogRecord"),
     "blocks.extensions.saveload": native("extensions.saving", "extensions.loading"),
     "blocks.extensions.stopping": native("extensions.stopping", "extensions:EarlyStopping"),

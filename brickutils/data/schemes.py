@@ -135,7 +135,10 @@ class ConcatenatedScheme(IterationScheme):
         self.schemes = list(schemes)
         if len({scheme.requests_examples for scheme in self.schemes}) != 1:
             raise ValueError("Concatenate schemes that all request examples, or all batches.")
-        self.requests_examples = self.schemes[0].requests_examples
+
+    @property
+    def requests_examples(self) -> bool:
+        return self.schemes[0].requests_examples
 
     def get_request_iterator(self) -> Iterator[Any]:
         return _Chain([scheme.get_request_iterator() for scheme in self.schemes])

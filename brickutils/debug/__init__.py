@@ -16,6 +16,8 @@ from brickutils.debug.formulas import (
     pp,
     pprint,
 )
+from brickutils.debug.layers import LayerMonitoring
+from brickutils.debug.nan_guard import NanGuard
 from brickutils.debug.nonfinite import find_nonfinite
 from brickutils.debug.printing import debugprint, min_informative_str
 from brickutils.debug.probing import probe
@@ -28,8 +30,10 @@ __all__ = [
     "Finding",
     "FunctionPrinter",
     "IgnorePrinter",
+    "LayerMonitoring",
     "LeafPrinter",
     "MemberPrinter",
+    "NanGuard",
     "NonFiniteError",
     "OperatorPrinter",
     "PPrinter",

@@ -106,10 +106,8 @@ class _Search:
         value, marks = self.values[variable], {x: _bad(self.values[x]) for x in node.inputs}
         if isinstance(node.op, Elemwise):
             if isinstance(node.op.scalar_op, ps.Switch):
-                chosen, first, second = (
-                    np.asarray(self.values[node.inputs[0]], bool),
-                    *node.inputs[1:],
-                )
+                condition, first, second = node.inputs
+                chosen = np.asarray(self.values[condition], bool)
                 if first is not second:
                     marks = {first: marks[first] & chosen, second: marks[second] & ~chosen}
             elif isinstance(node.op.scalar_op, ps.Second):

@@ -77,7 +77,7 @@ def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
     outputs = [x for x in graph.all_variables if has_roles(x, [OUTPUT]) and hasattr(x, "dtype")]
     # By their outputs first, which come in the order of the forward pass.
     annotated = [*outputs, *graph.all_variables]
-    tops = dedup(lineage(brick)[0] for x in annotated for brick in bricks_of(x))
+    tops: list[Any] = dedup(lineage(brick)[0] for x in annotated for brick in bricks_of(x))
     if batch is not None:
         outside = set(graph.variables)
         for variable, value in values_of(graph, outputs, batch)[0].items():

@@ -51,7 +51,8 @@ class SourcedFunction(Function):
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild, arguments = copyreg.dispatch_table[Function](self)[:2]
+        reduce: Any = copyreg.dispatch_table[Function]
+        rebuild, arguments = reduce(self)
         return _rebuilt, (rebuild, arguments, self.source_inputs, self.source_outputs)
 
 

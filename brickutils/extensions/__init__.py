@@ -1,14 +1,13 @@
 """What attaches to a main loop."""
 
+from brickutils.debug.layers import LayerMonitoring
+from brickutils.debug.nan_guard import NanGuard
 from brickutils.extensions.averaging import ParameterAveraging
 from brickutils.extensions.batch_norm import BatchNormalizationUpdates
 from brickutils.extensions.best import OnLogRecord, TrackTheBest
 from brickutils.extensions.early_stopping import EarlyStopping
-from brickutils.extensions.layers import LayerMonitoring
 from brickutils.extensions.loading import Load, Resume
 from brickutils.extensions.log_files import CSVWriter, JSONLinesWriter
-from brickutils.extensions.monitoring import DataStreamMonitoring, TrainingDataMonitoring
-from brickutils.extensions.nan_guard import NanGuard
 from brickutils.extensions.plotting import Plot
 from brickutils.extensions.printing import Printing
 from brickutils.extensions.progress import ProgressBar
@@ -26,6 +25,7 @@ from brickutils.extensions.stopping import FinishAfter, FinishIfNoImprovementAft
 from brickutils.extensions.tensorboard import TensorBoardWriter
 from brickutils.extensions.timing import Timestamp, Timing
 from brickutils.training.extension import CompositeExtension, SimpleExtension, TrainingExtension
+from brickutils.training.monitoring import DataStreamMonitoring, TrainingDataMonitoring
 
 __all__ = [
     "BatchNormalizationUpdates",

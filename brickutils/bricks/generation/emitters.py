@@ -116,7 +116,7 @@ class LookupFeedback(AbstractFeedback, Initializable):
     ) -> None:
         self.num_outputs = num_outputs
         self.feedback_dim = feedback_dim
-        self.lookup = LookupTable(num_outputs, feedback_dim)
+        self.lookup: Any = LookupTable(num_outputs, feedback_dim)
         super().__init__(children=[self.lookup, *kwargs.pop("children", ())], **kwargs)
 
     def _push_allocation_config(self) -> None:

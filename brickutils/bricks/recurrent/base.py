@@ -148,7 +148,7 @@ def initial_states_of(
         if name not in states:
             raise KeyError(f"{path_of(brick)} has no initial value for the state {name!r}.")
         if isinstance(state := states[name], NdarrayInitialization):
-            row = state.generate(getattr(brick, "rng", None), (1, brick.get_dim(name)))
+            row = state.generate(brick.rng, (1, brick.get_dim(name)))
             states[name] = pt.alloc(row, batch_size, row.shape[1])
         elif isinstance(state, Application | BoundApplication):
             states[name] = state(name, batch_size, **given)

@@ -109,6 +109,10 @@ class MinimumImageDimensions(_Imagewise):
         self.minimum_shape = _checked_shape(minimum_shape, "minimum_shape")
         self.resample = _filter(resample, "nearest", "bilinear", "bicubic", "lanczos")
 
+    def transform_source_batch(self, batch: Any, source_name: str) -> Any:
+        """Return the enlarged images. Unlike its kin, Fuel calls the first argument ``batch``."""
+        return super().transform_source_batch(batch, source_name)
+
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
         (height, width), (min_height, min_width) = image.shape[-2:], self.minimum_shape
         if height >= min_height and width >= min_width:

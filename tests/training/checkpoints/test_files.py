@@ -3,6 +3,8 @@ import io
 import json
 import os
 import pickle
+import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -203,8 +205,18 @@ def test_a_full_disk_leaves_the_previous_file(saved):
     assert staged == [str(path.parent.resolve())]
 
 
-def test_what_a_killed_writer_left_is_cleared(saved):
+def test_a_kill_in_the_middle_of_a_write_leaves_the_previous_file(saved):
     path, loop = saved
-    path.with_name(f".run.tar.{2**22 + 1}.partial").write_bytes(b"half")
+    script = """
+import os, sys
+from brickutils.training.checkpoints import secure_dump
+def die_halfway(_, file):
+    file.write(b"half")
+    file.flush()
+    os.kill(os.getpid(), 9)
+secure_dump(None, sys.argv[1], die_halfway)
+"""
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
+    np.testing.assert_equal(load_parameters(path), loop.model.get_parameter_values())
     dump(loop, path)
     assert os.listdir(path.parent) == ["run.tar"]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from brickutils.engine.expressions import l2_norm
-from brickutils.extensions.monitoring import TrainingDataMonitoring
 from brickutils.graph.finding import find_among
 from brickutils.graph.paths import path_of
 from brickutils.training.aggregation import mean
+from brickutils.training.monitoring import TrainingDataMonitoring
 from brickutils.util.patterns import numbered
 
 
