@@ -4,7 +4,7 @@ The first glimpse takes in the whole canvas, blurred. From then on a recurrent n
 to look and how closely. Cropping is differentiable, so it learns that by gradient descent, and
 is never told where a digit is.
 
-Numba needs minutes to compile the loop the first time; BRICKUTILS_BACKEND=numpy starts sooner.
+Numba needs minutes to compile the loop, so run this with BRICKUTILS_BACKEND=numpy.
 
 The images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
 """
