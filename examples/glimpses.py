@@ -4,8 +4,6 @@ The first glimpse takes in the whole canvas, blurred. From then on a recurrent n
 to look and how closely. Cropping is differentiable, so it learns that by gradient descent, and
 is never told where a digit is.
 
-Numba needs minutes to compile the loop, so run this with BRICKUTILS_BACKEND=numpy.
-
 The images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
 """
 
@@ -24,6 +22,7 @@ from brickutils import (
     MainLoop,
     Model,
     batched_tensordot,
+    config,
     find,
     function,
     get_dropout_mask,
@@ -99,6 +98,8 @@ class Looker(BaseRecurrent, Initializable):
     @application(outputs=["states", "windows"])
     def initial_states(self, batch_size, **kwargs):
         whole = np.array([CANVAS / 2, CANVAS / 2, CANVAS], pytensor.config.floatX)
+# Numba would take longer to compile this loop than NumPy takes to train it.
+config.backend = "numpy"
         return self.memory.initial_states(batch_size), pt.alloc(whole, batch_size, 3)
 
     @recurrent(
