@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from brickutils.training.extension import Predicate, SimpleExtension
+from brickutils.training.extension import Condition, Predicate, SimpleExtension, always_true
 from brickutils.util.state import State
 
 
@@ -14,12 +14,17 @@ class FinishAfter(SimpleExtension):
 
     def limit_reached(self) -> bool:
         """Whether a run that was loaded from a checkpoint is already over."""
-        return any(
-            isinstance(test, Predicate)
-            and test.condition.startswith("after")
-            and test.count(self.main_loop.log) >= test.num
-            for _, test, _ in self._conditions
+        return any(map(self._is_met, self._conditions))
+
+    def _is_met(self, condition: Condition) -> bool:
+        log, (callback, test, _) = self.main_loop.log, condition
+        if isinstance(test, Predicate):
+            return test.condition.startswith("after") and test.count(log) >= test.num
+        # A user's own test is only asked where the loop would have asked it.
+        due = callback == "after_batch" or (
+            callback == "after_epoch" and log.status["iterations_done"] in log.status["_epoch_ends"]
         )
+        return bool(due and test is not always_true and log.status["iterations_done"] and test(log))
 
 
 class FinishIfNoImprovementAfter(FinishAfter):

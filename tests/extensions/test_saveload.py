@@ -165,3 +165,43 @@ def test_the_averages_are_evaluated_and_saved_in_place_of_the_parameters(tmp_pat
         load_parameters(tmp_path / "averaged.tar")["/mlp/linear_0.b"], expected
     )
     np.testing.assert_array_equal(bias.get_value(), seen[-1])
+
+
+def test_a_resume_wins_over_pretrained_parameters_listed_later(path, tmp_path):
+    whole = Regression(seed=2)
+    whole.run(Load(path), FinishAfter(after_n_epochs=2))
+    for epochs in 1, 2:
+        resumed = Regression(seed=2)
+        resumed.run(Resume(tmp_path / "tuned.tar"), Load(path), FinishAfter(after_n_epochs=epochs))
+    np.testing.assert_equal(*(x.model.get_parameter_values() for x in (resumed, whole)))
+
+
+def test_buffers_are_renamed_with_their_parameter(tmp_path):
+    whole, resumed, path = Regression(Adam()), Regression(Adam()), tmp_path / "run.tar"
+    whole.run(
+        Checkpoint(path, after_training=False, after_n_epochs=1), FinishAfter(after_n_epochs=2)
+    )
+    resumed.mlp.name = "body"
+    resumed.run(Load(path, True, True, rename={"/mlp": "/body"}), FinishAfter(after_n_epochs=2))
+    np.testing.assert_equal(
+        *([p.get_value() for p in x.model.parameters] for x in (resumed, whole))
+    )
+
+
+def test_buffers_are_skipped_with_their_parameter(tmp_path):
+    path, problem = tmp_path / "run.tar", Regression(Adam())
+    Regression(Adam()).run(Checkpoint(path), FinishAfter(after_n_batches=2))
+    problem.run(Load(path, True, True, skip="/mlp/linear_2"), FinishAfter(after_n_batches=3))
+    times = {x.tag.for_parameter: x for x, _ in problem.algorithm.updates if x.name == "time"}
+    assert [times[x.W].get_value() for x in problem.mlp.linear_transformations] == [3, 3, 1]
+
+
+@pytest.mark.parametrize(("callback", "ends"), [("after_batch", [5, 7]), ("after_epoch", [6, 9])])
+def test_a_run_that_met_a_condition_of_the_user_stays_finished(callback, ends, tmp_path):
+    def run(limit):
+        finish = FinishAfter().add_condition(
+            [callback], lambda log: log.status["iterations_done"] >= limit
+        )
+        return Regression().run(finish, Resume(tmp_path / "run.tar")).status["iterations_done"]
+
+    assert [run(5), run(5), run(7)] == [ends[0], *ends]

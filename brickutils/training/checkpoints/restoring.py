@@ -41,8 +41,13 @@ class Restoration:
             )
         variables = snapshot.LoopVariables(loop)
         wanted = {**variables.parameters, **variables.persistent}
-        values = self._renamed({**values, **self.state.get("persistent", {})}, rename)
+        values = {**values, **self.state.get("persistent", {})}
+        new_keys = self._new_keys(list(values), rename)
+        values = _renamed(values, new_keys)
         self._skipped = self._matching(pack(skip), [*wanted, *values], "skip")
+        if self.goes_on:
+            saved = self.state["algorithm"]
+            saved["variables"] = self._buffers_moved(saved["variables"], new_keys)
         self._values = Assignment.match(
             {key: variable for key, variable in wanted.items() if key not in self._skipped},
             {key: value for key, value in values.items() if key not in self._skipped},
@@ -71,6 +76,9 @@ class Restoration:
     def _apply_rest(self) -> None:
         if self.strict:
             self._check(self._state_faults())
+        if self.with_log and self.with_data:
+            # A later extension may have set starting values, which the saved run has left behind.
+            self._values.apply()
         if extra := snapshot.match_algorithm(self.loop, self.state).unknown:
             warn(f"{self.name} has state that the algorithm lacks: {', '.join(extra)}.")
         snapshot.restore_rest(self.loop, self.state, self.with_log, self.with_data)
@@ -121,15 +129,29 @@ class Restoration:
             found |= matches
         return found
 
-    def _renamed(self, values: dict[str, Any], rename: Mapping[str, str]) -> dict[str, Any]:
+    def _buffers_moved(self, saved: dict[str, Any], new_keys: Mapping[str, str]) -> dict[str, Any]:
+        """Have a step rule's buffers follow their parameter: renamed with it, or skipped."""
+        moved = {}
+        for key in saved:
+            buffer, _, owner = key.partition(" of ")
+            if owner in new_keys:
+                moved[key] = f"{buffer} of {new_keys[owner]}"
+        saved = _renamed(saved, moved)
+        return {key: x for key, x in saved.items() if key.partition(" of ")[2] not in self._skipped}
+
+    def _new_keys(self, keys: Sequence[str], rename: Mapping[str, str]) -> dict[str, str]:
         new_keys: dict[str, str] = {}
         for old, new in rename.items():
-            for key in self._matching([old], list(values), "rename") - set(new_keys):
+            for key in self._matching([old], keys, "rename") - set(new_keys):
                 location = Location.of_key(key)
                 if (text := Pattern(old).rewrite(location, new)) is None:
                     text = Pattern(f"{old}/**").rewrite(location, f"{new}/**")
                 new_keys[key] = Location.of_key(str(text)).key
         if len(set(new_keys.values())) < len(new_keys):
             raise CheckpointError(f"rename={dict(rename)} gives several entries one path.")
-        kept = {key: value for key, value in values.items() if key not in new_keys}
-        return {**kept, **{new: values[old] for old, new in new_keys.items()}}
+        return new_keys
+
+
+def _renamed(values: Mapping[str, Any], new_keys: Mapping[str, str]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if key not in new_keys}
+    return {**kept, **{new: values[old] for old, new in new_keys.items()}}
