@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+from brickutils.engine.variables import shared_floatx
 from brickutils.graph.names import renamed
-from brickutils.training.aggregation import take_last
+from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 from brickutils.training.evaluators import (
     AggregationBuffer,
     DatasetEvaluator,
@@ -14,8 +15,9 @@ from brickutils.training.evaluators import (
     named_channels,
     split_channels,
 )
-from brickutils.training.extension import SimpleExtension, TrainingExtension
+from brickutils.training.extension import SimpleExtension, TrainingExtension, with_subextensions
 from brickutils.training.position import Position, describe
+from brickutils.util.calls import warn
 from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
@@ -86,6 +88,14 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
             self._position.load_state_dict(state["data"], self.data_stream)
 
 
+class _WasApplied(AggregationScheme):
+    """Whether a training step has been applied, and not skipped, since the last reset."""
+
+    def get_aggregator(self) -> Aggregator:
+        flag = shared_floatx(0, "applied", dtype="int8")
+        return Aggregator(self, [(flag, flag.zeros_like())], [(flag, flag.ones_like())], flag)
+
+
 class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
     """Records ``variables`` as aggregated over the training batches since it last ran.
 
@@ -103,16 +113,22 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
         symbolic, quantities = split_channels(self._name_channels(channels))
         self._variables = AggregationBuffer(symbolic, use_take_last=True)
         self._quantities = MonitoredQuantityBuffer(quantities)
-        self._required = AggregationBuffer(
-            take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)
-        )
+        required = [take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)]
+        if quantities:
+            applied = shared_floatx(0, "applied")
+            applied.tag.aggregation_scheme = _WasApplied(applied)
+            required.append(applied)
+        self._required = AggregationBuffer(required)
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         if callback_invoked == "after_batch":
             self._batches_seen += 1
             if self._quantities.quantities:
-                values = self._required.get_aggregated_values().values()
-                self._quantities.aggregate_quantities(list(values))
+                *values, applied = self._required.get_aggregated_values().values()
+                self._required.initialize_aggregators()
+                # After a step that a guard has skipped, the values are still the previous batch's.
+                if applied:
+                    self._quantities.aggregate_quantities(values)
         elif self._algorithm is not self.main_loop.algorithm:
             self._attach(self.main_loop.algorithm)
         super().dispatch(callback_invoked, *from_main_loop)
@@ -146,10 +162,22 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
             logger.warning(
                 "%s has no trigger, and records nothing. Try after_epoch=True.", self.name
             )
+        self._check_quantities_are_own()
         algorithm.add_updates(self._variables.accumulation_updates)
         algorithm.add_updates(self._required.accumulation_updates)
         self._required.initialize_aggregators()
         self._restart()
+
+    def _check_quantities_are_own(self) -> None:
+        own = {id(quantity) for quantity in self._quantities.quantities}
+        for other in with_subextensions(self.main_loop.extensions):
+            if other is self or not isinstance(other, MonitoringExtension):
+                continue
+            if shared := [channel.name for channel, _ in other._channels if id(channel) in own]:
+                warn(
+                    f"{self.name} and {other.name} share the monitored quantities {shared}, so "
+                    "the training records mix the batches of both. Give each its own instance."
+                )
 
     def _restart(self) -> None:
         self._batches_seen = 0

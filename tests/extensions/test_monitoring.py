@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from brickutils import FinishAfter, find, get_path
+from brickutils.debug import NanGuard
 from brickutils.extensions import (
     DataStreamMonitoring,
     FinishIfNoImprovementAfter,
@@ -87,3 +88,46 @@ def test_times_add_up():
         epochs = column(loop.log, f"a_time_{action}_this_epoch").values()
         assert sum(epochs) == pytest.approx(loop.log[20][f"a_time_{action}_total"])
     assert set(loop.log[0]) == {"a_time_initialization", "timestamp"}
+
+
+def test_a_quantity_that_training_shares_with_another_monitor_warns():
+    class Count(MonitoredQuantity):
+        def initialize(self):
+            self.count = 0
+
+        def aggregate(self):
+            self.count += 1
+
+        def get_aggregated_value(self):
+            return self.count
+
+    def run(first, second):
+        problem = Regression()
+        return problem.run(
+            TrainingDataMonitoring([first], prefix="train", after_epoch=True),
+            DataStreamMonitoring([second], problem.stream()),
+            FinishAfter(after_n_epochs=2),
+        )
+
+    count = Count(name="count")
+    assert column(run(count, Count(name="count")).log, "train_count") == {3: 3, 6: 3}
+    with pytest.warns(UserWarning, match=r"share the monitored quantities \['count'\]"):
+        run(count, count)
+
+
+def test_a_quantity_passes_over_a_batch_that_was_skipped():
+    class Total(MonitoredQuantity):
+        def initialize(self):
+            self.total = 0.0
+
+        def aggregate(self, x):
+            self.total += x.sum()
+
+        def get_aggregated_value(self):
+            return self.total
+
+    problem = Regression()
+    problem.data["x"][4:8] = np.nan
+    monitor = TrainingDataMonitoring([Total([problem.x], "total")], after_epoch=True)
+    loop = problem.run(monitor, NanGuard("skip"), FinishAfter(after_n_epochs=1))
+    assert loop.log[3]["total"] == pytest.approx(np.nansum(problem.data["x"]))
