@@ -208,3 +208,26 @@ def test_what_a_loop_lacks_is_named():
         Noisy().apply()
     with pytest.raises(ValueError, match=r"item to have the axes \(time, batch"):
         Noisy().apply(pt.vector())
+
+
+def test_a_state_of_size_one_has_a_gradient():
+    brick = SimpleRecurrent(1, Identity(), weights_init=initialization.Constant(2))
+    brick.initialize()
+    x = pt.tensor3("x")
+    last = brick.apply(x)[-1].sum()
+    # With inputs of 1, three steps give 1 + W + W² for each example.
+    value, slope = function([x], [last, grad(last, brick.W)])(np.ones((3, 2, 1)))
+    assert (value, slope.item()) == (2 * 7, 2 * 5)
+
+
+def test_a_sequence_may_hold_one_number_a_step():
+    class Weighted(BaseRecurrent):
+        @recurrent(sequences=["weight", "item"], states=["total"], contexts=[], outputs=["total"])
+        def apply(self, weight, item, total):
+            return total + weight * item
+
+        def get_dim(self, name):
+            return 0
+
+    totals = Weighted().apply(np.array([1.0, 10.0]), np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]))
+    assert function([], totals)().tolist() == [[1, 2, 3], [41, 52, 63]]

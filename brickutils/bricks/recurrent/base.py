@@ -98,10 +98,12 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
     sequences = {name: kwargs[name] for name in _declared(bound, "sequences") if name in kwargs}
     if not sequences and n_steps is None:
         raise KeyError(f"{bound!r} was given no sequence, so it needs n_steps and batch_size.")
-    if flat := [name for name, sequence in sequences.items() if sequence.ndim < 2]:
+    batched = [sequence for sequence in sequences.values() if sequence.ndim > 1]
+    # Beside a batched sequence, another may hold one number a step; a mask may not.
+    if flat := [k for k, x in sequences.items() if x.ndim < 2 and ("mask" in k or not batched)]:
         raise ValueError(f"{bound!r} needs {', '.join(flat)} to have the axes (time, batch, ...).")
-    if sequences:
-        batch_size = next(iter(sequences.values())).shape[1]
+    if batched:
+        batch_size = batched[0].shape[1]
     call.metadata["batch_size"] = batch_size
     initial = initial_states_of(bound, batch_size, kwargs)
     fed_back = [name for name in bound.outputs if name in initial]
@@ -110,7 +112,11 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
 
     def one_step(*values: Variable) -> list[Variable]:
         changing = dict(zip([*sequences, *fed_back], values, strict=True))
-        return bound(iterate=False, as_list=True, **{**kwargs, **changing})
+        results = bound(iterate=False, as_list=True, **{**kwargs, **changing})
+        return [
+            _with_unit_axes_of(initial[name], result) if name in initial else result
+            for name, result in zip(bound.outputs, results, strict=True)
+        ]
 
     results, _ = scan(
         one_step,
@@ -127,6 +133,13 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
         else result
         for name, result in zip(bound.outputs, results, strict=True)
     ]
+
+
+def _with_unit_axes_of(old: Variable, new: Variable) -> Variable:
+    """Scan's gradient needs a state to keep the axes that are known to have the size 1."""
+    sizes = enumerate(zip(old.type.shape, new.type.shape, strict=False))
+    lost = [axis for axis, (before, after) in sizes if before == 1 and after is None]
+    return pt.specify_broadcastable(new, *lost) if lost else new
 
 
 def initial_states_of(
