@@ -98,19 +98,32 @@ def values_of(
         grad(cost, reached, disconnected_inputs="ignore", null_gradients="return") if used else []
     )
     slope_of = {x: g for x, g in zip(reached, slopes, strict=True) if hasattr(g.type, "dtype")}
-    run = function(
-        list(given),
-        [*wanted, *slope_of.values()],
-        no_default_updates=True,
-        on_unused_input="ignore",
-        backend="numpy",
-    )
-    results = iter(run(*given.values()))
-    values, gradients = ({x: np.array(next(results)) for x in part} for part in (wanted, slope_of))
+    results = _computed([*wanted, *slope_of.values()], given, as_written=in_loops)
+    values = {x: np.array(results[x]) for x in wanted}
+    gradients = {x: np.array(results[slope]) for x, slope in slope_of.items()}
     for found in copies.values():
         if any(copy in gradients for copy in found):
             gradients.update({c: np.zeros_like(values[c]) for c in found if c not in gradients})
     return _gathered(copies, values, outside), _gathered(copies, gradients, outside)
+
+
+def _computed(
+    variables: list[Variable], given: Mapping[Variable, Any], as_written: bool
+) -> dict[Variable, Any]:
+    """Return the values of ``variables``; ``as_written``, with rewrites only where they matter.
+
+    Rewriting a loop that has been written out takes minutes, and only stabilizes what overflows.
+    """
+    results = {}
+    if as_written:
+        interpreter = Interpreter(given)
+        with explained():
+            results = {x: value for x in variables if np.isfinite(value := interpreter[x]).all()}
+    if rest := [x for x in variables if x not in results]:
+        options: Any = {"no_default_updates": True, "on_unused_input": "ignore", "backend": "numpy"}
+        run = function(list(given), rest, **options)
+        results.update(zip(rest, run(*given.values()), strict=True))
+    return results
 
 
 def _gathered(

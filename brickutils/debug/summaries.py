@@ -34,6 +34,8 @@ class Summary(Sheet):
         self._rows += [self._parameter_row(path_of(parameter), parameter) for parameter in loose]
         self.count, self.nbytes = _size([*_parameters_under(tops), *loose])
         self.caption = f"{self.count:,} parameters, {decimal(self.nbytes)}"
+        if waiting := [path_of(brick) for brick in tops if not brick.allocated]:
+            self.caption += f"; call allocate() to count all of {', '.join(waiting)}"
 
     def cells(self) -> list[list[str]]:
         return [row[: len(self.columns)] for row in self._rows]
@@ -87,7 +89,10 @@ def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
             )
             shapes[get_brick(variable)].append(shape)
     owned = set(_parameters_under(tops))
-    return Summary(tops, [p for p in graph.parameters if p not in owned], shapes)
+    # A loop's algorithm may train plain shared variables, which have no role.
+    trained = getattr(getattr(model, "algorithm", None), "parameters", ())
+    loose = [p for p in dedup([*graph.parameters, *trained]) if p not in owned]
+    return Summary(tops, loose, shapes)
 
 
 def _own_parameters(brick: Brick) -> list[Variable]:

@@ -1,11 +1,20 @@
 import pickle
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.scan.utils import until
 
-from brickutils import apply_dropout, find, function, get_dropout_mask, scan
+from brickutils import (
+    GradientDescent,
+    MainLoop,
+    apply_dropout,
+    find,
+    function,
+    get_dropout_mask,
+    scan,
+)
 from brickutils.bricks import MLP, Identity, Tanh
 from brickutils.debug import probe, summary
 from tests.training.problems import Regression
@@ -72,3 +81,22 @@ def test_a_function_pickles_with_its_graph():
     assert summary(run).count == 8
     with pytest.raises(ValueError, match=r"^/mlp/linear_0: Dot"):
         run(np.ones((1, 5)))
+
+
+def test_the_summary_of_a_loop_counts_plain_shared_variables_that_it_trains():
+    weights = pytensor.shared(np.ones((3, 2)), "weights")
+    algorithm = GradientDescent((pt.matrix("x") @ weights).sum(), [weights])
+    assert summary(MainLoop(algorithm, None)).count == 6
+
+
+def test_summary_says_when_bricks_have_no_parameters_yet():
+    caption = summary(MLP([Tanh()], [3, 2])).caption
+    assert caption == "0 parameters, 0 bytes; call allocate() to count all of /mlp"
+
+
+def test_probe_inside_a_loop_is_as_stable_as_the_compiled_loop():
+    x, brick = pt.vector("x"), Identity()
+    states, _ = scan(lambda item: brick.apply(pt.log(1 + pt.exp(item))), x)
+    found = probe(states.sum(), {"x": [0.0, 1000.0]}, "/identity/output", gradients=True)
+    np.testing.assert_allclose(found["/identity/output"], [np.log(2), 1000])
+    np.testing.assert_allclose(found.gradients["/identity/output"], [1, 1])
