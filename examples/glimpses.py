@@ -52,6 +52,9 @@ parser.add_argument("--quick", action="store_true", help="a few epochs, on a sma
 parser.add_argument("--picture", default="glimpses.png", help="where to draw the glimpses")
 options = parser.parse_args()
 
+# Numba would take longer to compile this loop than NumPy takes to train it.
+config.backend = "numpy"
+
 CANVAS, EPOCHS = (12, 2) if options.quick else (20, 48)
 DIGIT, PATCH, GLIMPSES, DIM = 8, 8, 3, 96
 
@@ -98,8 +101,6 @@ class Looker(BaseRecurrent, Initializable):
     @application(outputs=["states", "windows"])
     def initial_states(self, batch_size, **kwargs):
         whole = np.array([CANVAS / 2, CANVAS / 2, CANVAS], pytensor.config.floatX)
-# Numba would take longer to compile this loop than NumPy takes to train it.
-config.backend = "numpy"
         return self.memory.initial_states(batch_size), pt.alloc(whole, batch_size, 3)
 
     @recurrent(

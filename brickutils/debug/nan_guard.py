@@ -15,6 +15,7 @@ from brickutils.training.checkpoints.archive import npz_bytes
 from brickutils.training.extension import TrainingExtension
 from brickutils.training.values import set_value, value_of
 from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class NanGuard(TrainingExtension):
         self.action = action
         self.path = "nonfinite_batch.npz" if path is None and action == "raise" else path
         self._finite: Any = None
+        self._drawn_from: list[Any] = []
 
     def before_training(self) -> None:
         algorithm = self.main_loop.algorithm
@@ -77,6 +79,16 @@ class NanGuard(TrainingExtension):
             error.finding = finding
             raise error
         logger.warning("%s", "\n".join(lines))
+
+    def state_dict(self) -> State:
+        # A checkpoint may be taken between a bad step and this extension's turn.
+        finite = self._finite is None or bool(self._finite.get_value())
+        return {"finite": finite, "drawn_from": self._drawn_from}
+
+    def load_state_dict(self, state: State) -> None:
+        self.before_training()
+        self._finite.set_value(state["finite"])
+        self._drawn_from = state["drawn_from"]
 
     def _replay(self, batch: Any) -> Any:
         algorithm = self.main_loop.algorithm

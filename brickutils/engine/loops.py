@@ -80,7 +80,8 @@ class Loop:
             for generator, key in zip(self.generators, keys, strict=True):
                 images[generator] = generator_at(generator, key, count[0])
             values = iter(clone_with(self.step, images))
-            outputs = [next(values) for _ in self.outputs] + [number + 1 for number in count]
+            outputs = [_with_unit_axes(next(values), info) for info in self.outputs_info]
+            outputs += [number + 1 for number in count]
             updates = {target: next(values) for target in self.updates}
             return (outputs, updates, *map(until, values))
 
@@ -137,6 +138,15 @@ class Loop:
             for output in dependents.intersection(node.outputs):
                 inside.update(drawn, nested.generators if (nested := loop_of(output)) else ())
         return [g for g in dict.fromkeys(used) if g in inside and g not in self.updates]
+
+
+def _with_unit_axes(state: Variable, info: dict[str, Any] | None) -> Variable:
+    """Scan's gradient needs a state to keep the axes that are known to have the size 1."""
+    if info is None or not isinstance(state.type, pt.TensorType):
+        return state
+    sizes = zip(info["initial"].type.shape[info["taps"] != [-1] :], state.type.shape, strict=False)
+    lost = [axis for axis, (before, after) in enumerate(sizes) if before == 1 and after is None]
+    return pt.specify_broadcastable(state, *lost) if lost else state
 
 
 def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:

@@ -114,7 +114,7 @@ class TrainingLogBase:
         if owner is not self.writer:
             warn(
                 f"{self.writer.name} replaces the record {record!r} that {owner.name} wrote. "
-                "Give one of them another prefix or name."
+                "Give a monitor a prefix, or the variable another name."
             )
 
 

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.variables import is_generator, is_shared_variable
 from brickutils.graph.annotations import bricks_of
-from brickutils.graph.paths import all_bricks, locate, path_of
+from brickutils.graph.paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
 from brickutils.util.collections import dedup
 from brickutils.util.patterns import Location, nearest, numbered
@@ -39,7 +39,9 @@ def keyed(variables: Iterable[SharedVariable]) -> dict[str, SharedVariable]:
 def persistent_variables(variables: Iterable[Variable]) -> dict[str, SharedVariable]:
     """Return by key what is `PERSISTENT` but no parameter, among ``variables`` or their bricks."""
     variables = list(variables)
-    bricks = all_bricks(brick for variable in variables for brick in bricks_of(variable))
+    bricks = all_bricks(
+        lineage(brick)[0] for variable in variables for brick in bricks_of(variable)
+    )
     held = [value for brick in bricks for value in vars(brick).values()]
     return keyed(
         x

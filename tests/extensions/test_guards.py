@@ -2,7 +2,15 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from brickutils import FinishAfter, GradientDescent, MainLoop, get_dropout_mask, shared_floatx
+from brickutils import (
+    Checkpoint,
+    FinishAfter,
+    GradientDescent,
+    Load,
+    MainLoop,
+    get_dropout_mask,
+    shared_floatx,
+)
 from brickutils.algorithms import Adam, Scale
 from brickutils.data import IterableDataset
 from brickutils.debug import NonFiniteError
@@ -72,3 +80,12 @@ def test_layer_monitoring_agrees_with_the_steps_taken():
             "/mlp/linear_1/W/update_ratio": step / norm,
         }
     )
+
+
+def test_a_checkpoint_before_the_guards_turn_still_reports_the_batch(tmp_path):
+    path = tmp_path / "run.tar"
+    for first in Checkpoint(path, after_n_batches=2), Load(path, True, True):
+        problem = Regression()
+        problem.data["y"][5, 0] = np.nan
+        with pytest.raises(NonFiniteError, match="Iteration 2 "):
+            problem.run(first, NanGuard(path=tmp_path / "batch.npz"))

@@ -112,11 +112,7 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
 
     def one_step(*values: Variable) -> list[Variable]:
         changing = dict(zip([*sequences, *fed_back], values, strict=True))
-        results = bound(iterate=False, as_list=True, **{**kwargs, **changing})
-        return [
-            _with_unit_axes_of(initial[name], result) if name in initial else result
-            for name, result in zip(bound.outputs, results, strict=True)
-        ]
+        return bound(iterate=False, as_list=True, **{**kwargs, **changing})
 
     results, _ = scan(
         one_step,
@@ -133,13 +129,6 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
         else result
         for name, result in zip(bound.outputs, results, strict=True)
     ]
-
-
-def _with_unit_axes_of(old: Variable, new: Variable) -> Variable:
-    """Scan's gradient needs a state to keep the axes that are known to have the size 1."""
-    sizes = enumerate(zip(old.type.shape, new.type.shape, strict=False))
-    lost = [axis for axis, (before, after) in sizes if before == 1 and after is None]
-    return pt.specify_broadcastable(new, *lost) if lost else new
 
 
 def initial_states_of(

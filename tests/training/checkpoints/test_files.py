@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 import pytest
 
 from brickutils import Checkpoint, FinishAfter, Load, Model, function, shared_floatx
-from brickutils.bricks import Linear
+from brickutils.bricks import BatchNormalization, Linear, Sequence
 from brickutils.engine.traversal import depth_of
 from brickutils.graph.roles import PERSISTENT, add_role
 from brickutils.training.checkpoints import (
@@ -220,3 +220,13 @@ secure_dump(None, sys.argv[1], die_halfway)
     np.testing.assert_equal(load_parameters(path), loop.model.get_parameter_values())
     dump(loop, path)
     assert os.listdir(path.parent) == ["run.tar"]
+
+
+def test_dump_finds_the_statistics_of_a_brick_without_parameters(tmp_path):
+    normalize = BatchNormalization(3, learn_scale=False, learn_shift=False)
+    linear = Linear(2, 3, **INIT)
+    Sequence([linear, normalize]).initialize()
+    dump(None, tmp_path / "p.tar", linear.parameters)
+    assert sorted(load_parameters(tmp_path / "p.tar").persistent) == [
+        f"/sequence/batchnormalization.population_{name}" for name in ("mean", "stdev")
+    ]
