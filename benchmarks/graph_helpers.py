@@ -35,6 +35,8 @@ def measure(nodes):
     calls = {
         "toposort": partial(toposort, variables),
         "dedup": partial(dedup, variables * 2),
+        # A yardstick for dedup: Python's own single pass, which also outgrows the CPU's cache.
+        "dict.fromkeys": partial(dict.fromkeys, variables * 2),
         "find": partial(find, output, "/layer_*/output"),
         "uniquify_names": partial(uniquify_names, variables),
     }

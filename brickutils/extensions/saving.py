@@ -82,7 +82,7 @@ class Checkpoint(SimpleExtension):
             return
         row = loop.log.current_row
         earlier = row.get(SAVED_TO, ())
-        row[SAVED_TO] = (*earlier, path)
+        row[SAVED_TO] = tuple(dict.fromkeys([*earlier, path]))
         try:
             self._set_aside(Path(path))
             shortcomings = write_checkpoint(path, loop, self.parameters, self._objects())
