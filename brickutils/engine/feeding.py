@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_graph_input
 from brickutils.util.calls import ArgumentError
 from brickutils.util.collections import pairs
+from brickutils.util.config import config
+from brickutils.util.console import console
 
 
 class Feeder:
@@ -62,26 +65,39 @@ class BatchFunction:
         used = variables_of([x for x in results if isinstance(x, Variable)], givens)
         self.feeder = Feeder(x for x in used if is_graph_input(x) and x not in givens)
         self._compiled: Any = None
+        self._has_run = False
 
     def compile(self) -> Any:
         """Return the PyTensor function."""
         if self._compiled is None:
             # The feeder has checked the arrays, so PyTensor need not.
             options = {"on_unused_input": "ignore", "trust_input": True, **self.options}
-            self._compiled = function(
-                self.feeder.inputs, self.outputs, updates=self.updates, **options
-            )
+            with self._status():
+                inputs = self.feeder.inputs
+                self._compiled = function(inputs, self.outputs, updates=self.updates, **options)
         return self._compiled
 
     def run(self, values: list[Any]) -> list[Any]:
         """Return the outputs, given what `feeder` has made of a batch."""
-        return (self._compiled or self.compile())(*values)
+        if self._has_run:
+            return self._compiled(*values)
+        compiled = self.compile()
+        # Numba does most of its compiling on the first call.
+        with self._status():
+            outputs = compiled(*values)
+        self._has_run = True
+        return outputs
+
+    def _status(self) -> AbstractContextManager[Any]:
+        slow = self.options.get("backend", config.backend) == "numba" and console().is_terminal
+        message = "Compiling with Numba; later runs of this model use its cache."
+        return console().status(message) if slow else nullcontext()
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
         return self.run(self.feeder(batch))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_compiled": None}
+        return {**vars(self), "_compiled": None, "_has_run": False}
 
 
 def input_values(outputs: Iterable[Variable], batch: Mapping[Any, Any]) -> dict[Variable, Any]:

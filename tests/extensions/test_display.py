@@ -1,9 +1,10 @@
 import re
 
 import numpy as np
+import pytensor.tensor as pt
 import pytest
 
-from brickutils import FinishAfter, StdoutLines
+from brickutils import FinishAfter, GradientDescent, StdoutLines, shared_floatx
 from brickutils.data import (
     ConstantScheme,
     DataStream,
@@ -81,3 +82,13 @@ def test_printing_keeps_names_as_text_and_hides_private_ones(terminal, capsys):
     assert re.search(r"\[bold\]x\[/bold\] :smile::? +0\.333333", printed)
     assert "After an epoch (epochs_done: 1, iterations_done: 10)" in printed
     assert "_private" not in printed
+
+
+def test_a_terminal_is_told_while_numba_compiles(backend, terminal, capsys):
+    weight = shared_floatx(1.0)
+    algorithm = GradientDescent(weight * pt.scalar("data"), [weight])
+    MockMainLoop(
+        algorithm=algorithm, extensions=[ProgressBar(), FinishAfter(after_epoch=True)]
+    ).run()
+    assert ("Compiling" in capsys.readouterr().out) == (terminal and backend == "numba")
+    assert weight.get_value() == 1 - sum(range(10))
