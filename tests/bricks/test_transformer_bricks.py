@@ -120,7 +120,7 @@ def test_gelu_matches_its_formulas():
     np.testing.assert_allclose(approximate, exact, atol=1e-3)
 
 
-@pytest.mark.parametrize("brick", [GELU(), GELU(True), LayerNormalization(3)], ids=repr)
+@pytest.mark.parametrize("brick", [GELU(), GELU(True), LayerNormalization(3)])
 def test_float32_stays_float32(brick, float32):
     brick.initialize()
     x = pt.matrix()
