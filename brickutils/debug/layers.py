@@ -19,9 +19,9 @@ class LayerMonitoring(TrainingDataMonitoring):
     usual. With no trigger given it runs after each epoch; with one given, on that alone.
     """
 
+    _fallback_trigger = "after_epoch"
+
     def __init__(self, pattern: str | Sequence[str] = "**", **kwargs: Any) -> None:
-        if not any(map(self._is_trigger, kwargs)):
-            kwargs["after_epoch"] = True
         super().__init__([], **kwargs)
         self.pattern = pattern
 

@@ -22,6 +22,8 @@ class ParameterAveraging(SimpleExtension):
         averages: The arrays, by the parameters' keys.
     """
 
+    _fallback_trigger = "after_batch"
+
     def __init__(
         self,
         parameters: Iterable[SharedVariable] | None = None,
@@ -30,8 +32,6 @@ class ParameterAveraging(SimpleExtension):
     ) -> None:
         if not 0 <= decay < 1:
             raise ValueError(f"decay must be at least 0 and below 1; got {decay}.")
-        if not any(map(self._is_trigger, kwargs)):
-            kwargs["after_batch"] = True
         super().__init__(**kwargs)
         self.decay = float(decay)
         self.averages: dict[str, np.ndarray] = {}

@@ -92,11 +92,10 @@ class Schedule(_Modifier):
     """
 
     triggered = 0
+    _fallback_trigger = "after_epoch"
     _progress: tuple[str, ...] = ("triggered",)
 
     def __init__(self, parameter: SharedVariable, **triggers: Any) -> None:
-        if not any(map(self._is_trigger, triggers)):
-            triggers["after_epoch"] = True
         super().__init__(parameter, **triggers)
         if not parameter.dtype.startswith("float"):
             raise ArgumentError(

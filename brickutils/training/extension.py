@@ -158,8 +158,13 @@ class SimpleExtension(TrainingExtension, ABC):
         {"after_n_epochs", "after_n_batches", "every_n_epochs", "every_n_batches"}
     )
 
+    # The trigger to use if none is given. Unlike a default, any given trigger replaces it.
+    _fallback_trigger: str | None = None
+
     def __init__(self, **kwargs: Any) -> None:
         triggers = {key: kwargs.pop(key) for key in list(kwargs) if self._is_trigger(key)}
+        if self._fallback_trigger and not triggers:
+            triggers[self._fallback_trigger] = True
         try:
             super().__init__(**kwargs)
         except TypeError as error:
