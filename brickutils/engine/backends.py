@@ -11,7 +11,7 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.mode import Mode, get_mode
+from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
@@ -98,8 +98,8 @@ def _numpy_mode(rewrites: RewriteDatabaseQuery) -> Mode:
 def mode_of(backend: str) -> Mode:
     """Return the mode of a back end."""
     if backend == "numba":
-        load_numba_kernels()
-        return get_mode("NUMBA")
+        # Importing Numba takes a while, so only those who need it pay.
+        return importlib.import_module("brickutils.engine.numba_backend.linker").mode()
     if backend != "numpy":
         raise ValueError(f"There is no back end {backend!r}; choose numba or numpy.")
     # Without C, a fused loop runs element by element in Python, and nothing works in place.
@@ -116,9 +116,3 @@ def compiler_for(mode: Any) -> AbstractContextManager[Any]:
     """Return the context to compile in. Even a mode without C would build C helpers."""
     without_c = getattr(getattr(mode, "linker", None), "c_thunks", None) is False
     return pytensor.config.change_flags(cxx="") if without_c else nullcontext()
-
-
-def load_numba_kernels() -> None:
-    """Register the Numba forms of our Ops. It takes a second, so only those who need it pay."""
-    importlib.import_module("brickutils.engine.numba_kernels")
-    importlib.import_module("brickutils.engine.numba_windows")

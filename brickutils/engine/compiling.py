@@ -9,7 +9,6 @@ import numpy as np
 import pytensor
 from pytensor.compile.executor import Function
 from pytensor.graph.basic import Variable
-from pytensor.link.vm import VMLinker
 
 from brickutils.engine.backends import compiler_for, deep_graph_mode, mode_of
 from brickutils.engine.random import generator_updates
@@ -19,12 +18,14 @@ from brickutils.util.config import config
 
 logger = logging.getLogger(__name__)
 
-# PyTensor's rewrites, and Numba after them, take minutes to hours on longer chains.
+# PyTensor's rewrites take minutes to hours on longer chains.
 MAX_OPTIMIZED_DEPTH = 1200
 
 # Those who can say in which brick a function failed, given it and its inputs' values. The layers
 # that know about bricks lie above this one, and add themselves.
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
+# NumPy would warn of each NaN and overflow, where a kernel does not.
+_quiet_call = np.errstate(all="ignore")(Function.__call__)
 
 
 class SourcedFunction(Function):
@@ -35,13 +36,10 @@ class SourcedFunction(Function):
             if hasattr(compiled, name):
                 setattr(self, name, getattr(compiled, name))
         self.source_inputs, self.source_outputs = inputs, outputs
-        # NumPy would warn of each NaN and overflow, where the other back ends do not.
-        quiet = np.errstate(all="ignore")(Function.__call__)
-        self._call = quiet if isinstance(self.maker.linker, VMLinker) else Function.__call__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._call(self, *args, **kwargs)
+            return _quiet_call(self, *args, **kwargs)
         except (ValueError, TypeError, IndexError, AssertionError) as error:
             values = dict(zip(self.source_inputs, args, strict=False))
             values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})

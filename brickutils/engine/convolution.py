@@ -14,7 +14,6 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.basic import MakeVector
 
-from brickutils.engine.backends import load_numba_kernels
 from brickutils.engine.windows import (
     BorderMode,
     WindowOp,
@@ -53,7 +52,6 @@ class _ConvolutionOp(WindowOp):
         return kind(self.step, self.border_mode, self.flip)
 
     def _operands(self, first: Any, second: Any) -> list[Variable]:
-        load_numba_kernels()
         operands = as_floats(first, second)
         if any(x.ndim != len(self.step) + 2 for x in operands):
             raise ValueError(
@@ -66,7 +64,7 @@ class _ConvolutionOp(WindowOp):
         padding = padding_of(self.border_mode, filters[2:])
         return (images[0], filters[0], *window_counts(images[2:], filters[2:], self.step, padding))
 
-    def _checked(self, images: Any, filters: Any, maps: Any = None) -> tuple[Any, ...]:
+    def checked(self, images: Any, filters: Any, maps: Any = None) -> tuple[Any, ...]:
         """Return the shape of the feature maps, if all three shapes agree."""
         shapes = f"the images are {images} and the filters are {filters}"
         if any(n is not None and n < 1 for n in (*images[2:], *filters[2:])):
@@ -84,7 +82,7 @@ class Convolution(_ConvolutionOp):
 
     def make_node(self, images: Any, filters: Any) -> Apply:
         images, filters = self._operands(images, filters)
-        shape = self._checked(images.type.shape, filters.type.shape)
+        shape = self.checked(images.type.shape, filters.type.shape)
         return Apply(self, [images, filters], [pt.tensor(dtype=images.dtype, shape=shape)])
 
     def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
@@ -92,7 +90,7 @@ class Convolution(_ConvolutionOp):
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         images, filters = inputs
-        maps = np.empty(self._checked(images.shape, filters.shape), images.dtype)
+        maps = np.empty(self.checked(images.shape, filters.shape), images.dtype)
         unfolding = _Unfolding(self, images.shape, filters.shape, maps.shape)
         for part in unfolding.parts():
             target = _batch_last(maps[part])
@@ -137,7 +135,7 @@ class ConvolutionInputGradient(_GradientOp):
         maps, filters = self._operands(maps, filters)
         image_size, known = self._size(image_size)
         shape = (maps.type.shape[0], filters.type.shape[1], *known)
-        self._checked(shape, filters.type.shape, maps.type.shape)
+        self.checked(shape, filters.type.shape, maps.type.shape)
         return Apply(self, [maps, filters, image_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
@@ -146,7 +144,7 @@ class ConvolutionInputGradient(_GradientOp):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         maps, filters, image_size = inputs
         shape = (len(maps), filters.shape[1], *image_size.tolist())
-        self._checked(shape, filters.shape, maps.shape)
+        self.checked(shape, filters.shape, maps.shape)
         images = np.empty(shape, maps.dtype)
         unfolding = _Unfolding(self, shape, filters.shape, maps.shape)
         for part in unfolding.parts():
@@ -169,7 +167,7 @@ class ConvolutionFilterGradient(_GradientOp):
         images, maps = self._operands(images, maps)
         filter_size, known = self._size(filter_size)
         shape = (maps.type.shape[1], images.type.shape[1], *known)
-        self._checked(images.type.shape, shape, maps.type.shape)
+        self.checked(images.type.shape, shape, maps.type.shape)
         return Apply(self, [images, maps, filter_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
@@ -178,7 +176,7 @@ class ConvolutionFilterGradient(_GradientOp):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         images, maps, filter_size = inputs
         shape = (maps.shape[1], images.shape[1], *filter_size.tolist())
-        self._checked(images.shape, shape, maps.shape)
+        self.checked(images.shape, shape, maps.shape)
         filters = np.zeros(shape, maps.dtype)
         unfolding = _Unfolding(self, images.shape, shape, maps.shape)
         for part in unfolding.parts():

@@ -51,7 +51,7 @@ def values_at(scores: Variable, classes: Variable) -> Variable:
 
 
 def in_range(indices: Variable, size: Any, kind: str) -> Variable:
-    """Return ``indices``, checked as they are computed: Numba would read beyond the array."""
+    """Return ``indices``, checked as they are computed: JAX would take the nearest entry."""
     fit = ((indices < size) & (indices >= -size)).all()
     return CheckAndRaise(IndexError, f"a {kind} index is out of range; they count from 0")(
         indices, fit

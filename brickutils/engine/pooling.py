@@ -12,7 +12,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils.engine.backends import load_numba_kernels
 from brickutils.engine.windows import (
     TOO_SMALL,
     WindowOp,
@@ -74,21 +73,20 @@ class _PoolingOp(WindowOp):
         return (*leading, *map(_covering_count, size, self.window, self.step))
 
     def make_node(self, images: Any, values: Any) -> Apply:
-        load_numba_kernels()
         images, values = as_floats(images, values)
         if images.ndim < len(self.window) or values.ndim != images.ndim:
             raise ValueError(
                 f"A window of {self.window} needs images of at least {len(self.window)} axes; "
                 f"these have {images.ndim}."
             )
-        shape = self._checked(images.type.shape, values.type.shape)
+        shape = self.checked(images.type.shape, values.type.shape)
         return Apply(self, [images, values], [pt.tensor(dtype=images.dtype, shape=shape)])
 
     def _shapes(self, images: Sequence[Any]) -> tuple[Any, Any]:
         """Return the shapes of the values and of the output, for images of this shape."""
         raise NotImplementedError
 
-    def _checked(self, images: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
+    def checked(self, images: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
         expected, output = self._shapes(images)
         if differ(values, expected):
             raise ValueError(f"{WRONG_VALUES}: they are {values}, not {expected}.")
@@ -102,11 +100,11 @@ class _PoolingOp(WindowOp):
         adjoint = kind(self.mode, self.window, self.step, self.padding, self.ignore_border)
         return [pt.zeros_like(inputs[0]), adjoint(inputs[0], cotangents[0])]
 
-    def _planes(self, array: np.ndarray) -> np.ndarray:
+    def planes(self, array: np.ndarray) -> np.ndarray:
         split = -len(self.window)
         return array.reshape(math.prod(array.shape[:split]), math.prod(array.shape[split:]))
 
-    def _members(self, shape: Sequence[int]) -> tuple[Any, Any]:
+    def members(self, shape: Sequence[int]) -> tuple[Any, Any]:
         """Return the flat positions of each window's entries, and which of those are inside.
 
         An entry outside takes the position of the nearest pixel, which is in the same window.
@@ -120,8 +118,8 @@ class _PoolingOp(WindowOp):
 
     def _winners(self, images: np.ndarray) -> np.ndarray:
         """Return the position of each window's first maximum, counted through all planes."""
-        members, _ = self._members(images.shape)
-        planes = self._planes(images)
+        members, _ = self.members(images.shape)
+        planes = self.planes(images)
         best = planes.take(members, axis=1).argmax(axis=-1)
         within = members.take(best + np.arange(len(members)) * members.shape[1])
         return within + np.arange(len(planes))[:, None] * planes.shape[1]
@@ -135,12 +133,12 @@ class Pool(_PoolingOp):
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         images, values = inputs
-        shape = self._checked(images.shape, values.shape)
+        shape = self.checked(images.shape, values.shape)
         if self.mode == "max":
             pooled = values.take(self._winners(images))
         else:
-            members, inside = self._members(images.shape)
-            entries = np.where(inside.T, self._planes(values).take(members.T, axis=1), 0)
+            members, inside = self.members(images.shape)
+            entries = np.where(inside.T, self.planes(values).take(members.T, axis=1), 0)
             pooled = entries.sum(axis=1) / (self.divisor or inside.sum(axis=1, dtype=values.dtype))
         outputs[0][0] = pooled.reshape(shape)
 
@@ -153,13 +151,13 @@ class Unpool(_PoolingOp):
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         images, values = inputs
-        spread = np.zeros(self._checked(images.shape, values.shape), values.dtype)
+        spread = np.zeros(self.checked(images.shape, values.shape), values.dtype)
         if self.mode == "max":
             np.add.at(spread.reshape(-1), self._winners(images).ravel(), values.ravel())
         else:
-            members, inside = self._members(images.shape)
-            planes = self._planes(spread)
-            shares = self._planes(values) / (self.divisor or inside.sum(axis=1, dtype=values.dtype))
+            members, inside = self.members(images.shape)
+            planes = self.planes(spread)
+            shares = self.planes(values) / (self.divisor or inside.sum(axis=1, dtype=values.dtype))
             # The same entry of different windows is never the same pixel.
             for positions, real in zip(members.T, inside.T, strict=True):
                 planes[:, positions[real]] += shares[:, real]

@@ -16,7 +16,6 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import random_generator_type
 
-from brickutils.engine.backends import load_numba_kernels
 from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
 from brickutils.util.config import config
 
@@ -195,7 +194,6 @@ class StepGenerator(Op):
     __props__ = ()
 
     def make_node(self, key: Any, step: Any) -> Apply:
-        load_numba_kernels()
         inputs = [as_dtype(key, "int64"), as_dtype(step, "int64")]
         return Apply(self, inputs, [random_generator_type()])
 

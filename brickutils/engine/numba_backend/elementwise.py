@@ -1,0 +1,172 @@
+"""Fused elementwise expressions, each as one pass over its arrays."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+from pytensor.graph.basic import Apply
+from pytensor.link.numba.cache import compile_numba_function_src
+
+from brickutils.engine.numba_backend import functions
+from brickutils.engine.numba_backend.scalars import NAMES, Formula
+from brickutils.engine.numba_backend.source import defined, indented
+from brickutils.engine.numba_backend.threads import MIN_PART, in_parallel
+
+
+def elementwise(node: Apply) -> Callable[..., Any] | None:
+    """Return a function that computes an ``Elemwise`` node, unless that is left to PyTensor."""
+    if ufunc := _ufunc_for(node):
+        return _function(node, _ufunc_call(node), ufunc=ufunc)
+    formula = Formula(node)
+    if not formula.is_supported:
+        return None
+    if all(node.outputs[0].broadcastable):
+        return _function(node, _single_entry(node, formula))
+    loops = _Loops(node, formula)
+    return _function(node, loops.call(), kernel=_kernel(*loops.source()), in_parallel=in_parallel)
+
+
+def _function(node: Apply, body: list[str], **names: Any) -> Callable[..., Any]:
+    operands = [f"x{i}" for i in range(len(node.inputs))]
+    return defined("elementwise", operands, body, {**NAMES, "refuse": _refuse, **names})
+
+
+def _refuse(*operands: np.ndarray) -> None:
+    raise ValueError(
+        f"An elementwise operation got the shapes {[x.shape for x in operands]}. They must be "
+        "equal, but for axes whose type has the size 1; see pytensor.tensor.specify_broadcastable."
+    )
+
+
+def _checked_shape(node: Apply) -> list[str]:
+    """Return lines that set ``shape`` to that of the result, and check the operands against it."""
+    result, patterns = node.outputs[0].broadcastable, [x.broadcastable for x in node.inputs]
+    if result in patterns:
+        first = patterns.index(result)
+        lines = [f"shape = x{first}.shape"]
+    else:
+        first, columns = None, enumerate(zip(*patterns, strict=True))
+        sizes = ("1" if all(c) else f"x{c.index(False)}.shape[{axis}]" for axis, c in columns)
+        lines = [f"shape = {', '.join(sizes)},"]
+    tests = []
+    for i, pattern in enumerate(patterns):
+        if i != first and not all(pattern):
+            own = "".join("1, " if one else f"shape[{axis}], " for axis, one in enumerate(pattern))
+            tests.append(f"x{i}.shape != {'shape' if pattern == result else f'({own})'}")
+    operands = ", ".join(f"x{i}" for i in range(len(patterns)))
+    return [*lines, f"if {' or '.join(tests)}: refuse({operands})"] if tests else lines
+
+
+def _ufunc_for(node: Apply) -> np.ufunc | None:
+    """Return the ufunc for a lone operation, which NumPy does as fast and without compiling."""
+    name, inputs, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
+    ufunc = getattr(np, name, None)
+    if not isinstance(ufunc, np.ufunc) or inputs != len(node.inputs) or not node.outputs[0].ndim:
+        return None
+    dtypes = "".join(np.dtype(x.dtype).char for x in node.inputs)
+    return ufunc if f"{dtypes}->{np.dtype(node.outputs[0].dtype).char}" in ufunc.types else None
+
+
+def _ufunc_call(node: Apply) -> list[str]:
+    arguments = [f"x{i}" for i in range(len(node.inputs))]
+    arguments += [f"x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()]
+    return [*_checked_shape(node), f"return ufunc({', '.join(arguments)})"]
+
+
+def _single_entry(node: Apply, formula: Formula) -> list[str]:
+    ndim = node.outputs[0].ndim
+    reads = [f"a{i} = x{i}[{'0, ' * ndim or '()'}]" for i in range(len(node.inputs))]
+    lines, results = formula.source([f"a{i}" for i in range(len(reads))])
+    arrays = (f"np.array({result}, ndmin={ndim})" for result in results)
+    return [*reads, *lines, f"return {', '.join(arrays)}"]
+
+
+class _Loops:
+    """Nested loops over flat arrays, one for each run of axes that broadcast alike.
+
+    So the kernel does not depend on the rank: one serves the update of weights and biases.
+    """
+
+    def __init__(self, node: Apply, formula: Formula) -> None:
+        self.node, self.formula = node, formula
+        columns = enumerate(zip(*(x.broadcastable for x in node.inputs), strict=True))
+        varying = [(axis, column) for axis, column in columns if not all(column)]
+        runs = [(key, list(run)) for key, run in itertools.groupby(varying, lambda x: x[1])]
+        self.axes = [[axis for axis, _ in run] for _, run in runs]
+        # The loops along which each operand varies.
+        self.levels = [
+            [level for level, (column, _) in enumerate(runs) if not column[i]]
+            for i in range(len(node.inputs))
+        ]
+        # A kernel has to name an overwritten operand once, or its loop would not be vectorized.
+        self.overwritten = dict(node.op.inplace_pattern)
+        self.fresh = [j for j in range(len(node.outputs)) if j not in self.overwritten]
+        self.targets = [
+            f"x{self.overwritten[j]}" if j in self.overwritten else f"y{j}"
+            for j in range(len(node.outputs))
+        ]
+
+    def source(self) -> tuple[str, Any]:
+        """Return the kernel's source and its signature."""
+        node, depth = self.node, len(self.axes)
+        types = dict.fromkeys(["start", "stop", *(f"n{k}" for k in range(1, depth))], numba.uint64)
+        for i, x in enumerate(node.inputs):
+            dtype, kept = numba.from_dtype(np.dtype(x.dtype)), i not in self.overwritten.values()
+            array = numba.types.Array(dtype, 1, "C", readonly=kept)
+            types[f"x{i}"] = array if self.levels[i] else dtype
+        types |= {f"y{j}": numba.from_dtype(np.dtype(node.outputs[j].dtype))[::1] for j in self.fresh}
+        lines, results = self.formula.source(
+            [f"a{i}" if levels else f"x{i}" for i, levels in enumerate(self.levels)]
+        )
+        everywhere = _position(list(range(depth)))
+        lines += [f"{y}[{everywhere}] = {t}" for y, t in zip(self.targets, results, strict=True)]
+        for level in reversed(range(depth)):
+            reads = [
+                f"a{i} = x{i}[{_position(levels)}]"
+                for i, levels in enumerate(self.levels)
+                if levels[-1:] == [level]
+            ]
+            extent = f"n{level}" if level else "start, stop"
+            lines = [f"for i{level} in range({extent}):", *indented([*reads, *lines])]
+        source = "\n".join([f"def kernel({', '.join(types)}):", *indented(lines)])
+        return source, numba.void(*types.values())
+
+    def call(self) -> list[str]:
+        """Return the lines that prepare the arrays, and call the kernel."""
+        lines = _checked_shape(self.node)
+        lines += [f"if not x{i}.flags.carray: x{i} = x{i}.copy()" for i in self.overwritten.values()]
+        lines += [f"y{j} = np.empty(shape, {self.node.outputs[j].dtype})" for j in self.fresh]
+        count, *sizes = (" * ".join(f"shape[{axis}]" for axis in axes) for axes in self.axes)
+        operands = [f"x{i}.{'ravel' if loops else 'item'}()" for i, loops in enumerate(self.levels)]
+        arguments = ", ".join([*sizes, *operands, *(f"y{j}.ravel()" for j in self.fresh)])
+        size, cost = f"{self.targets[0]}.size", self.formula.cost
+        return [
+            *lines,
+            f"if {size} < {round(2 * MIN_PART / cost)}:",
+            f"    kernel(0, {count}, {arguments})",
+            "else:",
+            f"    arguments = {arguments},",
+            f"    in_parallel(lambda *part: kernel(*part, *arguments), {count}, {size} * {cost})",
+            f"return {', '.join(self.targets)}",
+        ]
+
+
+def _position(levels: list[int]) -> str:
+    return functools.reduce(lambda at, k: f"({at}) * n{k} + i{k}", levels[1:], f"i{levels[0]}")
+
+
+@functools.cache
+def _kernel(source: str, signature: Any) -> Callable[..., None]:
+    # Numba's cache would not notice a change in what a kernel calls.
+    text = f"{source}{signature}".encode() + Path(functions.__file__).read_bytes()
+    kernel = compile_numba_function_src(
+        source, "kernel", {**NAMES, "__name__": __name__}, cache_key=hashlib.sha256(text).hexdigest()
+    )
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(signature, cache=pytensor.config.numba__cache, **options)(kernel)

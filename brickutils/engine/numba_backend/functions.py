@@ -1,0 +1,88 @@
+"""``exp``, ``tanh`` and ``sigmoid`` as plain arithmetic, for use inside kernels.
+
+A loop that calls the C library cannot use SIMD instructions, and is some ten times slower.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+# ln 2 in two parts. The first has so few digits that its multiples are exact.
+_LN2_HIGH = 355 / 512
+_LN2_LOW = -2.1219444005469058e-4
+
+
+def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], Any]]:
+    """Return the functions for one dtype, with a Taylor polynomial of ``degree``."""
+    info = np.finfo(real)
+    one, two, half = real(1), real(2), real(0.5)
+    high, low, per_ln2 = real(_LN2_HIGH), real(_LN2_LOW), real(1 / math.log(2))
+    coefficients = tuple(real(1 / math.factorial(k)) for k in range(degree, 1, -1))
+    bias, digits = integer(info.maxexp - 1), integer(info.nmant)
+    # Beyond these, exp is 0 or infinite, and tanh is 1.
+    limit, saturated = real(1.2 * math.log(info.max)), real(20)
+
+    @register_jitable(**_OPTIONS)
+    def reduced(x: Any) -> Any:
+        """Return ``n`` and ``p`` such that ``exp(x) = 2ⁿ · (1 + p)``."""
+        n = np.floor(x * per_ln2 + half)
+        r = (x - n * high) - n * low
+        p = real(0)
+        for coefficient in coefficients:
+            p = p * r + coefficient
+        # The NaN lives on in p; converting one to an integer is undefined.
+        return np.int32(n if n == n else one), r + r * r * p
+
+    @register_jitable(**_OPTIONS)
+    def power_of_two(n: Any) -> Any:
+        return integer(integer(n + bias) << digits).view(real)
+
+    @register_jitable(**_OPTIONS)
+    def exponential(x: Any) -> Any:
+        n, p = reduced(limit if x > limit else -limit if x < -limit else x)
+        # In two factors, as 2ⁿ can be out of range where the result is not.
+        first = np.int32(n >> 1)
+        return (one + p) * power_of_two(first) * power_of_two(np.int32(n - first))
+
+    def hyperbolic_tangent(x: Any) -> Any:
+        n, p = reduced(two * (saturated if abs(x) > saturated else abs(x)))
+        scale = power_of_two(n)
+        less_one = scale * p + (scale - one)
+        return math.copysign(less_one / (less_one + two), x)
+
+    def logistic(x: Any) -> Any:
+        small = exponential(-abs(x))
+        return (small if x < 0 else one) / (one + small)
+
+    return {"exp": exponential, "tanh": hyperbolic_tangent, "sigmoid": logistic}
+
+
+_FORMS = {"float32": _forms(np.float32, np.int32, 7), "float64": _forms(np.float64, np.int64, 13)}
+
+
+def _with_kernel_form(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def choose(x: Any) -> Any:
+        return _FORMS[str(x)][function.__name__]
+
+    overload(function, jit_options=_OPTIONS)(choose)
+    return function
+
+
+@_with_kernel_form
+def exp(x: Any) -> Any:
+    return np.exp(x)
+
+
+@_with_kernel_form
+def tanh(x: Any) -> Any:
+    return np.tanh(x)
+
+
+@_with_kernel_form
+def sigmoid(x: Any) -> Any:
+    small = np.exp(-abs(x))
+    return (small if x < 0 else 1) / (1 + small)

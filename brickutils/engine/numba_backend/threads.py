@@ -1,0 +1,144 @@
+"""One team of threads for products and kernels alike.
+
+Idle BLAS threads spin, and take the cores from any others. So BLAS is held to one thread while
+the team works, and large products are divided here like everything else.
+"""
+
+import atexit
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+import scipy.linalg.cython_blas  # noqa: F401 (Numba's BLAS, which must be loaded to be found)
+from threadpoolctl import ThreadpoolController
+
+# Work is counted in rough nanoseconds. A part any smaller gains less than handing it over costs.
+MIN_PART = 30_000
+# A sleeping thread takes longer to wake than a part takes to run. So an idle worker gives way this
+# often, which lasts some milliseconds, and then ends.
+_PATIENCE = 30_000
+_give_way = numba.types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", numba.int32()
+)
+
+Work = Callable[[int, int], Any]
+
+
+@numba.njit("boolean(int64[::1], int64, int64)", nogil=True, cache=True)
+def _await_job(board: Any, seat: int, last_job: int) -> bool:
+    board[seat] = 0
+    for _ in range(_PATIENCE):
+        _give_way()
+        if board[0] != last_job:
+            # The caller needs a moment to start on its own part, and so to let go of the GIL.
+            for _ in range(4 * seat):
+                _give_way()
+            return True
+    return False
+
+
+@numba.njit("void(int64[::1])", nogil=True, cache=True)
+def _await_workers(board: Any) -> None:
+    for seat in range(1, len(board)):
+        while board[seat]:
+            _give_way()
+
+
+class _Team:
+    """Workers that take parts of the present job from a shared iterator, as its caller does."""
+
+    def __init__(self) -> None:
+        self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
+        self.cores = os.cpu_count() or 1
+        self.in_use = threading.Lock()
+        # The number of the present job, and then whether each worker is busy.
+        self._board = np.zeros(self.cores, np.int64)
+        self._workers: dict[int, threading.Thread] = {}
+        self._parts: Iterator[tuple[Work, int, int]] = iter(())
+        self._errors: list[BaseException] = []
+        self._dismissed = False
+
+    def run(self, parts: list[tuple[Work, int, int]]) -> None:
+        self._parts = iter(parts)
+        for seat in range(1, len(parts)):
+            if seat not in self._workers:
+                self._workers[seat] = threading.Thread(target=self._serve, args=[seat], daemon=True)
+                self._workers[seat].start()
+        self._board[0] += 1
+        self._work()
+        _await_workers(self._board)
+        if self._errors:
+            errors, self._errors = self._errors, []
+            raise errors[0]
+
+    def dismiss(self) -> None:
+        """End the workers, which must not be inside a kernel when Python forks or exits."""
+        with self.in_use:
+            self._dismissed = True
+            self._board[0] += 1
+            for worker in list(self._workers.values()):
+                worker.join()
+            self._dismissed = False
+
+    def _work(self) -> None:
+        try:
+            for work, start, stop in self._parts:
+                work(start, stop)
+        except BaseException as error:
+            self._errors.append(error)
+
+    def _serve(self, seat: int) -> None:
+        np.seterr(all="ignore")
+        while True:
+            job = self._board.item(0)
+            if self._dismissed:
+                break
+            self._board[seat] = 1
+            self._work()
+            if not _await_job(self._board, seat, job):
+                break
+        del self._workers[seat]
+
+
+@functools.cache
+def _team() -> _Team:
+    team = _Team()
+    atexit.register(team.dismiss)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=team.dismiss)
+    return team
+
+
+def in_parallel(work: Work, count: int, cost: float, blas: bool = False) -> None:
+    """Call ``work(start, stop)`` on parts of ``range(count)``, side by side if that pays.
+
+    There are as many threads as BLAS is set to use, so ``OMP_NUM_THREADS`` governs both.
+
+    Args:
+        cost: Roughly the nanoseconds that all of the work takes on one core.
+        blas: Whether the work calls BLAS.
+    """
+    wanted = min(count, int(cost // MIN_PART))
+    if wanted < 2 and not blas:
+        work(0, count)
+        return
+    team = _team()
+    with team.in_use:
+        allowed = [library.get_num_threads() for library in team.blas]
+        parts = max(1, min(wanted, team.cores, *allowed))
+        held = [pair for pair in zip(team.blas, allowed, strict=True) if blas and pair[1] > 1]
+        try:
+            for library, _ in held:
+                library.set_num_threads(1)
+            if parts == 1:
+                work(0, count)
+            else:
+                team.run([(work, count * i // parts, count * (i + 1) // parts) for i in range(parts)])
+        finally:
+            for library, threads in held:
+                library.set_num_threads(threads)
