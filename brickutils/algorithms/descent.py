@@ -102,6 +102,11 @@ class UpdatesAlgorithm(TrainingAlgorithm):
             self._report_unused([name for name in batch if name not in step.feeder.names])
         step.run(values)
 
+    @property
+    def _will_compile(self) -> bool:
+        """Whether the next step compiles, so that a profile can tell it from the others."""
+        return self._function is None or not self._function.has_run
+
     def _compiled(self) -> BatchFunction:
         counts = Counter(variable for variable, _ in self.updates)
         if twice := [path_of(variable) for variable, count in counts.items() if count > 1]:

@@ -192,6 +192,11 @@ class IndexableDataset(Dataset):
 
 def iterable_fancy_indexing(iterable: Any, request: Any) -> Any:
     """Index an array, a list or a table by position, as NumPy would."""
+    if type(iterable) is np.ndarray:
+        # Taking rows is the quicker way, but would first copy an array that is not contiguous.
+        rows = type(request) is np.ndarray and request.dtype.kind == "i"
+        if rows and iterable.flags.c_contiguous and iterable.flags.aligned:
+            return iterable.take(request, 0)
     iterable = getattr(iterable, "iloc", iterable)
     if isinstance(iterable, Sequence) and not isinstance(request, Integral | slice):
         if np.asarray(request).dtype == bool:

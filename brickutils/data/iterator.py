@@ -30,7 +30,7 @@ class DataIterator(Iterator[Any]):
                 f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
                 f"{len(data)} items. Return a tuple with one item for each source."
             )
-        return dict(zip(sources, data, strict=True))
+        return dict(zip(sources, data))  # noqa: B905 (checked above, and strict= is slow)
 
     def state_dict(self) -> State:
         """Return the position in the epoch, with the state of the whole stream, as plain data."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from brickutils.data.settings import default_rng
 from brickutils.data.state import Cursor, Resumable
 
@@ -217,6 +219,11 @@ def _checked_size(batch_size: int) -> int:
 
 
 def _shuffled(indices: Sequence[int], rng: Any) -> list[int]:
+    if type(indices) is range and type(rng) is np.random.RandomState:
+        # The same order as a list would get, in less time.
+        array = np.arange(indices.start, indices.stop, indices.step)
+        rng.shuffle(array)
+        return array.tolist()
     order = list(indices)
     rng.shuffle(order)
     return order

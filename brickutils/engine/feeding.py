@@ -17,6 +17,11 @@ from brickutils.util.collections import pairs
 from brickutils.util.config import config
 from brickutils.util.console import console
 
+_COMPILING = {
+    "numba": "Compiling with Numba; later runs of this model use its cache.",
+    "jax": "Compiling with JAX.",
+}
+
 
 class Feeder:
     """Turns a batch, keyed by source name, into arrays that exactly fit ``inputs``."""
@@ -39,8 +44,21 @@ class Feeder:
                 f"Several inputs share each of the names {repeated}. "
                 "Use one variable for each source, or give them different names."
             )
+        # The dtype and the shape that each input last took; the like need no further check.
+        self._fitting: list[tuple[Any, Any, Any]] = [(name, None, None) for name in self.names]
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
+        if type(batch) is not dict:
+            return self._checked(batch)
+        values = []
+        for name, dtype, shape in self._fitting:
+            value = batch.get(name)
+            if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
+                return self._checked(batch)
+            values.append(value)
+        return values
+
+    def _checked(self, batch: Mapping[str, Any]) -> list[Any]:
         if not isinstance(batch, Mapping):
             raise TypeError(
                 f"A batch is a dictionary with the sources {self.names}, not a "
@@ -52,7 +70,12 @@ class Feeder:
                 f"The batch lacks the source {needed}; it has {list(batch)}. "
                 "Name each input after its source, or rename sources with Rename."
             )
-        return [_fitted(batch[variable.name], variable) for variable in self.inputs]
+        values = [_fitted(batch[variable.name], variable) for variable in self.inputs]
+        self._fitting = [
+            (name, x.dtype, x.shape) if type(x) is np.ndarray else (name, None, None)
+            for name, x in zip(self.names, values, strict=True)
+        ]
+        return values
 
 
 class BatchFunction:
@@ -65,7 +88,7 @@ class BatchFunction:
         used = variables_of([x for x in results if isinstance(x, Variable)], givens)
         self.feeder = Feeder(x for x in used if is_graph_input(x) and x not in givens)
         self._compiled: Any = None
-        self._has_run = False
+        self.has_run = False
 
     def compile(self) -> Any:
         """Return the PyTensor function."""
@@ -79,25 +102,26 @@ class BatchFunction:
 
     def run(self, values: list[Any]) -> list[Any]:
         """Return the outputs, given what `feeder` has made of a batch."""
-        if self._has_run:
+        if self.has_run:
             return self._compiled(*values)
         compiled = self.compile()
-        # Numba does most of its compiling on the first call.
+        # Numba and JAX do most of their compiling on the first call.
         with self._status():
             outputs = compiled(*values)
-        self._has_run = True
+        self.has_run = True
         return outputs
 
     def _status(self) -> AbstractContextManager[Any]:
-        slow = self.options.get("backend", config.backend) == "numba" and console().is_terminal
-        message = "Compiling with Numba; later runs of this model use its cache."
-        return console().status(message) if slow else nullcontext()
+        backend = self.options.get("backend") or config.backend
+        if backend == "numpy" or not console().is_terminal:
+            return nullcontext()
+        return console().status(_COMPILING.get(backend, "Compiling."))
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
         return self.run(self.feeder(batch))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_compiled": None, "_has_run": False}
+        return {**vars(self), "_compiled": None, "has_run": False}
 
 
 def input_values(outputs: Iterable[Variable], batch: Mapping[Any, Any]) -> dict[Variable, Any]:

@@ -20,6 +20,11 @@ def callback(func: F) -> F:
     return func
 
 
+def is_callback(name: str) -> bool:
+    """Whether extensions can be called back by this name."""
+    return name in _CALLBACKS
+
+
 class CallbackName(str):
     """A callback's name. Comparing it with a misspelt name is a ``TypeError``, not ``False``."""
 
@@ -118,13 +123,21 @@ class Predicate:
     condition: str
     num: int
 
+    @cached_property
+    def _counter(self) -> str:
+        return "epochs_done" if self.condition.endswith("epochs") else "iterations_done"
+
+    @cached_property
+    def _repeats(self) -> bool:
+        return self.condition.startswith("every")
+
     def count(self, log: Any) -> int:
         """Return how many epochs or batches have been done."""
-        return log.status["epochs_done" if self.condition.endswith("epochs") else "iterations_done"]
+        return log.status[self._counter]
 
     def __call__(self, log: Any) -> bool:
-        done = self.count(log)
-        return done % self.num == 0 if self.condition.startswith("every") else done == self.num
+        done = log.status[self._counter]
+        return done % self.num == 0 if self._repeats else done == self.num
 
 
 def has_done_epochs(log: Any) -> bool:
@@ -273,6 +286,28 @@ class CompositeExtension(SimpleExtension):
 
     def do(self, which_callback: str, *args: Any) -> None:
         pass
+
+
+_BY_NAME, _BY_CONDITION = TrainingExtension.dispatch, SimpleExtension.dispatch
+_EMPTY_CALLBACKS = {name: getattr(TrainingExtension, name) for name in _CALLBACKS}
+
+
+def may_act(extension: Any, name: str, log: Any) -> bool:
+    """Whether dispatching the callback ``name`` to ``extension`` could do anything now.
+
+    No answer is kept, since methods and conditions may be replaced at any time.
+    """
+    dispatch = getattr(extension.dispatch, "__func__", None)
+    if dispatch is _BY_CONDITION:
+        for on, test, _ in extension.dispatch.__self__._conditions:
+            # A user's own test may have effects, so only dispatch may ask it.
+            if on == name and (type(test) is not Predicate or test(log)):
+                return True
+        return False
+    if dispatch is _BY_NAME and name in _EMPTY_CALLBACKS:
+        method = getattr(extension.dispatch.__self__, name)
+        return getattr(method, "__func__", None) is not _EMPTY_CALLBACKS[name]
+    return True
 
 
 def with_subextensions(extensions: Iterable[Any]) -> list[Any]:

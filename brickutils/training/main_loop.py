@@ -12,15 +12,16 @@ from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_shared_variable
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import PARAMETER, has_roles
-from brickutils.training.extension import CallbackName, with_subextensions
+from brickutils.training.extension import CallbackName, may_act, with_subextensions
 from brickutils.training.interrupts import Interrupts
 from brickutils.training.log import TrainingLog, TrainingLogBase
 from brickutils.training.model import Model
 from brickutils.training.position import Position
+from brickutils.training.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
 from brickutils.training.sqlite_log import SQLiteLog
 from brickutils.util.collections import dedup
 from brickutils.util.config import config
-from brickutils.util.profile import Profile, Timer
+from brickutils.util.profile import Timer
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class MainLoop:
         self.data_stream = data_stream
         self.log: Any = log
         self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
-        self.profile = Profile()
+        self.profile = LoopProfile()
         self.epoch_iterator: Iterator[Any] | None = None
         self.position = Position()
         self._model = model
@@ -231,7 +232,8 @@ class MainLoop:
         """Run an epoch, or what is left of one. Return whether the stream had one."""
         if not self.status["epoch_started"]:
             try:
-                self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
+                with Timer(READ_DATA, self.profile):
+                    self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
             except StopIteration:
                 return False
             self.position.epochs += 1
@@ -252,10 +254,9 @@ class MainLoop:
 
     def _read_batch(self) -> Any:
         assert self.epoch_iterator is not None
-        with Timer("read_data", self.profile):
-            batch = next(self.epoch_iterator, None)
+        batch = self.profile.timed(READ_DATA, next, self.epoch_iterator, None)
         self.position.batches += batch is not None
-        if not self.status["received_first_batch"]:
+        if not self.log.status["received_first_batch"]:
             if batch is None:
                 raise ValueError(
                     f"The stream gave no batch in epoch {self.status['epochs_done'] + 1}. If it "
@@ -265,26 +266,29 @@ class MainLoop:
         return batch
 
     def _train_on(self, batch: Any) -> None:
-        with Timer("train", self.profile):
-            self.algorithm.process_batch(batch)
-        self.status["iterations_done"] += 1
+        algorithm = self.algorithm
+        section = FIRST_STEP if getattr(algorithm, "_will_compile", False) else TRAIN
+        self.profile.timed(section, algorithm.process_batch, batch)
+        self.log.status["iterations_done"] += 1
         self._run_extensions("after_batch", batch)
         self._stop_if_asked(epoch_is_over=False)
 
     def _stop_if_asked(self, epoch_is_over: bool) -> None:
-        interrupts, status = self._interrupts, self.status
-        for record, received in (
-            ("epoch_interrupt_received", interrupts.after_epoch),
-            ("batch_interrupt_received", interrupts.after_batch),
-        ):
-            if received and not status[record]:
-                status[record] = self.log.current_row[record] = True
+        interrupts, status = self._interrupts, self.log.status
+        if interrupts.after_epoch:
+            self._note_once("epoch_interrupt_received")
+        if interrupts.after_batch:
+            self._note_once("batch_interrupt_received")
         if (
             status["batch_interrupt_received"]
             or (epoch_is_over and status["epoch_interrupt_received"])
             or self.log.peek(status["iterations_done"]).get("training_finish_requested")
         ):
             raise TrainingFinish
+
+    def _note_once(self, record: str) -> None:
+        if not self.status[record]:
+            self.status[record] = self.log.current_row[record] = True
 
     def _finish(self) -> None:
         self.log.current_row["training_finished"] = True
@@ -303,15 +307,16 @@ class MainLoop:
     def _run_extensions(
         self, name: str, *args: Any, extensions: Sequence[Any] | None = None
     ) -> None:
-        callback, profile = CallbackName(name), self.profile
-        with Timer(name, profile):
-            for extension in self.extensions if extensions is None else extensions:
-                self._calling, self.log.writer = (name, args), extension
-                try:
-                    with Timer(extension.name, profile):
-                        extension.dispatch(callback, *args)
-                finally:
-                    self._calling = self.log.writer = None
+        for extension in self.extensions if extensions is None else extensions:
+            if may_act(extension, name, self.log):
+                self.profile.timed(name, self._dispatch, extension, name, args)
+
+    def _dispatch(self, extension: Any, name: str, args: tuple[Any, ...]) -> None:
+        self._calling, self.log.writer = (name, args), extension
+        try:
+            self.profile.timed(extension.name, extension.dispatch, CallbackName(name), *args)
+        finally:
+            self._calling = self.log.writer = None
 
 
 def _is_unset(parameter: Any) -> bool:

@@ -2,8 +2,9 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from time import perf_counter
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
 
 class Profile:
@@ -21,6 +22,17 @@ class Profile:
         """Close the current section, which took ``t`` seconds."""
         self.total[tuple(self.current)] += t
         self.current.pop()
+
+    def timed(self, name: str, function: Callable[..., Any], *args: Any) -> Any:
+        """Return ``function(*args)``, timed as a section. This costs less than a `Timer`."""
+        current = self.current
+        current.append(name)
+        start = perf_counter()
+        try:
+            return function(*args)
+        finally:
+            self.total[tuple(current)] += perf_counter() - start
+            current.pop()
 
     def report(self, f: TextIO | None = None) -> None:
         """Print each section's seconds and share of the whole, by default to standard error."""
