@@ -24,6 +24,8 @@ MAX_OPTIMIZED_DEPTH = 1200
 # Those who can say in which brick a function failed, given it and its inputs' values. The layers
 # that know about bricks lie above this one, and add themselves.
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
+# Called with a function before it runs. The JAX back end fetches shared values from its device so.
+before_call: list[Callable[[Function], None]] = []
 # NumPy would warn of each NaN and overflow, where a kernel does not.
 _quiet_call = np.errstate(all="ignore")(Function.__call__)
 
@@ -38,6 +40,8 @@ class SourcedFunction(Function):
         self.source_inputs, self.source_outputs = inputs, outputs
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for prepare in before_call:
+            prepare(self)
         try:
             return _quiet_call(self, *args, **kwargs)
         except (ValueError, TypeError, IndexError, AssertionError) as error:

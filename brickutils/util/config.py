@@ -130,7 +130,7 @@ def _optional_path(value: Any) -> str | None:
 
 
 config = Configuration()
-config.add_config("backend", one_of("numba", "numpy"), "numba", "BRICKUTILS_BACKEND")
+config.add_config("backend", one_of("numba", "numpy", "jax"), "numba", "BRICKUTILS_BACKEND")
 config.add_config("default_seed", int, 1, "BRICKUTILS_SEED")
 config.add_config("recursion_limit", int, 10000)
 config.add_config("profile", _flag, False, "BRICKUTILS_PROFILE")

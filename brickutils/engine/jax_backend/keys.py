@@ -1,0 +1,27 @@
+"""Inside compiled code, a key of two 32-bit words stands for a NumPy generator."""
+
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from pytensor.tensor.random.type import RandomType
+
+
+def is_keyed(variable: Variable) -> bool:
+    """Whether ``variable`` is a generator."""
+    return isinstance(variable.type, RandomType)
+
+
+def as_key(value: Any) -> Any:
+    """Return the key of a generator, which stays as it is. Any other value passes."""
+    if not isinstance(value, np.random.Generator):
+        return value
+    state = value.bit_generator.state
+    key = value.bit_generator.random_raw(2).astype(np.uint32)
+    value.bit_generator.state = state
+    return key
+
+
+def as_generator(key: Any, kind: Any = np.random.PCG64) -> np.random.Generator:
+    """Return the generator that ``key`` determines, on a bit generator of this ``kind``."""
+    return np.random.Generator(kind(np.array(key)))
