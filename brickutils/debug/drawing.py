@@ -12,13 +12,14 @@ from pytensor.scan.op import Scan
 from brickutils.debug.dot import Drawing, Style
 from brickutils.debug.labels import labels_of
 from brickutils.debug.sources import outputs_of
-from brickutils.engine.loops import Loop, loop_of
+from brickutils.engine.loops import Loop, loop_of, operation_of
 from brickutils.engine.traversal import variables_of
 from brickutils.graph.computation import ComputationGraph
 from brickutils.util.files import PathLike, check_writable, replacing
 
 default_colorCodes = {
     "Scan": "#fff27a",
+    "Recurrence": "#fff27a",
     "IfElse": "#f3b0f3",
     "Dot": "#c9cdfb",
     "Elemwise": "#fde3e8",
@@ -144,14 +145,8 @@ def _write(graph: Any, path: Path) -> None:
 
 
 def _loops_by_node(outputs: list[Variable]) -> dict[Apply, Loop]:
-    loops = {}
-    for variable in ComputationGraph(outputs).all_variables:
-        if loop := loop_of(variable):
-            # A result is a slice of what the Scan returns.
-            while variable.owner and not isinstance(variable.owner.op, Scan):
-                variable = variable.owner.inputs[0]
-            loops[variable.owner] = loop
-    return loops
+    variables = ComputationGraph(outputs).all_variables
+    return {operation_of(x): loop for x in variables if (loop := loop_of(x))}
 
 
 def _steps(

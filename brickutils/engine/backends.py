@@ -22,6 +22,8 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import add, mul
 
+from brickutils.engine.shortcuts import EXPAND_SHORTCUTS, Shortcut
+
 # NumPy's limit on the operands of one ufunc, the result included.
 _MAX_OPERANDS = 32
 # For these, PyTensor would call Python once for each entry of an array. It casts the result.
@@ -50,7 +52,9 @@ class _WholeArrays:
 
 
 def inlined(node: Apply) -> list[Variable]:
-    """Return what an ``OpFromGraph``, such as ``Softmax``, would compile for itself."""
+    """Return the graph that a `Shortcut` or an ``OpFromGraph``, such as ``Softmax``, stands for."""
+    if isinstance(node.op, Shortcut):
+        return node.op.definition(node.inputs)
     # PyTensor 3.0 keeps the frozen graph beside a mutable one.
     inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
     return inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
@@ -92,7 +96,7 @@ class _Linker(VMLinker):
 
 def _numpy_mode(rewrites: RewriteDatabaseQuery) -> Mode:
     linker = _Linker(use_cloop=False, c_thunks=False)
-    return Mode(linker, rewrites.register((_FitToNumpy(), 1000)))
+    return Mode(linker, rewrites.register(EXPAND_SHORTCUTS, (_FitToNumpy(), 1000)))
 
 
 def mode_of(backend: str) -> Mode:
@@ -100,8 +104,10 @@ def mode_of(backend: str) -> Mode:
     if backend == "numba":
         # Importing Numba takes a while, so only those who need it pay.
         return importlib.import_module("brickutils.engine.numba_backend.linker").mode()
+    if backend == "jax":
+        return importlib.import_module("brickutils.engine.jax_backend").jax_mode()
     if backend != "numpy":
-        raise ValueError(f"There is no back end {backend!r}; choose numba or numpy.")
+        raise ValueError(f"There is no back end {backend!r}; choose jax, numba or numpy.")
     # Without C, a fused loop runs element by element in Python, and nothing works in place.
     slower = ["fusion", "cxx_only", "BlasOpt", "inplace"]
     return _numpy_mode(RewriteDatabaseQuery(["fast_run"], exclude=slower))

@@ -14,6 +14,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from brickutils.engine.backends import fitted_to_numpy, inlined
 from brickutils.engine.loops import Loop, generator_at, loop_of
 from brickutils.engine.random import draw_key
+from brickutils.engine.shortcuts import Shortcut
 from brickutils.engine.traversal import nodes_of
 
 
@@ -53,7 +54,7 @@ def _run(node: Apply, inputs: list[Any]) -> list[Any]:
     if node.op == pt.basic.tensor_copy:
         return inputs
     given = dict(zip(node.inputs, inputs, strict=True))
-    if isinstance(node.op, OpFromGraph):
+    if isinstance(node.op, OpFromGraph | Shortcut):
         return list(map(Interpreter(given).__getitem__, inlined(node)))
     node = node.clone()
     node.op = fitted_to_numpy(node.op)

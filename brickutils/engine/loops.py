@@ -1,20 +1,24 @@
 """Loops whose step graph can still be read and rewritten after they are built."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import ScalarType
+from pytensor.scan.op import Scan
 from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
 from brickutils.engine.random import draw_key, new_generators, step_generator
+from brickutils.engine.recurrence.ops import Recurrence
+from brickutils.engine.recurrence.recognition import fused_results
 from brickutils.engine.traversal import clone_with
 from brickutils.util.collections import pack, pairs, unpack
 
@@ -67,8 +71,21 @@ class Loop:
         ).build()
 
     def build(self) -> Self:
-        """Make the ``Scan``, and set ``results``: the outputs over time, then the updates."""
+        """Set ``results``: the outputs over time, then the updates."""
         self.generators = self._generators_inside()
+        self.results = fused_results(self) or self.scanned()
+        for result in self.results:
+            result.tag.loop = self
+        return self
+
+    @cached_property
+    def scan_op(self) -> Scan:
+        """The ``Scan`` that computes the results, or that would if no faster Op did."""
+        fused = isinstance(operation_of(self.results[0]).op, Recurrence)
+        return operation_of((self.scanned() if fused else self.results)[0]).op
+
+    def scanned(self) -> list[Variable]:
+        """Return the results as a new ``Scan`` computes them."""
         keys = [draw_key(generator) for generator in self.generators]
         counter = [pt.zeros((), "int64")] if keys else []
 
@@ -97,14 +114,7 @@ class Loop:
                 **self.options,
             )
         outputs = pack(outputs)[: len(self.outputs)]
-        return self.adopt([*outputs, *(updates[target] for target in self.updates)])
-
-    def adopt(self, results: Iterable[Variable]) -> Self:
-        """Mark ``results`` as what this loop computes."""
-        self.results = list(results)
-        for result in self.results:
-            result.tag.loop = self
-        return self
+        return [*outputs, *(updates[target] for target in self.updates)]
 
     def dependents(self) -> set[Variable]:
         """Return the variables of the step that change from step to step."""
@@ -157,6 +167,13 @@ def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:
 def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:
     """Return where an update of ``target`` goes: to its image, if that can be updated."""
     return new if isinstance(new := image(target), SharedVariable) else target
+
+
+def operation_of(result: Variable) -> Apply:
+    """Return the node that runs the loop of which ``result`` is a slice or a copy."""
+    while not isinstance(result.owner.op, Scan | Recurrence):
+        result = result.owner.inputs[0]
+    return result.owner
 
 
 def loop_of(variable: Variable) -> Loop | None:

@@ -12,7 +12,7 @@ from brickutils.bricks.applications import application
 from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.laziness import lazy
 from brickutils.bricks.recurrent.base import BaseRecurrent, recurrent
-from brickutils.engine.dtypes import as_dtype
+from brickutils.engine.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
 from brickutils.graph.roles import INITIAL_STATE, WEIGHT, has_roles
 from brickutils.util.collections import dedup
 
@@ -72,7 +72,7 @@ class SimpleRecurrent(_Transition):
 
     @recurrent(sequences=["inputs", "mask"], states=["states"], outputs=["states"], contexts=[])
     def apply(self, inputs: Variable, states: Variable, mask: Variable | None = None) -> Variable:
-        return carry_over(mask, self.children[0].apply(inputs + pt.dot(states, self.W)), states)
+        return carry_over(mask, simple_step(inputs, states, self.W, self.children[0].apply), states)
 
 
 class _Gated(_Transition):
@@ -114,12 +114,10 @@ class LSTM(_Gated):
         self, inputs: Variable, states: Variable, cells: Variable, mask: Variable | None = None
     ) -> tuple[Variable, Variable]:
         gate, squash = self.gate_activation.apply, self.activation.apply
-        to_in, to_forget, candidate, to_out = _blocks(
-            inputs + pt.dot(states, self.W_state), self.dim, 4
+        peepholes = self.W_cell_to_in, self.W_cell_to_forget, self.W_cell_to_out
+        new_states, new_cells = lstm_step(
+            inputs, states, cells, self.W_state, peepholes, self.dim, gate, squash
         )
-        admitted = gate(to_in + cells * self.W_cell_to_in) * squash(candidate)
-        new_cells = gate(to_forget + cells * self.W_cell_to_forget) * cells + admitted
-        new_states = gate(to_out + new_cells * self.W_cell_to_out) * squash(new_cells)
         return carry_over(mask, new_states, states), carry_over(mask, new_cells, cells)
 
 
@@ -166,19 +164,7 @@ class GatedRecurrent(_Gated):
         states: Variable,
         mask: Variable | None = None,
     ) -> Variable:
-        gates = self.gate_activation.apply(gate_inputs + pt.dot(states, self.state_to_gates))
-        update, reset = _blocks(gates, self.dim, 2)
-        candidate = self.activation.apply(inputs + pt.dot(reset * states, self.state_to_state))
-        return carry_over(mask, update * candidate + (1 - update) * states, states)
-
-
-def carry_over(mask: Variable | None, new: Variable, old: Variable) -> Variable:
-    """Return ``new`` for the examples whose mask is 1, and ``old`` for those whose mask is 0."""
-    if mask is None:
-        return new
-    mask = as_dtype(mask, new.dtype)[:, None]
-    return mask * new + (1 - mask) * old
-
-
-def _blocks(x: Variable, size: int, count: int) -> list[Variable]:
-    return [x[:, i * size : (i + 1) * size] for i in range(count)]
+        gate, squash = self.gate_activation.apply, self.activation.apply
+        weights = self.state_to_state, self.state_to_gates
+        new_states = gru_step(inputs, gate_inputs, states, *weights, self.dim, gate, squash)
+        return carry_over(mask, new_states, states)

@@ -20,14 +20,15 @@ from brickutils.engine.numba_backend.threads import MIN_PART, in_parallel
 
 
 def elementwise(node: Apply) -> Callable[..., Any] | None:
-    """Return a function that computes an ``Elemwise`` node, unless that is left to PyTensor."""
+    """Return a function that computes an ``Elemwise`` node, unless that is left to PyTensor.
+
+    It takes an operand that has a single entry as a scalar.
+    """
     if ufunc := _ufunc_for(node):
         return _function(node, _ufunc_call(node), ufunc=ufunc)
     formula = Formula(node)
     if not formula.is_supported:
         return None
-    if all(node.outputs[0].broadcastable):
-        return _function(node, _single_entry(node, formula))
     loops = _Loops(node, formula)
     return _function(node, loops.call(), kernel=_kernel(*loops.source()), in_parallel=in_parallel)
 
@@ -67,7 +68,7 @@ def _ufunc_for(node: Apply) -> np.ufunc | None:
     """Return the ufunc for a lone operation, which NumPy does as fast and without compiling."""
     name, inputs, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
     ufunc = getattr(np, name, None)
-    if not isinstance(ufunc, np.ufunc) or inputs != len(node.inputs) or not node.outputs[0].ndim:
+    if not isinstance(ufunc, np.ufunc) or inputs != len(node.inputs):
         return None
     dtypes = "".join(np.dtype(x.dtype).char for x in node.inputs)
     return ufunc if f"{dtypes}->{np.dtype(node.outputs[0].dtype).char}" in ufunc.types else None
@@ -77,14 +78,6 @@ def _ufunc_call(node: Apply) -> list[str]:
     arguments = [f"x{i}" for i in range(len(node.inputs))]
     arguments += [f"x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()]
     return [*_checked_shape(node), f"return ufunc({', '.join(arguments)})"]
-
-
-def _single_entry(node: Apply, formula: Formula) -> list[str]:
-    ndim = node.outputs[0].ndim
-    reads = [f"a{i} = x{i}[{'0, ' * ndim or '()'}]" for i in range(len(node.inputs))]
-    lines, results = formula.source([f"a{i}" for i in range(len(reads))])
-    arrays = (f"np.array({result}, ndmin={ndim})" for result in results)
-    return [*reads, *lines, f"return {', '.join(arrays)}"]
 
 
 class _Loops:
@@ -143,7 +136,7 @@ class _Loops:
         lines += [f"if not x{i}.flags.carray: x{i} = x{i}.copy()" for i in self.overwritten.values()]
         lines += [f"y{j} = np.empty(shape, {self.node.outputs[j].dtype})" for j in self.fresh]
         count, *sizes = (" * ".join(f"shape[{axis}]" for axis in axes) for axes in self.axes)
-        operands = [f"x{i}.{'ravel' if loops else 'item'}()" for i, loops in enumerate(self.levels)]
+        operands = [f"x{i}.ravel()" if loops else f"x{i}" for i, loops in enumerate(self.levels)]
         arguments = ", ".join([*sizes, *operands, *(f"y{j}.ravel()" for j in self.fresh)])
         size, cost = f"{self.targets[0]}.size", self.formula.cost
         return [

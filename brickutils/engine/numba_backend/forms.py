@@ -1,4 +1,4 @@
-"""How each Op is computed: by an expression in place, by a kernel, or else by its ``perform``."""
+"""How each Op is computed: by a NumPy expression, by a kernel, or else by its own ``perform``."""
 
 import copy
 import functools
@@ -6,18 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.compile.ops import DeepCopyOp
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Apply
 from pytensor.ifelse import IfElse
 from pytensor.raise_op import Assert, CheckAndRaise
-from pytensor.tensor.basic import MakeVector, ScalarFromTensor
+from pytensor.tensor import subtensor
+from pytensor.tensor.basic import Alloc, ARange, MakeVector, ScalarFromTensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import All, Dot, Max, Min, Sum
-from pytensor.tensor.shape import Reshape, Shape_i
+from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
-from pytensor.tensor.subtensor import Subtensor, unflatten_index_variables
 
 from brickutils.engine.backends import fitted_to_numpy
 from brickutils.engine.convolution import (
@@ -27,47 +26,102 @@ from brickutils.engine.convolution import (
 )
 from brickutils.engine.numba_backend import convolution, pooling, products, reductions
 from brickutils.engine.numba_backend.elementwise import elementwise
+from brickutils.engine.numba_backend.program import Form, is_single, is_tensor
 from brickutils.engine.pooling import Pool, Unpool
 
-# An expression with a field for each input, in which `np` is NumPy; or a function of the inputs.
-Form = str | Callable[..., Any]
 _REALS = ("float32", "float64")
 
 
+def call(node: Apply, function: Callable[..., Any]) -> Form:
+    """Return the form that passes the inputs of ``node`` to ``function``."""
+    return Form(f"{{f}}({_fields('a', node)})", function)
+
+
+def _fields(kind: str, node: Apply, start: int = 0) -> str:
+    return "".join(f"{{{kind}[{i}]}}, " for i in range(start, len(node.inputs)))
+
+
+def _elemwise(node: Apply) -> Form | None:
+    function = None if is_single(node.outputs[0]) else elementwise(node)
+    fields = (f"{{{'s' if is_single(x) else 'a'}[{i}]}}" for i, x in enumerate(node.inputs))
+    return function and Form(f"{{f}}({', '.join(fields)})", function)
+
+
 def _dimshuffle(node: Apply) -> Form:
-    op, ndim = node.op, node.inputs[0].ndim
-    order = [*op.shuffle, *op.drop]
-    transposed = "{0}" if order == list(range(ndim)) else f"{{0}}.transpose{tuple(order)}"
-    index = ["None" if axis == "x" else ":" for axis in op.new_order] + ["0"] * len(op.drop)
-    return f"{transposed}[{', '.join([*index, '...'])}]" if op.augment or op.drop else transposed
+    if is_single(node.inputs[0]):
+        return Form("{s[0]}", gives_scalar=True)
+    op, order = node.op, [*node.op.shuffle, *node.op.drop]
+    view = "{a[0]}" if order == sorted(order) else f"{{a[0]}}.transpose{tuple(order)}"
+    if op.drop:
+        view += f".squeeze({tuple(range(len(op.shuffle), len(order)))})"
+    index = ", ".join("None" if axis == "x" else ":" for axis in op.new_order)
+    return Form(f"{view}[{index}]" if op.augment else view)
+
+
+def _index(node: Apply, first: int) -> str:
+    """Return the index that the inputs from ``first`` on make, as a tuple."""
+    fields = [
+        f"{{{'a' if is_tensor(x) and x.ndim else 's'}[{i}]}}"
+        for i, x in enumerate(node.inputs[first:], first)
+    ]
+    entries = subtensor.unflatten_index_variables(fields, node.op.idx_list)
+    written = (f"slice({x.start}, {x.stop}, {x.step})" if type(x) is slice else x for x in entries)
+    return f"({''.join(f'{entry}, ' for entry in written)})"
 
 
 def _subtensor(node: Apply) -> Form:
-    def written(entry: Any) -> str:
-        if not isinstance(entry, slice):
-            return entry
-        return ":".join(part or "" for part in (entry.start, entry.stop, entry.step))
-
-    fields = [
-        str(int(x.data)) if isinstance(x, Constant) else f"{{{i}}}"
-        for i, x in enumerate(node.inputs[1:], 1)
-    ]
-    entries = map(written, unflatten_index_variables(fields, node.op.idx_list))
-    return f"{{0}}[{', '.join([*entries, '...'])}]"
+    # The ellipsis keeps a single entry an array.
+    return Form(f"{{a[0]}}[{_index(node, 1)[:-1]} ...)]")
 
 
-def _make_vector(node: Apply) -> Form:
-    fields = ", ".join(f"{{{i}}}" for i in range(len(node.inputs)))
-    return f"np.array([{fields}], {node.op.dtype!r})"
+def _increment(node: Apply) -> Form | None:
+    op, (x, values, *indices) = node.op, node.inputs
+    if op.set_instead_of_inc or getattr(op, "ignore_duplicates", False):
+        return None
+    by_rows = len(indices) == 1 and getattr(op, "idx_list", (0,)) == (0,) and x.ndim > 1
+    if by_rows and indices[0].dtype.startswith("int") and x.dtype == values.dtype in _REALS:
+        add, index = reductions.add_rows, "{a[2]}"
+    elif hasattr(op, "idx_list") and all(x.ndim for x in indices):
+        add, index = np.add.at, _index(node, 2)
+    else:
+        return None
+
+    def increment(total: Any, index: Any, values: Any) -> Any:
+        total = total if op.inplace and total.flags.carray else total.copy()
+        add(total, index, values)
+        return total
+
+    return Form(f"{{f}}({{a[0]}}, {index}, {{a[1]}})", increment)
+
+
+def _alloc(node: Apply) -> Form | None:
+    if not is_single(node.inputs[0]):
+        return None
+
+    def filled(value: Any, *shape: Any) -> np.ndarray:
+        array = np.empty(shape, value.dtype)
+        array.fill(value)
+        return array
+
+    return Form(f"{{f}}({_fields('s', node)})", filled)
+
+
+def _specify_shape(node: Apply) -> Form:
+    axes = [axis for axis, size in enumerate(node.inputs[1:]) if is_tensor(size)]
+    tests = [f"{{a[0]}}.shape[{axis}] == {{s[{axis + 1}]}}" for axis in axes]
+    sizes = ", ".join(f"{{s[{i}]}}" if i - 1 in axes else "None" for i in range(1, len(node.inputs)))
+    # Where the shape is wrong, PyTensor's code says how.
+    refusal = f"{{f}}({{a[0]}}, {sizes})"
+    return Form(f"{{a[0]}} if {' and '.join(tests) or True} else {refusal}", performed(node).function)
 
 
 def _check(node: Apply) -> Form:
-    def checked(value: Any, *conditions: Any) -> Any:
-        if not all(conditions):
-            raise node.op.exc_type(node.op.msg)
-        return value
+    def refuse() -> None:
+        raise node.op.exc_type(node.op.msg)
 
-    return checked
+    single = is_single(node.inputs[0])
+    tests = " and ".join(f"{{s[{i}]}}" for i in range(1, len(node.inputs))) or True
+    return Form(f"{'{s[0]}' if single else '{a[0]}'} if {tests} else {{f}}()", refuse, single)
 
 
 def _choice(node: Apply) -> Form:
@@ -79,50 +133,57 @@ def _choice(node: Apply) -> Form:
         chosen = chosen if condition and node.op.view_map else tuple(map(copy.deepcopy, chosen))
         return chosen if count > 1 else chosen[0]
 
-    return choose
+    return call(node, choose)
 
 
-def _reduction(node: Apply) -> Form | None:
+def _reduction(node: Apply) -> Form:
     op, (x,), (result,) = node.op, node.inputs, node.outputs
     axes = tuple(range(x.ndim) if op.axis is None else op.axis)
     if isinstance(op, Sum) and x.dtype == result.dtype in _REALS:
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         first = min(kept, default=0)
         if kept == list(range(first, first + len(kept))):
-            return reductions.sum_keeping(first, first + len(kept))
-    reduce, accumulator = op.ufunc.reduce, op.acc_dtype or result.dtype
-    return lambda x: np.asarray(reduce(x, axes, accumulator), result.dtype)
+            return call(node, reductions.sum_keeping(first, first + len(kept)))
+    reduced = f"{{f}}({{a[0]}}, {axes}, {op.acc_dtype or result.dtype!r})"
+    if result.ndim:
+        return Form(f"{reduced}.astype({result.dtype!r}, copy=False)", op.ufunc.reduce)
+    return Form(f"np.{result.dtype}({reduced})", op.ufunc.reduce, gives_scalar=True)
 
 
 def _softmax(node: Apply) -> Form | None:
     (x,) = node.inputs
     if node.op.axis != (x.ndim - 1,) or x.dtype not in _REALS:
         return None
-    return functools.partial(reductions.softmax, logarithm=isinstance(node.op, LogSoftmax))
+    return Form(f"{{f}}({{a[0]}}, {isinstance(node.op, LogSoftmax)})", reductions.softmax)
 
 
 def _product(node: Apply) -> Form | None:
-    a, b = node.inputs if isinstance(getattr(node.op, "core_op", node.op), Dot) else (None, None)
-    if a is None or b is None or not a.dtype == b.dtype == node.outputs[0].dtype:
+    dtypes = {x.dtype for x in (*node.inputs, *node.outputs)}
+    if type(getattr(node.op, "core_op", node.op)) is not Dot or len(dtypes) > 1:
         return None
-    return products.dot if a.ndim == 2 else products.matmul
+    return call(node, products.dot if node.outputs[0].ndim == 2 else products.matmul)
 
 
 def _method(kernel: Callable[..., Any]) -> Callable[[Apply], Form]:
-    return lambda node: functools.partial(kernel, node.op)
+    return lambda node: call(node, functools.partial(kernel, node.op))
 
 
 # By exact type, since a subclass may compute something else.
-_FORMS: dict[type, Callable[[Apply], Form | None]] = {
-    Elemwise: elementwise,
+_FORMS: dict[Any, Callable[[Apply], Form | None]] = {
+    Elemwise: _elemwise,
     DimShuffle: _dimshuffle,
-    Subtensor: _subtensor,
-    MakeVector: _make_vector,
+    subtensor.Subtensor: _subtensor,
+    subtensor.AdvancedIncSubtensor: _increment,
+    getattr(subtensor, "AdvancedIncSubtensor1", None): _increment,
+    Alloc: _alloc,
     IfElse: _choice,
-    Shape_i: lambda node: f"np.array({{0}}.shape[{node.op.i}])",
-    Reshape: lambda node: "{0}.reshape({1})",
-    ScalarFromTensor: lambda node: "{0}[()]",
-    DeepCopyOp: lambda node: "{0}.copy()" if _is_tensor(node.inputs[0]) else None,
+    SpecifyShape: _specify_shape,
+    Shape_i: lambda node: Form(f"int64({{a[0]}}.shape[{node.op.i}])", gives_scalar=True),
+    ScalarFromTensor: lambda node: Form("{s[0]}", gives_scalar=True),
+    MakeVector: lambda node: Form(f"np.array([{_fields('s', node)}], {node.op.dtype!r})"),
+    ARange: lambda node: Form(f"np.arange({{s[0]}}.item(), {{s[1]}}.item(), {{s[2]}}.item(), {node.op.dtype!r})"),
+    Reshape: lambda node: Form("{a[0]}.reshape({a[1]})"),
+    DeepCopyOp: lambda node: Form("{a[0]}.copy()") if is_tensor(node.inputs[0]) else None,
     **dict.fromkeys([Assert, CheckAndRaise], _check),
     **dict.fromkeys([Sum, Max, Min, All], _reduction),
     **dict.fromkeys([Softmax, LogSoftmax], _softmax),
@@ -141,13 +202,13 @@ def fast_form(node: Apply) -> Form | None:
 
 
 def performed(node: Apply) -> Form:
-    """Return a function that computes ``node`` by the Op's own Python code."""
+    """Return the form that computes ``node`` by the Op's own Python code."""
     node = Apply(fitted_to_numpy(node.op), node.inputs, [x.type() for x in node.outputs])
     storage: dict[Any, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
     thunk = node.op.make_thunk(node, storage, {x: [True] for x in storage}, [], impl="py")
     inputs = [storage[x] for x in node.inputs]
     # Kernels take arrays of the declared dtype, which a user's Op may not hold to.
-    outputs = [(storage[x], x.type.numpy_dtype if _is_tensor(x) else None) for x in node.outputs]
+    outputs = [(storage[x], x.type.numpy_dtype if is_tensor(x) else None) for x in node.outputs]
 
     def perform(*values: Any) -> Any:
         try:
@@ -160,8 +221,4 @@ def performed(node: Apply) -> Form:
                 cell[0] = None
         return results if len(results) > 1 else results[0]
 
-    return perform
-
-
-def _is_tensor(variable: Any) -> bool:
-    return type(variable.type) is pt.TensorType
+    return call(node, perform)

@@ -1,4 +1,4 @@
-"""Sums and the softmax, each in one call."""
+"""Sums of several kinds, and the softmax, each in one call."""
 
 import math
 from collections.abc import Callable
@@ -78,3 +78,20 @@ def softmax(x: np.ndarray, logarithm: bool) -> np.ndarray:
     result = np.empty(rows.shape, x.dtype)
     in_parallel(lambda *part: _softmax_rows(rows, result, logarithm, *part), len(rows), 2 * x.size)
     return result.reshape(x.shape)
+
+
+@_kernel
+def _add_rows(table: Any, indices: Any, rows: Any) -> None:
+    for index in indices:
+        if not -len(table) <= index < len(table):
+            raise IndexError("A row to add to is out of range.")
+    for i, index in enumerate(indices):
+        for j in range(table.shape[1]):
+            table[index, j] += rows[i, j]
+
+
+def add_rows(table: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> None:
+    """Do ``numpy.add.at`` for whole rows, as in the gradient of a lookup table."""
+    width = math.prod(table.shape[1:])
+    rows = np.broadcast_to(rows, indices.shape + table.shape[1:]).reshape(indices.size, width)
+    _add_rows(table.reshape(len(table), width), indices.flatten().astype(np.intp), rows)

@@ -95,7 +95,7 @@ class Formula:
         steps = sum(15 if type(node.op) in _TRANSCENDENTAL else 1 for node in self.nodes)
         return 0.05 * steps + 0.1 * (len(self.inputs) + len(self.outputs))
 
-    def source(self, operands: Sequence[str]) -> tuple[list[str], list[str]]:
+    def source(self, operands: Sequence[str], prefix: str = "t") -> tuple[list[str], list[str]]:
         """Return assignments that compute the outputs from ``operands``, and the outputs' names."""
         names = dict(zip(self.inputs, operands, strict=True))
 
@@ -117,8 +117,8 @@ class Formula:
                 templates = _ARITHMETIC | _REAL | _TRANSCENDENTAL | _TESTS
                 value = templates[kind].format(*terms, real=dtype)
             # Numba widens small integers.
-            lines.append(f"t{i} = {value if dtype.startswith('float') else f'{dtype}({value})'}")
-            names[node.outputs[0]] = f"t{i}"
+            lines.append(f"{prefix}{i} = {value if dtype.startswith('float') else f'{dtype}({value})'}")
+            names[node.outputs[0]] = f"{prefix}{i}"
         return lines, [cast(x, x.dtype) for x in self.outputs]
 
 

@@ -1,0 +1,77 @@
+"""The rewrites of the Numba back end: PyTensor's, with fusion and overwriting fitted to kernels."""
+
+from typing import Any
+
+import pytensor
+import pytensor.scalar as ps
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import optdb
+from pytensor.graph.basic import Apply
+from pytensor.graph.destroyhandler import inplace_candidates
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.rewriting.elemwise import InplaceElemwiseOptimizer
+
+from brickutils.engine.backends import inlined
+from brickutils.engine.numba_backend.forms import fast_form
+from brickutils.engine.numba_backend.program import is_single
+from brickutils.engine.numba_backend.scalars import Formula
+
+
+class _Inline(GraphRewriter):
+    """Opens each ``OpFromGraph`` that has no kernel, so that its operations can be fused."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        def closed() -> list[Apply]:
+            nodes = fgraph.toposort()
+            return [x for x in nodes if isinstance(x.op, OpFromGraph) and not fast_form(x)]
+
+        while nodes := closed():
+            for node in nodes:
+                fgraph.replace_all(zip(node.outputs, inlined(node), strict=True), reason="inlined")
+
+
+class _Fuse(GraphRewriter):
+    """Fuses elementwise operations, but for those that no kernel can compute."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        # Told of no compiler, PyTensor keeps to a ufunc's 32 operands, and warns. None is called.
+        with pytensor.config.change_flags(cxx="g++"):
+            optdb["elemwise_fusion"].query("+fusion", "-cxx_only").rewrite(fgraph)
+        for node in fgraph.toposort():
+            if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Composite):
+                if not (formula := Formula(node)).is_supported:
+                    _take_apart(fgraph, node, formula)
+
+
+def _take_apart(fgraph: FunctionGraph, node: Apply, formula: Formula) -> None:
+    values = dict(zip(formula.inputs, node.inputs, strict=True))
+    for part in formula.nodes:
+        results = Elemwise(part.op)(*(values.get(x, x) for x in part.inputs), return_list=True)
+        values.update(zip(part.outputs, results, strict=True))
+    results = [values.get(x, x) for x in formula.outputs]
+    fgraph.replace_all(zip(node.outputs, results, strict=True), reason="unfused")
+
+
+class _Overwrite(InplaceElemwiseOptimizer):
+    """Also overwrites an operand whose type knows fewer sizes than the result's, as a weight's does."""
+
+    def filter_candidate_pairs(self, fgraph: FunctionGraph, node: Apply, protected: Any) -> Any:
+        candidates = inplace_candidates(fgraph, node.inputs, protected_inputs=protected)
+        return [
+            ((j, result), (node.inputs.index(x), x))
+            for j, result in enumerate(node.outputs)
+            for x in candidates
+            if (x.dtype, x.broadcastable) == (result.dtype, result.broadcastable)
+            and not is_single(x)
+        ]
+
+
+_REPLACED = ["elemwise_fusion", "inplace_elemwise"]
+# Inner graphs are rewritten when their programs are made.
+_UNWANTED = ["cxx_only", "BlasOpt", "scan_inner_graph", "ofg_inner_graph"]
+REWRITES = RewriteDatabaseQuery(["fast_run"], exclude=_REPLACED + _UNWANTED).register(
+    (_Inline(), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
+)

@@ -1,0 +1,1 @@
+"""Loops over the three classic recurrent cells, each as one Op with a derived backward pass."""
