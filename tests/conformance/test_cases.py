@@ -25,23 +25,19 @@ CASES = [
     for group in GROUPS
     for name in json.loads((HERE / "expected" / f"{group}.json").read_text())
 ]
-# Numba compiles for seconds where NumPy starts at once, so it gets a sample.
-ON_NUMBA = [
-    "bricks.mlp",
-    "graph.dropout_and_noise",
-    "main_loop.monitoring",
-    "step_rules.adam",
-    "recurrent.gated",
-    "conv.sequence",
+# The other groups hardly depend on the back end, so the compiling ones get a sample of them.
+ON_ALL_BACK_ENDS = ("bricks.", "step_rules.", "main_loop.", "recurrent.", "conv.", "graph.dropout")
+RUNS = [
+    (backend, case)
+    for backend in ("numpy", "numba", "jax")
+    for case in CASES
+    if backend == "numpy" or case.startswith(ON_ALL_BACK_ENDS)
 ]
 
 
-@pytest.mark.parametrize(
-    ("backend", "case"),
-    [*(("numpy", case) for case in CASES), *(("numba", case) for case in ON_NUMBA)],
-    indirect=["backend"],
-)
-def test_case_gives_the_recorded_value(backend, case, monkeypatch):
+@pytest.mark.parametrize(("backend", "case"), RUNS, indirect=["backend"])
+def test_case_gives_the_recorded_value(backend, case, monkeypatch, caplog):
     brickutils.compat.install()
     monkeypatch.syspath_prepend(HERE)
     assert list(run.check(case)) == [True]
+    assert "JAX cannot compile" not in caplog.text

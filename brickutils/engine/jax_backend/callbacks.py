@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.traversal import toposort
 from pytensor.printing import Print
 from pytensor.tensor.exceptions import ShapeError
 
@@ -61,13 +62,11 @@ def _output_shapes(node: Apply, trace: Trace, inputs: Sequence[Any]) -> list[Any
         inferred = infer(*([FunctionGraph([], [])] if takes_graph else []), node, shapes)
     except (AttributeError, NotImplementedError, ShapeError):
         raise Untraceable(f"{node.op} has neither a JAX form nor an infer_shape") from None
+    sizes = [[] if shape is None else list(map(pt.as_tensor_variable, shape)) for shape in inferred]
+    if node in toposort([n for shape in sizes for n in shape], node.inputs):
+        raise Untraceable(f"{node.op} has no JAX form, and only running it tells its shape")
     values = dict(zip(node.inputs, inputs, strict=True))
-    sizes = [[pt.as_tensor_variable(n) for n in shape or ()] for shape in map(_listed, inferred)]
     return [tuple(int(trace.known(n)) for n in trace.evaluate(shape, values)) for shape in sizes]
-
-
-def _listed(shape: Any) -> list[Any]:
-    return [] if shape is None else list(shape)
 
 
 def _call(

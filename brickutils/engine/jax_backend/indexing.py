@@ -22,13 +22,35 @@ def _read(op: Op, node: Apply, trace: Trace, x: Any, *operands: Any) -> Any:
 def _write(op: Op, node: Apply, trace: Trace, x: Any, y: Any, *operands: Any) -> Any:
     indices, starts, sizes = _indices(op, trace, x.shape, operands)
     window, y = _window(x, starts, sizes), jnp.asarray(y, x.dtype)
-    if op.set_instead_of_inc:
+    if (block := _block(window.shape, indices)) is not None:
+        old = window[indices]
+        new = jnp.broadcast_to(y, old.shape)
+        window = _with_block(window, block, new if op.set_instead_of_inc else old + new)
+    elif op.set_instead_of_inc:
         window = window.at[indices].set(y)
     elif getattr(op, "ignore_duplicates", False):
         window = window.at[indices].set(window[indices] + y)
     else:
         window = window.at[indices].add(y)
     return lax.dynamic_update_slice(x, window, starts) if any(map(is_traced, starts)) else window
+
+
+def _block(shape: Sequence[int], indices: Sequence[Any]) -> list[Any] | None:
+    """Return a range or a single index for each axis, if the entries lie side by side."""
+    padded = [*indices, *[slice(None)] * (len(shape) - len(indices))]
+    block = [range(n)[i] if isinstance(i, slice) else i for n, i in zip(shape, padded, strict=True)]
+    apart = (len(i) > 1 and abs(i.step) > 1 if isinstance(i, range) else np.ndim(i) for i in block)
+    return None if any(apart) else block
+
+
+def _with_block(x: Any, block: list[Any], values: Any) -> Any:
+    """Write without a scatter: XLA can abort on one that covers a reversed array."""
+    if not values.size:
+        return x
+    values = values.reshape([len(i) if isinstance(i, range) else 1 for i in block])
+    backwards = [axis for axis, i in enumerate(block) if isinstance(i, range) and i.step < 0]
+    starts = [min(i[0], i[-1]) if isinstance(i, range) else i for i in block]
+    return lax.dynamic_update_slice(x, jnp.flip(values, backwards), starts)
 
 
 # Only PyTensor 3.0 has Ops of their own for a single vector of indices.

@@ -15,12 +15,16 @@ import numpy as np
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
-from pytensor.ifelse import IfElse
 from pytensor.printing import Print
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
 from brickutils.engine.interpreter import Interpreter, OperationError
+
+try:
+    from pytensor.conditional.op import IfElse
+except ModuleNotFoundError:  # PyTensor 3.0
+    from pytensor.ifelse import IfElse
 
 # These have a form even for concrete inputs: they may print, or fill a large array.
 _NEVER_FOLDED = (Print, HasInnerGraph, Alloc, AllocEmpty)
