@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint demo
+.PHONY: test lint demo bench
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2
@@ -15,6 +15,9 @@ lint: $(VENV)/.dev
 
 demo: $(VENV)/.examples
 	@$(BIN)/python examples/digits.py
+
+bench: $(VENV)/.bench
+	@$(BIN)/python benchmarks/against_pytorch.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

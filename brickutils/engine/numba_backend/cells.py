@@ -2,6 +2,7 @@
 
 Sequences are (time, batch, gate, unit), and states (time + 1, batch, unit), the initial one first.
 A backward kernel leaves the gradient of each gate's input, and carries that of the states back.
+Weights come cut into panels; ``WT`` is cut from the transpose of ``W``.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import numba
 import numpy as np
 
 from brickutils.engine.numba_backend.functions import sigmoid, tanh
+from brickutils.engine.numba_backend.tiles import multiply
 
 _forward = numba.njit(nogil=True, cache=True, error_model="numpy")
 # The gradient of the mask is a sum, which would keep a loop from using SIMD in the order written.
@@ -36,9 +38,11 @@ def _rows(array: Any, t: int, start: int, stop: int) -> Any:
 
 
 @_forward
-def simple_forward(kind: int, x: Any, mask: Any, h: Any, W: Any, y: Any, start: int, stop: int) -> None:
+def simple_forward(
+    kind: int, x: Any, mask: Any, h: Any, W: Any, y: Any, start: int, stop: int
+) -> None:
     for t in range(len(y)):
-        np.dot(h[t, start:stop], W, _rows(y, t, start, stop))
+        multiply(h[t, start:stop], W, _rows(y, t, start, stop))
         for b in range(start, stop):
             for j in range(h.shape[2]):
                 z = y[t, b, 0, j] + x[t, b, 0, j]
@@ -54,7 +58,16 @@ def simple_forward(kind: int, x: Any, mask: Any, h: Any, W: Any, y: Any, start: 
 
 @_backward
 def simple_backward(
-    kind: int, mask: Any, h: Any, WT: Any, y: Any, dh: Any, dx: Any, dmask: Any, start: int, stop: int
+    kind: int,
+    mask: Any,
+    h: Any,
+    WT: Any,
+    y: Any,
+    dh: Any,
+    dx: Any,
+    dmask: Any,
+    start: int,
+    stop: int,
 ) -> None:
     through = np.empty((stop - start, h.shape[2]), h.dtype)
     for t in range(len(y) - 1, -1, -1):
@@ -78,7 +91,7 @@ def simple_backward(
 
 @_inline
 def _add_product(a: Any, b: Any, scratch: Any, total: Any) -> None:
-    np.dot(a, b, scratch)
+    multiply(a, b, scratch)
     for i in range(len(total)):
         for j in range(total.shape[1]):
             total[i, j] += scratch[i, j]
@@ -89,7 +102,7 @@ def lstm_forward(
     x: Any, mask: Any, h: Any, c: Any, W: Any, peep: Any, y: Any, start: int, stop: int
 ) -> None:
     for t in range(len(y)):
-        np.dot(h[t, start:stop], W, _rows(y, t, start, stop))
+        multiply(h[t, start:stop], W, _rows(y, t, start, stop))
         for b in range(start, stop):
             m, units = mask[t, b], range(h.shape[2])
             # A loop for each gate: the compiler gives up on one that touches too many arrays.
@@ -171,14 +184,14 @@ def gru_forward(
     gates = np.empty((stop - start, 2, h.shape[2]), h.dtype)
     reset, product = np.empty_like(h[0, start:stop]), np.empty_like(h[0, start:stop])
     for t in range(len(y)):
-        np.dot(h[t, start:stop], U, gates.reshape(stop - start, U.shape[1]))
+        multiply(h[t, start:stop], U, gates.reshape(stop - start, 2 * h.shape[2]))
         for b in range(start, stop):
             for k in range(2):
                 for j in range(h.shape[2]):
                     y[t, b, k, j] = sigmoid(gates[b - start, k, j] + gate_x[t, b, k, j])
             for j in range(h.shape[2]):
                 reset[b - start, j] = y[t, b, 1, j] * h[t, b, j]
-        np.dot(reset, W, product)
+        multiply(reset, W, product)
         for b in range(start, stop):
             for j in range(h.shape[2]):
                 y[t, b, 2, j] = tanh(product[b - start, j] + x[t, b, 0, j])
@@ -212,7 +225,7 @@ def gru_backward(
                 dgates[t, b, 0, j] = m * moved * _rest(update)
                 dx[t, b, 0, j] = m * g * update * _rest(candidate * candidate)
             dmask[t, b] = dm
-        np.dot(_rows(dx, t, start, stop), WT, through)
+        multiply(_rows(dx, t, start, stop), WT, through)
         for b in range(start, stop):
             for j in range(h.shape[2]):
                 reset = y[t, b, 1, j]

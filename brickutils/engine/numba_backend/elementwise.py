@@ -70,13 +70,18 @@ def _ufunc_for(node: Apply) -> np.ufunc | None:
     ufunc = getattr(np, name, None)
     if not isinstance(ufunc, np.ufunc) or inputs != len(node.inputs):
         return None
+    # NumPy is slow to broadcast along some of the axes.
+    if len({x.broadcastable for x in node.inputs if not all(x.broadcastable)}) > 1:
+        return None
     dtypes = "".join(np.dtype(x.dtype).char for x in node.inputs)
     return ufunc if f"{dtypes}->{np.dtype(node.outputs[0].dtype).char}" in ufunc.types else None
 
 
 def _ufunc_call(node: Apply) -> list[str]:
     arguments = [f"x{i}" for i in range(len(node.inputs))]
-    arguments += [f"x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()]
+    arguments += [
+        f"x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()
+    ]
     return [*_checked_shape(node), f"return ufunc({', '.join(arguments)})"]
 
 
@@ -108,12 +113,15 @@ class _Loops:
     def source(self) -> tuple[str, Any]:
         """Return the kernel's source and its signature."""
         node, depth = self.node, len(self.axes)
-        types = dict.fromkeys(["start", "stop", *(f"n{k}" for k in range(1, depth))], numba.uint64)
+        types = dict.fromkeys((f"n{k}" for k in range(1, depth)), numba.uintp)
         for i, x in enumerate(node.inputs):
             dtype, kept = numba.from_dtype(np.dtype(x.dtype)), i not in self.overwritten.values()
             array = numba.types.Array(dtype, 1, "C", readonly=kept)
             types[f"x{i}"] = array if self.levels[i] else dtype
-        types |= {f"y{j}": numba.from_dtype(np.dtype(node.outputs[j].dtype))[::1] for j in self.fresh}
+        types |= {
+            f"y{j}": numba.from_dtype(np.dtype(node.outputs[j].dtype))[::1] for j in self.fresh
+        }
+        types |= dict.fromkeys(["start", "stop"], numba.uintp)
         lines, results = self.formula.source(
             [f"a{i}" if levels else f"x{i}" for i, levels in enumerate(self.levels)]
         )
@@ -133,7 +141,9 @@ class _Loops:
     def call(self) -> list[str]:
         """Return the lines that prepare the arrays, and call the kernel."""
         lines = _checked_shape(self.node)
-        lines += [f"if not x{i}.flags.carray: x{i} = x{i}.copy()" for i in self.overwritten.values()]
+        lines += [
+            f"if not x{i}.flags.carray: x{i} = x{i}.copy()" for i in self.overwritten.values()
+        ]
         lines += [f"y{j} = np.empty(shape, {self.node.outputs[j].dtype})" for j in self.fresh]
         count, *sizes = (" * ".join(f"shape[{axis}]" for axis in axes) for axes in self.axes)
         operands = [f"x{i}.ravel()" if loops else f"x{i}" for i, loops in enumerate(self.levels)]
@@ -142,10 +152,9 @@ class _Loops:
         return [
             *lines,
             f"if {size} < {round(2 * MIN_PART / cost)}:",
-            f"    kernel(0, {count}, {arguments})",
+            f"    kernel({arguments}, 0, {count})",
             "else:",
-            f"    arguments = {arguments},",
-            f"    in_parallel(lambda *part: kernel(*part, *arguments), {count}, {size} * {cost})",
+            f"    in_parallel(kernel, {count}, {size} * {cost}, ({arguments},))",
             f"return {', '.join(self.targets)}",
         ]
 
@@ -159,7 +168,10 @@ def _kernel(source: str, signature: Any) -> Callable[..., None]:
     # Numba's cache would not notice a change in what a kernel calls.
     text = f"{source}{signature}".encode() + Path(functions.__file__).read_bytes()
     kernel = compile_numba_function_src(
-        source, "kernel", {**NAMES, "__name__": __name__}, cache_key=hashlib.sha256(text).hexdigest()
+        source,
+        "kernel",
+        {**NAMES, "__name__": __name__},
+        cache_key=hashlib.sha256(text).hexdigest(),
     )
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     return numba.njit(signature, cache=pytensor.config.numba__cache, **options)(kernel)

@@ -12,6 +12,7 @@ from pytensor.ifelse import IfElse
 from pytensor.raise_op import Assert, CheckAndRaise
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, ARange, MakeVector, ScalarFromTensor
+from pytensor.tensor.blas import BatchedDot
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import All, Dot, Max, Min, Sum
@@ -109,10 +110,14 @@ def _alloc(node: Apply) -> Form | None:
 def _specify_shape(node: Apply) -> Form:
     axes = [axis for axis, size in enumerate(node.inputs[1:]) if is_tensor(size)]
     tests = [f"{{a[0]}}.shape[{axis}] == {{s[{axis + 1}]}}" for axis in axes]
-    sizes = ", ".join(f"{{s[{i}]}}" if i - 1 in axes else "None" for i in range(1, len(node.inputs)))
+    sizes = ", ".join(
+        f"{{s[{i}]}}" if i - 1 in axes else "None" for i in range(1, len(node.inputs))
+    )
     # Where the shape is wrong, PyTensor's code says how.
     refusal = f"{{f}}({{a[0]}}, {sizes})"
-    return Form(f"{{a[0]}} if {' and '.join(tests) or True} else {refusal}", performed(node).function)
+    return Form(
+        f"{{a[0]}} if {' and '.join(tests) or True} else {refusal}", performed(node).function
+    )
 
 
 def _check(node: Apply) -> Form:
@@ -143,7 +148,9 @@ def _reduction(node: Apply) -> Form:
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         first = min(kept, default=0)
         if kept == list(range(first, first + len(kept))):
-            return call(node, reductions.sum_keeping(first, first + len(kept)))
+            return Form(f"{{f}}({{a[0]}}, {first}, {first + len(kept)})", reductions.sum_keeping)
+    if isinstance(op, All) and not result.ndim:
+        return Form("bool(np.count_nonzero({a[0]}) == {a[0]}.size)", gives_scalar=True)
     reduced = f"{{f}}({{a[0]}}, {axes}, {op.acc_dtype or result.dtype!r})"
     if result.ndim:
         return Form(f"{reduced}.astype({result.dtype!r}, copy=False)", op.ufunc.reduce)
@@ -159,7 +166,7 @@ def _softmax(node: Apply) -> Form | None:
 
 def _product(node: Apply) -> Form | None:
     dtypes = {x.dtype for x in (*node.inputs, *node.outputs)}
-    if type(getattr(node.op, "core_op", node.op)) is not Dot or len(dtypes) > 1:
+    if len(dtypes) > 1 or (isinstance(node.op, Blockwise) and type(node.op.core_op) is not Dot):
         return None
     return call(node, products.dot if node.outputs[0].ndim == 2 else products.matmul)
 
@@ -181,13 +188,15 @@ _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     Shape_i: lambda node: Form(f"int64({{a[0]}}.shape[{node.op.i}])", gives_scalar=True),
     ScalarFromTensor: lambda node: Form("{s[0]}", gives_scalar=True),
     MakeVector: lambda node: Form(f"np.array([{_fields('s', node)}], {node.op.dtype!r})"),
-    ARange: lambda node: Form(f"np.arange({{s[0]}}.item(), {{s[1]}}.item(), {{s[2]}}.item(), {node.op.dtype!r})"),
+    ARange: lambda node: Form(
+        f"np.arange({{s[0]}}.item(), {{s[1]}}.item(), {{s[2]}}.item(), {node.op.dtype!r})"
+    ),
     Reshape: lambda node: Form("{a[0]}.reshape({a[1]})"),
     DeepCopyOp: lambda node: Form("{a[0]}.copy()") if is_tensor(node.inputs[0]) else None,
     **dict.fromkeys([Assert, CheckAndRaise], _check),
     **dict.fromkeys([Sum, Max, Min, All], _reduction),
     **dict.fromkeys([Softmax, LogSoftmax], _softmax),
-    **dict.fromkeys([Dot, Blockwise], _product),
+    **dict.fromkeys([Dot, BatchedDot, Blockwise], _product),
     Convolution: _method(convolution.convolve),
     ConvolutionInputGradient: _method(convolution.input_gradient),
     ConvolutionFilterGradient: _method(convolution.filter_gradient),

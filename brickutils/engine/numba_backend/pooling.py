@@ -79,11 +79,11 @@ def _run(by_maximum: Any, by_sum: Any, op: Any, images: Any, values: Any) -> np.
     result = np.empty(op.checked(images.shape, values.shape), values.dtype)
     layout = _layout(op, images.shape[-len(op.window) :])
     planes, entries, out = (op.planes(np.ascontiguousarray(x)) for x in (images, values, result))
+    cost = len(planes) * layout[0].size
     if op.mode == "max":
-        work = functools.partial(by_maximum, planes, entries, layout[0], out)
+        in_parallel(by_maximum, len(planes), cost, (planes, entries, layout[0], out))
     else:
-        work = functools.partial(by_sum, entries, layout, out)
-    in_parallel(work, len(planes), len(planes) * layout[0].size)
+        in_parallel(by_sum, len(planes), cost, (entries, layout, out))
     return result
 
 

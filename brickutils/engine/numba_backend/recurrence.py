@@ -9,6 +9,7 @@ import numpy as np
 from brickutils.engine.numba_backend import cells
 from brickutils.engine.numba_backend.products import MULTIPLY_ADD, dot
 from brickutils.engine.numba_backend.threads import in_parallel
+from brickutils.engine.numba_backend.tiles import panels_of
 from brickutils.engine.recurrence.cells import Cell
 
 _SAVED_GATES = {"simple": 1, "lstm": 4, "gru": 3}
@@ -21,11 +22,16 @@ class _Run:
 
     def __init__(self, cell: Cell, operands: Sequence[np.ndarray]) -> None:
         self.sequences, self.initial, weights = cell.split(operands)
-        self.batch, self.dim = batch, dim = len(self.initial[0]), cell.dim or self.initial[0].shape[1]
+        self.batch, self.dim = batch, dim = (
+            len(self.initial[0]),
+            cell.dim or self.initial[0].shape[1],
+        )
         needed = [(batch, width * dim) for width in cell.layout.inputs] + [(batch,)] * cell.masked
         needed += [(batch, dim)] * cell.layout.states
         needed += [tuple(width * dim for width in widths) for widths in cell.layout.weights]
-        shapes = [x.shape[1:] for x in self.sequences] + [x.shape for x in (*self.initial, *weights)]
+        shapes = [x.shape[1:] for x in self.sequences] + [
+            x.shape for x in (*self.initial, *weights)
+        ]
         if shapes != needed:
             raise ValueError(
                 f"One step of this {cell.kind} loop takes inputs, states and weights of the "
@@ -37,7 +43,9 @@ class _Run:
         self.activation = getattr(cells, cell.activation.upper())
 
     def by_gate(self, sequence: np.ndarray) -> np.ndarray:
-        return _laid_out(sequence).reshape(*sequence.shape[:2], -1 if sequence.size else 1, self.dim)
+        return _laid_out(sequence).reshape(
+            *sequence.shape[:2], -1 if sequence.size else 1, self.dim
+        )
 
     def history(self, first: Any, rest: Any) -> np.ndarray:
         """Return ``first`` and then ``rest`` in one array; ``None`` leaves room for that."""
@@ -54,7 +62,7 @@ class _Run:
         groups = max(1, self.batch // _MIN_ROWS)
         products = self.steps * self.batch * sum(x.size for x in self.weights)
         if products:
-            in_parallel(work, groups, products * MULTIPLY_ADD, blas=True)
+            in_parallel(work, groups, products * MULTIPLY_ADD)
 
     def weight_gradient(self, states: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Return what all steps add to the gradient of the weights, as one product."""
@@ -74,11 +82,11 @@ def forward(cell: Cell, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     gates = np.empty((run.steps, run.batch, _SAVED_GATES[cell.kind], run.dim), run.dtype)
     common, (W, *others) = (*inputs, run.mask, *states), run.weights
     if cell.kind == "lstm":
-        run.over_batch(cells.lstm_forward, *common, W, np.array(others), gates)
+        run.over_batch(cells.lstm_forward, *common, panels_of(W), np.array(others), gates)
     elif cell.kind == "gru":
-        run.over_batch(cells.gru_forward, *common, W, *others, gates)
+        run.over_batch(cells.gru_forward, *common, *map(panels_of, run.weights), gates)
     else:
-        run.over_batch(cells.simple_forward, run.activation, *common, W, gates)
+        run.over_batch(cells.simple_forward, run.activation, *common, panels_of(W), gates)
     return [*(history[1:] for history in states), gates]
 
 
@@ -96,13 +104,16 @@ def backward(
     for gradient in dinputs:
         gradient[run.steps :] = 0
     dmask, (W, *others) = np.zeros_like(run.mask), run.weights
-    given, wanted = (run.mask, *states, W.T.copy()), (*dstates, *map(run.by_gate, dinputs), dmask)
+    given, wanted = (
+        (run.mask, *states, panels_of(W.T)),
+        (*dstates, *map(run.by_gate, dinputs), dmask),
+    )
     if cell.kind == "lstm":
         dpeepholes = np.zeros((run.batch, 3, run.dim), run.dtype)
         run.over_batch(cells.lstm_backward, *given, np.array(others), gates, *wanted, dpeepholes)
         dweights = [run.weight_gradient(states[0], dinputs[0]), *dpeepholes.sum(axis=0)]
     elif cell.kind == "gru":
-        run.over_batch(cells.gru_backward, *given, others[0].T.copy(), gates, *wanted)
+        run.over_batch(cells.gru_backward, *given, panels_of(others[0].T), gates, *wanted)
         pairs = zip((gates[:, :, 1] * states[0][:-1], states[0]), dinputs, strict=True)
         dweights = [run.weight_gradient(*pair) for pair in pairs]
     else:

@@ -1,7 +1,6 @@
 """Sums of several kinds, and the softmax, each in one call."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -15,36 +14,32 @@ _kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"rea
 
 
 @_kernel
-def _sum_around(x: Any, totals: Any, start: int, stop: int) -> None:
-    """Sum ``x`` over its first and last axes, in float64."""
+def _sum_around(x: Any, totals: Any, before: int, start: int, stop: int) -> None:
+    """See ``x`` as (before, len(totals), after), and sum over the outer axes in float64."""
     partial = np.zeros(stop - start)
-    for i in range(len(x)):
-        if x.shape[2] == 1:
-            row = x[i, start:stop].ravel()
-            for j in range(len(partial)):
-                partial[j] += row[j]
-        else:
-            for j in range(len(partial)):
-                total = 0.0
-                for k in range(x.shape[2]):
-                    total += x[i, start + j, k]
-                partial[j] += total
+    after = len(x) // max(1, before * len(totals))
+    for i in range(before):
+        first = np.uintp(i * len(totals) + start)
+        if after == 1:
+            for j in range(np.uintp(len(partial))):
+                partial[j] += x[first + j]
+            continue
+        for j in range(np.uintp(len(partial))):
+            total = 0.0
+            for k in range(np.uintp(after)):
+                total += x[(first + j) * np.uintp(after) + k]
+            partial[j] += total
     for j in range(len(partial)):
         totals[start + j] = partial[j]
 
 
-def sum_keeping(first: int, last: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a function that sums floats over all axes but those in ``range(first, last)``."""
-
-    def total(x: np.ndarray) -> np.ndarray:
-        shape = x.shape
-        result = np.empty(shape[first:last], x.dtype)
-        flat = result.ravel()
-        blocks = x.ravel().reshape(math.prod(shape[:first]), flat.size, math.prod(shape[last:]))
-        in_parallel(lambda *part: _sum_around(blocks, flat, *part), flat.size, 0.25 * x.size)
-        return result
-
-    return total
+def sum_keeping(x: np.ndarray, first: int, last: int) -> np.ndarray:
+    """Sum floats over all axes but those in ``range(first, last)``."""
+    shape = x.shape
+    totals = np.empty(shape[first:last], x.dtype)
+    arguments = x.ravel(), totals.ravel(), math.prod(shape[:first])
+    in_parallel(_sum_around, totals.size, 0.25 * x.size, arguments)
+    return totals
 
 
 @_kernel
@@ -53,31 +48,33 @@ def _softmax_rows(x: Any, y: Any, logarithm: bool, start: int, stop: int) -> Non
         top = x.dtype.type(-np.inf)
         for j in range(x.shape[1]):
             top = max(top, x[i, j])
-        total = 0.0
         for j in range(x.shape[1]):
-            y[i, j] = exp(x[i, j] - top)
-            total += y[i, j]
-        if logarithm:
-            _subtract(x[i], top, x.dtype.type(np.log(total)), y[i])
-        else:
-            divisor = x.dtype.type(total)
-            for j in range(x.shape[1]):
-                y[i, j] /= divisor
-
-
-@numba.njit(fastmath=False)
-def _subtract(x: Any, first: Any, second: Any, y: Any) -> None:
-    """Not to be reordered: added to a large ``first``, ``second`` would lose its digits."""
-    for j in range(len(x)):
-        y[j] = (x[j] - first) - second
+            y[i, j] = x[i, j] - top
+    # In one loop, as a row is often too short for SIMD.
+    shifted = y[start:stop].ravel()
+    powers = np.empty_like(shifted) if logarithm else shifted
+    if logarithm:
+        for k in range(len(shifted)):
+            powers[k] = exp(shifted[k])
+    else:
+        for k in range(len(shifted)):
+            shifted[k] = exp(shifted[k])
+    for i in range(start, stop):
+        total = 0.0
+        for j in range(np.uintp(x.shape[1])):
+            total += powers[np.uintp((i - start) * x.shape[1]) + j]
+        total = x.dtype.type(np.log(total) if logarithm else total)
+        for j in range(x.shape[1]):
+            y[i, j] = y[i, j] - total if logarithm else y[i, j] / total
 
 
 def softmax(x: np.ndarray, logarithm: bool) -> np.ndarray:
     """Return the softmax over the last axis, or its logarithm."""
-    rows = x.ravel().reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    result = np.empty(rows.shape, x.dtype)
-    in_parallel(lambda *part: _softmax_rows(rows, result, logarithm, *part), len(rows), 2 * x.size)
-    return result.reshape(x.shape)
+    if x.ndim != 2:
+        return softmax(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), logarithm).reshape(x.shape)
+    result = np.empty(x.shape, x.dtype)
+    in_parallel(_softmax_rows, len(x), 2 * x.size, (np.ascontiguousarray(x), result, logarithm))
+    return result
 
 
 @_kernel

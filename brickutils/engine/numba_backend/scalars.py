@@ -117,7 +117,9 @@ class Formula:
                 templates = _ARITHMETIC | _REAL | _TRANSCENDENTAL | _TESTS
                 value = templates[kind].format(*terms, real=dtype)
             # Numba widens small integers.
-            lines.append(f"{prefix}{i} = {value if dtype.startswith('float') else f'{dtype}({value})'}")
+            lines.append(
+                f"{prefix}{i} = {value if dtype.startswith('float') else f'{dtype}({value})'}"
+            )
             names[node.outputs[0]] = f"{prefix}{i}"
         return lines, [cast(x, x.dtype) for x in self.outputs]
 

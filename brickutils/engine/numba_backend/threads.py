@@ -9,7 +9,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -26,7 +26,7 @@ _give_way = numba.types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", numba.int32()
 )
 
-Work = Callable[[int, int], Any]
+Work = Callable[..., Any]
 
 
 @numba.njit("boolean(int64[::1], int64, int64)", nogil=True, cache=True)
@@ -36,7 +36,7 @@ def _await_job(board: Any, seat: int, last_job: int) -> bool:
         _give_way()
         if board[0] != last_job:
             # The caller needs a moment to start on its own part, and so to let go of the GIL.
-            for _ in range(4 * seat):
+            for _ in range(4 + 8 * seat):
                 _give_way()
             return True
     return False
@@ -114,8 +114,10 @@ def _team() -> _Team:
     return team
 
 
-def in_parallel(work: Work, count: int, cost: float, blas: bool = False) -> None:
-    """Call ``work(start, stop)`` on parts of ``range(count)``, side by side if that pays.
+def in_parallel(
+    work: Work, count: int, cost: float, arguments: Sequence[Any] = (), blas: bool = False
+) -> None:
+    """Call ``work(*arguments, start, stop)`` on parts of ``range(count)``, at once if that pays.
 
     There are as many threads as BLAS is set to use, so ``OMP_NUM_THREADS`` governs both.
 
@@ -123,22 +125,24 @@ def in_parallel(work: Work, count: int, cost: float, blas: bool = False) -> None
         cost: Roughly the nanoseconds that all of the work takes on one core.
         blas: Whether the work calls BLAS.
     """
-    wanted = min(count, int(cost // MIN_PART))
-    if wanted < 2 and not blas:
-        work(0, count)
+    if cost < 2 * MIN_PART and not blas:
+        work(*arguments, 0, count)
         return
-    team = _team()
+    team, work = _team(), functools.partial(work, *arguments)
+    wanted = min(count, int(cost // MIN_PART))
     with team.in_use:
-        allowed = [library.get_num_threads() for library in team.blas]
+        allowed = [library.get_num_threads() for library in team.blas[: None if blas else 1]]
         parts = max(1, min(wanted, team.cores, *allowed))
-        held = [pair for pair in zip(team.blas, allowed, strict=True) if blas and pair[1] > 1]
+        held = [pair for pair in zip(team.blas, allowed, strict=False) if blas and pair[1] > 1]
         try:
             for library, _ in held:
                 library.set_num_threads(1)
             if parts == 1:
                 work(0, count)
             else:
-                team.run([(work, count * i // parts, count * (i + 1) // parts) for i in range(parts)])
+                team.run(
+                    [(work, count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+                )
         finally:
             for library, threads in held:
                 library.set_num_threads(threads)

@@ -25,7 +25,10 @@ class _CellOp(Shortcut):
 
     def _states(self, operands: Sequence[Variable]) -> list[Variable]:
         return pytensor.scan(
-            self.cell.step, *map(list, self.cell.split(operands)), return_updates=False, return_list=True
+            self.cell.step,
+            *map(list, self.cell.split(operands)),
+            return_updates=False,
+            return_list=True,
         )
 
 

@@ -109,9 +109,7 @@ def _matches(
                 return False
             if variable.dtype != pattern.dtype or variable.ndim != pattern.ndim:
                 return False
-        elif variable.owner is None or variable.owner.op != pattern.owner.op:
-            return False
-        elif len(variable.owner.inputs) != len(pattern.owner.inputs):
+        elif variable.owner is None or variable.owner.op != pattern.owner.op or len(variable.owner.inputs) != len(pattern.owner.inputs):
             return False
         elif bound.get(pattern) is not variable:
             bound[pattern] = variable

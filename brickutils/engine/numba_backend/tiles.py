@@ -1,0 +1,108 @@
+"""Small matrix products, a tile of four rows and one cache line at a time.
+
+BLAS rearranges both operands on each call, which takes longer than a small product does. Here the
+right operand is used as it lies, or is rearranged once for all steps of a recurrent loop.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_ROWS, _LINE_BYTES = 4, 64
+
+
+@intrinsic
+def _tile(typing: Any, a: Any, b: Any, c: Any, row: Any, b_column: Any, c_column: Any) -> Any:
+    """Set a tile of ``c`` to those rows of ``a`` times a line's worth of columns of ``b``.
+
+    Written for LLVM, since no loop in Python would keep the sums in registers. Past the last row,
+    that row is computed again.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds, (first, b_start, c_start) = signature.args[:3], values[3:]
+        arrays = [
+            context.make_array(k)(context, builder, x)
+            for k, x in zip(kinds, values[:3], strict=True)
+        ]
+        width = _LINE_BYTES * 8 // a.dtype.bitwidth
+        line = ir.VectorType(context.get_data_type(a.dtype), width)
+
+        def entry(which: int, i: Any, j: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], [i, j])
+
+        def line_at(which: int, i: Any, j: Any) -> Any:
+            return builder.bitcast(entry(which, i, j), line.as_pointer())
+
+        height, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
+        last = builder.sub(height, height.type(1))
+        rows = [builder.add(first, first.type(i)) for i in range(_ROWS)]
+        rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows]
+        sums = [cgutils.alloca_once_value(builder, line(None)) for _ in rows]
+        everywhere = ir.VectorType(ir.IntType(32), width)(None)
+        with cgutils.for_range(builder, depth) as loop:
+            right = builder.load(line_at(1, loop.index, b_start), align=1)
+            for i, total in zip(rows, sums, strict=True):
+                left = builder.load(entry(0, i, loop.index))
+                left = builder.insert_element(line(None), left, ir.IntType(32)(0))
+                left = builder.shuffle_vector(left, left, everywhere)
+                term = builder.fmul(left, right, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for i, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), line_at(2, i, c_start), align=1)
+
+    return numba.void(a, b, c, *[numba.intp] * 3), generate
+
+
+@numba.njit(fastmath=False)
+def _columns(a: Any, b: Any, c: Any, b_column: int, c_column: int) -> None:
+    """Compute a line's worth of the columns of ``c``, or all if it is narrower than that."""
+    if c.shape[1] * c.itemsize >= _LINE_BYTES:
+        for row in range(0, len(a), _ROWS):
+            _tile(a, b, c, row, b_column, c_column)
+        return
+    for i in range(len(a)):
+        for j in range(c.shape[1]):
+            total = c.dtype.type(0)
+            for k in range(len(b)):
+                total += a[i, k] * b[k, j]
+            c[i, j] = total
+
+
+def panels_of(b: np.ndarray) -> np.ndarray:
+    """Cut ``b`` into strips a line wide, for `multiply`. The last may overlap the one before."""
+    width = max(1, min(b.shape[1], _LINE_BYTES // b.itemsize))
+    whole, rest = divmod(b.shape[1], width)
+    panels = np.empty((whole + bool(rest), len(b), width), b.dtype)
+    panels[:whole] = b[:, : whole * width].reshape(len(b), whole, width).swapaxes(0, 1)
+    if rest:
+        panels[-1] = b[:, -width:]
+    return panels
+
+
+@numba.njit(fastmath=False)
+def multiply(a: Any, panels: Any, c: Any) -> None:
+    """Set ``c`` to the product of ``a`` and the matrix that ``panels`` were cut from."""
+    width = panels.shape[2]
+    for p in range(len(panels)):
+        _columns(a, panels[p], c, np.intp(0), min(p * width, c.shape[1] - width))
+
+
+@numba.njit(nogil=True, cache=True)
+def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+    """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
+    width = max(1, min(c.shape[1], _LINE_BYTES // c.itemsize))
+    for column in range(0, c.shape[1], width):
+        column = min(column, c.shape[1] - width)
+        _columns(a[start:stop], b, c[start:stop], column, column)
+
+
+@numba.njit(nogil=True, cache=True)
+def multiply_stacks(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+    """Set some ``c[i]`` to ``a[i] @ b[i]``."""
+    for i in range(start, stop):
+        multiply_rows(a[i], b[i], c[i], np.intp(0), a.shape[1])
