@@ -168,7 +168,11 @@ def _product(node: Apply) -> Form | None:
     dtypes = {x.dtype for x in (*node.inputs, *node.outputs)}
     if len(dtypes) > 1 or (isinstance(node.op, Blockwise) and type(node.op.core_op) is not Dot):
         return None
-    return call(node, products.dot if node.outputs[0].ndim == 2 else products.matmul)
+    if node.outputs[0].ndim == 2:
+        return call(node, products.dot)
+    pairs = enumerate(zip(*(x.broadcastable[:-2] for x in node.inputs), strict=True))
+    paired = [axis for axis, pair in pairs if not any(pair)]
+    return call(node, functools.partial(products.matmul, paired))
 
 
 def _method(kernel: Callable[..., Any]) -> Callable[[Apply], Form]:

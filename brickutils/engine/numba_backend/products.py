@@ -38,8 +38,10 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return product
 
 
-def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Multiply two stacks of matrices, which have equally many axes."""
+def matmul(paired: list[int], a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Multiply two stacks of matrices of one rank. The ``paired`` axes do not broadcast."""
+    if any(a.shape[axis] != b.shape[axis] for axis in paired):
+        raise ValueError(f"Stacks of matrices differ in their batch: {a.shape} and {b.shape}.")
     rows, depth, columns = *a.shape[-2:], b.shape[-1]
     batch, small = a.shape[:-2], rows * depth * columns <= _UNTHREADED
     if small and b.shape[:-1] == (*batch, depth) and a.dtype.char in "fd":

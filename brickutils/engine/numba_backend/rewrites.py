@@ -41,9 +41,9 @@ class _Fuse(GraphRewriter):
         with pytensor.config.change_flags(cxx="g++"):
             optdb["elemwise_fusion"].query("+fusion", "-cxx_only").rewrite(fgraph)
         for node in fgraph.toposort():
-            if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Composite):
-                if not (formula := Formula(node)).is_supported:
-                    _take_apart(fgraph, node, formula)
+            fused = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Composite)
+            if fused and not (formula := Formula(node)).is_supported:
+                _take_apart(fgraph, node, formula)
 
 
 def _take_apart(fgraph: FunctionGraph, node: Apply, formula: Formula) -> None:
@@ -56,7 +56,7 @@ def _take_apart(fgraph: FunctionGraph, node: Apply, formula: Formula) -> None:
 
 
 class _Overwrite(InplaceElemwiseOptimizer):
-    """Also overwrites an operand whose type knows fewer sizes than the result's, as a weight's does."""
+    """Also overwrites an operand whose type knows fewer sizes than the result's."""
 
     def filter_candidate_pairs(self, fgraph: FunctionGraph, node: Apply, protected: Any) -> Any:
         candidates = inplace_candidates(fgraph, node.inputs, protected_inputs=protected)

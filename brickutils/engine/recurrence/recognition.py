@@ -5,10 +5,10 @@ or surgery, leaves the general loop; and surgery on the inputs or the weights ke
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytensor.tensor as pt
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.subtensor import Subtensor
 
 from brickutils.engine.dtypes import as_dtype
@@ -109,9 +109,13 @@ def _matches(
                 return False
             if variable.dtype != pattern.dtype or variable.ndim != pattern.ndim:
                 return False
-        elif variable.owner is None or variable.owner.op != pattern.owner.op or len(variable.owner.inputs) != len(pattern.owner.inputs):
+        elif variable.owner is None or _signature(variable.owner) != _signature(pattern.owner):
             return False
         elif bound.get(pattern) is not variable:
             bound[pattern] = variable
             stack += zip(pattern.owner.inputs, variable.owner.inputs, strict=True)
     return True
+
+
+def _signature(node: Apply) -> tuple[Any, int]:
+    return node.op, len(node.inputs)
