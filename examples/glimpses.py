@@ -22,7 +22,6 @@ from brickutils import (
     MainLoop,
     Model,
     batched_tensordot,
-    config,
     find,
     function,
     get_dropout_mask,
@@ -51,9 +50,6 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--quick", action="store_true", help="a few epochs, on a smaller canvas")
 parser.add_argument("--picture", default="glimpses.png", help="where to draw the glimpses")
 options = parser.parse_args()
-
-# Numba would take longer to compile this loop than NumPy takes to train it.
-config.backend = "numpy"
 
 CANVAS, EPOCHS = (12, 2) if options.quick else (20, 48)
 DIGIT, PATCH, GLIMPSES, DIM = 8, 8, 3, 96

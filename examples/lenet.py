@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from brickutils import FinishAfter, GradientDescent, MainLoop, Model, apply_dropout, config, find
+from brickutils import FinishAfter, GradientDescent, MainLoop, Model, apply_dropout, find
 from brickutils.algorithms import Adam
 from brickutils.bricks import MLP, MisclassificationRate, Rectifier, Softmax
 from brickutils.bricks.conv import Convolutional, ConvolutionalSequence, Flattener, MaxPooling
@@ -40,8 +40,6 @@ parser.add_argument("--quick", action="store_true", help="a short run on the num
 options = parser.parse_args()
 
 pytensor.config.floatX = "float32"
-if options.quick:
-    config.backend = "numpy"
 
 
 def digits():

@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from matplotlib.figure import Figure
 
-from brickutils import FinishAfter, GradientDescent, MainLoop, Model, config, find, function, the
+from brickutils import FinishAfter, GradientDescent, MainLoop, Model, find, function, the
 from brickutils.algorithms import Adam, CompositeRule, StepClipping
 from brickutils.bricks import Bidirectional, Fork, GatedRecurrent, LookupTable
 from brickutils.bricks.generation import (
@@ -30,9 +30,6 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--quick", action="store_true", help="only a few steps, to see that it runs")
 parser.add_argument("--output", default="alignment.png", help="where to draw the alignment")
 options = parser.parse_args()
-
-# Numba would take longer to compile these loops than NumPy takes to train them.
-config.backend = "numpy"
 
 SYMBOLS, DIM, BEAM = string.ascii_lowercase + "$", 32, 4
 END = SYMBOLS.index("$")

@@ -176,7 +176,7 @@ def _filter_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
 
 
 def _flat(array: np.ndarray, kept: int) -> np.ndarray:
-    array = np.require(array, requirements="CW")
+    array = np.require(array, requirements=["C", "W"])
     return array.reshape(*array.shape[:kept], math.prod(array.shape[kept:]))
 
 

@@ -79,6 +79,7 @@ def _increment(node: Apply) -> Form | None:
     op, (x, values, *indices) = node.op, node.inputs
     if op.set_instead_of_inc or getattr(op, "ignore_duplicates", False):
         return None
+    add: Callable[..., None]
     by_rows = len(indices) == 1 and getattr(op, "idx_list", (0,)) == (0,) and x.ndim > 1
     if by_rows and indices[0].dtype.startswith("int") and x.dtype == values.dtype in _REALS:
         add, index = reductions.add_rows, "{a[2]}"

@@ -26,6 +26,7 @@ class _Run:
             len(self.initial[0]),
             cell.dim or self.initial[0].shape[1],
         )
+        needed: list[tuple[int, ...]]
         needed = [(batch, width * dim) for width in cell.layout.inputs] + [(batch,)] * cell.masked
         needed += [(batch, dim)] * cell.layout.states
         needed += [tuple(width * dim for width in widths) for widths in cell.layout.weights]
@@ -71,7 +72,7 @@ class _Run:
         return dot(left.T, gradient[: self.steps].reshape(rows, gradient.shape[2]))
 
 
-_laid_out = functools.partial(np.require, requirements="CW")
+_laid_out = functools.partial(np.require, requirements=["C", "W"])
 
 
 def forward(cell: Cell, operands: Sequence[np.ndarray]) -> list[np.ndarray]:

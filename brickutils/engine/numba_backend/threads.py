@@ -65,11 +65,11 @@ class _Team:
 
     def run(self, parts: list[tuple[Work, int, int]]) -> None:
         self._parts = iter(parts)
+        self._board[0] += 1
         for seat in range(1, len(parts)):
             if seat not in self._workers:
                 self._workers[seat] = threading.Thread(target=self._serve, args=[seat], daemon=True)
                 self._workers[seat].start()
-        self._board[0] += 1
         self._work()
         _await_workers(self._board)
         if self._errors:
@@ -100,7 +100,7 @@ class _Team:
                 break
             self._board[seat] = 1
             self._work()
-            if not _await_job(self._board, seat, job):
+            if not _await_job(self._board, seat, job) and self._board[0] == job:
                 break
         del self._workers[seat]
 

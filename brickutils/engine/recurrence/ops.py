@@ -51,7 +51,7 @@ class Recurrence(_CellOp):
         for output, value in zip(outputs, _kernels().forward(self.cell, inputs), strict=True):
             output[0] = value
 
-    def infer_shape(self, *args: Any) -> list[tuple[Any, ...]]:
+    def infer_shape(self, *args: Any) -> list[Any]:
         # PyTensor 3.0 passes the function graph first.
         sequences, states, _ = self.cell.split(args[-1])
         steps = sequences[0][0]
