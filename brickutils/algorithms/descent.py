@@ -100,7 +100,13 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         values = step.feeder(batch)
         if len(batch) > len(values) and self.on_unused_sources != "ignore":
             self._report_unused([name for name in batch if name not in step.feeder.names])
+        self._run(step, values, batch)
+
+    def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
         step.run(values)
+
+    def _function_of(self, updates: Updates) -> Any:
+        return BatchFunction([], guarded(updates, self._guards), **self.theano_func_kwargs)
 
     @property
     def _will_compile(self) -> bool:
@@ -111,13 +117,10 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         counts = Counter(variable for variable, _ in self.updates)
         if twice := [path_of(variable) for variable, count in counts.items() if count > 1]:
             raise ValueError(f"These variables are updated more than once: {', '.join(twice)}.")
-        updates = self.updates
-        for _, condition in self._guards:
-            updates = [(x, _guarded(condition, new, x)) for x, new in updates]
-        self._function = BatchFunction([], [*updates, *self._guards], **self.theano_func_kwargs)
-        self.inputs = self._function.feeder.inputs
-        self._function.compile()
-        return self._function
+        self._function = function = self._function_of(self.updates)
+        self.inputs = function.feeder.inputs
+        function.compile()
+        return function
 
     def _report_unused(self, sources: list[str]) -> None:
         message = (
@@ -172,12 +175,24 @@ class GradientDescent(UpdatesAlgorithm):
                 raise ValueError(f"gradients= lacks the parameters {', '.join(missing)}.")
             # The gradient of what is not trained must not count towards a clipped norm.
             self.gradients = OrderedDict((p, self.gradients[p]) for p in self.parameters)
+        self.gradients = OrderedDict((p, self._prepared(g)) for p, g in self.gradients.items())
         self.step_rule = step_rule or Scale()
         self.steps, self.step_rule_updates = self.step_rule.compute_steps(self.gradients)
         self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
         self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
         self.add_updates(self.step_rule_updates)
+
+    def _prepared(self, gradient: Variable) -> Variable:
+        """Return what the step rule is to see of ``gradient``."""
+        return gradient
+
+
+def guarded(updates: Updates, guards: Updates) -> Updates:
+    """Return ``updates`` that apply only where each guard's condition holds, and the guards."""
+    for _, condition in guards:
+        updates = [(x, _guarded(condition, new, x)) for x, new in updates]
+    return [*updates, *guards]
 
 
 def _guarded(condition: Variable, new: Any, old: Variable) -> Variable:

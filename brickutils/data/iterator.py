@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from brickutils.data.shares import Share, share_counter
 from brickutils.data.state import Cursor, mismatch, skipped, state_of
 from brickutils.util.state import State, UnsavableStateError
 
@@ -10,12 +11,15 @@ from brickutils.util.state import State, UnsavableStateError
 class DataIterator(Iterator[Any]):
     """Gives the stream's data for each request: as a tuple, or ``as_dict`` by source name."""
 
+    _shares: Any = None
+
     def __init__(
         self, data_stream: Any, request_iterator: Iterator[Any] | None = None, as_dict: bool = False
     ) -> None:
         self.data_stream = data_stream
         self.request_iterator: Any = request_iterator
         self.as_dict = as_dict
+        self._shares = share_counter(data_stream) if as_dict else None
 
     def __next__(self) -> Any:
         if self.request_iterator is None:
@@ -30,7 +34,8 @@ class DataIterator(Iterator[Any]):
                 f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
                 f"{len(data)} items. Return a tuple with one item for each source."
             )
-        return dict(zip(sources, data))  # noqa: B905 (checked above, and strict= is slow)
+        batch = dict(zip(sources, data))  # noqa: B905 (checked above, and strict= is slow)
+        return batch if self._shares is None else Share(batch, self._shares.last_share)
 
     def state_dict(self) -> State:
         """Return the position in the epoch, with the state of the whole stream, as plain data."""

@@ -25,6 +25,7 @@ import numpy as np
 import pytensor
 
 from brickutils.data.settings import config
+from brickutils.data.shares import share_counter
 from brickutils.data.state import state_of
 from brickutils.util.state import State, UnsavableStateError
 
@@ -138,10 +139,10 @@ def _messages(stream: Any, start: State | None, steps: Sequence[Step]) -> Iterat
     for step in steps[:-1]:
         _take(stream, step)
     yield "start", snapshot(stream)
-    iterator = _take(stream, steps[-1])
+    iterator, counter = _take(stream, steps[-1]), share_counter(stream)
     while True:
         try:
-            message = "data", next(iterator)
+            message: Message = "data", (next(iterator), getattr(counter, "last_share", None))
         except StopIteration:
             break
         except Exception as error:

@@ -15,6 +15,7 @@ from brickutils.training.checkpoints.archive import npz_bytes
 from brickutils.training.extension import TrainingExtension
 from brickutils.training.values import set_value, value_of
 from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.group import current_group, is_first
 from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class NanGuard(TrainingExtension):
         algorithm = self.main_loop.algorithm
         if not hasattr(algorithm, "gradients"):
             raise ValueError(f"{self.name} needs GradientDescent; got {type(algorithm).__name__}.")
-        if self.path is not None:
+        if self.path is not None and is_first():
             check_writable(self.path)
         if self._finite is None:
             checked = [x for x in (algorithm.cost, *algorithm.gradients.values()) if x is not None]
@@ -63,22 +64,27 @@ class NanGuard(TrainingExtension):
     def after_batch(self, batch: Any) -> None:
         if self._finite.get_value(borrow=True):
             return
-        finding = self._replay(batch)
+        arrays = {x.name: np.asarray(batch[x.name]) for x in self.main_loop.algorithm.inputs}
+        replays = current_group().gather((self._replay(batch), arrays), f"running {self.name}")
+        rank = next((i for i, (found, _) in enumerate(replays) if found), 0)
+        finding, arrays = replays[rank]
         iteration = self.main_loop.status["iterations_done"]
         lines = [f"Iteration {iteration} was not applied, as its cost or gradient is not finite."]
         lines.append(str(finding or "Each entry is finite on a replay, so their sum overflows."))
         if finding:
             self.main_loop.log.current_row["nonfinite"] = finding.as_record()
         if self.path is not None:
-            inputs = self.main_loop.algorithm.inputs
-            with replacing(self.path) as staging:
-                staging.write_bytes(npz_bytes({x.name: np.asarray(batch[x.name]) for x in inputs}))
-            lines.append(f"The batch is in {os.fspath(self.path)}.")
+            if is_first():
+                with replacing(self.path) as staging:
+                    staging.write_bytes(npz_bytes(arrays))
+            saved = f"The share of rank {rank}" if len(replays) > 1 else "The batch"
+            lines.append(f"{saved} is in {os.fspath(self.path)}.")
         if self.action == "raise":
             error = NonFiniteError("\n".join(lines))
             error.finding = finding
             raise error
-        logger.warning("%s", "\n".join(lines))
+        if is_first():
+            logger.warning("%s", "\n".join(lines))
 
     def state_dict(self) -> State:
         # A checkpoint may be taken between a bad step and this extension's turn.

@@ -16,6 +16,7 @@ from brickutils.util.calls import ArgumentError
 from brickutils.util.collections import pairs
 from brickutils.util.config import config
 from brickutils.util.console import console
+from brickutils.util.group import is_first
 
 _COMPILING = {
     "numba": "Compiling with Numba; later runs of this model use its cache.",
@@ -113,7 +114,7 @@ class BatchFunction:
 
     def _status(self) -> AbstractContextManager[Any]:
         backend = self.options.get("backend") or config.backend
-        if backend == "numpy" or not console().is_terminal:
+        if backend == "numpy" or not (is_first() and console().is_terminal):
             return nullcontext()
         return console().status(_COMPILING.get(backend, "Compiling."))
 

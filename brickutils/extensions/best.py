@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from brickutils.training.extension import SimpleExtension
+from brickutils.util.group import is_first
 from brickutils.util.patterns import nearest
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class RecordReader:
             self._tell(extension, "runs before it is written. Put it after what writes it.")
 
     def _tell(self, extension: SimpleExtension, problem: str) -> None:
-        if not self._settled:
+        if not self._settled and is_first():
             self._settled = True
             logger.warning(
                 "%s needs the record %r, and %s", extension.name, self.record_name, problem

@@ -8,6 +8,7 @@ from brickutils.extensions.saving import Checkpoint
 from brickutils.extensions.stopping import FinishIfNoImprovementAfter
 from brickutils.training.extension import CompositeExtension, SimpleExtension, with_subextensions
 from brickutils.util.files import PathLike, check_writable
+from brickutils.util.group import is_first
 
 
 class EarlyStopping(CompositeExtension):
@@ -62,7 +63,7 @@ class _SaveOnRecord(SimpleExtension):
         self.checkpoint, self.path, self.is_best = checkpoint, path, OnLogRecord(record)
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training":
+        if callback_invoked == "before_training" and is_first():
             check_writable(self.path)
         super().dispatch(callback_invoked, *from_main_loop)
 

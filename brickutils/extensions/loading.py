@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from brickutils.extensions.saving import Checkpoint
 from brickutils.training.checkpoints.restoring import Restoration
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.files import PathLike, check_writable
+from brickutils.util.group import current_group, is_first
 
 logger = logging.getLogger(__name__)
 
@@ -58,9 +59,9 @@ class Load(SimpleExtension):
         main_loop.once_set_up(lambda: main_loop.log.current_row.update({LOADED_FROM: self.path}))
 
     def do(self, *args: Any, **kwargs: Any) -> None:
-        if os.path.exists(self.path):
+        if _first_finds(os.path.exists, self.path):
             self.load_to(self.main_loop)
-        else:
+        elif is_first():
             logger.warning("There is no checkpoint %s, so nothing is loaded.", self.path)
 
 
@@ -77,8 +78,13 @@ class Resume(Checkpoint):
         self.strict = strict
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training" and os.path.isfile(self.path):
-            check_writable(self.path)
+        if callback_invoked == "before_training" and _first_finds(os.path.isfile, self.path):
+            if is_first():
+                check_writable(self.path)
             Load(self.path, True, True, strict=self.strict).load_to(self.main_loop)
         else:
             super().dispatch(callback_invoked, *from_main_loop)
+
+
+def _first_finds(test: Callable[[str], bool], path: str) -> bool:
+    return current_group().from_first(lambda: test(path), "looking for a checkpoint")

@@ -14,6 +14,7 @@ import numpy as np
 
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.group import is_first
 
 
 class LogCopy(SimpleExtension):
@@ -32,6 +33,8 @@ class LogCopy(SimpleExtension):
         self._open_row: int | None = None
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if not is_first():
+            return
         if callback_invoked in ("before_training", "on_resumption"):
             self._check_destination()
             self._open_row = None

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.console import console, format_value
+from brickutils.util.group import is_first
 
 _HEADINGS = {
     "before_training": "Before training",
@@ -49,6 +50,8 @@ class Printing(SimpleExtension):
         super().__init__(**{**dict.fromkeys(defaults.split(), True), **kwargs})
 
     def do(self, which_callback: str, *args: Any) -> None:
+        if not is_first():
+            return
         log = self.main_loop.log
         epochs, iterations = log.status["epochs_done"], log.status["iterations_done"]
         heading = _HEADINGS.get(str(which_callback), which_callback)

@@ -8,6 +8,7 @@ from rich import progress
 from brickutils.data.streams import epoch_length
 from brickutils.training.extension import TrainingExtension
 from brickutils.util.console import console
+from brickutils.util.group import is_first
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -36,7 +37,7 @@ class ProgressBar(TrainingExtension):
         self._close()
 
     def before_batch(self, batch: Any) -> None:
-        if self._started is None:
+        if self._started is None and is_first():
             self._open()
 
     def after_batch(self, batch: Any) -> None:

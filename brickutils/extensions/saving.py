@@ -18,6 +18,7 @@ from brickutils.training.checkpoints.snapshot import LoopVariables
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.calls import warn
 from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.group import is_first
 from brickutils.util.state import State
 
 SAVED_TO = "saved_to"
@@ -36,6 +37,8 @@ class Checkpoint(SimpleExtension):
         keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named
             by their iteration, as in ``run.iteration-00001200.tar``.
     """
+
+    _is_collective = True
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class Checkpoint(SimpleExtension):
         self._told: set[str] = set()
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked in ("before_training", "on_resumption"):
+        if callback_invoked in ("before_training", "on_resumption") and is_first():
             for _, _, arguments in self._conditions:
                 check_writable(arguments[0] if arguments else self.path)
             self._objects()
@@ -84,12 +87,15 @@ class Checkpoint(SimpleExtension):
         earlier = row.get(SAVED_TO, ())
         row[SAVED_TO] = tuple(dict.fromkeys([*earlier, path]))
         try:
-            self._set_aside(Path(path))
-            shortcomings = write_checkpoint(path, loop, self.parameters, self._objects())
+            if is_first():
+                self._set_aside(Path(path))
+            objects = self._objects()
+            shortcomings = write_checkpoint(path, loop, self.parameters, objects, collective=True)
         except BaseException:
             row[SAVED_TO] = earlier
             raise
-        self._prune(Path(path))
+        if is_first():
+            self._prune(Path(path))
         for shortcoming in shortcomings:
             self._tell(f"{path}: {shortcoming}")
 
@@ -99,7 +105,7 @@ class Checkpoint(SimpleExtension):
 
     def _tell(self, message: str) -> None:
         gist = re.sub("0x[0-9a-f]+", "", message)
-        if gist not in self._told:
+        if gist not in self._told and is_first():
             self._told.add(gist)
             warn(message)
 

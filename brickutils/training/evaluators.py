@@ -9,6 +9,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
+from brickutils.data.shares import Share
 from brickutils.engine.feeding import BatchFunction
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator, is_graph_input
@@ -17,6 +18,7 @@ from brickutils.graph.paths import path_of
 from brickutils.training.aggregation import Aggregator, Mean, MonitoredQuantity, TakeLast
 from brickutils.training.values import set_value, value_of
 from brickutils.util.collections import dedup, pairs
+from brickutils.util.group import current_group
 from brickutils.util.state import State, is_plain
 
 
@@ -123,6 +125,8 @@ class AggregationBuffer:
             ]
             for target in targets:
                 target.tag.is_accumulator = True
+                held = vars(aggregator.aggregation_scheme).values()
+                target.tag.aggregated = [x for x in held if isinstance(x, Variable)]
             self._state[name] = [*targets, *_generators_of([*values, aggregator.readout_variable])]
         # These two run seldom and do little, so a compiler would only cost time.
         self._reset = BatchFunction([], self.initialization_updates, backend="numpy")
@@ -173,6 +177,8 @@ class DatasetEvaluator:
     5.0
     """
 
+    _over_shares: Any = None
+
     def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
         self.channels = named_channels(variables)
         self.theano_variables, self.monitored_quantities = split_channels(self.channels)
@@ -191,7 +197,11 @@ class DatasetEvaluator:
 
     def process_batch(self, batch: Mapping[str, Any]) -> None:
         """Take in one batch. Sources that no channel needs are passed over."""
-        self.monitored_quantities_buffer.aggregate_quantities(self._accumulate(batch))
+        accumulate = self._accumulate
+        if isinstance(batch, Share) and (group := current_group()).size > 1:
+            self._over_shares = self._over_shares or group.over_shares(accumulate)
+            accumulate = self._over_shares
+        self.monitored_quantities_buffer.aggregate_quantities(accumulate(batch))
 
     def get_aggregated_values(self) -> dict[str, Any]:
         """Return the results by name."""
@@ -221,6 +231,10 @@ class DatasetEvaluator:
         self.theano_buffer.load_state_dict(state["channels"])
         for variable, value in zip(self._carried(), state["carried"], strict=False):
             set_value(variable, value)
+
+    def __getstate__(self) -> State:
+        # The copy may run among another number of ranks.
+        return {**vars(self), "_over_shares": None}
 
     def _carried(self) -> list[SharedVariable]:
         updates = pairs(self.updates)

@@ -7,6 +7,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeVar
 
+from brickutils.util.group import current_group
 from brickutils.util.state import State
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -173,6 +174,8 @@ class SimpleExtension(TrainingExtension, ABC):
 
     # The trigger to use if none is given. Unlike a default, any given trigger replaces it.
     _fallback_trigger: str | None = None
+    # Whether processes that train together must all run it at once. Then rank 0 decides when.
+    _is_collective = False
 
     def __init__(self, **kwargs: Any) -> None:
         triggers = {key: kwargs.pop(key) for key in list(kwargs) if self._is_trigger(key)}
@@ -227,8 +230,15 @@ class SimpleExtension(TrainingExtension, ABC):
         """Call `do` for each condition that holds."""
         name = str(callback_invoked)
         for on, predicate, arguments in self._conditions:
-            if on == name and predicate(self.main_loop.log):
+            if on == name and self._holds(predicate):
                 self.do(callback_invoked, *from_main_loop, *arguments)
+
+    def _holds(self, test: Callable[[Any], Any]) -> bool:
+        holds = bool(test(self.main_loop.log))
+        # A user's own test may read a clock.
+        if self._is_collective and type(test) is not Predicate:
+            return current_group().from_first(lambda: holds, f"triggering {self.name}")
+        return holds
 
     @staticmethod
     def parse_args(which_callback: str, args: Sequence[Any]) -> tuple[Any, Any]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from brickutils.util.group import is_first
+
 logger = logging.getLogger(__name__)
 
 
@@ -38,7 +40,12 @@ class Interrupts:
             raise KeyboardInterrupt
         if number == signal.SIGINT and not self.after_epoch:
             self.after_epoch = True
-            logger.warning("Stopping after this epoch. Ctrl-C again stops after this batch.")
+            _tell("Stopping after this epoch. Ctrl-C again stops after this batch.")
         else:
             self.after_batch = True
-            logger.warning("Stopping after this batch. Ctrl-C stops at once.")
+            _tell("Stopping after this batch. Ctrl-C stops at once.")
+
+
+def _tell(message: str) -> None:
+    if is_first():
+        logger.warning(message)

@@ -3,7 +3,6 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from brickutils.training.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProf
 from brickutils.training.sqlite_log import SQLiteLog
 from brickutils.util.collections import dedup
 from brickutils.util.config import config
+from brickutils.util.group import alone, current_group, is_first
 from brickutils.util.profile import Timer
 
 logger = logging.getLogger(__name__)
@@ -154,19 +154,25 @@ class MainLoop:
             extension.main_loop = self
         with self._interrupts.listening():
             try:
-                with suppress(TrainingFinish):
-                    self._start()
-                    with Timer("training", self.profile):
-                        self._catch_up()
-                        while self._run_epoch():
-                            pass
+                self._train()
                 self._finish()
+                current_group().gather(None, "finishing")
             except (Exception, KeyboardInterrupt) as error:
                 self._fail(error)
                 raise
             finally:
-                if config.profile:
+                if config.profile and is_first():
                     self.profile.report()
+
+    def _train(self) -> None:
+        try:
+            self._start()
+            with Timer("training", self.profile):
+                self._catch_up()
+                while self._run_epoch():
+                    pass
+        except TrainingFinish as finish:
+            current_group().announce(finish, is_failure=False)
 
     def _start(self) -> None:
         self.profile.current.clear()
@@ -256,6 +262,8 @@ class MainLoop:
         assert self.epoch_iterator is not None
         batch = self.profile.timed(READ_DATA, next, self.epoch_iterator, None)
         self.position.batches += batch is not None
+        if (group := current_group()).size > 1:
+            group.gather(None, "at the end of an epoch" if batch is None else "reading a batch")
         if not self.log.status["received_first_batch"]:
             if batch is None:
                 raise ValueError(
@@ -275,14 +283,21 @@ class MainLoop:
 
     def _stop_if_asked(self, epoch_is_over: bool) -> None:
         interrupts, status = self._interrupts, self.log.status
-        if interrupts.after_epoch:
+        after_epoch, after_batch = interrupts.after_epoch, interrupts.after_batch
+        requested = self.log.peek(status["iterations_done"]).get("training_finish_requested")
+        if (group := current_group()).size > 1:
+            wishes = group.gather((after_epoch, after_batch, bool(requested)), "asked to go on")
+            after_epoch, after_batch, requested = map(any, zip(*wishes, strict=True))
+            if requested:
+                self.log.current_row["training_finish_requested"] = True
+        if after_epoch:
             self._note_once("epoch_interrupt_received")
-        if interrupts.after_batch:
+        if after_batch:
             self._note_once("batch_interrupt_received")
         if (
             status["batch_interrupt_received"]
             or (epoch_is_over and status["epoch_interrupt_received"])
-            or self.log.peek(status["iterations_done"]).get("training_finish_requested")
+            or requested
         ):
             raise TrainingFinish
 
@@ -297,12 +312,18 @@ class MainLoop:
         self._run_extensions("after_training")
 
     def _fail(self, error: BaseException) -> None:
-        self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
-        for extension in self.extensions:
-            try:
-                self._run_extensions("on_error", error, extensions=[extension])
-            except Exception:
-                logger.exception("%r failed while it handled the error below.", extension)
+        current_group().announce(error, is_failure=True)
+        try:
+            self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
+            for extension in self.extensions:
+                try:
+                    # The ranks may have stopped at different points, and cannot work together.
+                    with alone():
+                        self._run_extensions("on_error", error, extensions=[extension])
+                except Exception:
+                    logger.exception("%r failed while it handled the error below.", extension)
+        finally:
+            current_group().wait()
 
     def _run_extensions(
         self, name: str, *args: Any, extensions: Sequence[Any] | None = None

@@ -18,6 +18,7 @@ from brickutils.training.evaluators import (
 from brickutils.training.extension import SimpleExtension, TrainingExtension, with_subextensions
 from brickutils.training.position import Position, describe
 from brickutils.util.calls import warn
+from brickutils.util.group import current_group
 from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
     """
 
+    _is_collective = True
+
     def __init__(
         self, variables: Iterable[Any], data_stream: Any, updates: Any = None, **kwargs: Any
     ) -> None:
@@ -74,7 +77,10 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         self._position = Position()
 
     def do(self, callback_name: str, *args: Any) -> None:
-        self.add_records(self.main_loop.log, self._evaluator.evaluate(self.data_stream).items())
+        values = self._evaluator.evaluate(self.data_stream)
+        # Ranks that each read the whole stream must still decide alike on what it gave.
+        values = current_group().from_first(lambda: values, f"running {self.name}")
+        self.add_records(self.main_loop.log, values.items())
         self._position.epochs += 1
         self._position.batches = None
 

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import closing
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -16,6 +17,7 @@ from brickutils.training.log import TrainingLogBase, checked_time
 from brickutils.util.calls import warn
 from brickutils.util.config import config
 from brickutils.util.files import PathLike
+from brickutils.util.group import is_first
 from brickutils.util.plain_json import Encoder, decode
 from brickutils.util.state import State
 
@@ -39,16 +41,21 @@ class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
     def __init__(self, database: PathLike | None = None, **kwargs: Any) -> None:
         self.database = os.fspath(database or config.sqlite_database)
         self.run_id = (kwargs.get("uuid") or uuid4()).hex
+        self._is_new = not kwargs.get("uuid")
         self.status = SQLiteStatus(self)
         super().__init__(**kwargs)
         self.uuid = UUID(self.run_id)
 
     @cached_property
     def conn(self) -> sqlite3.Connection:
-        """The connection. Each write is committed at once."""
+        """The connection. Each write is committed at once. Ranks but 0 have a copy in memory."""
         try:
-            conn = sqlite3.connect(self.database, isolation_level=None, check_same_thread=False)
+            database = self.database if is_first() else ":memory:"
+            conn = sqlite3.connect(database, isolation_level=None, check_same_thread=False)
             weakref.finalize(self, conn.close)
+            if not (is_first() or self._is_new) and os.path.exists(self.database):
+                with closing(sqlite3.connect(self.database)) as source:
+                    source.backup(conn)
             conn.executescript(_SCHEMA)
         except sqlite3.Error as error:
             error.add_note(f"While opening {self.database} as an SQLite log.")
@@ -100,7 +107,7 @@ class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
 
     def __setstate__(self, state: State) -> None:
         rows = state.pop("_rows")
-        vars(self).update(state)
+        vars(self).update(state, _is_new=False)
         if rows:
             self._replace_rows(rows)
 

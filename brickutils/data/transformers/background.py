@@ -18,7 +18,9 @@ class MultiProcessing(Transformer):
     is saved, and from which a new epoch starts, is the consumer's and not the worker's.
     """
 
+    last_share: int | None = None
     _handled = (
+        "last_share",
         "data_stream",
         "_worker",
         "_done",
@@ -74,7 +76,8 @@ class MultiProcessing(Transformer):
             raise
         self._steps[-1] = int(self._steps[-1]) + 1
         if kind == "data":
-            return content
+            data, self.last_share = content
+            return data
         if kind == "error":
             raise content
         self._rebase(content, [])

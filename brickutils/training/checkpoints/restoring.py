@@ -5,14 +5,16 @@ from typing import Any
 
 from brickutils.training.checkpoints import snapshot
 from brickutils.training.checkpoints.archive import CheckpointError, File, opened
+from brickutils.training.checkpoints.ranks import of_this_rank
 from brickutils.training.main_loop import MainLoop
 from brickutils.training.position import describe
 from brickutils.training.values import Assignment
 from brickutils.util.calls import warn
 from brickutils.util.collections import pack
+from brickutils.util.group import current_group
 from brickutils.util.patterns import Location, Pattern, nearest
 
-_SECTIONS = ("algorithm", "log", "profile", "data", "extensions", "unfinished")
+_SECTIONS = ("algorithm", "log", "profile", "data", "extensions", "unfinished", "ranks")
 
 
 class Restoration:
@@ -30,15 +32,16 @@ class Restoration:
     ) -> None:
         self.loop, self.with_data, self.with_log, self.strict = loop, with_data, with_log, strict
         self.goes_on = with_data or with_log
-        with opened(file) as checkpoint:
-            self.name = checkpoint.name
-            values = checkpoint.parameters()
-            self.state = checkpoint.state("persistent", *(_SECTIONS if self.goes_on else ()))
+        # Other machines need not see the file.
+        read = current_group().from_first(lambda: self._read(file), "loading a checkpoint")
+        self.name, values, self.state = read
         if self.goes_on and "log" not in self.state:
             raise CheckpointError(
                 f"{self.name} holds parameters, but no log or position in the data that can be "
                 "read without unpickling. Leave out load_log and load_iteration_state."
             )
+        if self.goes_on:
+            self.state = of_this_rank(self.state, self.name, with_data)
         variables = snapshot.LoopVariables(loop)
         wanted = {**variables.parameters, **variables.persistent}
         values = {**values, **self.state.get("persistent", {})}
@@ -72,6 +75,12 @@ class Restoration:
             snapshot.restore_log(self.loop, self.state, self.with_data)
         if self.goes_on:
             self.loop.once_set_up(self._apply_rest)
+
+    def _read(self, file: File) -> tuple[str, dict[str, Any], dict[str, Any]]:
+        with opened(file) as checkpoint:
+            values = checkpoint.parameters()
+            state = checkpoint.state("persistent", *(_SECTIONS if self.goes_on else ()))
+            return checkpoint.name, values, state
 
     def _apply_rest(self) -> None:
         if self.strict:

@@ -22,10 +22,13 @@ from brickutils.training.checkpoints.pickling import (
     pickled,
     unpickled,
 )
+from brickutils.training.checkpoints.ranks import with_other_ranks
+from brickutils.training.checkpoints.restoring import Restoration
 from brickutils.training.main_loop import MainLoop
 from brickutils.training.values import ParameterValues, keyed, persistent_variables, value_of
 from brickutils.util.calls import warn
 from brickutils.util.files import PathLike, replacing
+from brickutils.util.group import current_group, is_first
 from brickutils.util.patterns import numbered
 from brickutils.util.plain_json import Encoder
 
@@ -145,6 +148,9 @@ def continue_training(path: File) -> MainLoop:
     loop = load(path)
     if not isinstance(loop, MainLoop):
         raise CheckpointError(f"{path} holds a {type(loop).__name__}, not a main loop.")
+    if current_group().size > 1:
+        # The pickle is that of rank 0, and each rank needs its own generators back.
+        Restoration(path, loop, True, True, (), {}, True).apply()
     loop.expect_restored(loop.unfinished_callback())
     loop.run()
     return loop
@@ -156,8 +162,12 @@ def write_checkpoint(
     parameters: Parameters,
     objects: Mapping[str, Any],
     protocol: int = DEFAULT_PROTOCOL,
+    collective: bool = False,
 ) -> list[str]:
-    """Save the state of ``loop``, ``parameters`` and pickles. Return what could not be saved."""
+    """Save the state of ``loop``, ``parameters`` and pickles. Return what could not be saved.
+
+    If ``collective``, all ranks call this, and rank 0 writes the state of all.
+    """
     variables = snapshot.LoopVariables(loop) if loop else None
     if parameters is not None:
         chosen = keyed(parameters)
@@ -165,6 +175,10 @@ def write_checkpoint(
         chosen = variables.parameters if variables else {}
     if loop and variables:
         state = snapshot.take(loop, variables)
+        if collective:
+            state = with_other_ranks(state)
+            if not is_first():
+                return []
     else:
         persistent = persistent_variables(chosen.values())
         state = {"persistent": {key: value_of(variable) for key, variable in persistent.items()}}

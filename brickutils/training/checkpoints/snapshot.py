@@ -8,6 +8,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
+from brickutils.data.shares import Share
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
 from brickutils.graph.paths import locate
@@ -97,6 +98,8 @@ def take(loop: MainLoop, variables: LoopVariables) -> State:
     if unfinished := loop.unfinished_callback():
         waiting = [key for key, found in extensions.items() if found in unfinished.extensions]
         state["unfinished"] = unfinished._replace(extensions=waiting)._asdict()
+        if unfinished.arguments and isinstance(batch := unfinished.arguments[0], Share):
+            state["unfinished"]["examples"] = batch.examples
     return state
 
 
@@ -110,6 +113,12 @@ def match_algorithm(loop: MainLoop, state: State) -> Assignment:
     # A variable that an update replaces whole may have had another shape when it was saved.
     free = [key for key, x in variables.items() if not hasattr(x.tag, "for_parameter")]
     return Assignment.match(variables, state["algorithm"]["variables"], "the checkpoint", free)
+
+
+def _unfinished(examples: int | None = None, **fields: Any) -> Unfinished:
+    if examples is not None:
+        fields["arguments"] = (Share(fields["arguments"][0], examples),)
+    return Unfinished(**fields)
 
 
 def restore_log(loop: MainLoop, state: State, with_data: bool) -> None:
@@ -133,7 +142,7 @@ def restore_rest(loop: MainLoop, state: State, with_log: bool, with_data: bool) 
             key for key, own in state["extensions"].items() if own and key not in extensions
         ]:
             warn(f"The checkpoint has the state of {', '.join(lost)}, which this loop lacks.")
-        unfinished = Unfinished(**state["unfinished"]) if "unfinished" in state else None
+        unfinished = _unfinished(**state["unfinished"]) if "unfinished" in state else None
         if unfinished and (with_data or unfinished.callback.startswith("after")):
             waiting = [extensions[key] for key in unfinished.extensions if key in extensions]
             loop.expect_restored(unfinished._replace(extensions=waiting))
@@ -145,7 +154,7 @@ def restore_rest(loop: MainLoop, state: State, with_log: bool, with_data: bool) 
             loop.status[name] = state["log"]["status"][name]
     saved = state["algorithm"]
     match_algorithm(loop, state).apply()
-    if saved["own"]:
+    if saved["own"] and hasattr(loop.algorithm, "load_state_dict"):
         loop.algorithm.load_state_dict(saved["own"])
     restore_generator(np.random, saved["numpy.random"])
     random.setstate(saved["random"])

@@ -1,0 +1,85 @@
+"""Gradient descent on batches that are divided among the ranks."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.algorithms.descent import GradientDescent
+from brickutils.algorithms.rules import Updates
+from brickutils.distributed.splitting import SplitFunction
+from brickutils.engine.traversal import variables_of
+from brickutils.engine.variables import is_shared_variable
+from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
+from brickutils.training.values import set_value, value_of
+from brickutils.util.collections import dedup
+from brickutils.util.group import current_group
+from brickutils.util.state import State
+
+
+class DataParallel(GradientDescent):
+    """`GradientDescent`, with its arguments, on the mean of the ranks' gradients.
+
+    All ranks start from the parameters of rank 0, and draw their own dropout masks. Gradients are
+    weighted by the shares that `ShardedScheme` gives, so for a cost that is a mean over the batch
+    the steps are those of a single process.
+    """
+
+    # The rank whose draws the generators give. Rank 0 draws what a single process would.
+    _seeded_for = 0
+
+    def state_dict(self) -> State:
+        """Return what a checkpoint needs besides the shared variables."""
+        return {"seeded_for": self._seeded_for}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        self._seeded_for = state["seeded_for"]
+        if isinstance(self._function, SplitFunction):
+            self._reseed(self._function.generators)
+
+    def __getstate__(self) -> State:
+        # The copy may run among another number of ranks.
+        return {**vars(self), "_function": None}
+
+    def _prepared(self, gradient: Variable) -> Variable:
+        gradient = pt.as_tensor_variable(gradient).copy()
+        gradient.tag.is_batch_gradient = True
+        return gradient
+
+    def _function_of(self, updates: Updates) -> Any:
+        if current_group().size == 1:
+            return super()._function_of(updates)
+        function = SplitFunction([], updates, self._guards, **self.theano_func_kwargs)
+        self._broadcast(updates)
+        self._reseed(function.generators)
+        return function
+
+    def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
+        if isinstance(step, SplitFunction):
+            step.run(values, getattr(batch, "examples", None))
+        else:
+            step.run(values)
+
+    def _broadcast(self, updates: Updates) -> None:
+        used = variables_of(new for _, new in updates if isinstance(new, Variable))
+        held = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER, PERSISTENT])]
+        variables, group = dedup([*self.parameters, *held]), current_group()
+        purpose = f"broadcasting {len(variables)} parameters"
+        values = group.from_first(lambda: [value_of(x) for x in variables], purpose)
+        if group.rank:
+            for variable, value in zip(variables, values, strict=True):
+                set_value(variable, value)
+
+    def _reseed(self, generators: Iterable[Any]) -> None:
+        rank = current_group().rank
+        if self._seeded_for != rank:
+            for generator in generators:
+                old = generator.get_value()
+                seeds = np.random.SeedSequence(
+                    old.integers(2**32, size=4).tolist(), spawn_key=[rank]
+                )
+                set_value(generator, type(old.bit_generator)(seeds).state)
+        self._seeded_for = rank
