@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -10,6 +11,7 @@ import pytest
 from pytensor import ifelse
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
+from pytensor.link.jax.dispatch import jax_funcify
 
 from brickutils import function, scan
 from brickutils.engine.convolution import convolve
@@ -90,6 +92,16 @@ def test_an_op_without_a_form_is_called_back_and_may_raise():
         run([-1.0])
     assert run([0.0]).tolist() == [0.2, 0.2]
     assert calls.get_value() == 2
+
+
+def test_a_form_that_is_registered_with_pytensor_is_used():
+    class Formed(Twice):
+        pass
+
+    jax_funcify.register(Formed, lambda op, **kwargs: lambda x: jnp.tile(x, 2))
+    x = pt.vector("x")
+    # `perform` would refuse this.
+    assert function([x], Formed()(x))([-1.0]).tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize(
