@@ -36,7 +36,7 @@ from brickutils.training import DatasetEvaluator
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", type=Path, nargs="?", help="where the IDX files are")
 parser.add_argument("--epochs", type=int, help="by default 20 for the digits, and otherwise 5")
-parser.add_argument("--quick", action="store_true", help="a short run on the numpy back end")
+parser.add_argument("--quick", action="store_true", help="a short run, on less data")
 options = parser.parse_args()
 
 pytensor.config.floatX = "float32"
