@@ -20,11 +20,7 @@ from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
 from brickutils.engine.interpreter import Interpreter, OperationError
-
-try:
-    from pytensor.conditional.op import IfElse
-except ModuleNotFoundError:  # PyTensor 3.0
-    from pytensor.ifelse import IfElse
+from brickutils.engine.moved import IfElse
 
 # These have a form even for concrete inputs: they may print, or fill a large array.
 _NEVER_FOLDED = (Print, HasInnerGraph, Alloc, AllocEmpty)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from pytensor.compile.ops import DeepCopyOp
 from pytensor.graph.basic import Apply
-from pytensor.ifelse import IfElse
 from pytensor.raise_op import Assert, CheckAndRaise
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, ARange, MakeVector, ScalarFromTensor
@@ -25,6 +24,7 @@ from brickutils.engine.convolution import (
     ConvolutionFilterGradient,
     ConvolutionInputGradient,
 )
+from brickutils.engine.moved import IfElse
 from brickutils.engine.numba_backend import convolution, pooling, products, reductions
 from brickutils.engine.numba_backend.elementwise import elementwise
 from brickutils.engine.numba_backend.program import Form, is_single, is_tensor

@@ -1,4 +1,4 @@
-"""Small matrix products, a tile of four rows and one cache line at a time.
+"""Small matrix products, a tile of a few rows and a cache line or two at a time.
 
 BLAS rearranges both operands on each call, which takes longer than a small product does. Here the
 right operand is used as it lies, or is rearranged once for all steps of a recurrent loop.
@@ -8,23 +8,36 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_ROWS, _LINE_BYTES = 4, 64
+_LINE_BYTES = 64
+# A tile's sums must fit in the registers, of which AVX-512 has four times as much.
+_ROWS, _LINES = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
+_FEW_ROWS = _ROWS // 2
 
 
-@intrinsic
-def _tile(typing: Any, a: Any, b: Any, c: Any, row: Any, b_column: Any, c_column: Any) -> Any:
-    """Set a tile of ``c`` to those rows of ``a`` times a line's worth of columns of ``b``.
+@intrinsic(prefer_literal=True)
+def _tile(
+    typing: Any,
+    a: Any,
+    b: Any,
+    c: Any,
+    row: Any,
+    b_column: Any,
+    c_column: Any,
+    rows: Any,
+    lines: Any,
+) -> Any:
+    """Set a tile of ``c`` to ``rows`` rows of ``a`` times ``lines`` lines of columns of ``b``.
 
     Written for LLVM, since no loop in Python would keep the sums in registers. Past the last row,
     that row is computed again.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kinds, (first, b_start, c_start) = signature.args[:3], values[3:]
+        kinds, (first, b_start, c_start) = signature.args[:3], values[3:6]
         arrays = [
             context.make_array(k)(context, builder, x)
             for k, x in zip(kinds, values[:3], strict=True)
@@ -40,22 +53,26 @@ def _tile(typing: Any, a: Any, b: Any, c: Any, row: Any, b_column: Any, c_column
 
         height, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
         last = builder.sub(height, height.type(1))
-        rows = [builder.add(first, first.type(i)) for i in range(_ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows]
-        sums = [cgutils.alloca_once_value(builder, line(None)) for _ in rows]
-        everywhere = ir.VectorType(ir.IntType(32), width)(None)
+        wanted = [builder.add(first, first.type(i)) for i in range(rows.literal_value)]
+        found = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in wanted]
+        offsets = [first.type(width * j) for j in range(lines.literal_value)]
+        sums = [[cgutils.alloca_once_value(builder, line(None)) for _ in offsets] for _ in found]
+        everywhere, fused = ir.VectorType(ir.IntType(32), width)(None), ["contract"]
         with cgutils.for_range(builder, depth) as loop:
-            right = builder.load(line_at(1, loop.index, b_start), align=1)
-            for i, total in zip(rows, sums, strict=True):
+            places = [line_at(1, loop.index, builder.add(b_start, j)) for j in offsets]
+            rights = [builder.load(place, align=1) for place in places]
+            for i, totals in zip(found, sums, strict=True):
                 left = builder.load(entry(0, i, loop.index))
                 left = builder.insert_element(line(None), left, ir.IntType(32)(0))
                 left = builder.shuffle_vector(left, left, everywhere)
-                term = builder.fmul(left, right, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for i, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), line_at(2, i, c_start), align=1)
+                for right, total in zip(rights, totals, strict=True):
+                    term = builder.fmul(left, right, flags=fused)
+                    builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
+        for i, totals in zip(found, sums, strict=True):
+            for j, total in zip(offsets, totals, strict=True):
+                builder.store(builder.load(total), line_at(2, i, builder.add(c_start, j)), align=1)
 
-    return numba.void(a, b, c, *[numba.intp] * 3), generate
+    return numba.void(a, b, c, *[numba.intp] * 3, rows, lines), generate
 
 
 @numba.njit(fastmath=False)
@@ -63,7 +80,10 @@ def _columns(a: Any, b: Any, c: Any, b_column: int, c_column: int) -> None:
     """Compute a line's worth of the columns of ``c``, or all if it is narrower than that."""
     if c.shape[1] * c.itemsize >= _LINE_BYTES:
         for row in range(0, len(a), _ROWS):
-            _tile(a, b, c, row, b_column, c_column)
+            if len(a) - row > _FEW_ROWS:
+                _tile(a, b, c, row, b_column, c_column, _ROWS, 1)
+            else:
+                _tile(a, b, c, row, b_column, c_column, _FEW_ROWS, 1)
         return
     for i in range(len(a)):
         for j in range(c.shape[1]):
@@ -95,10 +115,18 @@ def multiply(a: Any, panels: Any, c: Any) -> None:
 @numba.njit(nogil=True, cache=True)
 def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
     """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
+    a, c, wide = a[start:stop], c[start:stop], _LINES * _LINE_BYTES // c.itemsize
+    done = c.shape[1] // wide * wide
+    for row in range(0, len(a), _ROWS):
+        for column in range(0, done, wide):
+            if len(a) - row > _FEW_ROWS:
+                _tile(a, b, c, row, column, column, _ROWS, _LINES)
+            else:
+                _tile(a, b, c, row, column, column, _FEW_ROWS, _LINES)
     width = max(1, min(c.shape[1], _LINE_BYTES // c.itemsize))
-    for column in range(0, c.shape[1], width):
+    for column in range(done, c.shape[1], width):
         column = min(column, c.shape[1] - width)
-        _columns(a[start:stop], b, c[start:stop], column, column)
+        _columns(a, b, c, column, column)
 
 
 @numba.njit(nogil=True, cache=True)
