@@ -253,7 +253,7 @@ class MainLoop:
         status, self.position.batches = self.status, None
         status["epoch_started"] = False
         status["epochs_done"] += 1
-        status["_epoch_ends"] = [*status["_epoch_ends"], status["iterations_done"]]
+        status["_epoch_ends"] += [status["iterations_done"]]
         self._run_extensions("after_epoch")
         self._stop_if_asked(epoch_is_over=True)
         return True

@@ -1,11 +1,19 @@
 """Matrix products, divided among the team of threads."""
 
+import functools
 import math
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from brickutils.engine.numba_backend.threads import in_parallel
-from brickutils.engine.numba_backend.tiles import multiply_rows, multiply_stacks
+from brickutils.engine.numba_backend.tiles import (
+    HAS_AVX512,
+    LINE_BYTES,
+    multiply_block,
+    multiply_rows,
+    multiply_stacks,
+)
 
 # Roughly the nanoseconds that one multiplication and addition take in BLAS.
 MULTIPLY_ADD = 0.03
@@ -13,6 +21,23 @@ MULTIPLY_ADD = 0.03
 _UNTHREADED = 2**18
 # Beyond so many, it pays that BLAS rearranges the operands first.
 _TILED = 2**22
+# With a longer inner axis, a strip of the right operand falls out of the cache.
+_MAX_DEPTH = 4096
+# Fewer rows than this do not repay the copying of the right operand.
+_MIN_ROWS = 32
+# Threads take whole multiples of so many rows or columns, which fill tiles.
+_GRAIN = 32
+
+
+@functools.cache
+def _blas_lags() -> bool:
+    """Say whether OpenBLAS has not recognized AVX-512, and so runs at half the speed."""
+    kernels = {library.get("architecture") for library in threadpool_info()}
+    return HAS_AVX512 and not kernels.isdisjoint({"Haswell", "Zen"})
+
+
+def _fills_tiles(b: np.ndarray) -> bool:
+    return b.dtype.char in "fd" and b.shape[-1] * b.itemsize >= LINE_BYTES
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -22,19 +47,26 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a.dot(b)
     product = np.empty((len(a), b.shape[1]), a.dtype)
     rows, columns = product.shape
-    if terms <= _TILED and b.flags.c_contiguous and a.dtype.char in "fd":
+    tiled = _fills_tiles(b)
+    if tiled and terms <= _TILED and b.flags.c_contiguous:
         in_parallel(multiply_rows, rows, terms * MULTIPLY_ADD, (a, b, product))
         return product
 
-    def some_rows(start: int, stop: int) -> None:
-        np.matmul(a[start:stop], b, product[start:stop])
+    own = tiled and _blas_lags() and len(b) <= _MAX_DEPTH and rows >= _MIN_ROWS
 
-    def some_columns(start: int, stop: int) -> None:
-        np.matmul(a, b[:, start:stop], product[:, start:stop])
+    def part(start: int, stop: int) -> None:
+        # Each thread reads the whole of the other operand, so that should be the smaller one.
+        span = start * _GRAIN, longer if stop == grains else stop * _GRAIN
+        box = (*span, 0, columns) if rows >= columns else (0, rows, *span)
+        if own:
+            multiply_block(a, b, product, *box)
+        else:
+            i, j = slice(*box[:2]), slice(*box[2:])
+            np.matmul(a[i], b[:, j], product[i, j])
 
-    # Each thread reads the whole of the other operand, so that should be the smaller one.
-    work = some_rows if rows >= columns else some_columns
-    in_parallel(work, max(rows, columns), terms * MULTIPLY_ADD, blas=True)
+    longer = max(rows, columns)
+    grains = max(1, longer // _GRAIN)
+    in_parallel(part, grains, terms * MULTIPLY_ADD, blas=not own)
     return product
 
 
@@ -44,7 +76,7 @@ def matmul(paired: list[int], a: np.ndarray, b: np.ndarray) -> np.ndarray:
         raise ValueError(f"Stacks of matrices differ in their batch: {a.shape} and {b.shape}.")
     rows, depth, columns = *a.shape[-2:], b.shape[-1]
     batch, small = a.shape[:-2], rows * depth * columns <= _UNTHREADED
-    if small and b.shape[:-1] == (*batch, depth) and a.dtype.char in "fd":
+    if small and b.shape[:-1] == (*batch, depth) and _fills_tiles(b):
         return _small_products(a, b)
     batch = np.broadcast_shapes(batch, b.shape[:-2])
     product = np.empty((*batch, rows, columns), a.dtype)

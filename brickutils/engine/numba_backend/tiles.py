@@ -1,4 +1,4 @@
-"""Small matrix products, a tile of a few rows and a cache line or two at a time.
+"""Matrix products, a tile of a few rows and a cache line or two at a time.
 
 BLAS rearranges both operands on each call, which takes longer than a small product does. Here the
 right operand is used as it lies, or is rearranged once for all steps of a recurrent loop.
@@ -10,12 +10,15 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-_LINE_BYTES = 64
+LINE_BYTES = 64
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 # A tile's sums must fit in the registers, of which AVX-512 has four times as much.
-_ROWS, _LINES = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
-_FEW_ROWS = _ROWS // 2
+_ROWS, _LINES = (8, 2) if HAS_AVX512 else (4, 1)
+_FEW_ROWS, _WIDE_BYTES = _ROWS // 2, _LINES * LINE_BYTES
+# So much of the left operand stays in the cache while the strips of the right one pass.
+_BLOCK_BYTES = 2**19
 
 
 @intrinsic(prefer_literal=True)
@@ -25,6 +28,7 @@ def _tile(
     b: Any,
     c: Any,
     row: Any,
+    stop: Any,
     b_column: Any,
     c_column: Any,
     rows: Any,
@@ -32,17 +36,17 @@ def _tile(
 ) -> Any:
     """Set a tile of ``c`` to ``rows`` rows of ``a`` times ``lines`` lines of columns of ``b``.
 
-    Written for LLVM, since no loop in Python would keep the sums in registers. Past the last row,
-    that row is computed again.
+    Written for LLVM, since no loop in Python would keep the sums in registers. From ``stop`` on,
+    the row before it is computed again.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kinds, (first, b_start, c_start) = signature.args[:3], values[3:6]
+        kinds, (first, end, b_start, c_start) = signature.args[:3], values[3:7]
         arrays = [
             context.make_array(k)(context, builder, x)
             for k, x in zip(kinds, values[:3], strict=True)
         ]
-        width = _LINE_BYTES * 8 // a.dtype.bitwidth
+        width = LINE_BYTES * 8 // a.dtype.bitwidth
         line = ir.VectorType(context.get_data_type(a.dtype), width)
 
         def entry(which: int, i: Any, j: Any) -> Any:
@@ -51,8 +55,8 @@ def _tile(
         def line_at(which: int, i: Any, j: Any) -> Any:
             return builder.bitcast(entry(which, i, j), line.as_pointer())
 
-        height, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
-        last = builder.sub(height, height.type(1))
+        _, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
+        last = builder.sub(end, end.type(1))
         wanted = [builder.add(first, first.type(i)) for i in range(rows.literal_value)]
         found = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in wanted]
         offsets = [first.type(width * j) for j in range(lines.literal_value)]
@@ -72,30 +76,46 @@ def _tile(
             for j, total in zip(offsets, totals, strict=True):
                 builder.store(builder.load(total), line_at(2, i, builder.add(c_start, j)), align=1)
 
-    return numba.void(a, b, c, *[numba.intp] * 3, rows, lines), generate
+    return numba.void(a, b, c, *[numba.intp] * 4, rows, lines), generate
+
+
+@numba.njit(fastmath=False, inline="always")
+def _tiles(
+    a: Any, b: Any, c: Any, row: int, stop: int, b_column: int, c_column: int, width: int
+) -> None:
+    """Compute ``width`` columns of a few rows: a tile's worth, a line's worth, or fewer."""
+    if width * c.itemsize == _WIDE_BYTES and stop - row > _FEW_ROWS:
+        _tile(a, b, c, row, stop, b_column, c_column, _ROWS, _LINES)
+    elif width * c.itemsize == _WIDE_BYTES:
+        _tile(a, b, c, row, stop, b_column, c_column, _FEW_ROWS, _LINES)
+    elif width * c.itemsize == LINE_BYTES:
+        _tile(a, b, c, row, stop, b_column, c_column, _ROWS, 1)
+    else:
+        for i in range(row, min(row + _ROWS, stop)):
+            for j in range(width):
+                total = c.dtype.type(0)
+                for k in range(len(b)):
+                    total += a[i, k] * b[k, b_column + j]
+                c[i, c_column + j] = total
 
 
 @numba.njit(fastmath=False)
-def _columns(a: Any, b: Any, c: Any, b_column: int, c_column: int) -> None:
-    """Compute a line's worth of the columns of ``c``, or all if it is narrower than that."""
-    if c.shape[1] * c.itemsize >= _LINE_BYTES:
-        for row in range(0, len(a), _ROWS):
-            if len(a) - row > _FEW_ROWS:
-                _tile(a, b, c, row, b_column, c_column, _ROWS, 1)
-            else:
-                _tile(a, b, c, row, b_column, c_column, _FEW_ROWS, 1)
-        return
-    for i in range(len(a)):
-        for j in range(c.shape[1]):
-            total = c.dtype.type(0)
-            for k in range(len(b)):
-                total += a[i, k] * b[k, j]
-            c[i, j] = total
+def _strip(a: Any, strip: Any, c: Any, column: int) -> None:
+    """Set the columns of ``c`` from ``column`` on to ``a @ strip``."""
+    for row in range(0, len(a), _ROWS):
+        _tiles(a, strip, c, row, len(a), 0, column, strip.shape[1])
+
+
+@register_jitable
+def _strip_width(x: Any) -> int:
+    """Return the width of the widest strip that fits in ``x``."""
+    row = x.shape[1] * x.itemsize
+    return max(1, (_WIDE_BYTES if row >= _WIDE_BYTES else min(row, LINE_BYTES)) // x.itemsize)
 
 
 def panels_of(b: np.ndarray) -> np.ndarray:
-    """Cut ``b`` into strips a line wide, for `multiply`. The last may overlap the one before."""
-    width = max(1, min(b.shape[1], _LINE_BYTES // b.itemsize))
+    """Cut ``b`` into strips, for `multiply`. The last may overlap the one before."""
+    width = _strip_width(b)
     whole, rest = divmod(b.shape[1], width)
     panels = np.empty((whole + bool(rest), len(b), width), b.dtype)
     panels[:whole] = b[:, : whole * width].reshape(len(b), whole, width).swapaxes(0, 1)
@@ -109,24 +129,49 @@ def multiply(a: Any, panels: Any, c: Any) -> None:
     """Set ``c`` to the product of ``a`` and the matrix that ``panels`` were cut from."""
     width = panels.shape[2]
     for p in range(len(panels)):
-        _columns(a, panels[p], c, np.intp(0), min(p * width, c.shape[1] - width))
+        _strip(a, panels[p], c, min(p * width, c.shape[1] - width))
 
 
 @numba.njit(nogil=True, cache=True)
 def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
     """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
-    a, c, wide = a[start:stop], c[start:stop], _LINES * _LINE_BYTES // c.itemsize
-    done = c.shape[1] // wide * wide
-    for row in range(0, len(a), _ROWS):
-        for column in range(0, done, wide):
-            if len(a) - row > _FEW_ROWS:
-                _tile(a, b, c, row, column, column, _ROWS, _LINES)
-            else:
-                _tile(a, b, c, row, column, column, _FEW_ROWS, _LINES)
-    width = max(1, min(c.shape[1], _LINE_BYTES // c.itemsize))
-    for column in range(done, c.shape[1], width):
-        column = min(column, c.shape[1] - width)
-        _columns(a, b, c, column, column)
+    widest, line = _strip_width(c), LINE_BYTES // c.itemsize
+    for row in range(start, stop, _ROWS):
+        for column in range(0, c.shape[1], widest):
+            width = widest if c.shape[1] - column > line else min(widest, line)
+            column = min(column, c.shape[1] - width)
+            _tiles(a, b, c, row, stop, column, column, width)
+
+
+@numba.njit(nogil=True, cache=True)
+def multiply_block(a: Any, b: Any, c: Any, top: int, bottom: int, first: int, last: int) -> None:
+    """Set ``c[top:bottom, first:last]`` to that part of ``a @ b``, copying strips of ``b``."""
+    width, depth = _strip_width(c[:, first:last]), len(b)
+    height = max(1, _BLOCK_BYTES // (depth * c.itemsize * _ROWS)) * _ROWS
+    strip, block = np.empty((depth, width), c.dtype), np.empty((height, depth), c.dtype)
+    for row in range(top, bottom, height):
+        left = block[: min(height, bottom - row)]
+        _copy(a, left, row, np.intp(0))
+        for column in range(first, last, width):
+            column = min(column, last - width)
+            _copy(b, strip, np.intp(0), column)
+            _strip(left, strip, c[row : row + len(left)], column)
+
+
+@numba.njit
+def _copy(source: Any, target: Any, row: int, column: int) -> None:
+    """Fill ``target`` from ``source[row:, column:]``, which may lie either way."""
+    i0, j0, (rows, columns) = np.uintp(row), np.uintp(column), target.shape
+    if source.strides[1] <= source.strides[0]:
+        for i in range(np.uintp(rows)):
+            for j in range(np.uintp(columns)):
+                target[i, j] = source[i0 + i, j0 + j]
+        return
+    # A few rows at a time, so that each line of either array is fetched once.
+    for start in range(0, rows, _ROWS):
+        for j in range(np.uintp(columns)):
+            for i in range(np.uintp(start), np.uintp(min(start + _ROWS, rows))):
+                target[i, j] = source[i0 + i, j0 + j]
 
 
 @numba.njit(nogil=True, cache=True)

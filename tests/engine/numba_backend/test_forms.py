@@ -53,7 +53,9 @@ def test_softmax_agrees_with_scipy_on_extreme_rows(two_threads):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_products_of_every_size_agree_with_numpy(two_threads, dtype):
+@pytest.mark.parametrize("without_blas", [False, True])
+def test_products_of_every_size_agree_with_numpy(two_threads, dtype, without_blas, monkeypatch):
+    monkeypatch.setattr("brickutils.engine.numba_backend.products._blas_lags", lambda: without_blas)
     a, b, c, d = (pt.tensor(dtype=dtype, shape=(None,) * rank) for rank in (2, 2, 3, 3))
     plain, stacked = (
         function([a, b], a @ b, backend="numba"),
@@ -61,6 +63,7 @@ def test_products_of_every_size_agree_with_numpy(two_threads, dtype):
     )
     sizes = [(0, 3, 2), (3, 0, 20), (2, 3, 0), (1, 1, 1), (5, 7, 3), (7, 9, 16), (13, 40, 37)]
     sizes += [(51, 700, 101), (999, 300, 3), (1, 999, 333), (301, 200, 203), (101, 200, 503)]
+    sizes += [(9, 33, 49), (70, 4000, 17), (333, 1100, 24)]
     for rows, depth, columns in sizes:
         left = rng.integers(-4, 5, (3, rows, depth)).astype(dtype)
         right = rng.integers(-4, 5, (3, depth, columns)).astype(dtype)
