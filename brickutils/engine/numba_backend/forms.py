@@ -75,6 +75,15 @@ def _subtensor(node: Apply) -> Form:
     return Form(f"{{a[0]}}[{_index(node, 1)[:-1]} ...)]")
 
 
+def _pick(node: Apply) -> Form | None:
+    """Index the first axes by arrays of integers."""
+    indices = node.inputs[1:]
+    plain = list(getattr(node.op, "idx_list", (0,))) == list(range(len(indices)))
+    if not plain or not all(x.ndim == indices[0].ndim > 0 and "int" in x.dtype for x in indices):
+        return None
+    return Form(f"{{a[0]}}[{_fields('a', node, 1)}]")
+
+
 def _increment(node: Apply) -> Form | None:
     op, (x, values, *indices) = node.op, node.inputs
     if op.set_instead_of_inc or getattr(op, "ignore_duplicates", False):
@@ -146,8 +155,12 @@ def _reduction(node: Apply) -> Form:
     op, (x,), (result,) = node.op, node.inputs, node.outputs
     axes = tuple(range(x.ndim) if op.axis is None else op.axis)
     if isinstance(op, Sum) and x.dtype == result.dtype in _REALS:
+        if not result.ndim:
+            in_float32 = (op.acc_dtype or x.dtype) == "float32"
+            total = reductions.rough_total if in_float32 else reductions.total
+            return Form(f"np.{x.dtype}({{f}}({{a[0]}}.ravel()))", total, gives_scalar=True)
         kept = [axis for axis in range(x.ndim) if axis not in axes]
-        first = min(kept, default=0)
+        first = min(kept)
         if kept == list(range(first, first + len(kept))):
             return Form(f"{{f}}({{a[0]}}, {first}, {first + len(kept)})", reductions.sum_keeping)
     if isinstance(op, All) and not result.ndim:
@@ -185,6 +198,8 @@ _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     Elemwise: _elemwise,
     DimShuffle: _dimshuffle,
     subtensor.Subtensor: _subtensor,
+    subtensor.AdvancedSubtensor: _pick,
+    getattr(subtensor, "AdvancedSubtensor1", None): _pick,
     subtensor.AdvancedIncSubtensor: _increment,
     getattr(subtensor, "AdvancedIncSubtensor1", None): _increment,
     Alloc: _alloc,

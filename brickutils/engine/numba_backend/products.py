@@ -40,6 +40,11 @@ def _fills_tiles(b: np.ndarray) -> bool:
     return b.dtype.char in "fd" and b.shape[-1] * b.itemsize >= LINE_BYTES
 
 
+def _beats_blas(a: np.ndarray, b: np.ndarray) -> bool:
+    rows, depth = a.shape[-2:]
+    return _fills_tiles(b) and rows >= _MIN_ROWS and 0 < depth <= _MAX_DEPTH and _blas_lags()
+
+
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Multiply two matrices of one dtype."""
     terms = a.size * b.shape[1]
@@ -47,12 +52,11 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a.dot(b)
     product = np.empty((len(a), b.shape[1]), a.dtype)
     rows, columns = product.shape
-    tiled = _fills_tiles(b)
-    if tiled and terms <= _TILED and b.flags.c_contiguous:
+    if _fills_tiles(b) and terms <= _TILED and b.flags.c_contiguous:
         in_parallel(multiply_rows, rows, terms * MULTIPLY_ADD, (a, b, product))
         return product
 
-    own = tiled and _blas_lags() and len(b) <= _MAX_DEPTH and rows >= _MIN_ROWS
+    own = _beats_blas(a, b)
 
     def part(start: int, stop: int) -> None:
         # Each thread reads the whole of the other operand, so that should be the smaller one.
@@ -80,12 +84,17 @@ def matmul(paired: list[int], a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return _small_products(a, b)
     batch = np.broadcast_shapes(batch, b.shape[:-2])
     product = np.empty((*batch, rows, columns), a.dtype)
+    own = len(batch) == 1 and b.shape[:-1] == (*a.shape[:-2], depth) and _beats_blas(a, b)
 
     def some(start: int, stop: int) -> None:
+        if own:
+            for i in range(start, stop):
+                multiply_block(a[i], b[i], product[i], 0, rows, 0, columns)
+            return
         first, second = (x[start:stop] if len(x) > 1 else x for x in (a, b))
         np.matmul(first, second, product[start:stop])
 
-    in_parallel(some, len(product), product.size * depth * MULTIPLY_ADD, blas=not small)
+    in_parallel(some, len(product), product.size * depth * MULTIPLY_ADD, blas=not (small or own))
     return product
 
 

@@ -33,6 +33,27 @@ def _sum_around(x: Any, totals: Any, before: int, start: int, stop: int) -> None
         totals[start + j] = partial[j]
 
 
+@_kernel
+def total(x: Any) -> float:
+    """Sum a vector in float64."""
+    result = 0.0
+    for i in range(len(x)):
+        result += x[i]
+    return result
+
+
+@_kernel
+def rough_total(x: Any) -> Any:
+    """Sum a vector in float32, by blocks, so that the error does not grow with its length."""
+    result = 0.0
+    for start in range(0, len(x), 4096):
+        block = np.float32(0)
+        for i in range(np.uintp(start), np.uintp(min(start + 4096, len(x)))):
+            block += x[i]
+        result += block
+    return result
+
+
 def sum_keeping(x: np.ndarray, first: int, last: int) -> np.ndarray:
     """Sum floats over all axes but those in ``range(first, last)``."""
     shape = x.shape
