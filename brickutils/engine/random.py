@@ -13,7 +13,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 from pytensor.tensor.random.type import random_generator_type
 
 from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
@@ -116,6 +116,27 @@ class RandomStream:
         counts = pt.eq(chosen[..., None], pt.arange(pvals.shape[-1])).sum(axis=0)
         return disconnected_grad(pt.cast(counts, dtype))
 
+    def gamma(self, size: Any = None, shape: Any = 1.0, dtype: str | None = None) -> Variable:
+        """Draw from the gamma distribution of scale 1. No gradient reaches ``shape``."""
+        dtype = dtype or floatx()
+        shape = disconnected_grad(as_dtype(shape, dtype))
+        size = tuple(shape.shape) if size is None else size_tuple(size)
+        draw = self._draw(pt.random.gamma, shape, scale=as_dtype(1, dtype), size=size, dtype=dtype)
+        return disconnected_grad(draw)
+
+    def poisson(self, size: Any = None, lam: Any = 1.0, dtype: str = "int64") -> Variable:
+        """Draw counts whose mean is ``lam``."""
+        lam = as_dtype(lam, float_dtype(lam) if isinstance(lam, Variable) else "float64")
+        size = tuple(lam.shape) if size is None else size_tuple(size)
+        counts = self._draw(pt.random.poisson, disconnected_grad(lam), size=size)
+        return disconnected_grad(pt.cast(counts, dtype))
+
+    def choice(self, size: Any, count: Any) -> Variable:
+        """Draw ``count`` distinct indices below ``size``, in a time that grows with ``count``."""
+        if not isinstance(size, Variable) and not isinstance(count, Variable):
+            _check_choice(size, count)
+        return self._draw(_distinct_indices, as_dtype(size, "int64"), size=(count,))
+
     def _standard(self, distribution: Any, size: Any, dtype: str, *shaping: Variable) -> Variable:
         """Draw with the parameters 0 and 1; without a size, in the shape of ``shaping``."""
         size = tuple(pt.broadcast_shape(*shaping)) if size is None else size_tuple(size)
@@ -130,6 +151,35 @@ class RandomStream:
 
     def _next_generator(self) -> np.random.Generator:
         return np.random.default_rng(self._seeds.spawn(1)[0])
+
+
+class DistinctIndices(RandomVariable):
+    """Indices below a bound, which differ along the last axis.
+
+    That axis is part of the size, so a larger size gives independent rows, as for any other draw.
+    """
+
+    name = "distinct_indices"
+    signature = "()->()"
+    dtype = "int64"
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, bound: Any, size: Any) -> np.ndarray:
+        indices = np.empty(size, "int64")
+        bounds = np.broadcast_to(bound, (*indices.shape[:-1], 1))[..., 0]
+        for row in np.ndindex(bounds.shape):
+            _check_choice(bounds[row], size[-1])
+            # NumPy shuffles the whole range only where that is a bounded multiple of the count.
+            indices[row] = rng.choice(int(bounds[row]), size[-1], replace=False)
+        return indices
+
+
+_distinct_indices = DistinctIndices()
+
+
+def _check_choice(size: Any, count: Any) -> None:
+    if not 0 <= count <= size:
+        raise ValueError(f"count must be from 0 to size, {size}, as no index repeats; got {count}.")
 
 
 def size_tuple(size: Any) -> Any:

@@ -63,3 +63,26 @@ def test_get_rng_returns_a_given_stream_and_refuses_numpys():
     assert get_rng(rng) is rng
     with pytest.raises(TypeError, match="RandomState"):
         get_rng(np.random.RandomState(1))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba", "jax"])
+def test_choice_gives_distinct_indices_without_listing_them_all(backend):
+    if backend == "jax":
+        pytest.importorskip("jax")
+    size, count, rng = pt.lscalar(), pt.lscalar(), get_rng(seed=1)
+    draws = [rng.choice(size, count), rng.choice(size, 3), rng.choice(10**15, 1)]
+    assert [x.type.shape for x in draws] == [(None,), (3,), (1,)]
+    draw = function([size, count], draws, backend=backend)
+    calls = [draw(6, 6) for _ in range(300)]
+    assert all(sorted(whole) == list(range(6)) and len(set(part)) == 3 for whole, part, _ in calls)
+    assert_allclose(np.bincount(np.ravel([part for _, part, _ in calls])), 150, rtol=0.2)
+    assert len({int(large[0]) for *_, large in calls}) == 300
+    with pytest.raises(ValueError, match="count must be from 0 to size"):
+        draw(4, 5)
+
+
+def test_gamma_and_poisson_draws(float32):
+    rng = get_rng(seed=1)
+    gamma, counts = function([], [rng.gamma((N,), 3), rng.poisson(lam=np.full(N, 3))])()
+    assert (gamma.dtype, counts.dtype) == ("float32", "int64")
+    assert_allclose([gamma.mean(), gamma.var(), counts.mean(), counts.var()], 3, rtol=0.05)

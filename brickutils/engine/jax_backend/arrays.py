@@ -78,6 +78,9 @@ def _entrywise(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
         arrays = [x if x.dtype.kind == "c" else x.astype(dtype) for x in arrays]
     if type(scalar_op) in _VARIADIC:
         return functools.reduce(_VARIADIC[type(scalar_op)], arrays)
+    if isinstance(scalar_op, ps.Erfcinv):
+        # PyTensor's form needs TensorFlow Probability.
+        return jax.scipy.special.ndtri(arrays[0] / 2) * -math.sqrt(0.5)
     try:
         return jax_funcify(scalar_op, node=node)(*arrays)
     except (NotImplementedError, AttributeError):
