@@ -71,6 +71,20 @@ def fitted_to_numpy(op: Op) -> Op:
     return op
 
 
+class _ForgetStacks(GraphRewriter):
+    """Rewrites join the recorded stacks of what they merge, which can double them at each step.
+
+    Failures are explained from the graph as it was written, which keeps its own.
+    """
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        for variable in fgraph.variables:
+            variable.tag.trace = []
+
+
+FORGET_STACKS = (_ForgetStacks(), -10)
+
+
 class _FitToNumpy(GraphRewriter):
     """The last rewrite of the NumPy back end: no compiler, and no Python loop over entries."""
 
@@ -96,7 +110,7 @@ class _Linker(VMLinker):
 
 def _numpy_mode(rewrites: RewriteDatabaseQuery) -> Mode:
     linker = _Linker(use_cloop=False, c_thunks=False)
-    return Mode(linker, rewrites.register(EXPAND_SHORTCUTS, (_FitToNumpy(), 1000)))
+    return Mode(linker, rewrites.register(FORGET_STACKS, EXPAND_SHORTCUTS, (_FitToNumpy(), 1000)))
 
 
 def mode_of(backend: str) -> Mode:

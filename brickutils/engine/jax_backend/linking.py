@@ -11,6 +11,8 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.jax.linker import JAXLinker
 from pytensor.scan.op import Scan
 
+from brickutils.engine.backends import FORGET_STACKS
+
 # Importing these registers their forms.
 from brickutils.engine.jax_backend import arrays, draws, indexing, loops, windows  # noqa: F401
 from brickutils.engine.jax_backend.programs import Program
@@ -51,4 +53,4 @@ def jax_mode() -> Mode:
     """Return the mode of the JAX back end."""
     # XLA fuses by itself. The other rewrite drops the rows of a loop's results that go unused.
     rewrites = RewriteDatabaseQuery(["fast_run", "scan_save_mem_no_prealloc"], exclude=["fusion"])
-    return Mode(_Linker(), rewrites.register(EXPAND_SHORTCUTS))
+    return Mode(_Linker(), rewrites.register(FORGET_STACKS, EXPAND_SHORTCUTS))

@@ -50,7 +50,7 @@ def rough_total(x: Any) -> Any:
         block = np.float32(0)
         for i in range(np.uintp(start), np.uintp(min(start + 4096, len(x)))):
             block += x[i]
-        result += block
+        result += float(block)
     return result
 
 

@@ -1,5 +1,6 @@
 """The rewrites of the Numba back end: PyTensor's, with fusion and overwriting fitted to kernels."""
 
+import warnings
 from typing import Any
 
 import pytensor
@@ -14,10 +15,11 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting.elemwise import InplaceElemwiseOptimizer
 
-from brickutils.engine.backends import inlined
+from brickutils.engine.backends import FORGET_STACKS, inlined
 from brickutils.engine.numba_backend.forms import fast_form
 from brickutils.engine.numba_backend.program import is_single
 from brickutils.engine.numba_backend.scalars import Formula
+from brickutils.engine.shortcuts import EXPAND_ALL_BUT_KERNELS
 
 
 class _Inline(GraphRewriter):
@@ -38,7 +40,9 @@ class _Fuse(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None:
         # Told of no compiler, PyTensor keeps to a ufunc's 32 operands, and warns. None is called.
-        with pytensor.config.change_flags(cxx="g++"):
+        with pytensor.config.change_flags(cxx="g++"), warnings.catch_warnings():
+            # Beyond a thousand operands it leaves an expression in parts, which is as correct.
+            warnings.filterwarnings("ignore", "Loop fusion failed")
             optdb["elemwise_fusion"].query("+fusion", "-cxx_only").rewrite(fgraph)
         for node in fgraph.toposort():
             fused = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Composite)
@@ -73,5 +77,5 @@ _REPLACED = ["elemwise_fusion", "inplace_elemwise"]
 # Inner graphs are rewritten when their programs are made.
 _UNWANTED = ["cxx_only", "BlasOpt", "scan_inner_graph", "ofg_inner_graph"]
 REWRITES = RewriteDatabaseQuery(["fast_run"], exclude=_REPLACED + _UNWANTED).register(
-    (_Inline(), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
+    FORGET_STACKS, EXPAND_ALL_BUT_KERNELS, (_Inline(), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
 )
