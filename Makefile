@@ -18,6 +18,7 @@ demo: $(VENV)/.examples
 
 bench: $(VENV)/.bench
 	@$(BIN)/python benchmarks/against_pytorch.py
+	@$(BIN)/python benchmarks/against_pyro.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

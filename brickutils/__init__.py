@@ -3,6 +3,9 @@
 This package offers the helpers and the everyday names. The rest is in its sub-packages.
 """
 
+import importlib
+from types import ModuleType
+
 from brickutils import compat, debug
 from brickutils.algorithms import GradientDescent
 from brickutils.bricks.conv_helpers import get_conv_activation, get_convolution_classes
@@ -75,3 +78,10 @@ __all__ = [
     "uniquify_names",
     "without_dropout",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import on first use the sub-packages that need an extra."""
+    if name not in ("distributed", "prob"):
+        raise AttributeError(f"module 'brickutils' has no attribute {name!r}")
+    return importlib.import_module(f"brickutils.{name}")

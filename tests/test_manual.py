@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from scipy import stats
+from sklearn.datasets import load_digits
 
 ROOT = Path(__file__).parent.parent
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -46,3 +48,17 @@ def test_the_reversal_of_words_runs(tmp_path):
     lines = run(ROOT / "examples/reverse_words.py", tmp_path, "--quick").splitlines()
     assert re.fullmatch(r"test accuracy: [01]\.\d{4}", lines[-1])
     assert (tmp_path / "alignment.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_waiting_times_give_the_exact_posterior(tmp_path):
+    printed = run(ROOT / "examples/waiting_times.py", tmp_path)
+    fitted, exact = (map(float, x) for x in re.findall(r"rate: (\S+) \+- (\S+)", printed))
+    assert list(fitted) == pytest.approx(list(exact), abs=0.02)
+
+
+def test_the_autoencoder_beats_independent_pixels(tmp_path):
+    printed = run(ROOT / "examples/vae.py", tmp_path, "--steps", "400")
+    ink = (load_digits().data > 7).mean(axis=0)
+    baseline = -stats.bernoulli(ink).entropy().sum()
+    assert float(re.search(r"held-out ELBO per image: (\S+)", printed)[1]) > baseline + 3
+    assert (tmp_path / "vae.png").read_bytes().startswith(b"\x89PNG")

@@ -15,7 +15,9 @@ from brickutils.engine import grad
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.expressions import l2_norm
 from brickutils.engine.feeding import BatchFunction
+from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator, is_shared_variable, shared_floatx
+from brickutils.graph.annotations import TrainingState, get_annotation
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.util.calls import warn
@@ -78,7 +80,9 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         """Apply ``updates`` too. All updates are computed from the values before any of them."""
         if not isinstance(updates, Mapping | list | tuple):
             raise ValueError(f"Updates are a mapping or a list of pairs; got {updates!r}.")
-        self._updates += pairs(updates)
+        # A script may pass all of a graph's updates, of which some have been taken in already.
+        present = {(variable, id(value)) for variable, value in self._updates}
+        self._updates += [(x, new) for x, new in pairs(updates) if (x, id(new)) not in present]
         self._function = None
 
     def skip_unless(self, condition: Variable) -> Variable:
@@ -182,6 +186,9 @@ class GradientDescent(UpdatesAlgorithm):
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
         self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
         self.add_updates(self.step_rule_updates)
+        for variable in variables_of([cost] if isinstance(cost, Variable) else []):
+            if state := get_annotation(variable, TrainingState):
+                self.add_updates(state.updates)
 
     def _prepared(self, gradient: Variable) -> Variable:
         """Return what the step rule is to see of ``gradient``."""

@@ -20,6 +20,11 @@ from brickutils.util.collections import pack, unpack
 _applying: ContextVar[Any] = ContextVar("applying", default=None)
 
 
+def current_call() -> "ApplicationCall | None":
+    """Return the innermost call that is building its graph."""
+    return _applying.get()
+
+
 class Application:
     """A method made by `application`. Read through a brick, it is a `BoundApplication`."""
 

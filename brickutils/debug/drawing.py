@@ -71,7 +71,7 @@ def pydotprint(
         raise ValueError(f"max_label_size must be at least 4; got {max_label_size}.")
     if brick_depth is not None and brick_depth < 0:
         raise ValueError(f"brick_depth is 0 or more, or None to fold nothing; got {brick_depth}.")
-    outputs, path = outputs_of(fct), _destination(outfile, format)
+    outputs, path = outputs_of(fct), destination(outfile, format)
     style = Style(
         {**default_colorCodes, **(colorCodes or {})},
         compact,
@@ -90,7 +90,7 @@ def pydotprint(
         drawings += _steps(drawings[0], loops, labels, replace(style, depth=-1))
     for number, drawing in enumerate(drawings):
         target = path.with_stem(f"{path.stem}_scan{number}") if number else path
-        _write(drawing.graph, target)
+        write_drawing(drawing.graph, target)
         if print_output_file:
             print(f"Wrote {target}")
     return path
@@ -121,7 +121,8 @@ def pydotprint_variables(
     )
 
 
-def _destination(outfile: PathLike | None, format: str) -> Path:
+def destination(outfile: PathLike | None, format: str) -> Path:
+    """Return the file that a drawing goes to, once it is known that it can."""
     path = Path("brickutils_graph" if outfile is None else outfile)
     if format == "png" and path.suffix[1:] in _FORMATS:
         format = path.suffix[1:]
@@ -138,7 +139,8 @@ def _destination(outfile: PathLike | None, format: str) -> Path:
     return path
 
 
-def _write(graph: Any, path: Path) -> None:
+def write_drawing(graph: Any, path: Path) -> None:
+    """Write a ``pydot.Dot`` in the format of the suffix of ``path``."""
     format = path.suffix[1:]
     with replacing(path) as staging:
         graph.write(staging, format="raw" if format == "dot" else format, encoding="utf-8")

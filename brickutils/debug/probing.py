@@ -75,8 +75,12 @@ def values_of(
     variables: Sequence[Variable],
     batch: Mapping[Any, Any],
     cost: Variable | None = None,
+    as_written: bool = False,
 ) -> tuple[dict[Variable, np.ndarray], dict[Variable, np.ndarray]]:
-    """Return the values of ``variables`` of ``graph``, and the gradients of ``cost`` if given."""
+    """Return the values of ``variables`` of ``graph``, and the gradients of ``cost`` if given.
+
+    ``as_written`` compiles nothing unless a value overflows, as is always so for those in loops.
+    """
     outside = set(graph.variables)
     needed = [x for x in variables if x in outside] + ([] if cost is None else [cost])
     copies = {x: [x] for x in variables if x in outside}
@@ -98,7 +102,7 @@ def values_of(
         grad(cost, reached, disconnected_inputs="ignore", null_gradients="return") if used else []
     )
     slope_of = {x: g for x, g in zip(reached, slopes, strict=True) if hasattr(g.type, "dtype")}
-    results = _computed([*wanted, *slope_of.values()], given, as_written=in_loops)
+    results = _computed([*wanted, *slope_of.values()], given, as_written or in_loops)
     values = {x: np.array(results[x]) for x in wanted}
     gradients = {x: np.array(results[slope]) for x, slope in slope_of.items()}
     for found in copies.values():

@@ -47,9 +47,9 @@ class SourcedFunction(Function):
         except (ValueError, TypeError, IndexError, AssertionError) as error:
             values = dict(zip(self.source_inputs, args, strict=False))
             values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
-            for explain in explainers:
-                if explanation := explain(self, values):
-                    error.args = (f"{explanation}\n\nPyTensor's own message: {error}",)
+            if found := list(filter(None, (explain(self, values) for explain in explainers))):
+                own = [] if str(error) in found[0] else [f"PyTensor's own message: {error}"]
+                error.args = ("\n\n".join([*found, *own]),)
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:

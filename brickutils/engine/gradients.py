@@ -1,11 +1,12 @@
 """Gradients of graphs of any depth."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pytensor
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine.shortcuts import Shortcut
 from brickutils.engine.traversal import room_to_recurse
 
 
@@ -30,3 +31,25 @@ def grad(
     # Recording the stack for each new variable takes most of the time, and names no user's line.
     with room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
         return pytensor.grad(cost, wrt, constants, disconnected_inputs, add_names, known, **kwargs)
+
+
+class _WithGradientOf(Shortcut):
+    __props__ = ()
+    has_kernel = False
+
+    def make_node(self, value: Variable, surrogate: Variable) -> Apply:
+        return Apply(self, [value, surrogate], [value.type()])
+
+    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+        return [inputs[0]]
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = inputs[0].copy()
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        return [cotangents[0].astype(x.dtype) for x in inputs]
+
+
+def with_gradient_of(value: Variable, surrogate: Variable) -> Variable:
+    """Return ``value``, with the gradient of ``surrogate`` added to its own. Both are scalars."""
+    return _WithGradientOf()(value, surrogate)

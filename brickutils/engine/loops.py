@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import pytensor
@@ -21,6 +23,12 @@ from brickutils.engine.recurrence.ops import Recurrence
 from brickutils.engine.recurrence.recognition import fused_results
 from brickutils.engine.traversal import clone_with
 from brickutils.util.collections import pack, pairs, unpack
+
+Receiver = Callable[[list[Variable]], None]
+# For each step that is being built, what has been asked for with `stack_over_steps`.
+_requests: ContextVar[tuple[list[tuple[list[Variable], Receiver]], ...]] = ContextVar(
+    "requests", default=()
+)
 
 
 @dataclass(eq=False)
@@ -183,6 +191,16 @@ def loop_of(variable: Variable) -> Loop | None:
     return loop if loop and any(variable is result for result in loop.results) else None
 
 
+def loop_depth() -> int:
+    """Return how many steps of loops are being built around the caller."""
+    return len(_requests.get())
+
+
+def stack_over_steps(variables: Sequence[Variable], receive: Receiver) -> None:
+    """From inside a step, have ``receive`` called with ``variables`` over time, after the loop."""
+    _requests.get()[-1].append((list(variables), receive))
+
+
 def trace_loop(
     fn: Callable[..., Any],
     sequences: Any = None,
@@ -241,21 +259,33 @@ def scan(
     >>> function([x], totals)([1.0, 2.0, 3.0])
     array([1., 3., 6.])
     """
-    loop = trace_loop(
-        fn,
-        sequences,
-        outputs_info,
-        non_sequences,
-        n_steps,
-        truncate_gradient=truncate_gradient,
-        go_backwards=go_backwards,
-        name=name,
-        profile=profile,
-        allow_gc=allow_gc,
-    ).build()
-    outputs, updates = loop.results[: len(loop.outputs)], loop.results[len(loop.outputs) :]
+    requests: list[tuple[list[Variable], Receiver]] = []
+    token = _requests.set((*_requests.get(), requests))
+    try:
+        loop = trace_loop(
+            fn,
+            sequences,
+            outputs_info,
+            non_sequences,
+            n_steps,
+            truncate_gradient=truncate_gradient,
+            go_backwards=go_backwards,
+            name=name,
+            profile=profile,
+            allow_gc=allow_gc,
+        )
+    finally:
+        _requests.reset(token)
+    count = len(loop.outputs)
+    for variables, _ in requests:
+        loop.outputs += variables
+        loop.outputs_info += [None] * len(variables)
+    results = iter(loop.build().results)
+    outputs = list(islice(results, count))
+    for variables, receive in requests:
+        receive(list(islice(results, len(variables))))
     result = outputs if return_list else unpack(outputs) if outputs else None
-    return result, dict(zip(loop.updates, updates, strict=True))
+    return result, dict(zip(loop.updates, results, strict=True))
 
 
 def _split(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:

@@ -61,10 +61,15 @@ def room_to_recurse(outputs: Iterable[Variable]) -> AbstractContextManager[None]
     return change_recursion_limit(config.recursion_limit + _FRAMES_PER_VARIABLE * size)
 
 
-def clone_with(outputs: Iterable[Variable], images: dict[Variable, Variable]) -> list[Variable]:
-    """Rebuild what depends on the keys of ``images``, and add what was rebuilt to ``images``."""
+def clone_with(
+    outputs: Iterable[Variable], images: dict[Variable, Variable], known: Iterable[Variable] = ()
+) -> list[Variable]:
+    """Rebuild what depends on the keys of ``images``, and add what was rebuilt to ``images``.
+
+    The variables in ``known`` stay as they are, whatever they depend on.
+    """
     outputs = list(outputs)
-    for node in nodes_of(outputs, images):
+    for node in nodes_of(outputs, {*images, *known}):
         if any(variable in images for variable in node.inputs):
             inputs = [images.get(variable, variable) for variable in node.inputs]
             rebuilt = node.clone_with_new_inputs(inputs, strict=False)

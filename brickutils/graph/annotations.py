@@ -34,6 +34,10 @@ class Annotation:
         self.auxiliary_variables.append(variable)
 
 
+class TrainingState(Annotation):
+    """An annotation on a cost, whose updates `GradientDescent` applies without being asked."""
+
+
 class BrickAnnotation(Annotation):
     """What a graph knows of a brick: its name and its place in the hierarchy."""
 

@@ -1,0 +1,76 @@
+"""Which sites a variable depends on, as read from its graph."""
+
+import functools
+import operator
+from collections.abc import Iterable, Mapping
+
+from pytensor.graph.basic import Apply, Variable
+from pytensor.scalar.basic import Second
+from pytensor.tensor.shape import Shape, Shape_i
+
+from brickutils.engine.traversal import nodes_of
+from brickutils.prob.sites import Site, as_value, log_prob_of, masked
+from brickutils.prob.tables import blaming
+
+
+class Dependence:
+    """The ``sites`` whose values reach each variable on the way to ``outputs``.
+
+    Taking a value's shape is no dependence. With ``direct``, nor is a way through another site.
+    """
+
+    def __init__(
+        self, sites: Mapping[str, Site], outputs: Iterable[Variable], direct: bool = False
+    ) -> None:
+        self._bits = {name: 1 << i for i, name in enumerate(sites)}
+        self._sets: dict[Variable, int] = {}
+        for name, site in sites.items():
+            for carrier in _carriers(site):
+                self._sets[carrier] = self._sets.get(carrier, 0) | self._bits[name]
+        own = set(self._sets)
+        for node in nodes_of(outputs):
+            found = self._union(_read_by(node))
+            for output in node.outputs:
+                if not (direct and output in own):
+                    self._sets[output] = self._sets.get(output, 0) | found
+
+    def sites_of(self, *variables: Variable) -> list[str]:
+        """Return the names of the sites that any of ``variables`` depends on, in order."""
+        found = self._union(variables)
+        return [name for name, bit in self._bits.items() if found & bit]
+
+    def _union(self, variables: Iterable[Variable]) -> int:
+        return functools.reduce(operator.or_, (self._sets.get(x, 0) for x in variables), 0)
+
+
+def _read_by(node: Apply) -> list[Variable]:
+    """Return the inputs of which ``node`` uses more than the shape."""
+    if isinstance(getattr(node.op, "scalar_op", None), Second):
+        return node.inputs[1:]
+    return [] if isinstance(node.op, Shape | Shape_i) else node.inputs
+
+
+def _carriers(site: Site) -> list[Variable]:
+    return [as_value(site["value"]), *getattr(site.get("fn"), "loop_outputs", ())]
+
+
+def edges_of(sites: Mapping[str, Site]) -> list[tuple[str, str]]:
+    """Return a pair for each site and each later one that is computed directly from it."""
+    sites = {name: site for name, site in sites.items() if site["type"] in ("param", "sample")}
+    sources = {}
+    for name, site in sites.items():
+        if site["type"] == "sample":
+            with blaming(name, sites):
+                log_prob = masked(log_prob_of(site, site["fn"]), site)
+            sources[name] = [
+                log_prob,
+                *(x for c in _carriers(site) if c.owner for x in c.owner.inputs),
+            ]
+    dependence = Dependence(sites, [x for found in sources.values() for x in found], direct=True)
+    order = {name: i for i, name in enumerate(sites)}
+    return [
+        (parent, name)
+        for name, found in sources.items()
+        for parent in dependence.sites_of(*found)
+        if order[parent] < order[name]
+    ]

@@ -1,0 +1,124 @@
+"""The sleep phase of wake-sleep."""
+
+import numpy as np
+from pytensor.gradient import disconnected_grad
+from pytensor.graph.basic import Variable, equal_computations
+from pytensor.tensor.variable import TensorConstant
+
+from brickutils.engine.dtypes import as_dtype
+from brickutils.engine.random import RandomStream
+from brickutils.engine.traversal import behind_copies, clone_with, variables_of
+from brickutils.prob.estimators.base import (
+    Call,
+    Estimate,
+    Estimator,
+    averaged,
+    checked_count,
+    term_of,
+    total_of,
+)
+from brickutils.prob.primitives import recorded
+from brickutils.prob.recording import Recorder
+from brickutils.prob.sites import LogWeight, Site, frames_of
+from brickutils.prob.terms import Symbols
+from brickutils.util.calls import warn
+
+
+class Dream(Estimator):
+    """Trains amortized guides on what the model imagines. Lower is better.
+
+    Latents outside the data plate are drawn from their guides, and the latents and observations
+    inside it from the model. The guides inside then see those observations in place of the real
+    ones, and the objective is their ``-log q`` of the imagined latents. Only they learn.
+
+    Args:
+        samples: How many dreams each step averages.
+    """
+
+    def __init__(self, samples: int = 1) -> None:
+        self.samples = checked_count("samples", samples)
+
+    def _estimate(self, call: Call, rng: RandomStream) -> Estimate:
+        run = _Sleep(rng)
+        recorded(run, call.model, call.args, call.kwargs, call.parameters, enumerates=False)
+        symbols = Symbols(run.trace.nodes)
+        names = [name for name, site in run.trace.iter_stochastic_nodes() if frames_of(site)]
+        if not names or not run.imagined:
+            raise ValueError(
+                "Dream needs a plate over the data, with a latent and an observation inside."
+            )
+        awake = [-term_of(run, symbols, name, "guide").value.sum() for name in names]
+        asleep = run.dreamt(awake)
+        if blind := [name for name, a, b in zip(names, awake, asleep, strict=True) if a is b]:
+            warn(
+                f"The guide of {', '.join(map(repr, blind))} is computed from no observation, so "
+                "Dream can only teach it the prior. Give it the same variable as obs=."
+            )
+        objective, *rest = averaged([total_of(asleep), *asleep], self.samples, run)
+        return Estimate(run, objective, objective, dict(zip(names, rest, strict=True)), frozen=True)
+
+
+class _Sleep(Recorder):
+    """Draws all that lies in a plate from the model.
+
+    Attributes:
+        imagined: Each real observation, with what was drawn in its place.
+    """
+
+    def __init__(self, rng: RandomStream) -> None:
+        super().__init__(rng, guided=True)
+        self.imagined: list[tuple[Variable, Variable]] = []
+        self._drawn: list[Variable] = []
+
+    def follows_guide(self, site: Site) -> bool:
+        return True
+
+    def choose(self, site: Site) -> Variable:
+        self._check(site)
+        source = site["fn"] if frames_of(site) else site["guide"]
+        (value,) = self.dreamt([disconnected_grad(self.draw(source))])
+        self._drawn.append(value)
+        if site["is_observed"]:
+            real = behind_copies(site["value"])
+            if real.ndim != value.ndim:
+                raise ValueError(
+                    f"its observation has {real.ndim} axes, and what Dream draws in its place has "
+                    f"{value.ndim}. Give the distribution the shape of the observation."
+                )
+            self.imagined.append((real, value))
+        return value
+
+    def dreamt(self, outputs: list[Variable]) -> list[Variable]:
+        """Return ``outputs`` as computed from the observations that have been imagined so far."""
+        # What has been drawn stays as it is, though its shape may come from the real data.
+        variables = variables_of(outputs, set(self._drawn))
+        pairs = [
+            (x, value) for real, value in self.imagined for x in variables if _is_same(x, real)
+        ]
+        images = {
+            x: x.type.filter_variable(as_dtype(new, x.dtype)) for x, new in pairs + self.imagined
+        }
+        return clone_with(outputs, images, known=self._drawn)
+
+    def _check(self, site: Site) -> None:
+        plates = [frame.name for frame in frames_of(site)]
+        if isinstance(site["fn"], LogWeight):
+            raise ValueError("Dream cannot draw from a model with a factor. Use ELBO.")
+        if site["is_observed"] and not plates:
+            raise ValueError("Dream needs each observation inside the data plate. Move it there.")
+        if len(plates) > 1:
+            raise ValueError(
+                f"Dream takes no nested plates, and it lies in {plates}. Make the inner one part "
+                "of the event, with .to_event(1)."
+            )
+        if self.in_loop:
+            raise ValueError("Dream cannot draw a site inside a loop. Use ELBO.")
+
+
+def _is_same(x: Variable, real: Variable) -> bool:
+    """Whether ``x`` is ``real``, or the same array or expression written again."""
+    if isinstance(x, TensorConstant) and isinstance(real, TensorConstant):
+        return bool(x.ndim) and np.array_equal(x.data.astype(real.dtype), real.data)
+    if not (x.owner and real.owner):
+        return x is real
+    return x.type == real.type and x.owner.op == real.owner.op and equal_computations([x], [real])
