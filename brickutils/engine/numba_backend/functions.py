@@ -1,4 +1,4 @@
-"""``exp``, ``tanh`` and ``sigmoid`` as plain arithmetic, for use inside kernels.
+"""``exp``, ``tanh``, ``sigmoid`` and ``softplus`` as plain arithmetic, for use inside kernels.
 
 A loop that calls the C library cannot use SIMD instructions, and is some ten times slower.
 """
@@ -22,6 +22,7 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], An
     one, two, half = real(1), real(2), real(0.5)
     high, low, per_ln2 = real(_LN2_HIGH), real(_LN2_LOW), real(1 / math.log(2))
     coefficients = tuple(real(1 / math.factorial(k)) for k in range(degree, 1, -1))
+    odd_reciprocals = tuple(real(1 / (2 * k + 1)) for k in range(info.nmant // 3, -1, -1))
     bias, digits = integer(info.maxexp - 1), integer(info.nmant)
     # Beyond these, exp is 0 or infinite, and tanh is 1.
     limit, saturated = real(1.2 * math.log(info.max)), real(20)
@@ -58,7 +59,21 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], An
         small = exponential(-abs(x))
         return (small if x < 0 else one) / (one + small)
 
-    return {"exp": exponential, "tanh": hyperbolic_tangent, "sigmoid": logistic}
+    def soft_plus(x: Any) -> Any:
+        # log(1 + e) = 2 · artanh(s), whose series gains three bits a term as s ≤ 1/3.
+        small = exponential(-abs(x))
+        doubled = small / (one + half * small)
+        square, p = (half * doubled) * (half * doubled), real(0)
+        for coefficient in odd_reciprocals:
+            p = p * square + coefficient
+        return doubled * p + (x if x > 0 else real(0))
+
+    return {
+        "exp": exponential,
+        "tanh": hyperbolic_tangent,
+        "sigmoid": logistic,
+        "softplus": soft_plus,
+    }
 
 
 _FORMS = {"float32": _forms(np.float32, np.int32, 7), "float64": _forms(np.float64, np.int64, 13)}
@@ -86,3 +101,8 @@ def tanh(x: Any) -> Any:
 def sigmoid(x: Any) -> Any:
     small = np.exp(-abs(x))
     return (small if x < 0 else 1) / (1 + small)
+
+
+@_with_kernel_form
+def softplus(x: Any) -> Any:
+    return np.log1p(np.exp(-abs(x))) + (x if x > 0 else 0)

@@ -17,7 +17,7 @@ NAMES: dict[str, Any] = {
     "math": math,
     "nan": math.nan,
     "inf": math.inf,
-    **{name: getattr(functions, name) for name in ("exp", "tanh", "sigmoid")},
+    **{name: getattr(functions, name) for name in ("exp", "tanh", "sigmoid", "softplus")},
     **{dtype: np.dtype(dtype).type for dtype in _DTYPES},
 }
 
@@ -53,7 +53,7 @@ _TRANSCENDENTAL = {
     ps.Exp: "exp({0})",
     ps.Tanh: "tanh({0})",
     ps.Sigmoid: "sigmoid({0})",
-    ps.Softplus: "np.log1p(exp(-abs({0}))) + ({0} if {0} > 0 else {real}(0))",
+    ps.Softplus: "softplus({0})",
     ps.Pow: "{0} ** {1}",
     ps.Log: "np.log({0})",
     ps.Log1p: "np.log1p({0})",

@@ -98,6 +98,14 @@ def test_bernoulli_by_logits():
     close(variance, special.expit(logits) * special.expit(-logits))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_bernoulli_by_logits_is_exact_in_a_kernel(dtype):
+    x = pt.vector(dtype=dtype)
+    logits = np.array([*np.linspace(-80, 80, 4001), -np.inf, np.inf, np.nan], dtype)
+    log_prob = function([x], dist.Bernoulli(logits=x).log_prob(1), backend="numba")(logits)
+    assert_allclose(log_prob, special.log_expit(logits.astype(float)), rtol=4 * np.finfo(dtype).eps)
+
+
 def test_python_numbers_keep_all_their_digits():
     results = function([], [dist.Normal(0.1, 0.3).log_prob(0.7), dist.Gamma(3, 7).entropy()])()
     expected = [stats.norm(0.1, 0.3).logpdf(0.7), stats.gamma(3, scale=1 / 7).entropy()]
