@@ -1,5 +1,6 @@
 """The import hook that builds the legacy modules from the alias tables."""
 
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -8,21 +9,26 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from brickutils.compat.blocks_aliases import BLOCKS
+from brickutils.compat import settings
+from brickutils.compat.blocks import aliases as of_blocks
 from brickutils.compat.entries import exports
-from brickutils.compat.fuel_aliases import FUEL
-from brickutils.compat.theano_aliases import THEANO
+from brickutils.compat.fuel import aliases as of_fuel
+from brickutils.compat.omissions import advice_for, refusal, stand_ins
+from brickutils.compat.theano import aliases as of_theano
 
-MODULES = {**THEANO, **BLOCKS, **FUEL}
-_PACKAGES = ("theano", "blocks", "fuel")
+MODULES = {**of_theano.MODULES, **of_blocks.MODULES, **of_fuel.MODULES}
+PACKAGES = ("theano", "blocks", "fuel")
 
 
 class _Facade(ModuleType):
     """A legacy module. Its sub-modules are imported when they are first read as attributes."""
 
     def __getattr__(self, name: str) -> Any:
-        if f"{self.__name__}.{name}" in MODULES:
-            return importlib.import_module(f"{self.__name__}.{name}")
+        dotted = f"{self.__name__}.{name}"
+        if dotted in MODULES:
+            return importlib.import_module(dotted)
+        if advice_for(dotted) and not name.startswith("__"):
+            raise AttributeError(refusal(dotted))
         raise AttributeError(f"module {self.__name__!r} (by brickutils) has no attribute {name!r}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -35,6 +41,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
         if fullname not in MODULES:
+            if advice_for(fullname):
+                # Not ModuleNotFoundError, whose message `from package import name` would drop.
+                raise ImportError(refusal(fullname), name=fullname)
             return None
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
 
@@ -42,10 +51,23 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return _Facade(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in PACKAGES:
+            _set_up(module.__name__)
         names: dict[str, Any] = {}
         for source in MODULES[module.__name__]:
             names.update(exports(source))
-        vars(module).update(names, __all__=list(names))
+        names.update(stand_ins(module.__name__))
+        vars(module).update(names, __all__=[x for x in names if not x.startswith("__")])
+
+
+@functools.cache
+def _set_up(package: str) -> None:
+    """Read the package's settings only now, as a script may set their variables before it."""
+    # Both others took floatX from Theano.
+    if package != "theano":
+        _set_up("theano")
+    getattr(settings, f"apply_{package}_settings")()
+    importlib.import_module(f"brickutils.compat.{package}.adapting").adapt()
 
 
 def install() -> None:
@@ -60,7 +82,7 @@ def install() -> None:
     >>> blocks.bricks.Linear is brickutils.bricks.Linear
     True
     """
-    for package in _PACKAGES:
+    for package in PACKAGES:
         module = sys.modules.get(package)
         if module is not None and not isinstance(module, _Facade):
             origin = getattr(module, "__file__", None) or "an unknown place"

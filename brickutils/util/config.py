@@ -50,12 +50,17 @@ class Configuration:
         """Declare a setting. ``type_`` converts its values; a callable default is called."""
         self._settings[key] = _Setting(type_, default, env_var)
 
-    def load_yaml(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Read ``path``; by default ``$BLOCKS_CONFIG`` or ``~/.blocksrc``, where there is one."""
+    def load_yaml(
+        self, path: str | os.PathLike[str] | None = None, *, strict: bool = True
+    ) -> list[str]:
+        """Read ``path``; by default ``$BLOCKS_CONFIG`` or ``~/.blocksrc``, where there is one.
+
+        A setting that is unknown is an error, or unless ``strict``, among the names returned.
+        """
         if path is None:
             path = Path(os.environ.get("BLOCKS_CONFIG", "~/.blocksrc")).expanduser()
             if not path.is_file():
-                return
+                return []
         yaml = require("yaml", "yaml")
         try:
             with open(path, "rb") as file:
@@ -64,10 +69,16 @@ class Configuration:
             raise _InvalidSetting(f"{path} is not valid YAML: {error}") from error
         if not isinstance(values, dict):
             raise _InvalidSetting(f"{path} must hold lines of the form 'setting: value'.")
-        if unknown := [key for key in values if key not in self._settings]:
+        unknown = [key for key in values if key not in self._settings]
+        if unknown and strict:
             raise _InvalidSetting(f"{path} has unknown settings {unknown}. {self._known()}")
-        for key, value in values.items():
-            self._settings[key].from_file = self._converted(key, value, f"{key} in {path}")
+        for key in values.keys() - unknown:
+            self.set_from_file(key, values[key], f"{key} in {path}")
+        return unknown
+
+    def set_from_file(self, key: str, value: Any, origin: str) -> None:
+        """Give a setting a value that its own variable and an assignment both beat."""
+        self._setting(key).from_file = self._converted(key, value, origin)
 
     def __getattr__(self, key: str) -> Any:
         if key.startswith("_"):

@@ -2,7 +2,7 @@
 
 from brickutils.compat.entries import native
 
-THEANO = {
+MODULES = {
     "theano": ["pytensor", *native("engine:function grad scan", "debug:pp pprint")],
     "theano.gradient": ["pytensor.gradient", *native("engine:grad")],
     "theano.ifelse": ["pytensor:ifelse"],

@@ -15,7 +15,7 @@ _THEANO_UTILS = native(
 )
 _BRICK_BASE = native("bricks.base", "bricks.applications", "bricks.laziness")
 
-BLOCKS = {
+MODULES = {
     "blocks": [],
     "blocks.algorithms": native("algorithms"),
     "blocks.bricks": native("bricks"),

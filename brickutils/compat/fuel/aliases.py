@@ -2,7 +2,7 @@
 
 from brickutils.compat.entries import native
 
-FUEL = {
+MODULES = {
     "fuel": native("data:config"),
     "fuel.converters": native("data.converters"),
     "fuel.converters.base": native("data.converters.base"),
@@ -23,6 +23,7 @@ FUEL = {
     ),
     "fuel.iterator": native("data.iterator"),
     "fuel.schemes": native("data.schemes"),
+    "fuel.server": [],
     "fuel.streams": native("data.streams"),
     "fuel.transformers": native("data.transformers"),
     "fuel.transformers.defaults": native("data.transformers.defaults"),

@@ -1,0 +1,5 @@
+"""What changes in this process when ``blocks`` is first imported."""
+
+
+def adapt() -> None:
+    """Make the objects of brickutils and PyTensor take the old spellings too."""
