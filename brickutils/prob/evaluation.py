@@ -13,7 +13,7 @@ from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
 from brickutils.graph import ComputationGraph
 from brickutils.graph.paths import origin_of, path_of
-from brickutils.prob.sites import Site, as_value, log_prob_of, masked, scaled
+from brickutils.prob.sites import Site, as_value, log_prob_of, masked, samples_of, scaled
 from brickutils.prob.tables import blaming, first_failure
 from brickutils.util.calls import warn
 from brickutils.util.patterns import numbered
@@ -61,7 +61,9 @@ def evaluate(sites: Mapping[str, Site], batch: Mapping[Any, Any]) -> Draw:
                 log_prob = masked(log_prob_of(site, site["fn"]), site)
                 log_probs[name] = scaled(log_prob, site.get("scale", 1.0))
     shown |= returned_variables(sites)
-    graph = ComputationGraph([*shown.values(), *log_probs.values()])
+    # A log-probability may go around a brick's output, as it does to the logits of a softmax.
+    arguments = [x for site in samples_of(sites).values() for x in _arguments_of(site["fn"])]
+    graph = ComputationGraph([*shown.values(), *log_probs.values(), *arguments])
     of_bricks = [x for x in graph.all_variables if origin_of(x) and hasattr(x.type, "dtype")]
     paths = zip(numbered([path_of(x) for x in of_bricks]), of_bricks, strict=True)
     shown |= {path: x for path, x in paths if path_of(x) not in sites}
@@ -80,3 +82,8 @@ def evaluate(sites: Mapping[str, Site], batch: Mapping[Any, Any]) -> Draw:
     return Draw(
         *({k: values[x] for k, x in part.items() if x in values} for part in (shown, log_probs))
     )
+
+
+def _arguments_of(fn: Any) -> list[Variable]:
+    fn = getattr(fn, "base_dist", fn)
+    return [x for x in vars(fn).values() if isinstance(x, Variable)]
