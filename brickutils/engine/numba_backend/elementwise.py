@@ -80,7 +80,7 @@ def _ufunc_for(node: Apply) -> np.ufunc | None:
 def _ufunc_call(node: Apply) -> list[str]:
     arguments = [f"x{i}" for i in range(len(node.inputs))]
     arguments += [
-        f"x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()
+        f"out=x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()
     ]
     return [*_checked_shape(node), f"return ufunc({', '.join(arguments)})"]
 
