@@ -33,7 +33,8 @@ def test_the_code_of_a_page_runs(page, tmp_path):
 
 
 def test_the_digits_are_learned(tmp_path):
-    lines = run(ROOT / "examples/digits.py", tmp_path).splitlines()
+    lines = run("-m", tmp_path, "brickutils", "demo").splitlines()
+    assert lines[0] == f"Running {ROOT / 'examples/digits.py'}"
     assert re.fullmatch(r"test accuracy: 0\.9[5-9]\d\d", lines[-1])
     assert any(line.startswith("  /mlp/linear_2/W_norm: ") for line in lines)
 

@@ -30,7 +30,7 @@ class StandIn:
 
     dotted: str
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[misc]
+    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(refusal(cls.dotted))
 
 

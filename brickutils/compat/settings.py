@@ -42,7 +42,9 @@ def apply_theano_settings() -> None:
             try:
                 setattr(pytensor.config, name, value)
             except ValueError as error:
-                raise ConfigurationError(f"{origin}: {name} cannot be {value!r}. {error}") from error
+                raise ConfigurationError(
+                    f"{origin}: {name} cannot be {value!r}. {error}"
+                ) from error
         elif (name, value.lower()) not in _ALREADY_SO:
             advice = next((x for key, x in _ADVICE.items() if re.fullmatch(key, name)), None)
             _tell(origin, f"{name}={value}", advice)
@@ -98,7 +100,11 @@ def _theanorc() -> dict[str, tuple[str, str]]:
 def _load(target: Configuration, variable: str, default: str) -> None:
     path = Path(os.environ.get(variable) or default).expanduser()
     if path.is_file():
-        for key in target.load_yaml(path, strict=False):
+        try:
+            unknown = target.load_yaml(path, strict=False)
+        except ModuleNotFoundError as error:
+            raise ConfigurationError(f"{path} cannot be read. {error}") from error
+        for key in unknown:
             _tell(str(path), key, None)
     elif os.environ.get(variable):
         logger.warning("%s names %s, which is no file, so it is not read.", variable, path)

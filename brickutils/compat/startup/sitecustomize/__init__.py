@@ -1,0 +1,26 @@
+"""What Python runs as it starts under ``brickutils run``.
+
+It imports neither NumPy nor brickutils, since a script may first set variables that those read.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+from . import hints, hooks, old_numpy, old_python
+
+
+def _start() -> None:
+    here = os.path.dirname(os.path.dirname(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    sys.meta_path.insert(0, hooks.Hooks({"numpy": old_numpy.restore, **old_python.AFTER_IMPORT}))
+    old_python.restore()
+    # This package hides the system's own module of the same name.
+    if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    hints.install()
+
+
+if __name__ == "sitecustomize":
+    _start()

@@ -1,0 +1,194 @@
+"""`brickutils run` is Python, with the old names and settings."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from brickutils import load_parameters
+from brickutils.cli import main
+
+RUN = [sys.executable, "-m", "brickutils", "run"]
+LEGACY = Path(__file__).parents[2] / "examples/legacy/train_spirals.py"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Write files into an empty folder, which is also the home and the working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
+
+    def write(files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    return write
+
+
+def call(*command, **variables):
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+
+
+def printed(code, **variables):
+    result = call(*RUN, "-c", code, **variables)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip(), result.stderr.splitlines()
+
+
+REPORT = """
+import sys, __main__
+print(sys.argv, sys.path, __name__, __file__, __package__, "numpy" in sys.modules)
+assert vars(__main__) is globals()
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("target", [["sub/script.py"], ["-m", "package"], ["-u", "absent.py"]])
+def test_it_behaves_as_python_does(project, target):
+    project({"sub/script.py": REPORT, "package/__init__.py": "", "package/__main__.py": REPORT})
+    words = [*target, "-h", "--", "-m", "two words"]
+    ours, python = (
+        call(*RUN, *words, PYTHONPATH="lib"),
+        call(sys.executable, *words, PYTHONPATH="lib"),
+    )
+    assert ours.returncode == python.returncode != 0
+    assert (ours.stdout, ours.stderr) == (python.stdout, python.stderr)
+
+
+def test_called_from_python_it_returns_the_status():
+    assert main(["run", "-c", "raise SystemExit(5)"]) == 5
+
+
+def test_a_signal_reaches_the_script():
+    code = "import os, time; print(os.getpid(), flush=True); time.sleep(60)"
+    with subprocess.Popen([*RUN, "-c", code], stdout=subprocess.PIPE) as process:
+        assert int(process.stdout.readline()) == process.pid
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+
+
+def test_child_processes_have_the_names_too(project):
+    script = """
+import multiprocessing, subprocess, sys
+from blocks.bricks import Tanh
+
+def name():
+    return Tanh().name * len(xrange(1))
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.apply(name), flush=True)
+    subprocess.run([sys.executable, "-c", "import fuel; print(fuel.__name__)"], check=True)
+"""
+    project({"script.py": script})
+    assert call(*RUN, "script.py").stdout.split() == ["tanh", "fuel"]
+
+
+def test_a_projects_own_modules_are_not_hidden(project):
+    project({"blocks.py": "mine = 1", "lib/sitecustomize.py": "print('customized')"})
+    output, _ = printed("import theano, blocks; print(blocks.mine)", PYTHONPATH="lib")
+    assert output.split()[-2:] == ["customized", "1"]
+
+
+def test_removed_names_are_back_under_run_only(project):
+    # A byte string and a long, as Python 2 pickled them.
+    project({"old.pkl": b"(S'caf\\xe9'\nL7L\nt."})
+    code = """
+import collections, cPickle, inspect, Queue, numpy as np
+from itertools import izip
+from numpy import float as old_float
+import scipy.stats, theano
+assert old_float is float and np.int is int and np.object is object and np.NaN != np.NaN
+assert np.cast["float32"](2).dtype == "float32" and np.product([2, 3]) == 6
+assert np.fromstring(b"ab", "uint8").tolist() == [97, 98]
+assert isinstance({}, collections.Mapping) and list(izip(xrange(1), "a")) == [(0, "a")]
+assert inspect.getargspec(lambda a, b=1: 0).defaults == (1,) and Queue.Queue().empty()
+assert cPickle.load(open("old.pkl")) == ("caf\\xe9", 7) and isinstance("", basestring)
+assert not hasattr(np, "nonsense")
+"""
+    assert printed(code) == ("", [])
+    plain = "import brickutils.compat as c; c.install(); import theano, numpy; numpy.float"
+    assert "no attribute 'float'" in call(sys.executable, "-c", plain).stderr
+
+
+@pytest.mark.parametrize(
+    ("entry", "culprit"),
+    [("old.py", "old.py"), ("imports.py", "old.py"), ("methods.py", "methods.py")],
+)
+def test_python_2_gets_its_file_its_line_and_a_way_out(project, entry, culprit):
+    project(
+        {"old.py": "x = 1\nprint x\n", "imports.py": "import old", "methods.py": "\n{}.iteritems()"}
+    )
+    result = call(*RUN, entry)
+    assert result.returncode == 1
+    assert f"{culprit}, line 2: this is not Python 3" in result.stderr
+    assert "python -m fissix -w" in result.stderr
+
+
+SETTINGS = """
+import theano, fuel
+from blocks.config import config
+print(theano.config.floatX, fuel.config.floatX, *fuel.config.data_path)
+print(config.default_seed, fuel.config.default_seed, config.profile)
+"""
+
+
+def test_the_old_files_are_honoured(project):
+    theanorc = (
+        "\ufeff[global]\r\nfloatX = float32  # half\r\ndevice=gpu0\r\n[lib]\r\ncnmem = 0.8\r\n"
+    )
+    fuelrc = "data_path: /data\ndefault_seed: 5\nextra_downloaders: []"
+    project({".theanorc": theanorc, ".blocksrc": "default_seed: 7", ".fuelrc": fuelrc})
+    output, lines = printed(SETTINGS)
+    assert output.split() == ["float32", "float32", "/data", "7", "5", "False"]
+    assert [line.split()[1] for line in lines] == [
+        "device=gpu0",
+        "lib.cnmem=0.8",
+        "extra_downloaders",
+    ]
+    assert (
+        ".theanorc: device=gpu0 has no effect. For a GPU, set BRICKUTILS_BACKEND=jax." in lines[0]
+    )
+
+
+def test_variables_beat_the_files(project):
+    project({"rc": "[global]\nfloatX=float32\ndevice=gpu", "blocks.yml": "default_seed: 9"})
+    project({".fuelrc": "data_path: /data"})
+    variables = {"THEANORC": "rc", "BLOCKS_CONFIG": "blocks.yml", "BLOCKS_PROFILE": "1"}
+    variables |= {"FUEL_DATA_PATH": "/a:/b", "FUEL_FLOATX": "float32"}
+    output, lines = printed(SETTINGS, THEANO_FLAGS="device=cpu, floatX='float64',", **variables)
+    assert (output.split(), lines) == (["float64", "float32", "/a", "/b", "9", "9", "True"], [])
+
+
+def test_a_script_may_set_the_flags_itself(project):
+    code = "import os; os.environ['THEANO_FLAGS'] = 'floatX=float32'\n" + SETTINGS
+    assert printed(code)[0].startswith("float32")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [(".theanorc", "floatX=float32"), (".theanorc", "[global]\nfloatX=half"), (".fuelrc", "a: [")],
+)
+def test_a_broken_file_is_named(project, name, text):
+    project({name: text})
+    result = call(*RUN, "-c", "import fuel")
+    assert result.returncode == 1
+    assert f": {Path(name).resolve()}" in result.stderr
+
+
+def test_the_script_of_2016_trains_saves_and_resumes(project):
+    def train(*words):
+        result = call(*RUN, LEGACY, *words, THEANO_FLAGS="floatX=float32")
+        assert result.returncode == 0, result.stderr
+        return float(result.stdout.split()[-1])
+
+    whole = train("--epochs", "6", "--save-to", "whole.tar")
+    train("--epochs", "2")
+    assert train("--epochs", "6", "--resume") == whole < 0.2
+    np.testing.assert_equal(*(dict(load_parameters(x)) for x in ("whole.tar", "spirals.tar")))
