@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint demo bench
+.PHONY: test lint demo bench docs test-wheel test-newest
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2
@@ -12,6 +12,18 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict --quiet
+
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+# On a Python from 3.12 on, which gets the newest PyTensor: make test-newest PYTHON=python3.13
+test-newest:
+	$(MAKE) VENV=.venv-newest .venv-newest/.dev
+	.venv-newest/bin/python -c "import sys; sys.exit(sys.version_info < (3, 12) and 'Pass a newer PYTHON.')"
+	.venv-newest/bin/python -m pytest -q -n 2 $(TESTS)
 
 demo: $(VENV)/.examples
 	@$(BIN)/python examples/digits.py

@@ -1,0 +1,69 @@
+site_name: brickutils
+site_description: Train and debug neural networks in the style of Blocks, on PyTensor
+exclude_docs: "*.py"
+
+theme:
+  name: readthedocs
+  highlightjs: false
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
+            extensions: [docs/reference/doctests.py]
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            show_root_heading: true
+            show_root_full_path: true
+            show_source: false
+
+nav:
+  - index.md
+  - Models:
+      - helpers.md
+      - bricks.md
+      - convolution.md
+      - sequences.md
+      - normalization.md
+      - probabilistic.md
+      - distributions.md
+  - Running:
+      - data.md
+      - training.md
+      - checkpoints.md
+      - backends.md
+      - distributed.md
+      - performance.md
+  - Looking inside:
+      - debugging.md
+      - printing.md
+  - Old scripts:
+      - compatibility.md
+      - theano.md
+  - architecture.md
+  - Reference:
+      - reference/helpers.md
+      - reference/graph.md
+      - reference/bricks.md
+      - reference/algorithms.md
+      - reference/data.md
+      - reference/training.md
+      - reference/extensions.md
+      - reference/debug.md
+      - reference/prob.md
+      - reference/distributed.md
