@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from brickutils.cli.output import say
 from brickutils.compat.checking import problems_in, python_files
 
 
@@ -25,8 +26,8 @@ def _run(arguments: argparse.Namespace) -> int:
     count = 0
     for file in files:
         for line, subject, advice in problems_in(file):
-            print(f"{file}:{line}: {subject}. {advice}")
+            say(f"{file}:{line}: {subject}. {advice}")
             count += 1
     found = f"{count} thing{'s' * (count > 1)} to change" if count else "nothing to change"
-    print(f"Read {len(files)} file{'s' * (len(files) > 1)}, and found {found}.")
+    say(f"Read {len(files)} file{'s' * (len(files) > 1)}, and found {found}.")
     return int(count > 0)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.cli.inspect import Contents, print_table, say
+from brickutils.cli.contents import Contents
+from brickutils.cli.output import print_table, say
 
 
 def add_parser(subparsers: Any) -> None:

@@ -1,21 +1,13 @@
 """``brickutils inspect``: what a checkpoint holds, without unpickling it."""
 
 import argparse
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from rich.table import Table
-from rich.text import Text
-
-from brickutils.debug.histograms import histogram_of
-from brickutils.debug.labels import printable
-from brickutils.training.checkpoints.archive import CheckpointError, opened
-from brickutils.util.console import console, format_value
-from brickutils.util.patterns import Location, numbered
-
-Arrays = dict[str, np.ndarray]
+from brickutils.cli.contents import Arrays, Contents
+from brickutils.cli.output import print_table, say
+from brickutils.debug.statistics import Statistics
+from brickutils.util.console import format_value
 
 
 def add_parser(subparsers: Any) -> None:
@@ -28,62 +20,6 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.add_argument("checkpoint", metavar="CHECKPOINT")
     parser.set_defaults(run=_run)
-
-
-class Contents:
-    """The arrays of a checkpoint by path, and its log and manifest, which may be empty."""
-
-    def __init__(self, path: str) -> None:
-        with opened(path) as checkpoint:
-            parameters, state = checkpoint.parameters(), checkpoint.state("log", "persistent")
-            self.manifest = checkpoint.manifest
-        self.parameters = _by_path(parameters, path)
-        self.persistent = _by_path(state.get("persistent", {}), path)
-        self.log = state.get("log", {})
-
-    @property
-    def progress(self) -> str:
-        """How far the run had come."""
-        if not self.log:
-            return "no log"
-        status = self.log["status"]
-        return f"iterations done: {status['iterations_done']}, epochs done: {status['epochs_done']}"
-
-
-def say(line: str = "") -> None:
-    """Print one line as it is."""
-    console().print(Text(printable(line)), soft_wrap=True)
-
-
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
-    """Print one line a row, however long, so that paths can be copied and searched for."""
-    table = Table(box=None, pad_edge=False)
-    for position, header in enumerate(headers):
-        table.add_column(header, justify="left" if position < left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
-    table.width = console().measure(table, options=console().options.update_width(10**6)).maximum
-    say()
-    console().print(table, crop=False)
-
-
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _by_path(values: Mapping[str, Any], file: str) -> Arrays:
-    # The state of a random generator is a dictionary.
-    arrays = {key: np.asarray(x) for key, x in values.items() if not isinstance(x, Mapping)}
-    if strays := [key for key, array in arrays.items() if array.dtype.kind not in "biufc"]:
-        raise CheckpointError(f"{file} is not a checkpoint: its {strays[0]!r} is not numbers.")
-    paths = numbered([Location.of_key(key).spell() for key in arrays])
-    by_path = dict(zip(paths, arrays.values(), strict=True))
-    return {path: by_path[path] for path in sorted(paths, key=_natural_order)}
-
-
-def _natural_order(path: str) -> str:
-    """Put ``linear_2`` before ``linear_10``."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(9), path)
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -100,11 +36,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _print_arrays(kind: str, arrays: Arrays) -> None:
-    rows = []
-    for path, array in arrays.items():
-        found = histogram_of(array)
-        statistics = found.mean, found.std, found.low, found.high, found.nonfinite
-        rows.append((path, array.shape, array.dtype, *statistics))
+    rows = [(k, x.shape, x.dtype, *Statistics.of(x).figures().values()) for k, x in arrays.items()]
     print_table([kind, "shape", "dtype", "mean", "std", "min", "max", "non-finite"], rows, left=3)
 
 

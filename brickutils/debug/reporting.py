@@ -13,9 +13,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils.debug.flow import Box, Flow
-from brickutils.debug.histograms import histogram_of
 from brickutils.debug.labels import numbered_paths, printable, role_names
 from brickutils.debug.sources import outputs_of
+from brickutils.debug.statistics import Statistics, histogram_of
 from brickutils.engine.variables import is_shared_variable
 from brickutils.graph.annotations import BrickAnnotation
 from brickutils.graph.computation import ComputationGraph
@@ -110,7 +110,8 @@ def _facts(parameter: Variable) -> dict[str, Any]:
         "roles": role_names(parameter).lower(),
         "type": f"{value.dtype} {value.shape}",
         "size": value.size,
-        **histogram_of(value)._asdict(),
+        "counts": histogram_of(value),
+        **Statistics.of(value).figures(),
     }
 
 

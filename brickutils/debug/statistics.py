@@ -5,9 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+_BINS = 32
+
 
 class Statistics(NamedTuple):
-    """The mean, spread and extremes are over the finite entries. The last two are shares."""
+    """The mean, spread and extremes are over the finite entries. The last two are shares.
+
+    Complex entries count by their modulus.
+    """
 
     shape: tuple[int, ...]
     mean: float
@@ -19,14 +24,22 @@ class Statistics(NamedTuple):
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        """Describe an array."""
-        array = np.asarray(value)
-        finite, size = array[np.isfinite(array)].astype("float64"), array.size or 1
-        with np.errstate(all="ignore"):
-            measures = (np.mean, np.std, np.min, np.max)
-            mean, std, low, high = (float(f(finite)) if finite.size else math.nan for f in measures)
-        zeros, nonfinite = int((finite == 0).sum()) / size, (array.size - finite.size) / size
-        return cls(array.shape, mean, std, low, high, zeros, nonfinite)
+        """Describe an array, whatever NaNs or huge values it holds."""
+        (finite, scale), size = _finite_entries(value), np.size(value)
+        measures = (np.mean, np.std, np.min, np.max)
+        mean, std, low, high = (
+            float(f(finite)) * scale if finite.size else math.nan for f in measures
+        )
+        zeros, nonfinite = int(np.sum(np.equal(value, 0))), size - finite.size
+        return cls(
+            np.shape(value), mean, std, low, high, zeros / (size or 1), nonfinite / (size or 1)
+        )
+
+    def figures(self) -> dict[str, float | None]:
+        """Return the four measures, ``None`` where there are none, and the count of the rest."""
+        measures = {"mean": self.mean, "std": self.std, "low": self.min, "high": self.max}
+        known = {name: None if math.isnan(x) else x for name, x in measures.items()}
+        return {**known, "nonfinite": round(self.nonfinite * math.prod(self.shape))}
 
     def cells(self) -> list[str]:
         """Return each field as text."""
@@ -39,6 +52,22 @@ class Statistics(NamedTuple):
             parts.append(f"from {self.min:.3g} to {self.max:.3g}, mean {self.mean:.3g}")
         shares = (self.zeros, "zeros"), (self.nonfinite, "not finite")
         return ", ".join([*parts, *(f"{_percent(x)} {kind}" for x, kind in shares if x)])
+
+
+def histogram_of(value: Any) -> list[int]:
+    """Count the finite entries in equal bins from the least to the greatest."""
+    finite, _ = _finite_entries(value)
+    if not finite.size or finite.min() == finite.max():
+        return [finite.size] if finite.size else []
+    return np.histogram((finite - finite.min()) / np.ptp(finite), _BINS, (0, 1))[0].tolist()
+
+
+def _finite_entries(value: Any) -> tuple[np.ndarray, float]:
+    """Return them divided by a power of two, and that. Squared as they are, they may overflow."""
+    entries = np.ravel(np.abs(value) if np.iscomplexobj(value) else value)
+    finite = entries[np.isfinite(entries)].astype("float64")
+    scale = float(np.ldexp(1.0, np.frexp(np.abs(finite).max(initial=0))[1] - 1))
+    return finite / scale, scale
 
 
 def _percent(share: float) -> str:

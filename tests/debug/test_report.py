@@ -12,7 +12,7 @@ import pytest
 from brickutils import Model, scan
 from brickutils.bricks import MLP, Brick, Linear, Tanh, application
 from brickutils.debug import report
-from brickutils.debug.histograms import histogram_of
+from brickutils.debug.statistics import Statistics, histogram_of
 from brickutils.extensions import FinishAfter, NanGuard
 from tests.training.problems import INIT, Regression
 
@@ -116,12 +116,14 @@ def test_a_brick_is_reported_before_it_is_applied_or_initialized(data_of):
 
 def test_a_histogram_is_numpys_and_survives_extremes():
     values = np.random.default_rng(0).normal(size=1000)
-    found = histogram_of(np.append(values, [np.nan, np.inf]))
-    assert (found.nonfinite, found.counts) == (2, np.histogram(values, 32)[0].tolist())
-    assert found[2:] == pytest.approx([values.mean(), values.std(), values.min(), values.max()])
-    assert histogram_of([-1.7e308, 1.7e308])[1:4] == ([1, *[0] * 30, 1], 0, 1.7e308)
-    assert histogram_of([1, np.nextafter(1, 2)]).counts == [1, *[0] * 30, 1]
-    assert histogram_of(np.full(3, 2)) == (0, [3], 2, 0, 2, 2)
+    spoilt = np.append(values, [np.nan, np.inf])
+    assert histogram_of(spoilt) == np.histogram(values, 32)[0].tolist()
+    wanted = [values.mean(), values.std(), values.min(), values.max(), 2]
+    assert list(Statistics.of(spoilt).figures().values()) == pytest.approx(wanted)
+    assert histogram_of([-1.7e308, 1.7e308]) == [1, *[0] * 30, 1]
+    assert Statistics.of([-1.7e308, 1.7e308])[1:3] == (0, 1.7e308)
+    assert histogram_of([1, np.nextafter(1, 2)]) == [1, *[0] * 30, 1]
+    assert (histogram_of(np.full(3, 2)), Statistics.of(np.full(3, 2))[1:5]) == ([3], (2, 0, 2, 2))
 
 
 def test_a_long_curve_keeps_its_spike_its_nan_and_its_ends(data_of):
