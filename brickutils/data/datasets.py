@@ -11,6 +11,7 @@ import numpy as np
 from brickutils.data.schemes import SequentialExampleScheme
 from brickutils.data.state import Cursor, Resumable, is_sequence, renews
 from brickutils.data.streams import DataStream
+from brickutils.data.subset import RequestError, Subset
 
 
 class Dataset(Resumable, ABC):
@@ -28,6 +29,7 @@ class Dataset(Resumable, ABC):
 
     provides_sources: Any = None
     default_transformers: Any = ()
+    axis_labels: Any = None
     _sources: Any = None
     _example_iteration_scheme: Any
 
@@ -95,8 +97,8 @@ class Dataset(Resumable, ABC):
 
     def filter_sources(self, data: Sequence[Any]) -> tuple[Any, ...]:
         """Reduce the data of all provided sources to that of `sources`."""
-        by_source = dict(zip(self.provides_sources, data, strict=True))
-        return tuple(by_source[source] for source in self.sources)
+        by_source = dict(zip(self.provides_sources, data, strict=False))
+        return tuple(by_source[source] for source in self.sources if source in by_source)
 
     def _may_change(self, name: str, value: Any) -> bool:
         # Only a dataset that does something between epochs is suspected of changing its data.
@@ -186,8 +188,11 @@ class IndexableDataset(Dataset):
         try:
             return tuple([iterable_fancy_indexing(source, request) for source in self.indexables])
         except IndexError as error:
-            error.add_note(f"The dataset has {self.num_examples} examples. Does its scheme agree?")
-            raise
+            refusal = RequestError(*error.args)
+            refusal.add_note(
+                f"The dataset has {self.num_examples} examples. Does its scheme agree?"
+            )
+            raise refusal from error
 
 
 def iterable_fancy_indexing(iterable: Any, request: Any) -> Any:
@@ -197,12 +202,19 @@ def iterable_fancy_indexing(iterable: Any, request: Any) -> Any:
         rows = type(request) is np.ndarray and request.dtype.kind == "i"
         if rows and iterable.flags.c_contiguous and iterable.flags.aligned:
             return iterable.take(request, 0)
-    iterable = getattr(iterable, "iloc", iterable)
-    if isinstance(iterable, Sequence) and not isinstance(request, Integral | slice):
-        if np.asarray(request).dtype == bool:
-            request = np.arange(len(iterable))[request]
-        return [iterable[index] for index in request]
-    return iterable[request]
+    if hasattr(iterable, "iloc"):
+        return iterable.iloc[request]
+    if isinstance(request, Integral | slice) or isinstance(iterable, np.ndarray):
+        return iterable[request]
+    indices = np.asarray(request)
+    if indices.dtype == bool:
+        indices = np.arange(len(iterable))[indices]
+    if type(iterable).__module__.startswith("h5py."):
+        return Subset(slice(None), len(iterable)).index_within_subset(iterable, indices)
+    # Whatever is not an array, such as a user's loader of files, may take only one index.
+    if hasattr(iterable, "shape"):
+        return iterable[request]
+    return [iterable[index] for index in indices.tolist()]
 
 
 @dataclass

@@ -157,7 +157,8 @@ class H5PYDataset(Dataset):
 
     def _read(self, request: Any) -> tuple[Any, ...]:
         file = self._file()
-        pairs = zip(self.sources, self.subsets, strict=True)
+        # A subclass may have added sources that it computes itself.
+        pairs = zip(self.sources, self.subsets, strict=False)
         return tuple(file.read(source, subset, request) for source, subset in pairs)
 
 

@@ -1,5 +1,6 @@
 """The iterator over one epoch of a stream."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +8,14 @@ from brickutils.data.shares import Share, share_counter
 from brickutils.data.state import Cursor, mismatch, skipped, state_of
 from brickutils.util.state import State, UnsavableStateError
 
+logger = logging.getLogger(__name__)
+
 
 class DataIterator(Iterator[Any]):
     """Gives the stream's data for each request: as a tuple, or ``as_dict`` by source name."""
 
     _shares: Any = None
+    _told_of_count = False
 
     def __init__(
         self, data_stream: Any, request_iterator: Iterator[Any] | None = None, as_dict: bool = False
@@ -29,13 +33,24 @@ class DataIterator(Iterator[Any]):
         if not self.as_dict:
             return data
         sources = self.data_stream.sources
+        if type(data) is not tuple and isinstance(data, Iterator):
+            data = tuple(data)
         if len(data) != len(sources):
-            raise ValueError(
-                f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
-                f"{len(data)} items. Return a tuple with one item for each source."
-            )
+            self._report_count(data, sources)
         batch = dict(zip(sources, data))  # noqa: B905 (checked above, and strict= is slow)
         return batch if self._shares is None else Share(batch, self._shares.last_share)
+
+    def _report_count(self, data: Any, sources: Any) -> None:
+        """Refuse a bare array. Of a tuple only tell, as scripts drop their last sources so."""
+        message = (
+            f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
+            f"{len(data)} items. Return a tuple with one item for each source."
+        )
+        if not isinstance(data, tuple | list):
+            raise ValueError(message)
+        if not self._told_of_count:
+            self._told_of_count = True
+            logger.warning("%s What has no partner is dropped.", message)
 
     def state_dict(self) -> State:
         """Return the position in the epoch, with the state of the whole stream, as plain data."""

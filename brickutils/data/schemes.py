@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from brickutils.data.settings import default_rng
-from brickutils.data.state import Cursor, Resumable
+from brickutils.data.state import Cursor, Resumable, is_sequence
+from brickutils.data.streams import epoch_length
 
 
 class IterationScheme(Resumable, ABC):
@@ -44,6 +45,8 @@ class BatchScheme(IterationScheme):
         self.batch_size = _checked_size(batch_size)
 
     def epoch_length(self) -> int | None:
+        if not (hasattr(self, "indices") and hasattr(self, "batch_size")):
+            return super().epoch_length()
         return math.ceil(len(self.indices) / self.batch_size)
 
 
@@ -56,28 +59,34 @@ class IndexScheme(IterationScheme):
         self.indices = _indices(examples)
 
     def epoch_length(self) -> int | None:
-        return len(self.indices)
+        return len(self.indices) if hasattr(self, "indices") else super().epoch_length()
 
 
 class ConstantScheme(BatchSizeScheme):
-    """Requests ``batch_size`` examples: ``times`` times, up to ``num_examples``, or without end."""
+    """Requests ``batch_size`` examples: ``times`` times, up to ``num_examples``, or without end.
+
+    A limit of 0 is no limit.
+    """
+
+    num_examples: Any = None
+    times: Any = None
 
     def __init__(
         self, batch_size: int, num_examples: int | None = None, times: int | None = None
     ) -> None:
-        if num_examples is not None and times is not None:
+        if num_examples and times:
             raise ValueError("Give ConstantScheme num_examples= or times=, not both.")
         self.batch_size = _checked_size(batch_size)
-        self.num_examples = num_examples
-        self.times = times
+        self.num_examples = _whole(num_examples)
+        self.times = _whole(times)
 
     def get_request_iterator(self) -> Iterator[int]:
-        total = self.num_examples if self.times is None else self.times * self.batch_size
+        total = self.times * self.batch_size if self.times else self.num_examples or None
         return Cursor(_Sizes(self.batch_size, total))
 
     def epoch_length(self) -> int | None:
-        if self.num_examples is None:
-            return self.times
+        if not self.num_examples:
+            return self.times or None
         return math.ceil(self.num_examples / self.batch_size)
 
 
@@ -146,7 +155,7 @@ class ConcatenatedScheme(IterationScheme):
         return _Chain([scheme.get_request_iterator() for scheme in self.schemes])
 
     def epoch_length(self) -> int | None:
-        lengths = [scheme.epoch_length() for scheme in self.schemes]
+        lengths = [epoch_length(scheme) for scheme in self.schemes]
         return None if None in lengths else sum(filter(None, lengths))
 
 
@@ -202,9 +211,17 @@ class _Chain(Iterator[Any]):
         return next(itertools.chain(*self.iterators))
 
 
-def _indices(examples: int | Iterable[int]) -> Sequence[int]:
+def _whole(number: Any) -> Any:
+    """Return a count that was written as ``1e4`` or ``n / 2`` as an integer."""
+    return (
+        int(number) if isinstance(number, float | np.floating) and number.is_integer() else number
+    )
+
+
+def _indices(examples: Any) -> Any:
     if isinstance(examples, Iterable):
-        return examples if isinstance(examples, Sequence) else list(examples)
+        return examples if is_sequence(examples) else list(examples)
+    examples = _whole(examples)
     if not isinstance(examples, Integral):
         raise TypeError(f"examples must be a whole number or a list of indices; got {examples!r}.")
     if examples < 0:
@@ -212,7 +229,8 @@ def _indices(examples: int | Iterable[int]) -> Sequence[int]:
     return range(examples)
 
 
-def _checked_size(batch_size: int) -> int:
+def _checked_size(batch_size: Any) -> Any:
+    batch_size = _whole(batch_size)
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number from 1 up; got {batch_size!r}.")
     return batch_size

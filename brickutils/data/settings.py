@@ -10,7 +10,7 @@ from brickutils.util import config as general
 
 
 def _folders(value: Any) -> list[str]:
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, str | os.PathLike) and not isinstance(value, list):
         value = os.fspath(value).split(os.pathsep)
     return [os.path.expanduser(folder) for folder in value if folder]
 

@@ -4,6 +4,7 @@ import copy
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, Self
@@ -19,6 +20,9 @@ from brickutils.util.state import (
     is_plain,
     restore_generator,
 )
+
+# The ids of the objects whose state is being gathered, outermost first.
+_enclosing: ContextVar[tuple[int, ...]] = ContextVar("enclosing", default=())
 
 
 class Resumable:
@@ -102,14 +106,27 @@ def state_of(part: Any) -> State:
 
 
 def _state_of(part: Any) -> Any:
-    return generator_state(part) if isinstance(part, GENERATORS) else part.state_dict()
+    if isinstance(part, GENERATORS):
+        return generator_state(part)
+    if id(part) in _enclosing.get():
+        raise UnsavableStateError(f"{type(part).__name__} is held by one of its own parts")
+    token = _enclosing.set((*_enclosing.get(), id(part)))
+    try:
+        return part.state_dict()
+    finally:
+        _enclosing.reset(token)
+
+
+def _is_resumable(value: Any) -> bool:
+    # Asked of the class, as a dictionary that offers its keys as attributes raises KeyError.
+    return hasattr(type(value), "load_state_dict")
 
 
 def _parts(value: Any) -> list[Any]:
     """Return the generators and the resumable objects that an attribute consists of."""
-    if isinstance(value, GENERATORS) or hasattr(value, "load_state_dict"):
+    if isinstance(value, GENERATORS) or _is_resumable(value):
         return [value]
-    if isinstance(value, list | tuple) and all(hasattr(x, "load_state_dict") for x in value):
+    if isinstance(value, list | tuple) and all(map(_is_resumable, value)):
         return list(value)
     if not callable(value):
         return []

@@ -5,6 +5,7 @@ import io
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from types import GeneratorType
 from typing import Any
 
@@ -16,6 +17,8 @@ from brickutils.util.state import State, UnsavableStateError, is_plain
 class AbstractDataStream(Resumable, ABC):
     """A stream of examples or of batches, each a tuple with an item for each of ``sources``."""
 
+    iteration_scheme: Any = None
+    axis_labels: Any = None
     _produces_examples: bool | None = None
 
     def __init__(self, iteration_scheme: Any = None, axis_labels: Any = None) -> None:
@@ -33,7 +36,7 @@ class AbstractDataStream(Resumable, ABC):
 
     @produces_examples.setter
     def produces_examples(self, value: bool) -> None:
-        if getattr(self, "iteration_scheme", None):
+        if self.iteration_scheme:
             raise ValueError("The iteration scheme decides produces_examples; it cannot be set.")
         self._produces_examples = value
 
@@ -63,7 +66,7 @@ class AbstractDataStream(Resumable, ABC):
 
     def epoch_length(self) -> int | None:
         """Return how many items an epoch is expected to have, where that is known."""
-        return epoch_length(getattr(self, "iteration_scheme", None))
+        return epoch_length(self.iteration_scheme)
 
 
 class DataStream(AbstractDataStream):
@@ -83,7 +86,7 @@ class DataStream(AbstractDataStream):
         kwargs.setdefault("axis_labels", dataset.axis_labels and dict(dataset.axis_labels))
         super().__init__(**kwargs)
         if not self.iteration_scheme:
-            self.produces_examples = True
+            self._produces_examples = True
         if self.produces_examples:
             self.axis_labels = without_batch_axis(self.axis_labels)
         self.dataset = dataset
@@ -127,8 +130,8 @@ class DataStream(AbstractDataStream):
     def epoch_length(self) -> int | None:
         if self.iteration_scheme:
             return super().epoch_length()
-        count = getattr(self.dataset, "num_examples", None)
-        return None if count is None or math.isnan(count) else count
+        count: Any = getattr(self.dataset, "num_examples", None)
+        return int(float(count)) if isinstance(count, Real) and math.isfinite(count) else None
 
     def state_dict(self) -> State:
         if isinstance(self.data_state, Cursor) and renews(self.dataset):

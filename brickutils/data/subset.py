@@ -5,6 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 
+class RequestError(IndexError, ValueError):
+    """A request does not fit the examples. NumPy raises the first base for it, Fuel the second."""
+
+
 class Subset:
     """The examples that a list or a slice picks out of ``original_num_examples``.
 
@@ -83,13 +87,13 @@ class Subset:
     ) -> Any:
         """Read a request from ``indexable``, which holds all the original examples.
 
-        Anything but a list or a NumPy array is read in order, whatever ``sort_indices`` is.
+        An array on a disk is read in order, whatever ``sort_indices`` is.
         """
         where = self.locate(subset_request)
         if isinstance(where, int | slice):
             return indexable[where]
-        if isinstance(indexable, list | tuple):
-            return [indexable[index] for index in where]
+        if not hasattr(indexable, "shape"):
+            return [indexable[index] for index in where.tolist()]
         if isinstance(indexable, np.ndarray):
             return indexable[where]
         return self.sorted_fancy_indexing(indexable, where)
@@ -145,12 +149,12 @@ def _positions(request: Any, count: int) -> np.ndarray:
     indices = np.asarray(request)
     if indices.dtype == bool:
         if indices.shape != (count,):
-            raise IndexError(f"A mask of shape {indices.shape} does not fit {count} examples.")
+            raise RequestError(f"A mask of shape {indices.shape} does not fit {count} examples.")
         return np.flatnonzero(indices)
     if indices.size and indices.dtype.kind not in "iu":
-        raise IndexError(f"A request is an index, a slice or a list of indices; got {request!r}.")
+        raise RequestError(f"A request is an index, a slice or a list of indices; got {request!r}.")
     if (outside := (indices < -count) | (indices >= count)).any():
-        raise IndexError(f"Index {indices[outside][0]} is out of range for {count} examples.")
+        raise RequestError(f"Index {indices[outside][0]} is out of range for {count} examples.")
     indices = indices.astype(int)
     return np.where(indices < 0, indices + count, indices)
 

@@ -8,6 +8,8 @@ or an epoch: the number of times that its iterator was asked for an item.
 """
 
 import contextlib
+import importlib
+import logging
 import os
 import pickle
 import queue
@@ -69,6 +71,12 @@ class Worker:
             ) from error
         # Users' modules may import the legacy names, which a hook of ours provides.
         hooks = [hook for hook in sys.meta_path if type(hook).__module__.startswith("brickutils.")]
+        # Importing those names is what makes the old spellings work.
+        served = [
+            name
+            for name, module in list(sys.modules.items())
+            if "." not in name and getattr(module, "__loader__", None) in hooks
+        ]
         settings = {key: getattr(config, key) for key in ("data_path", "default_seed", "floatX")}
         self.process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-c", _START, *map(str, sys.path)],
@@ -78,7 +86,7 @@ class Worker:
         )
         self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
         self._run = 0
-        self._send((max_store, hooks, pytensor.config.floatX, settings, pickled))
+        self._send((max_store, hooks, served, pytensor.config.floatX, settings, pickled))
 
     def run(self, start: State | None, steps: Sequence[Step]) -> None:
         """Have it take ``steps`` from ``start``, or from where it is, and read on in the last."""
@@ -109,8 +117,13 @@ def serve(inward: IO[bytes], outward: IO[bytes]) -> None:
     """Carry out the parent's commands for as long as it is there."""
     commands: queue.Queue[bytes] = queue.Queue()
     _in_background(lambda: commands.put(pickle.load(inward)))
-    max_store, hooks, floatx, settings, pickled = pickle.loads(commands.get())
+    max_store, hooks, served, floatx, settings, pickled = pickle.loads(commands.get())
     sys.meta_path[:0] = hooks
+    # The parent has already said what it had to about their settings.
+    logging.disable(logging.WARNING)
+    for name in served:
+        importlib.import_module(name)
+    logging.disable(logging.NOTSET)
     pytensor.config.floatX = floatx
     for key, value in settings.items():
         setattr(config, key, value)

@@ -57,7 +57,7 @@ class Transformer(AbstractDataStream):
         self.data_stream = data_stream
         if produces_examples is not None:
             self.produces_examples = produces_examples
-        elif not self.iteration_scheme:
+        elif not self.iteration_scheme and self._produces_examples is None:
             self._produces_examples = produces_examples_of(data_stream)
 
     @property
@@ -125,12 +125,16 @@ class Transformer(AbstractDataStream):
             raise ValueError(f"{type(self).__name__} takes no requests, so give it no scheme.")
         return next(self.child_epoch_iterator)
 
-    def _check_sources(self, names: Sequence[str], argument: str) -> None:
+    def _check_sources(self, names: Sequence[str], argument: str, *, needed: bool = True) -> None:
+        """Refuse unknown sources; or unless they are ``needed``, say that they are passed over."""
         known = tuple(self.data_stream.sources)
         if isinstance(names, str) or not set(names) <= set(known):
-            raise ValueError(
+            message = (
                 f"{type(self).__name__} got {argument}={names!r}. Choose a tuple from {known}."
             )
+            if needed:
+                raise ValueError(message)
+            logger.warning("%s Other names have no effect.", message)
 
 
 class AgnosticTransformer(Transformer):

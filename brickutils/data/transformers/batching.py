@@ -135,9 +135,9 @@ class Padding(Transformer):
         super().__init__(data_stream, produces_examples=False, **kwargs)
         chosen = data_stream.sources if mask_sources is None else mask_sources
         self.mask_sources = (chosen,) if isinstance(chosen, str) else chosen
-        self._check_sources(self.mask_sources, "mask_sources")
+        self._check_sources(self.mask_sources, "mask_sources", needed=False)
         self.mask_dtype = np.dtype(mask_dtype or config.floatX).name
-        self.sources = tuple(
+        self._sources = tuple(
             name
             for source in data_stream.sources
             for name in ([source, f"{source}_mask"] if source in self.mask_sources else [source])
@@ -145,7 +145,7 @@ class Padding(Transformer):
 
     def transform_batch(self, batch: Any) -> tuple[Any, ...]:
         result: list[Any] = []
-        for source, data in zip(self.data_stream.sources, batch, strict=True):
+        for source, data in zip(self.data_stream.sources, batch, strict=False):
             result += self._padded(source, data) if source in self.mask_sources else [data]
         return tuple(result)
 

@@ -195,7 +195,7 @@ def _pillow() -> Any:
 
 
 def _filter(name: str, *choices: str) -> int:
-    if name not in choices:
+    if str(name).lower() not in choices:
         raise ValueError(f"resample must be one of {choices}; got {name!r}.")
     return int(_pillow().Resampling[name.upper()])
 

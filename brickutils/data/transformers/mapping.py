@@ -33,7 +33,7 @@ class Mapping(Transformer):
         self.mapping_accepts = mapping_accepts
         self.add_sources = (add_sources,) if isinstance(add_sources, str) else add_sources
         if self.add_sources:
-            self.sources = (*data_stream.sources, *self.add_sources)
+            self._sources = (*data_stream.sources, *self.add_sources)
 
     def get_data(self, request: Any = None) -> Any:
         data = self._next_from_child(request)
@@ -43,7 +43,10 @@ class Mapping(Transformer):
                 result = tuple(result[source] for source in self.add_sources or self.sources)
         else:
             result = self.mapping(data)
-        return (*data, *result) if self.add_sources else result
+        if self.add_sources:
+            return (*data, *result)
+        # Such as the result of `map` or `zip`, which what follows could read only once.
+        return tuple(result) if isinstance(result, abc.Iterator) else result
 
 
 class SortMapping(Resumable):

@@ -59,7 +59,7 @@ class FilterSources(AgnosticTransformer):
         self.sources = tuple(source for source in data_stream.sources if source in sources)
 
     def transform_any(self, data: Any) -> Any:
-        pairs = zip(self.data_stream.sources, data, strict=True)
+        pairs = zip(self.data_stream.sources, data, strict=False)
         return tuple(item for source, item in pairs if source in self.sources)
 
 

@@ -28,7 +28,8 @@ class SourcewiseTransformer(Transformer):
             self.which_sources = (self.which_sources,)
         # Default transformers name sources that their dataset may have been told to leave out.
         provided = getattr(_dataset_of(data_stream), "provides_sources", None) or ()
-        self._check_sources([s for s in self.which_sources if s not in provided], "which_sources")
+        others = [source for source in self.which_sources if source not in provided]
+        self._check_sources(others, "which_sources", needed=False)
 
     def transform_source_example(self, source_example: Any, source_name: str) -> Any:
         """Return what becomes of one source of one example."""
@@ -47,7 +48,7 @@ class SourcewiseTransformer(Transformer):
     def _apply(self, method: Callable[[Any, str], Any], data: Any) -> tuple[Any, ...]:
         return tuple(
             method(item, source) if source in self.which_sources else item
-            for source, item in zip(self.data_stream.sources, data, strict=True)
+            for source, item in zip(self.data_stream.sources, data, strict=False)
         )
 
 
@@ -112,7 +113,11 @@ class ScaleAndShift(_Entrywise):
         if array.dtype.kind in "iu" and np.asarray(self.scale).dtype.kind in "iu":
             # Times a whole number, uint8 pixels would wrap around.
             array = array.astype(np.int64)
-        return array * self.scale + self.shift
+        # NumPy's own scalars, such as a mean, would turn float32 data into float64.
+        scale, shift = (
+            x.item() if isinstance(x, np.generic) else x for x in (self.scale, self.shift)
+        )
+        return array * scale + shift
 
 
 class Cast(_Entrywise):
