@@ -1,21 +1,47 @@
-"""Which names each module of ``fuel`` offers."""
+"""Which names each module of ``fuel`` offers, and of its companion ``picklable_itertools``."""
 
 from brickutils.compat.entries import native
 
+_MORE = "compat.fuel.datasets"
+_ITERATORS = "compat.fuel.iterators"
+
 MODULES = {
-    "fuel": native("data:config"),
+    "fuel": native("data:config", "compat.fuel.version:__version__=version"),
+    "fuel.config_parser": native(
+        "data:config", "util.config:Configuration ConfigurationError NOT_SET"
+    ),
     "fuel.converters": native("data.converters"),
     "fuel.converters.base": native("data.converters.base"),
-    "fuel.datasets": native("data"),
-    "fuel.datasets.base": native("data.datasets"),
+    "fuel.converters.cifar10": [],
+    "fuel.converters.cifar100": [],
+    "fuel.converters.mnist": native(
+        "compat.fuel.files:convert_mnist read_mnist_images read_mnist_labels"
+    ),
+    "fuel.datasets": native(
+        "data",
+        f"{_MORE}:Adult CalTech101Silhouettes CelebA DogsVsCats Iris OneBillionWord",
+        f"{_MORE}:ILSVRC2010 ILSVRC2012",
+        "compat.fuel.classes:ContainerDataset",
+    ),
+    "fuel.datasets.adult": native(f"{_MORE}:Adult"),
+    "fuel.datasets.base": native("data.datasets", "compat.fuel.classes:ContainerDataset"),
+    "fuel.datasets.billion": native(f"{_MORE}:OneBillionWord"),
     "fuel.datasets.binarized_mnist": native("data:BinarizedMNIST"),
+    "fuel.datasets.caltech101_silhouettes": native(f"{_MORE}:CalTech101Silhouettes"),
+    "fuel.datasets.celeba": native(f"{_MORE}:CelebA"),
     "fuel.datasets.cifar10": native("data:CIFAR10"),
     "fuel.datasets.cifar100": native("data:CIFAR100"),
-    "fuel.datasets.hdf5": native("data:H5PYDataset"),
+    "fuel.datasets.dogs_vs_cats": native(f"{_MORE}:DogsVsCats"),
+    "fuel.datasets.hdf5": native("data:Dataset H5PYDataset"),
+    "fuel.datasets.imagenet": native(f"{_MORE}:ILSVRC2010 ILSVRC2012"),
+    "fuel.datasets.iris": native(f"{_MORE}:Iris"),
     "fuel.datasets.mnist": native("data:MNIST"),
     "fuel.datasets.svhn": native("data:SVHN"),
     "fuel.datasets.text": native("data:TextFile"),
     "fuel.datasets.toy": native("data.toy"),
+    "fuel.datasets.youtube_audio": [],
+    "fuel.downloaders": [],
+    "fuel.downloaders.base": [],
     "fuel.exceptions": native(
         "data.transformers:AxisLabelsMismatchError",
         "data.converters:MissingInputFiles",
@@ -24,12 +50,41 @@ MODULES = {
     "fuel.iterator": native("data.iterator"),
     "fuel.schemes": native("data.schemes"),
     "fuel.server": [],
-    "fuel.streams": native("data.streams"),
-    "fuel.transformers": native("data.transformers"),
+    "fuel.streams": native(
+        "data.streams",
+        "data.transformers:DataStreamWrapper=Transformer DataStreamMapping=Mapping",
+        "data.transformers:DataStreamFilter=Filter CachedDataStream=Cache BatchDataStream=Batch",
+        "data.transformers:PaddingDataStream=Padding ForceFloatX SortMapping",
+    ),
+    "fuel.transformers": native(
+        "data.transformers",
+        "data:AbstractDataStream config",
+        "data.schemes:BatchSizeScheme",
+        "compat.fuel.classes:SingleMapping",
+    ),
     "fuel.transformers.defaults": native("data.transformers.defaults"),
     "fuel.transformers.image": native("data.transformers.image"),
     "fuel.transformers.sequences": native("data.transformers.sequences"),
+    "fuel.transformers.text": native("data.transformers.sequences"),
     "fuel.utils": native(
         "data.utils", "data.subset:Subset", "data.datasets:iterable_fancy_indexing"
     ),
+    "fuel.utils.formats": native("compat.fuel.files:open_"),
+    "fuel.version": native("compat.fuel.version"),
+    "picklable_itertools": [
+        "builtins:range xrange=range",
+        "itertools:accumulate combinations combinations_with_replacement compress dropwhile",
+        "itertools:filterfalse ifilterfalse=filterfalse groupby permutations product starmap",
+        "itertools:takewhile tee zip_longest izip_longest=zip_longest",
+        *native(
+            f"{_ITERATORS}:chain count cycle ifilter imap islice iter_ izip repeat",
+            f"{_ITERATORS}:filter=ifilter zip=izip file_iterator=iter_",
+        ),
+    ],
+    "picklable_itertools.base": native(f"{_ITERATORS}:BaseItertool"),
+    "picklable_itertools.extras": native(
+        f"{_ITERATORS}:IterableLengthMismatch equizip interleave roundrobin",
+        f"{_ITERATORS}:partition partition_all",
+    ),
+    "picklable_itertools.iter_dispatch": native(f"{_ITERATORS}:iter_ file_iterator=iter_"),
 }

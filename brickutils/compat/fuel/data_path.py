@@ -1,0 +1,45 @@
+"""``config.data_path``, which was one folder before it became a list of them."""
+
+from typing import Any
+
+from brickutils.data import config
+from brickutils.util.config import NOT_SET, ConfigurationError
+
+
+class DataPath(list[str]):
+    """The list of folders. Where it is used as a string or a path, it is the first of them."""
+
+    def __fspath__(self) -> str:
+        if not self:
+            raise ConfigurationError("The data path is not set. Set FUEL_DATA_PATH to a folder.")
+        return self[0]
+
+    def __str__(self) -> str:
+        return self[0] if self else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+    def __add__(self, other: Any) -> Any:
+        return self.__fspath__() + other if isinstance(other, str) else [*self, *other]
+
+    def __radd__(self, other: Any) -> Any:
+        return other + (self.__fspath__() if isinstance(other, str) else list(self))
+
+    def __iadd__(self, other: Any) -> Any:
+        return self + other
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(str, name):
+            raise AttributeError(f"The data path has no attribute {name!r}.")
+        return getattr(self.__fspath__(), name)
+
+
+def adapt() -> None:
+    """Make the setting a `DataPath`, wherever its value comes from."""
+    setting = config._setting("data_path")
+    folders = setting.convert
+    setting.convert, setting.default = lambda value: DataPath(folders(value)), DataPath
+    for origin in ("assigned", "from_file"):
+        if (value := getattr(setting, origin)) is not NOT_SET:
+            setattr(setting, origin, DataPath(value))
