@@ -11,10 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from brickutils.compat.importing import MODULES, PACKAGES, install
+from brickutils.compat.importing import MODULES, install
 from brickutils.compat.omissions import StandIn, advice_for
 from brickutils.compat.scanning import Uses, parse, parse_python_2
 from brickutils.compat.startup.sitecustomize.hints import PYTHON_2_METHODS, how_to_convert
+from brickutils.compat.startup.sitecustomize.hooks import LEGACY_PACKAGES
 
 
 class Problem(NamedTuple):
@@ -62,7 +63,7 @@ def problems_in(path: Path) -> list[Problem]:
         problems.add(Problem(getattr(first, "lineno", None) or 1, "Python 2 syntax", fix))
     problems.update(Problem(line, f"Python 2's {name}", convert) for line, name in _methods(tree))
     install()
-    uses = Uses(PACKAGES, _star)
+    uses = Uses(LEGACY_PACKAGES, _star)
     uses.visit(tree)
     for line, dotted, is_module in uses.found:
         if lacking := _first_lacking(dotted, is_module):

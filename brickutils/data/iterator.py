@@ -1,14 +1,12 @@
 """The iterator over one epoch of a stream."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
+from brickutils.data import mismatches
 from brickutils.data.shares import Share, share_counter
 from brickutils.data.state import Cursor, mismatch, skipped, state_of
 from brickutils.util.state import State, UnsavableStateError
-
-logger = logging.getLogger(__name__)
 
 
 class DataIterator(Iterator[Any]):
@@ -41,7 +39,6 @@ class DataIterator(Iterator[Any]):
         return batch if self._shares is None else Share(batch, self._shares.last_share)
 
     def _report_count(self, data: Any, sources: Any) -> None:
-        """Refuse a bare array. Of a tuple only tell, as scripts drop their last sources so."""
         message = (
             f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
             f"{len(data)} items. Return a tuple with one item for each source."
@@ -49,8 +46,8 @@ class DataIterator(Iterator[Any]):
         if not isinstance(data, tuple | list):
             raise ValueError(message)
         if not self._told_of_count:
+            mismatches.report(message)
             self._told_of_count = True
-            logger.warning("%s What has no partner is dropped.", message)
 
     def state_dict(self) -> State:
         """Return the position in the epoch, with the state of the whole stream, as plain data."""

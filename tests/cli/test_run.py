@@ -11,6 +11,8 @@ import pytest
 
 from brickutils import load_parameters
 from brickutils.cli import main
+from brickutils.compat.importing import MODULES
+from brickutils.compat.startup.sitecustomize.hooks import LEGACY_PACKAGES
 
 RUN = [sys.executable, "-m", "brickutils", "run"]
 LEGACY = Path(__file__).parents[2] / "examples/legacy/train_spirals.py"
@@ -192,3 +194,7 @@ def test_the_script_of_2016_trains_saves_and_resumes(project):
     train("--epochs", "2")
     assert train("--epochs", "6", "--resume") == whole < 0.2
     np.testing.assert_equal(*(dict(load_parameters(x)) for x in ("whole.tar", "spirals.tar")))
+
+
+def test_each_legacy_package_is_served():
+    assert {name.partition(".")[0] for name in MODULES} == LEGACY_PACKAGES

@@ -1,6 +1,7 @@
 """What changes in this process when ``fuel`` is first imported."""
 
 from brickutils.compat.fuel import data_path, old_datasets, old_streams
+from brickutils.data import mismatches
 
 
 def adapt() -> None:
@@ -8,3 +9,4 @@ def adapt() -> None:
     data_path.adapt()
     old_datasets.adapt()
     old_streams.adapt()
+    mismatches.tolerated = True

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from brickutils.data import mismatches
 from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream, epoch_length
 from brickutils.util.state import State
@@ -126,7 +127,7 @@ class Transformer(AbstractDataStream):
         return next(self.child_epoch_iterator)
 
     def _check_sources(self, names: Sequence[str], argument: str, *, needed: bool = True) -> None:
-        """Refuse unknown sources; or unless they are ``needed``, say that they are passed over."""
+        """Refuse unknown sources. Unless they are ``needed``, old scripts may name them."""
         known = tuple(self.data_stream.sources)
         if isinstance(names, str) or not set(names) <= set(known):
             message = (
@@ -134,7 +135,7 @@ class Transformer(AbstractDataStream):
             )
             if needed:
                 raise ValueError(message)
-            logger.warning("%s Other names have no effect.", message)
+            mismatches.report(message)
 
 
 class AgnosticTransformer(Transformer):

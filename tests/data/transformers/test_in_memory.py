@@ -106,9 +106,10 @@ def test_a_ragged_batch_is_transformed_example_by_example():
         (lambda: t.Rename(examples(x=[1]), {"y": "z"}), KeyError, "'y'"),
         (lambda: t.Rename(examples(x=[1], y=[1]), {"y": "x"}), KeyError, "'x'"),
         (lambda: t.FilterSources(examples(x=[1]), ["y"]), ValueError, "'x'"),
+        (lambda: t.Flatten(examples(x=[1]), which_sources=["y"]), ValueError, "which_sources"),
         (lambda: t.Merge([examples(x=[1]), batches(y=[1])], "xy"), ValueError, "all batches"),
         (
-            lambda: next(t.Mapping(examples(x=[1]), lambda e: np.ones(2)).get_epoch_iterator(True)),
+            lambda: next(t.Mapping(examples(x=[1]), lambda e: e * 2).get_epoch_iterator(True)),
             ValueError,
             "gave 2 items",
         ),

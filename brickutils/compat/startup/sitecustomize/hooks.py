@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-_LEGACY_PACKAGES = ("theano", "blocks", "blocks_extras", "fuel")
+LEGACY_PACKAGES = {"theano", "blocks", "blocks_extras", "fuel", "picklable_itertools"}
 
 
 class Hooks:
@@ -20,7 +20,7 @@ class Hooks:
             self._amendments.pop(name)(sys.modules[name])
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name.partition(".")[0] in _LEGACY_PACKAGES:
+        if name.partition(".")[0] in LEGACY_PACKAGES:
             return _facade(name)
         if name not in self._amendments:
             return None
