@@ -2,13 +2,14 @@
 
 import copyreg
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pytensor
 from pytensor.compile.executor import Function
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from brickutils.engine.backends import compiler_for, deep_graph_mode, mode_of
 from brickutils.engine.random import generator_updates
@@ -26,12 +27,19 @@ MAX_OPTIMIZED_DEPTH = 1200
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
 # Called with a function before it runs. The JAX back end fetches shared values from its device so.
 before_call: list[Callable[[Function], None]] = []
+# Each may replace the mode that a caller gives: by one of PyTensor's, or by None for the back end's.
+mode_translators: list[Callable[[Any], Any]] = []
 # NumPy would warn of each NaN and overflow, where a kernel does not.
 _quiet_call = np.errstate(all="ignore")(Function.__call__)
 
 
 class SourcedFunction(Function):
     """A compiled function that remembers the annotated graph, to explain a failure by it."""
+
+    # If the outputs were given as a dictionary, its keys.
+    result_keys: list[Any] | None = None
+    # The name and the value of each input that has a ``default``, by its position.
+    defaults: Mapping[int, tuple[str | None, Any]] = {}
 
     def __init__(self, compiled: Function, inputs: list[Variable], outputs: list[Variable]) -> None:
         for name in Function.__slots__:
@@ -42,8 +50,13 @@ class SourcedFunction(Function):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for prepare in before_call:
             prepare(self)
+        for position, (name, value) in self.defaults.items():
+            if position == len(args) and name not in kwargs:
+                args = (*args, value)
+            elif position > len(args) and name is not None:
+                kwargs.setdefault(name, value)
         try:
-            return _quiet_call(self, *args, **kwargs)
+            results = _quiet_call(self, *args, **kwargs)
         except (ValueError, TypeError, IndexError, AssertionError) as error:
             values = dict(zip(self.source_inputs, args, strict=False))
             values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
@@ -51,11 +64,15 @@ class SourcedFunction(Function):
                 own = [] if str(error) in found[0] else [f"PyTensor's own message: {error}"]
                 error.args = ("\n\n".join([*found, *own]),)
             raise
+        keys = self.result_keys
+        return results if keys is None else dict(zip(keys, results, strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         reduce: Any = copyreg.dispatch_table[Function]
         rebuild, arguments = reduce(self)
-        return _rebuilt, (rebuild, arguments, self.source_inputs, self.source_outputs)
+        sources = self.source_inputs, self.source_outputs
+        state = {"result_keys": self.result_keys, "defaults": self.defaults}
+        return _rebuilt, (rebuild, arguments, *sources), state
 
 
 def _rebuilt(rebuild: Any, arguments: Any, inputs: list[Variable], outputs: list[Variable]) -> Any:
@@ -76,22 +93,26 @@ def function(
     """Compile like ``pytensor.function``, on ``config.backend`` unless given a backend or mode.
 
     Each call of the result advances the random generators that it draws from. Hold all of
-    them still with ``no_default_updates=True``, or some by listing them.
+    them still with ``no_default_updates=True``, or some by listing them. Outputs that are given
+    as a dictionary come back as one.
 
     >>> import pytensor.tensor as pt
     >>> x = pt.vector("x")
     >>> function([x], 2 * x)([1.0, 2.0])
     array([2., 4.])
     """
+    if isinstance(inputs, Variable):
+        raise TypeError(f"The inputs must be a list, even of one: [{inputs}].")
+    for translate in mode_translators:
+        mode = translate(mode)
+    keys = list(outputs) if isinstance(outputs, Mapping) else None
+    outputs = outputs if keys is None else list(outputs.values())
     updates, givens = pairs(updates), pairs(givens)
     results = [] if outputs is None else [getattr(out, "variable", out) for out in pack(outputs)]
     results += [value for _, value in (*updates, *givens)]
     results = [result for result in results if isinstance(result, Variable)]
-    if no_default_updates is not True:
-        settled = {variable for variable, _ in updates}.union(no_default_updates or ())
-        supplied = [getattr(x, "variable", x) for x in (*inputs, *dict(givens))]
-        advances = generator_updates(results, blockers=supplied)
-        updates += [pair for pair in advances.items() if pair[0] not in settled]
+    supplied = [getattr(x, "variable", x) for x in (*inputs, *dict(givens))]
+    updates += _implied_updates(results, supplied, dict(updates), no_default_updates)
     if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
         logger.warning(
             "A graph %d operations deep would take too long to optimize, so it runs on NumPy "
@@ -104,4 +125,32 @@ def function(
         compiled = pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
     variables = [getattr(x, "variable", x) for x in inputs]
-    return SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])
+    sourced = SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])
+    sourced.result_keys = keys
+    sourced.defaults = {
+        position: (x.name, x.default)
+        for position, x in enumerate(inputs)
+        if getattr(x, "default", None) is not None
+    }
+    return sourced
+
+
+def _implied_updates(
+    results: list[Variable], supplied: list[Variable], given: Mapping[Variable, Any], held: Any
+) -> list[tuple[Variable, Variable]]:
+    """Return each ``default_update`` and the generators' advances, but for what is ``held``."""
+    still = set() if held is True else set(held or ())
+    defaults: dict[Variable, Variable] = {}
+    reached = results
+    while found := [
+        x
+        for x in ancestors(reached, supplied)
+        if getattr(x, "default_update", None) is not None
+        and not (x in given or x in defaults or x in supplied)
+    ]:
+        # Told of no update, PyTensor would apply the default one.
+        defaults.update({x: x if held is True or x in still else x.default_update for x in found})
+        reached = list(defaults.values())
+    advances = {} if held is True else generator_updates([*results, *defaults.values()], supplied)
+    advances = {x: new for x, new in advances.items() if x not in given and x not in still}
+    return list({**advances, **defaults}.items())

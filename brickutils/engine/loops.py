@@ -29,6 +29,8 @@ Receiver = Callable[[list[Variable]], None]
 _requests: ContextVar[tuple[list[tuple[list[Variable], Receiver]], ...]] = ContextVar(
     "requests", default=()
 )
+# The kind of dictionary in which `scan` returns the updates.
+updates_class: type[dict[Variable, Variable]] = dict
 
 
 @dataclass(eq=False)
@@ -285,7 +287,7 @@ def scan(
     for variables, receive in requests:
         receive(list(islice(results, len(variables))))
     result = outputs if return_list else unpack(outputs) if outputs else None
-    return result, dict(zip(loop.updates, results, strict=True))
+    return result, updates_class(zip(loop.updates, results, strict=True))
 
 
 def _split(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:

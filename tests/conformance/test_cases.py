@@ -19,6 +19,7 @@ GROUPS = [
     "recurrent",
     "conv",
     "sequences",
+    "theano_names",
 ]
 CASES = [
     f"{group}.{name}"

@@ -1,0 +1,5 @@
+"""These tests import ``theano`` as a script does."""
+
+import brickutils.compat
+
+brickutils.compat.install()
