@@ -33,7 +33,7 @@ def draw_diagram(sites: Mapping[str, Site], path: PathLike) -> Path:
     ids = {name: f"site{i}" for i, name in enumerate(sites)}
     parents = {parent for parent, _ in edges}
     for name, site in sites.items():
-        if site["type"] != "sample" and name not in parents:
+        if site.get("type") != "sample" and name not in parents:
             continue
         place: tuple[str, ...] = ()
         for frame in frames_of(site):

@@ -56,8 +56,8 @@ def values_of(parameters: Iterable[SharedVariable]) -> Parameters:
     )
 
 
-def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> None:
-    """Set those of ``parameters`` that have a constrained value among ``values``."""
+def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> int:
+    """Set those of ``parameters`` that have a constrained value among ``values``; count them."""
     by_key, raw = keyed(parameters), {}
     for key, parameter in by_key.items():
         for name in {key, path_of(parameter)}.intersection(values):
@@ -67,6 +67,7 @@ def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) 
     if found.misfits:
         raise ValueError("\n  ".join(["No parameter was set:", *found.misfit_lines()]))
     found.apply()
+    return len(raw)
 
 
 def _unconstrained(name: str, value: Any, constraint: Constraint) -> np.ndarray:

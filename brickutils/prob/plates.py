@@ -1,9 +1,9 @@
 """Plates: axes along which sites are independent, and which may be subsampled."""
 
 from contextvars import ContextVar, Token
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
@@ -54,28 +54,36 @@ class PlateStack:
     def __init__(self, rng: RandomStream) -> None:
         self.open: list[Frame] = []
         self.known: dict[str, Frame] = {}
+        self._axes: dict[plate, int] = {}
         self._rng = rng
 
-    def enter(self, name: str, size: Any, batch_size: Any, dim: int | None) -> Frame:
-        """Open a plate. One that was open before has the same elements again."""
+    def enter(self, given: "plate") -> Frame:
+        """Open a plate. A name that comes again has the same elements, and an object its axis."""
+        name, size, batch_size, dim = given.name, given.size, given.batch_size, given.dim
         if any(frame.name == name for frame in self.open):
             raise ValueError(f"The plate {name!r} is inside itself. Give one another name.")
         taken = {frame.dim: frame.name for frame in self.open}
-        if dim in taken:
+        if dim is not None and dim in taken:
             raise ValueError(
                 f"The plates {taken[dim]!r} and {name!r} are both on the axis {dim}. "
                 "Give one another dim=."
             )
-        dim = dim or next(axis for axis in range(-1, -len(taken) - 2, -1) if axis not in taken)
+        axes = [dim or self._axes.get(given, -1), *range(-1, -len(taken) - 2, -1)]
+        dim = next(axis for axis in axes if axis not in taken)
+        self._axes.setdefault(given, dim)
+        is_whole = batch_size is None or batch_size is size
         if earlier := self.known.get(name):
-            given = [(size, earlier.full_size), (batch_size, earlier.size)]
-            if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in given):
+            pairs = [(size, earlier.full_size), (batch_size, earlier.size)]
+            differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+            if differs or not (is_whole or earlier.is_subsampled):
                 raise ValueError(
                     f"The plate {name!r} had the size {earlier.full_size} and the batch size "
                     f"{earlier.size}; now it has {size} and {batch_size}. Give one another name."
                 )
-            frame = Frame(name, dim, earlier.size, earlier.full_size, earlier.index)
-        elif batch_size is None or batch_size is size:
+        # A symbolic size is not taken over, as it may be known only inside a loop.
+        if earlier and (earlier.is_subsampled or isinstance(earlier.size, int)):
+            frame = replace(earlier, dim=dim)
+        elif is_whole:
             frame = Frame(name, dim, size, size, pt.arange(size, dtype="int64"))
         else:
             frame = Frame(name, dim, batch_size, size, self._rng.choice(size, batch_size))
@@ -98,7 +106,8 @@ class plate:
     Args:
         size, batch_size: Whole numbers, or symbolic ones.
         dim: The axis of the batch shape, counted from the right. By default the outermost plate
-            has -1, the next -2, and so on.
+            has -1, the next -2, and so on. A plate that is entered again keeps its axis if that is
+            free.
     """
 
     def __init__(
@@ -117,7 +126,7 @@ class plate:
 
     def __enter__(self) -> Variable:
         stack = plate_stack.get() or PlateStack(RandomStream())
-        frame = stack.enter(self.name, self.size, self.batch_size, self.dim)
+        frame = stack.enter(self)
         self._stack, self._token = stack, plate_stack.set(stack)
         return frame.index
 
@@ -126,6 +135,12 @@ class plate:
         self._stack.open.pop()
         plate_stack.reset(self._token)
         self._token = None
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"The plate {self.name!r} holds all its elements along one axis, so there is no loop "
+            "over it. Write `with prob.plate(...) as index:`, or loop over range()."
+        )
 
     def _count(self, what: str, value: Any) -> Any:
         if isinstance(value, Variable) and not value.ndim and "int" in value.dtype:

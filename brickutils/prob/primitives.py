@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.random import RandomStream
 from brickutils.graph import ComputationGraph
+from brickutils.graph.paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.dependence import edges_of
@@ -129,14 +130,20 @@ def recorded(
     if enumerates and any(x["infer"].get("enumerate") for _, x in first.iter_stochastic_nodes()):
         runs.append(run := Recorder(run.rng, run.guided, _batch_rank(first)))
         run.parameters = runs[0].parameters
-        run.run(model, args, kwargs)._sampled = first
+        run.run(model, args, kwargs).graph["drawn_sites"] = dict(first.nodes)
     if run.unguided:
         warn(
             f"There is no guide for {', '.join(map(repr, run.unguided))}, so an independent one is "
             "fitted. Pass guide= to prob.sample to choose your own."
         )
-    for each in runs if parameters else ():
-        set_values(parameters_of(each), parameters or {})
+    if parameters:
+        found = [parameters_of(each) for each in runs]
+        counts = [set_values(own, parameters) for own in found]
+        if found[-1] and not counts[-1]:
+            warn(
+                f"parameters= names {list(parameters)}, and the model has none of those. It has "
+                f"{[path_of(x) for x in found[-1]]}."
+            )
     return run
 
 

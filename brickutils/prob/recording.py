@@ -1,11 +1,13 @@
 """Running a model once, and deciding the value of each of its sites."""
 
 import functools
+import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
@@ -18,7 +20,7 @@ from brickutils.graph.annotations import add_annotation
 from brickutils.graph.paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob.distributions import Delta, Distribution
-from brickutils.prob.distributions.shapes import broadcast_shapes
+from brickutils.prob.distributions.shapes import broadcast_shapes, is_one, shown
 from brickutils.prob.guides import automatic_guide
 from brickutils.prob.parameters import constrained, new_parameter
 from brickutils.prob.plates import PlateStack, plate_stack
@@ -39,6 +41,11 @@ from brickutils.prob.traces import Trace
 
 # PyTensor's tensors have up to 32 axes, and estimators add one for their samples.
 _MAX_RANK = 30
+# What to do about the errors of a model that takes a variable for a number, by their words.
+_ADVICE = {
+    "only integers, slices": "A plate's index is symbolic: write as_tensor_variable(data)[index].",
+    "Python boolean": "A site's value is symbolic: branch with tensor.switch, or with mask=.",
+}
 
 
 class Recorder:
@@ -78,10 +85,8 @@ class Recorder:
         try:
             result = model(*args, **kwargs)
         except (ValueError, TypeError, IndexError) as error:
-            if str(error).startswith("only integers, slices"):
-                error.add_note(
-                    "A plate's index is symbolic: write as_tensor_variable(data)[index]."
-                )
+            if advice := [text for sign, text in _ADVICE.items() if sign in str(error)]:
+                error.add_note(advice[0])
             elif len(self.trace) > 1 and not str(error).startswith("At the site"):
                 error.add_note(f"The sites so far:\n{self.trace.format_shapes()}")
             raise
@@ -135,6 +140,7 @@ class Recorder:
         site.update(scale=scale_of(frames), cond_indep_stack=frames, infer=dict(infer or {}))
         site.update(guide=guide, is_guided=False, enumeration_dim=None)
         with blaming(site["name"], self.trace.nodes, site):
+            _refuse_foreign_loop()
             site["value"] = None if obs is None else as_value(obs)
             site["mask"] = None if mask is None else as_value(mask)
             _fit_to_plates(site)
@@ -170,7 +176,12 @@ class Recorder:
                 f"its events have {len(fn.event_shape)} axes, and those of its guide "
                 f"{len(guide.event_shape)}. Give both the same .to_event()."
             )
-        broadcast_shapes(guide.event_shape, fn.event_shape)
+        events = broadcast_shapes(guide.event_shape, fn.event_shape)
+        if any(is_one(a) and not is_one(b) for a, b in zip(guide.event_shape, events, strict=True)):
+            raise ValueError(
+                f"its events have the shape {shown(fn.event_shape)}, and its guide draws only "
+                f"{shown(guide.event_shape)}. Expand the guide before .to_event()."
+            )
         plain = fn.batch_shape[max(0, len(fn.batch_shape) - rank) :]
         return guide.expand(
             broadcast_shapes(guide.batch_shape, plain, plate_shape(frames_of(site)))
@@ -240,6 +251,15 @@ def _placed(variable: Variable, name: str, in_call: bool) -> Variable:
         for annotation in (call.brick, call) if in_call else (call.brick,):
             add_annotation(variable, annotation)
     return variable
+
+
+def _refuse_foreign_loop() -> None:
+    """PyTensor's own loops keep their steps to themselves, so a site would count just once."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is Recorder.run.__code__:
+            return
+        if frame.f_code is pytensor.scan.__code__:
+            raise ValueError("it cannot be traced inside pytensor.scan. Use brickutils.scan.")
 
 
 def _fit_to_plates(site: Site) -> None:

@@ -59,7 +59,8 @@ class Trace(networkx.DiGraph):
 
     ``nodes[name]`` holds ``type``, ``name``, ``fn``, ``args``, ``kwargs``, ``value``,
     ``is_observed``, ``scale``, ``mask``, ``infer`` and ``cond_indep_stack``. ``_INPUT`` and
-    ``_RETURN`` hold the model's arguments and its result. ``copy()`` is shallow.
+    ``_RETURN`` hold the model's arguments and its result. ``copy()`` is shallow. Where sites are
+    enumerated, ``graph["drawn_sites"]`` holds those of a run in which they are drawn instead.
 
     Args:
         graph_type: ``"flat"`` has no edges; ``"dense"`` has one from each site to each that is
@@ -68,8 +69,6 @@ class Trace(networkx.DiGraph):
 
     plate_to_symbol: dict[str, str]
     symbol_to_dim: dict[str, int]
-    # Where sites are enumerated, the run in which they are drawn instead.
-    _sampled: "Trace | None" = None
 
     def __init__(self, graph_type: str = "flat", **kwargs: Any) -> None:
         if graph_type not in ("flat", "dense"):
@@ -81,16 +80,17 @@ class Trace(networkx.DiGraph):
         """``"flat"`` or ``"dense"``."""
         return self.graph["graph_type"]
 
-    def copy(self, as_view: bool = False) -> "Trace":
-        """Return a trace of the same type with the same variables, whose sites can be changed."""
-        twin = super().copy(as_view)
-        twin._sampled = self._sampled
-        return twin
+    def subgraph(self, nodes: Any) -> "Trace":
+        """Return a view of some sites, still in order of execution."""
+        # Given a set, networkx goes through a small one in the order of its hashes.
+        kept = set(self.nbunch_iter(nodes))
+        return networkx.subgraph_view(self, filter_node=kept.__contains__)
 
     def add_node(self, site_name: str, **site: Any) -> None:
         """Add a site. Only a param may come again under its name."""
-        if site_name in self:
-            old, new = self.nodes[site_name].get("type"), site.get("type")
+        # An edge may have brought the name in, without a site.
+        old, new = self.nodes.get(site_name, {}).get("type"), site.get("type")
+        if old is not None and new is not None:
             if old != new:
                 raise RuntimeError(
                     f"{site_name!r} is a {old} site, and cannot be a {new} site too."
@@ -225,7 +225,9 @@ class Trace(networkx.DiGraph):
         ``batch`` feeds the model's symbolic arguments. Each call makes a new draw, in which
         enumerated sites are drawn too.
         """
-        return evaluate((self if self._sampled is None else self._sampled).nodes, batch or {})
+        drawn = self.graph.get("drawn_sites", {})
+        sites = {name: drawn.get(name, site) for name, site in self.nodes.items()}
+        return evaluate(sites, batch or {})
 
     def draw(self, path: PathLike) -> Path:
         """Write the plate diagram, in the format of the suffix of ``path``. Return the file.

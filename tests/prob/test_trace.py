@@ -5,6 +5,7 @@ import pickle
 
 import networkx
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
@@ -409,3 +410,83 @@ def test_indexing_an_array_by_a_plate_says_what_to_write():
 
     with pytest.raises(IndexError, match="as_tensor_variable"):
         prob.trace(model)
+
+
+def test_a_subgraph_keeps_the_order():
+    trace = prob.trace(lambda: [prob.sample(f"z{i}", prob.Normal(0, 1)) for i in range(20)])
+    names = [f"z{i}" for i in range(0, 20, 3)]
+    assert trace.subgraph(names[::-1]).stochastic_nodes == names
+
+
+def test_parts_of_an_enumerated_trace_are_drawn():
+    def model():
+        k = prob.sample("k", prob.Bernoulli(1.0), infer=ENUMERATE)
+        prob.sample("x", prob.Normal(k, 1), obs=0.5)
+
+    trace = prob.trace(model)
+    assert dict(trace.subgraph(["k"]).evaluate()) == {"k": 1}
+    trace.remove_node("x")
+    assert dict(trace.copy().evaluate()) == {"k": 1}
+
+
+def test_an_edge_may_come_before_its_sites(tmp_path):
+    trace = prob.Trace("dense")
+    trace.add_edge("a", "b")
+    trace.add_node("a", type="sample", fn=prob.Normal(0, 1), value=1.0)
+    assert run(trace.log_prob_sum()) == pytest.approx([stats.norm.logpdf(1)])
+    assert "Normal" in trace.draw(tmp_path / "trace.dot").read_text()
+
+
+def test_a_plate_that_is_entered_again_keeps_its_axis():
+    def model():
+        columns, rows = prob.plate("columns", 3), prob.plate("rows", 2)
+        with columns, rows:
+            prob.sample("a", prob.Normal(0, 1))
+        with rows:
+            b = prob.sample("b", prob.Normal(0, 1))
+        with rows, columns:
+            prob.sample("c", prob.Normal(b, 1))
+
+    drawn = prob.trace(model).evaluate()
+    assert [drawn[name].shape for name in "abc"] == [(2, 3), (2, 1), (2, 3)]
+
+
+def test_habits_from_eager_code_get_the_way_out():
+    def branching():
+        if prob.sample("k", prob.Bernoulli(0.5)):
+            prob.factor("bonus", 1)
+
+    def step():
+        return prob.sample("z", prob.Normal(0, 1))
+
+    with pytest.raises(TypeError, match=r"tensor\.switch"):
+        prob.trace(branching)
+    with pytest.raises(TypeError, match=r"plate 'data'.*with prob\.plate"):
+        list(prob.plate("data", 3))
+    with pytest.raises(ValueError, match=r"site 'z'.*brickutils\.scan"):
+        prob.trace(lambda: pytensor.scan(step, n_steps=2, return_updates=False))
+
+
+def test_a_plate_from_inside_a_loop_can_be_entered_outside():
+    def observe(name, row):
+        with prob.plate("batch", row.shape[0]):
+            return prob.sample(name, prob.Normal(0, 1), obs=row)
+
+    def model(x):
+        scan(lambda row: observe("steps", row), x)
+        observe("first", x[0])
+
+    x, data = pt.matrix("x"), DATA.reshape(2, 3)
+    total = function([x], prob.trace(model, x).log_prob_sum())(data)
+    assert total == pytest.approx(stats.norm.logpdf([*data, data[0]]).sum())
+
+
+def test_a_whole_plate_cannot_come_again_as_a_batch():
+    def model(x):
+        with prob.plate("data", x.shape[0]):
+            pass
+        with prob.plate("data", 100, batch_size=x.shape[0]):
+            pass
+
+    with pytest.raises(ValueError, match="plate 'data' had the size"):
+        prob.trace(model, pt.vector("x"))
