@@ -22,11 +22,11 @@ class Dependence:
     def __init__(
         self, sites: Mapping[str, Site], outputs: Iterable[Variable], direct: bool = False
     ) -> None:
-        self._bits = {name: 1 << i for i, name in enumerate(sites)}
+        self._names = list(sites)
         self._sets: dict[Variable, int] = {}
-        for name, site in sites.items():
+        for number, site in enumerate(sites.values()):
             for carrier in _carriers(site):
-                self._sets[carrier] = self._sets.get(carrier, 0) | self._bits[name]
+                self._sets[carrier] = self._sets.get(carrier, 0) | 1 << number
         own = set(self._sets)
         for node in nodes_of(outputs):
             found = self._union(_read_by(node))
@@ -36,8 +36,12 @@ class Dependence:
 
     def sites_of(self, *variables: Variable) -> list[str]:
         """Return the names of the sites that any of ``variables`` depends on, in order."""
-        found = self._union(variables)
-        return [name for name, bit in self._bits.items() if found & bit]
+        found, names = self._union(variables), []
+        while found:
+            lowest = found & -found
+            names.append(self._names[lowest.bit_length() - 1])
+            found ^= lowest
+        return names
 
     def _union(self, variables: Iterable[Variable]) -> int:
         return functools.reduce(operator.or_, (self._sets.get(x, 0) for x in variables), 0)
@@ -56,7 +60,7 @@ def _carriers(site: Site) -> list[Variable]:
 
 def edges_of(sites: Mapping[str, Site]) -> list[tuple[str, str]]:
     """Return a pair for each site and each later one that is computed directly from it."""
-    sites = {name: site for name, site in sites.items() if site["type"] in ("param", "sample")}
+    sites = {name: x for name, x in sites.items() if x.get("type") in ("param", "sample")}
     sources = {}
     for name, site in sites.items():
         if site["type"] == "sample":

@@ -53,9 +53,12 @@ def automatic_guide(site: Site, rank: int, param: Callable[..., Variable]) -> Di
     shape = [size_if_known(size, values) or 1 for size in (*batch, *fn.event_shape)]
     picks = {}
     for frame in frames_of(site):
-        if frame.is_subsampled and isinstance(frame.size, int) and isinstance(frame.full_size, int):
-            shape[len(batch) + frame.dim] = frame.full_size
-            picks[len(batch) + frame.dim] = frame.index
+        if frame.is_subsampled:
+            # A place in the batch holds another element at each step, so it gets no parameters.
+            axis, count = len(batch) + frame.dim, size_if_known(frame.full_size, values)
+            shape[axis] = 1
+            if count and size_if_known(frame.size, values):
+                shape[axis], picks[axis] = count, frame.index
 
     def learned(name: str, start: float, *extra: int, **options: Any) -> Variable:
         value = param(name, np.full([*shape, *extra], start), **options)

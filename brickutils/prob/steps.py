@@ -25,7 +25,8 @@ class VariationalDescent(GradientDescent):
     """Descends an estimate's loss, and keeps the figures of the last step, applied or not.
 
     Attributes:
-        idle: The parameters that the loss does not depend on.
+        idle: The parameters that the loss does not depend on. Unless the estimator means them to
+            stay as they are, they have a gradient of zero, and so they decay.
         figures: Arrays under ``objective`` and ``parts``, and if asked for ``sizes`` (the sum of
             each absolute gradient, before decay) and ``norm``.
     """
@@ -52,6 +53,8 @@ class VariationalDescent(GradientDescent):
                 "prob.param or a brick in the model or in a guide."
             )
         self.idle = [parameter for parameter in parameters if parameter not in raw]
+        if not estimate.frozen:
+            raw = {p: raw[p] if p in raw else pt.zeros_like(p) for p in parameters}
         decayed = {p: g + as_dtype(weight_decay, p.dtype) * p for p, g in raw.items()}
         super().__init__(
             cost,
@@ -81,9 +84,9 @@ class VariationalDescent(GradientDescent):
 class RecordStep(TrainingExtension):
     """Logs ``objective`` and ``gradient_norm``, and warns once of each faulty gradient or site."""
 
-    def __init__(self, sites: list[str], unused: list[Variable]) -> None:
+    def __init__(self, sites: list[str]) -> None:
         super().__init__()
-        self._sites, self._unused = sites, unused
+        self._sites = sites
         self._told: list[str] = []
 
     def after_batch(self, batch: Any) -> None:
@@ -102,14 +105,14 @@ class RecordStep(TrainingExtension):
                 if not abs(part) < np.inf:
                     self._tell(
                         f"site {name}",
-                        f"the site {name!r} adds {part} to the objective. No such step is applied.",
+                        f"the site {name!r} adds {part} to the objective. No such step is applied. "
+                        "Check that its arguments are in range, and that its observation or its "
+                        "guide stays inside its support.",
                     )
         sizes = figures["sizes"].tolist()
-        if self._unused or not all(0 < size < np.inf for size in sizes):
-            pairs = zip(loop.algorithm.parameters, sizes, strict=True)
-            for parameter, size in [*pairs, *((x, 0) for x in self._unused)]:
+        if not all(0 < size < np.inf for size in sizes):
+            for parameter, size in zip(loop.algorithm.parameters, sizes, strict=True):
                 self._check(path_of(parameter), size)
-            self._unused = []
 
     def _check(self, path: str, size: float) -> None:
         if size == 0:

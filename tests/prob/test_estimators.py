@@ -1,5 +1,6 @@
 """Each estimator against exact gradients and known posteriors."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -11,6 +12,7 @@ from brickutils import ExponentialDecay, GradientDescent, Model, find, function,
 from brickutils.algorithms import Adam, Scale
 from brickutils.bricks import Linear
 from brickutils.bricks.initialization import Constant
+from brickutils.engine.traversal import variables_of
 
 DATA = np.random.default_rng(0).normal(1.5, 1, 20)
 WAITS = np.random.default_rng(1).exponential(0.5, 20)
@@ -359,3 +361,123 @@ def test_dream_warns_of_a_guide_that_sees_no_observation():
 
     with pytest.warns(UserWarning, match="guide of 'z' is computed from no observation"):
         prob.Dream()(model)
+
+
+@pytest.mark.parametrize("in_plate", [False, True])
+def test_a_masked_latent_learns_from_the_sites_that_use_it(in_plate):
+    def model():
+        guide = prob.Bernoulli(logits=prob.param("logits", [0.4, -0.3]))
+        with prob.plate("data", 2) if in_plate else contextlib.nullcontext():
+            k = prob.sample("k", prob.Bernoulli(0.2), guide=guide, mask=[True, False])
+            prob.factor("reward", 2 * k)
+
+    def exact(logits):
+        q = special.expit(logits)
+        return stats.entropy([q[0], 1 - q[0]], [0.2, 0.8]) - 2 * q.sum()
+
+    assert_unbiased(prob.ELBO(samples=500)(model), exact, [0.4, -0.3])
+
+
+def test_padding_gives_no_gradient():
+    def model():
+        guide = prob.Bernoulli(logits=prob.param("logits", [0.4, -0.3]))
+        with prob.plate("data", 2):
+            k = prob.sample("k", prob.Bernoulli(0.2), guide=guide, mask=[True, False])
+            prob.sample("x", prob.Normal(k, 1), obs=[1.0, np.nan], mask=[True, False])
+
+    found = gradients(prob.ELBO()(model), 5)
+    assert found[:, 1].any()
+    assert not found[:, 2].any()
+
+
+def test_a_mask_cannot_repeat_a_score_function():
+    def model():
+        guide = prob.Bernoulli(logits=prob.param("logit", 0.0))
+        prob.sample("k", prob.Bernoulli(0.2), guide=guide, mask=[True, True])
+
+    with pytest.raises(ValueError, match="mask of 'k' has more entries"):
+        prob.ELBO()(model)
+
+
+def test_the_weights_of_a_chain_make_a_linear_graph():
+    def chain(length):
+        logit, k = prob.param("logit", 0.3), 0
+        for i in range(length):
+            guide = prob.Bernoulli(logits=logit - k)
+            k = prob.sample(f"k{i}", prob.Bernoulli(logits=2 * k), guide=guide)
+
+    def exact(at):
+        total = 0
+        for ks in itertools.product([0, 1], repeat=3):
+            before = np.array([0, *ks[:-1]])
+            q, p = (stats.bernoulli.pmf(ks, special.expit(x)) for x in (at[0] - before, 2 * before))
+            total += q.prod() * np.log(q / p).sum()
+        return total
+
+    sizes = [len(variables_of([prob.ELBO()(chain, length)])) for length in (4, 8, 12)]
+    assert sizes[2] - sizes[1] == sizes[1] - sizes[0]
+    assert_unbiased(prob.ELBO(samples=500)(chain, 3), exact, [0.3])
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "dtype"), [(lambda z: prob.Normal(z, 1), "int64"), (prob.Poisson, "uint8")]
+)
+def test_dreams_are_not_cut_to_the_type_of_the_data(likelihood, dtype):
+    def model(x):
+        with prob.plate("data", 5):
+            guide = prob.Normal(prob.param("weight", 0.9) * x, 1)
+            prob.sample("x", likelihood(prob.sample("z", prob.Normal(300, 1), guide=guide)), obs=x)
+
+    whole, plain = (
+        gradients(prob.Dream()(model, np.arange(5, dtype=kind)), 2) for kind in (dtype, "float64")
+    )
+    np.testing.assert_allclose(whole, plain)
+
+
+def test_dream_tells_equal_observations_apart_or_refuses():
+    def model(x, y):
+        with prob.plate("data", 3):
+            z = prob.sample("z", prob.Normal(0, 1), guide=prob.Normal(prob.param("w", 1.0) * x, 1))
+            prob.sample("x", prob.Delta(z), obs=x)
+            prob.sample("y", prob.Delta(-z), obs=y)
+
+    with pytest.raises(ValueError, match=r"\['x', 'y'\] observe the same data"):
+        prob.Dream()(model, np.zeros(3), np.zeros(3))
+    cost = prob.Dream()(model, pt.as_tensor(np.zeros(3)), pt.as_tensor(np.zeros(3)))
+    assert gradients(cost, 1)[0] == pytest.approx([-3 * stats.norm.logpdf(0), 0])
+
+
+def test_eubo_gives_values_the_type_of_a_draw():
+    def model():
+        logit = prob.param("logit", 0.0)
+        coin = prob.sample("coin", prob.Bernoulli(0.5), guide=prob.Bernoulli(logits=logit))
+        k = prob.sample("k", prob.Categorical([1, 1]), guide=prob.Categorical([1, 1]))
+        prob.factor("gain", coin + coin + pt.as_tensor([10.0, 20.0])[k])
+
+    cost = prob.EUBO([{"coin": True, "k": 1.0}])(model)
+    assert gradients(cost, 1)[0] == pytest.approx([22, -0.5])
+    with pytest.raises(ValueError, match="site 'k': its values are whole numbers"):
+        prob.EUBO([{"coin": True, "k": 0.5}])(model)
+
+
+def test_an_automatic_guide_follows_the_elements_of_a_symbolic_plate():
+    def shapes(data):
+        def model():
+            with prob.plate("data", data.shape[0], batch_size=2) as index:
+                z = prob.sample("z", prob.Normal(0, 1))
+                prob.sample("x", prob.Normal(z, 1), obs=data[index])
+
+        with pytest.warns(UserWarning, match="no guide"):
+            return {x.type.shape for x in Model(prob.ELBO()(model)).parameters}
+
+    assert shapes(pt.as_tensor(DATA)) == {(20,)}
+    assert shapes(pt.vector("data")) == {(1,)}
+
+
+def test_a_guide_draws_each_entry_of_an_event():
+    def model():
+        guide = prob.Normal(prob.param("loc", [0.0]), 1).to_event(1)
+        prob.sample("z", prob.Normal(np.zeros(3), 1).to_event(1), guide=guide)
+
+    with pytest.raises(ValueError, match=r"site 'z'.*shape \(3,\).*only \(1,\)"):
+        prob.ELBO()(model)

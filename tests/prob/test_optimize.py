@@ -278,3 +278,17 @@ def test_many_scored_sites_compile_quietly(caplog):
 
     assert np.isfinite(prob.optimize(model).history).all()
     assert not caplog.text
+
+
+def test_an_unused_parameter_decays_too():
+    def model():
+        prob.param("spare", 2.0)
+        bowl()
+
+    result = prob.optimize(model, opt_method="sgd", weight_decay=1, check_gradients=False)
+    assert result.parameters["spare"] == pytest.approx(1.8)
+
+
+def test_starting_values_that_fit_nothing_are_reported():
+    with pytest.warns(UserWarning, match=r"names \['A'\], and the model has none"):
+        prob.trace(bowl, parameters={"A": 1.0})

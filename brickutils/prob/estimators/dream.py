@@ -1,5 +1,7 @@
 """The sleep phase of wake-sleep."""
 
+from typing import NamedTuple
+
 import numpy as np
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable, equal_computations
@@ -58,16 +60,29 @@ class Dream(Estimator):
         return Estimate(run, objective, objective, dict(zip(names, rest, strict=True)), frozen=True)
 
 
+class _Imagined(NamedTuple):
+    real: Variable
+    drawn: Variable
+    is_discrete: bool
+
+    def in_place_of(self, x: Variable) -> Variable:
+        """Return the draw with the type of ``x``, or with a wider one where that would cut it."""
+        dtype = x.dtype
+        if not dtype.startswith("float") and not (self.is_discrete and dtype == "bool"):
+            dtype = "int64" if self.is_discrete else self.drawn.dtype
+        return x.type.clone(dtype=dtype).filter_variable(as_dtype(self.drawn, dtype))
+
+
 class _Sleep(Recorder):
     """Draws all that lies in a plate from the model.
 
     Attributes:
-        imagined: Each real observation, with what was drawn in its place.
+        imagined: For each observed site, the real observation and what was drawn in its place.
     """
 
     def __init__(self, rng: RandomStream) -> None:
         super().__init__(rng, guided=True)
-        self.imagined: list[tuple[Variable, Variable]] = []
+        self.imagined: dict[str, _Imagined] = {}
         self._drawn: list[Variable] = []
 
     def follows_guide(self, site: Site) -> bool:
@@ -85,19 +100,26 @@ class _Sleep(Recorder):
                     f"its observation has {real.ndim} axes, and what Dream draws in its place has "
                     f"{value.ndim}. Give the distribution the shape of the observation."
                 )
-            self.imagined.append((real, value))
+            self.imagined[site["name"]] = _Imagined(real, value, site["fn"].support.is_discrete)
         return value
 
     def dreamt(self, outputs: list[Variable]) -> list[Variable]:
         """Return ``outputs`` as computed from the observations that have been imagined so far."""
         # What has been drawn stays as it is, though its shape may come from the real data.
-        variables = variables_of(outputs, set(self._drawn))
-        pairs = [
-            (x, value) for real, value in self.imagined for x in variables if _is_same(x, real)
-        ]
-        images = {
-            x: x.type.filter_variable(as_dtype(new, x.dtype)) for x, new in pairs + self.imagined
-        }
+        images = {}
+        for x in variables_of(outputs, set(self._drawn)):
+            names = [name for name, each in self.imagined.items() if x is each.real]
+            names = names or [
+                name for name, each in self.imagined.items() if _is_same(x, each.real)
+            ]
+            if len(names) > 1:
+                raise ValueError(
+                    f"The sites {names} observe the same data, so Dream cannot tell which of them "
+                    "is meant where that is used. Give each its own variable, as from "
+                    "as_tensor_variable(data), or other numbers."
+                )
+            if names:
+                images[x] = self.imagined[names[0]].in_place_of(x)
         return clone_with(outputs, images, known=self._drawn)
 
     def _check(self, site: Site) -> None:
@@ -118,7 +140,9 @@ class _Sleep(Recorder):
 def _is_same(x: Variable, real: Variable) -> bool:
     """Whether ``x`` is ``real``, or the same array or expression written again."""
     if isinstance(x, TensorConstant) and isinstance(real, TensorConstant):
-        return bool(x.ndim) and np.array_equal(x.data.astype(real.dtype), real.data)
+        floats = [y.dtype for y in (x, real) if y.dtype.startswith("float")]
+        dtype = min(floats, default="int64")
+        return bool(x.ndim) and np.array_equal(x.data.astype(dtype), real.data.astype(dtype))
     if not (x.owner and real.owner):
         return x is real
     return x.type == real.type and x.owner.op == real.owner.op and equal_computations([x], [real])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pytensor.tensor as pt
@@ -25,7 +26,7 @@ from brickutils.prob.estimators.base import (
 )
 from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
-from brickutils.prob.sites import is_enumerated, samples_of, scaled
+from brickutils.prob.sites import frames_of, is_enumerated, samples_of, scaled
 from brickutils.prob.terms import Symbols, Term, expected, summed_out
 
 
@@ -59,14 +60,20 @@ class ELBO(Estimator):
         terms = _Terms(run)
         objective = total_of([term.total() for term in terms.gains])
         surrogates, baselines = [], []
-        for name, gain in terms.downstream_gains().items():
+        for name, positions in reversed(terms.downstream().items()):
             log_q = terms.log_qs[name]
+            gain = terms.sum_of(positions, log_q.axes)
             # Dividing by the scale keeps the baseline level when the size of batches changes.
             weight = disconnected_grad(-gain / as_dtype(log_q.scale, gain.dtype))
             if self.avg_baselines:
                 baselines.append(baseline := _Baseline(name, weight, log_q, terms.symbols))
                 weight = weight - baseline.value
             surrogates.append(scaled((weight * log_q.value).sum(), log_q.scale))
+            # Where a site is masked it costs nothing itself, but others may use its draw.
+            if terms.sites[name]["mask"] is not None and (others := positions - terms.own[name]):
+                hidden = term_of(run, terms.symbols, name, "guide", with_mask=False).value
+                weight = disconnected_grad(-terms.sum_of(others, log_q.axes))
+                surrogates.append((weight * (hidden - log_q.value)).sum())
         targets = [baseline.target for baseline in baselines]
         outputs = [objective, total_of(surrogates), *terms.parts.values(), *targets]
         objective, surrogate, *rest = averaged(outputs, self.samples, run)
@@ -83,6 +90,7 @@ class _Terms:
     Attributes:
         gains: Minus the costs. Their totals add up to the objective.
         log_qs: The log-probability of each guided site under its guide.
+        own: For each guided site, the positions of the gains that are its own alone.
     """
 
     def __init__(self, run: Recorder) -> None:
@@ -92,36 +100,52 @@ class _Terms:
         self.parts: dict[str, Variable] = {}
         letters = {site["name"]: letter for letter, site in symbols.enumerated.items()}
         summed = [x for x, site in symbols.enumerated.items() if not site["is_guided"]]
-        log_ps, chances = [], {}
+        log_ps, chances = {}, {}
         for name, site in self.sites.items():
             # A masked site that is summed out keeps its probabilities, which add up to 1.
-            log_ps.append(term_of(run, symbols, name, "fn", letters.get(name) not in summed))
-            self.parts[name] = log_ps[-1].value.sum()
+            log_ps[name] = term_of(run, symbols, name, "fn", letters.get(name) not in summed)
+            self.parts[name] = log_ps[name].value.sum()
             if site["is_guided"]:
                 self.log_qs[name] = term_of(run, symbols, name, "guide")
                 self._check_guide(name, summed)
+                self._check_mask(name)
                 self.parts[name] -= self.log_qs[name].value.sum()
             if site["is_guided"] and is_enumerated(site):
                 log_q = term_of(run, symbols, name, "guide", with_mask=False)
                 chances[letters[name]] = replace(log_q, value=pt.exp(log_q.value))
-        entropies = [replace(term, value=-term.value) for term in self.log_qs.values()]
-        gains = [*summed_out(log_ps, summed, symbols), *entropies]
+        entropies = {name: replace(term, value=-term.value) for name, term in self.log_qs.items()}
+        gains = [*summed_out(log_ps.values(), summed, symbols), *entropies.values()]
         self.gains = [expected(term, chances) for term in gains]
+        places = {term: position for position, term in enumerate(gains)}
+        self.own = {
+            name: {places[x] for x in (log_ps[name], entropy) if x in places}
+            for name, entropy in entropies.items()
+        }
+        self._sums: defaultdict[str, dict[frozenset[int], Variable]] = defaultdict(dict)
 
-    def downstream_gains(self) -> dict[str, Variable]:
-        """Return, for each site that needs a score function, the scaled gains that depend on it.
-
-        Each has the axes of the site's ``log_q``.
-        """
+    def downstream(self) -> dict[str, frozenset[int]]:
+        """Return, for each site with a score function, the positions of the gains that use it."""
         scored = {name: self.sites[name] for name in self.log_qs if self._is_scored(name)}
         dependence = Dependence(scored, [term.value for term in self.gains] if scored else [])
         found = defaultdict(list)
-        for term in self.gains:
+        for position, term in enumerate(self.gains):
             for name in dependence.sites_of(term.value):
-                axes = self.log_qs[name].axes
-                common = term.reduced(set(term.axes) - set(axes))
-                found[name].append(scaled(common.along(axes), term.scale))
-        return {name: total_of(found[name]) for name in scored}
+                found[name].append(position)
+        return {name: frozenset(found[name]) for name in scored}
+
+    def sum_of(self, positions: frozenset[int], axes: str) -> Variable:
+        """Return the scaled sum of some gains, per element along ``axes``.
+
+        It builds on an earlier sum, so a chain that is taken from its end makes a linear graph.
+        """
+        sums = self._sums[axes]
+        part = next((x for x in reversed(sums) if x <= positions), frozenset())
+        values = [sums[part]] if part else []
+        for position in sorted(positions - part):
+            term = self.gains[position]
+            common = term.reduced(set(term.axes) - set(axes))
+            values.append(scaled(common.along(axes), term.scale))
+        return sums.setdefault(positions, total_of(values))
 
     def _is_scored(self, name: str) -> bool:
         return not (self.sites[name]["guide"].has_rsample or is_enumerated(self.sites[name]))
@@ -140,6 +164,19 @@ class _Terms:
                     f"The guide of {name!r} has no rsample, and depends on the enumerated site "
                     f"{source['name']!r}. Enumerate both, or neither."
                 )
+
+    def _check_mask(self, name: str) -> None:
+        """Refuse a mask that would count the score function of one draw several times."""
+        site = self.sites[name]
+        if site["mask"] is None or frames_of(site) or not self._is_scored(name):
+            return
+        batch = site["value"].broadcastable[: site["value"].ndim - len(site["fn"].event_shape)]
+        pairs = zip_longest(batch[::-1], site["mask"].broadcastable[::-1], fillvalue=True)
+        if any(is_one and not mask_is_one for is_one, mask_is_one in pairs):
+            raise ValueError(
+                f"The mask of {name!r} has more entries than the site has draws. Put the site in "
+                "a plate, or expand its distribution to the shape of the mask."
+            )
 
 
 class _Baseline:

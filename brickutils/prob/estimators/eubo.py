@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
+from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.random import RandomStream
 from brickutils.prob.estimators.base import (
     Call,
@@ -20,7 +21,7 @@ from brickutils.prob.estimators.base import (
 )
 from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
-from brickutils.prob.sites import Site, as_value, frames_of, samples_of
+from brickutils.prob.sites import Site, frames_of, samples_of
 from brickutils.prob.terms import Symbols
 
 
@@ -108,7 +109,11 @@ class _Replay(Recorder):
             a not in (None, b) for a, b in zip(known, given, strict=True)
         ):
             raise ValueError(f"the traces hold the shape {given}, and it needs {known}.")
-        value = as_value(samples if guide.support.is_discrete else samples.astype(float))[self.pick]
+        # The model computes with the value as with a draw, be it stored as truth or as a float.
+        dtype = guide.sample(rng=RandomStream(0)).dtype
+        if "int" in dtype and not all(float(x).is_integer() for x in np.unique(samples)):
+            raise ValueError("its values are whole numbers, and the traces hold others.")
+        value = as_dtype(samples.astype(dtype), dtype)[self.pick]
         for axis, frame in cut.items():
             value = pt.take(value, frame.index, axis)
         return value
