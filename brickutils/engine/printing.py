@@ -1,5 +1,10 @@
 """An identity that prints, on every back end."""
 
+import functools
+import importlib
+import warnings
+from typing import Any
+
 import pytensor.printing
 
 
@@ -18,5 +23,21 @@ class Print(pytensor.printing.Print):
     x max = 2.0
     """
 
+    def make_node(self, variable: Any) -> Any:
+        _quieten_numba()
+        return super().make_node(variable)
+
     def __str__(self) -> str:
         return f"Print{{{self.message}}}"
+
+
+@functools.cache
+def _quieten_numba() -> None:
+    """In ``eval``, PyTensor would warn that a `Print` calls Python, which is its whole purpose."""
+    dispatch = importlib.import_module("pytensor.link.numba.dispatch.basic")
+
+    @dispatch.numba_funcify.register(Print)
+    def call_python(op: Print, **kwargs: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Numba will use object mode")
+            return dispatch.generate_fallback_impl(op, **kwargs)

@@ -1,5 +1,6 @@
 """Making and telling apart PyTensor variables."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -82,7 +83,11 @@ def check_theano_variable(variable: Any, n_dim: int | None, dtype_prefix: str | 
 
 def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: Any) -> Variable:
     """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
-    return Print(global_fn=lambda _, value: hook_fn(value, *args))(variable)
+    return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
+
+
+def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Any) -> None:
+    hook_fn(value, *args)
 
 
 def print_sum(x: np.ndarray, header: str | None = None) -> None:

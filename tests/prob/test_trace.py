@@ -490,3 +490,9 @@ def test_a_whole_plate_cannot_come_again_as_a_batch():
 
     with pytest.raises(ValueError, match="plate 'data' had the size"):
         prob.trace(model, pt.vector("x"))
+
+
+def test_a_scored_trace_pickles_and_evaluates_by_pytensor_alone():
+    trace = prob.trace(lambda: prob.factor("weight", 2.0))
+    trace.compute_log_prob()
+    assert pickle.loads(pickle.dumps(trace)).log_prob_sum().eval() == 2
