@@ -72,14 +72,15 @@ class BasicRMSProp(StepRule):
             raise ValueError(f"max_scaling must be positive; got {max_scaling}.")
         self.decay_rate = fraction(decay_rate, "decay_rate")
         self.max_scaling = hyperparameter(max_scaling, "max_scaling")
+        self.epsilon = 1 / self.max_scaling
 
     def compute_step(
         self, parameter: Variable, previous_step: Variable
     ) -> tuple[Variable, Updates]:
-        decay, max_scaling, g = like(parameter, self.decay_rate, self.max_scaling, previous_step)
+        decay, epsilon, g = like(parameter, self.decay_rate, self.epsilon, previous_step)
         s = buffer(parameter, "mean_square")
         new_s = _moving_mean(s, pt.sqr(g), decay)
-        return g / pt.maximum(pt.sqrt(new_s), 1 / max_scaling), [(s, new_s)]
+        return g / pt.maximum(pt.sqrt(new_s), epsilon), [(s, new_s)]
 
 
 class RMSProp(CompositeRule):

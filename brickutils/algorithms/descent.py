@@ -115,7 +115,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
     @property
     def _will_compile(self) -> bool:
         """Whether the next step compiles, so that a profile can tell it from the others."""
-        return self._function is None or not self._function.has_run
+        return self._function is None or not getattr(self._function, "has_run", True)
 
     def _compiled(self) -> BatchFunction:
         counts = Counter(variable for variable, _ in self.updates)

@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from brickutils.graph.annotations import CallAnnotation, add_annotation, annotations_of
 from brickutils.graph.paths import all_bricks, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
-from brickutils.util.calls import user_frame
+from brickutils.util.calls import user_frame, warn
 from brickutils.util.collections import pack, unpack
 
 # The call that is building its graph right now.
@@ -35,6 +35,9 @@ class Application:
         self.__name__ = application_function.__name__
         self.__wrapped__ = application_function
         self.__isabstractmethod__ = getattr(application_function, "__isabstractmethod__", False)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.brick = owner
 
     def __get__(self, brick: Any, owner: type | None = None) -> Any:
         if brick is None:
@@ -269,9 +272,9 @@ def _full_name(brick: Any, application_name: str, name: str) -> str:
 
 def _check_is_below(brick: Any, caller: Any) -> None:
     if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
-        raise ValueError(
+        warn(
             f"{path_of(caller)} applies {path_of(brick)}, which is not among its children, and so "
-            "would not be initialized with it. Add it to `children`."
+            "is not initialized with it. Add it to `children`."
         )
 
 

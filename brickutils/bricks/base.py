@@ -132,9 +132,14 @@ class Brick(BrickAnnotation, ABC):
     def push_allocation_config(self) -> None:
         """Configure all descendants for allocation now, so that it can be overridden after."""
         self._push_allocation_config()
-        for child in self.children:
-            child.push_allocation_config()
+        # Set before the children's turn, as their hooks may ask this brick for its sizes.
         self.allocation_config_pushed = True
+        try:
+            for child in self.children:
+                child.push_allocation_config()
+        except Exception:
+            self.allocation_config_pushed = False
+            raise
 
     def push_initialization_config(self) -> None:
         """Configure all descendants for initialization now, so that it can be overridden after."""

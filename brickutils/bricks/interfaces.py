@@ -17,6 +17,10 @@ from brickutils.graph.roles import BIAS, WEIGHT, VariableRole, add_role
 from brickutils.util.config import config
 
 
+class _NoScheme(ValueError, AttributeError):
+    """Also the ``AttributeError`` that comes of asking ``None`` to initialize."""
+
+
 class _DefaultSeeds:
     """A class's ``seed_rng``: made on first use, so that ``config.default_seed`` counts."""
 
@@ -143,7 +147,7 @@ class Initializable(RNGMixin, Brick):
         scheme = getattr(self, name)
         if isinstance(scheme, type) or not hasattr(scheme, "initialize"):
             example = "Constant(0)" if name == "biases_init" else "Glorot()"
-            raise ValueError(
+            raise _NoScheme(
                 f"{path_of(parameter)} cannot be initialized, as {name} is {scheme!r}. "
                 f"Pass a scheme, such as {name}={example}, to this brick or to one above it."
             )

@@ -16,7 +16,6 @@ from brickutils.util.calls import alias
 class LookupTable(Initializable, Feedforward):
     """``length`` vectors of size ``dim``. Applied to indices of any shape, it adds an axis."""
 
-    has_biases = False
     output_dim = alias("dim")
 
     @lazy(allocation=["length", "dim"])

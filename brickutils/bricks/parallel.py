@@ -44,6 +44,9 @@ class Parallel(Initializable):
     @input_names.setter
     def input_names(self, names: Sequence[str]) -> None:
         self._input_names = names
+        # A subclass may set the names before it calls the constructor.
+        if "_transforms" not in vars(self):
+            return
         wanted = [f"{self.child_prefix}_{name}" for name in names or ()]
         if wanted != [child.name for child in self._transforms]:
             others = [child for child in self.children if child not in self._transforms]
@@ -54,14 +57,16 @@ class Parallel(Initializable):
 
     def _push_allocation_config(self) -> None:
         count = len(self._transforms)
+        # Not the copies themselves, since a script may have put other bricks in their places.
+        transforms = self.children[:count]
         if any(len(dims or ()) != count for dims in (self.input_dims, self.output_dims)):
             raise ValueError(
                 f"{path_of(self)} needs a size in and out for each of {self.input_names}; "
                 f"got {self.input_dims} and {self.output_dims}."
             )
-        for i, child in enumerate(self._transforms):
+        for i, child in enumerate(transforms):
             child.input_dim, child.output_dim = self.input_dims[i], self.output_dims[i]
-        self._push_use_bias(self._transforms)
+        self._push_use_bias(transforms)
 
     @application
     def apply(self, *args: Variable, **kwargs: Variable) -> list[Variable]:

@@ -14,7 +14,7 @@ from brickutils.util.patterns import nearest
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class OnLogRecord:
     """A predicate for ``add_condition``: the current row has a true record of this name."""
 

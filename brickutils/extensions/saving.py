@@ -63,7 +63,9 @@ class Checkpoint(SimpleExtension):
         self._told: set[str] = set()
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked in ("before_training", "on_resumption") and is_first():
+        # A user's own `do` may make the folder, or take the path for a folder or a template.
+        is_ours = type(self).do.__module__ == __name__
+        if callback_invoked in ("before_training", "on_resumption") and is_ours and is_first():
             for _, _, arguments in self._conditions:
                 check_writable(arguments[0] if arguments else self.path)
             self._objects()

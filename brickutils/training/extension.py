@@ -1,5 +1,6 @@
 """The protocol of what attaches to a main loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ class TrainingExtension:
         """Called when ``exception`` ends the run."""
 
 
-@dataclass
+@dataclass(unsafe_hash=True)
 class Predicate:
     """The test of a counting trigger, such as ``Predicate("every_n_epochs", 2)``."""
 
@@ -197,6 +198,9 @@ class SimpleExtension(TrainingExtension, ABC):
             if not value:
                 continue
             if trigger in self.INTEGER_TRIGGERS:
+                # Scripts say "no limit" with a count that is never reached.
+                if trigger.startswith("after") and value in (-1, math.inf):
+                    continue
                 if value < 0 or not (isinstance(value, Integral) or float(value).is_integer()):
                     raise ValueError(f"{trigger} must be a whole number from 1 up; got {value}.")
                 name = "after_epoch" if trigger.endswith("epochs") else "after_batch"

@@ -142,7 +142,13 @@ def checked_time(time: Any) -> int:
     return operator.index(time)
 
 
-class _Row(dict[str, Any]):
+class Status(dict[str, Any]):
+    """The status of a log in memory."""
+
+    __slots__ = ()
+
+
+class Row(dict[str, Any]):
     """A dictionary that tells its log of each write."""
 
     __slots__ = ("_log", "_time")
@@ -174,7 +180,7 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
 
     def __init__(self) -> None:
         defaultdict.__init__(self)
-        self.status = {}
+        self.status = Status()
         TrainingLogBase.__init__(self)
 
     def __missing__(self, time: int) -> Any:
@@ -183,7 +189,7 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
 
     def __setitem__(self, time: int, records: Any) -> None:
         time = checked_time(time)
-        super().__setitem__(time, _Row(self, time, records))
+        super().__setitem__(time, Row(self, time, records))
 
     def peek(self, time: int) -> Mapping[str, Any]:
         return self.get(time) or {}

@@ -15,6 +15,7 @@ from brickutils.training.extension import CallbackName, may_act, with_subextensi
 from brickutils.training.interrupts import Interrupts
 from brickutils.training.log import TrainingLog, TrainingLogBase
 from brickutils.training.model import Model
+from brickutils.training.parts import parameters_of, updates_of
 from brickutils.training.position import Position
 from brickutils.training.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
 from brickutils.training.sqlite_log import SQLiteLog
@@ -180,6 +181,8 @@ class MainLoop:
         if not self.status["training_started"]:
             self._set_up()
         if self.status["iterations_done"]:
+            # An extension may have put the log of an interrupted run in place.
+            self._forget_ending()
             self.log.resume()
             self._run_extensions("on_resumption")
 
@@ -222,11 +225,9 @@ class MainLoop:
                 self.log.current_row.pop(record, None)
 
     def _check_initialized(self) -> None:
-        updates = getattr(self.algorithm, "updates", ())
-        used = variables_of(value for _, value in updates if hasattr(value, "owner"))
+        used = variables_of(x for _, x in updates_of(self.algorithm) if hasattr(x, "owner"))
         parameters = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER])]
-        parameters += getattr(self.algorithm, "parameters", ())
-        parameters += getattr(self._model, "parameters", ())
+        parameters += [*parameters_of(self.algorithm), *parameters_of(self._model)]
         if unset := [path_of(p) for p in dedup(parameters) if _is_unset(p)]:
             raise ValueError(
                 "These parameters were never initialized, and are all NaN:\n"
@@ -236,7 +237,8 @@ class MainLoop:
 
     def _run_epoch(self) -> bool:
         """Run an epoch, or what is left of one. Return whether the stream had one."""
-        if not self.status["epoch_started"]:
+        # A log that was loaded without its iterator may stand in the middle of an epoch.
+        if not self.status["epoch_started"] or self.epoch_iterator is None:
             try:
                 with Timer(READ_DATA, self.profile):
                     self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)

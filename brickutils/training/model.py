@@ -11,6 +11,7 @@ from brickutils.bricks.select import parameter_dict
 from brickutils.graph.annotations import bricks_of
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.paths import all_bricks, locate, path_of
+from brickutils.training.parts import parameters_of
 from brickutils.training.values import Assignment, ParameterValues, persistent_variables, value_of
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup
@@ -71,5 +72,5 @@ class Model(ComputationGraph):
     def check_sanity(self, algorithm: Any) -> None:
         """Warn if ``algorithm`` trains parameters that are not this model's."""
         own = set(self.shared_variables)
-        if strays := [path_of(p) for p in getattr(algorithm, "parameters", ()) if p not in own]:
+        if strays := [path_of(p) for p in parameters_of(algorithm) if p not in own]:
             warn(f"The algorithm trains {', '.join(strays)}, which the model does not have.")

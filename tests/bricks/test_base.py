@@ -147,7 +147,7 @@ def test_mistakes_in_configuration_are_named():
     with pytest.raises(ValueError, match="needs 3 dims"):
         MLP([None, None], [1, 1]).allocate()
     with pytest.raises(ValueError, match="no biases"):
-        LookupTable(1, 1, biases_init=Constant(0))
+        type("Unbiased", (LookupTable,), {"has_biases": False})(1, 1, biases_init=Constant(0))
     with pytest.raises(ValueError, match=r"/linear.*'states'"):
         Linear(1, 2).get_dims(["output", "states"])
     with pytest.raises(TypeError, match="such as Tanh"):

@@ -14,6 +14,7 @@ from brickutils.bricks.recurrent import recurrent
 from brickutils.engine.dtypes import as_dtype
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import COST, add_role
+from brickutils.util.calls import warn
 from brickutils.util.collections import dict_subset
 
 
@@ -31,13 +32,18 @@ class BaseSequenceGenerator(Initializable):
             children=[readout, fork, transition, *kwargs.pop("children", ())], **kwargs
         )
         self.readout, self.transition, self.fork = readout, transition, fork
-        self._state_names = list(transition.compute_states.outputs)
-        self._context_names = list(transition.apply.contexts)
-        self._glimpse_names = list(transition.take_glimpses.outputs)
-        carried = [*self._state_names, "outputs", *self._glimpse_names]
-        self.generate.states = self.initial_states.outputs = carried
-        self.generate.outputs = [*carried, "costs"]
-        self.generate.sequences, self.generate.contexts = [], self._context_names
+
+    @property
+    def _state_names(self) -> list[str]:
+        return list(self.transition.compute_states.outputs)
+
+    @property
+    def _context_names(self) -> list[str]:
+        return list(self.transition.apply.contexts)
+
+    @property
+    def _glimpse_names(self) -> list[str]:
+        return list(self.transition.take_glimpses.outputs)
 
     def _push_allocation_config(self) -> None:
         self.readout.source_dims = self.get_dims(self.readout.source_names)
@@ -75,7 +81,8 @@ class BaseSequenceGenerator(Initializable):
         """Return the cost of each of ``outputs`` (time, batch), given contexts and first states."""
         known = [*self._state_names, *self._glimpse_names, *self._context_names]
         if strays := [name for name in kwargs if name not in known]:
-            raise TypeError(f"{path_of(self)} takes the states and contexts {known}; got {strays}.")
+            warn(f"{path_of(self)} takes the states and contexts {known}, and ignores {strays}.")
+            kwargs = dict_subset(kwargs, known, must_have=False)
         feedback = self.readout.feedback(outputs)
         inputs = self.fork.apply(feedback, as_dict=True)
         masks = {} if mask is None else {"mask": mask}
@@ -96,7 +103,7 @@ class BaseSequenceGenerator(Initializable):
             application_call.add_auxiliary_variable(results[name][-1], name=f"{name}_final_value")
         return costs if mask is None else costs * as_dtype(mask, costs.dtype)
 
-    @recurrent
+    @recurrent(sequences=[])
     def generate(self, outputs: Variable, **kwargs: Any) -> list[Variable]:
         """Return the states, ``outputs``, the glimpses and ``costs`` of ``n_steps`` steps."""
         states = dict_subset(kwargs, self._state_names)
@@ -112,12 +119,28 @@ class BaseSequenceGenerator(Initializable):
         )
         return [*advanced, emitted, *glimpses.values(), self.readout.cost(readouts, emitted)]
 
+    @generate.property("states")
+    def generate_states(self) -> list[str]:
+        return [*self._state_names, "outputs", *self._glimpse_names]
+
+    @generate.property("outputs")
+    def generate_outputs(self) -> list[str]:
+        return [*self._state_names, "outputs", *self._glimpse_names, "costs"]
+
+    @generate.delegate
+    def generate_delegate(self) -> Any:
+        return self.transition.apply
+
     @application
     def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
         """Return the states, the output and the glimpses that generation starts from."""
         states = self.transition.initial_states(batch_size, *args, as_dict=True, **kwargs)
         states["outputs"] = self.readout.initial_outputs(batch_size)
         return [states[name] for name in self.generate.states]
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.generate.states
 
     def get_dim(self, name: str) -> Any:
         if name in (*self._state_names, *self._context_names, *self._glimpse_names):

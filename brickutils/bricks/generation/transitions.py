@@ -9,7 +9,7 @@ from brickutils.bricks.applications import application
 from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.parallel import Distribute
 from brickutils.bricks.recurrent import BaseRecurrent, recurrent
-from brickutils.util.collections import dict_subset
+from brickutils.util.collections import dict_subset, pack
 
 
 class AbstractAttentionRecurrent(BaseRecurrent):
@@ -69,13 +69,9 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         self.add_contexts = add_contexts
         children = [transition, attention, distribute, *kwargs.pop("children", ())]
         super().__init__(children=children, **kwargs)
-        carried = [*self._state_names, *self._glimpse_names]
-        self.take_glimpses.outputs = self._glimpse_names
-        self.compute_states.outputs = self._state_names
-        self.initial_states.outputs = self.do_apply.states = self.do_apply.outputs = carried
-        self.do_apply.sequences = self._sequence_names
-        self.do_apply.contexts = [*self._context_names, self.preprocessed_attended_name]
-        self.apply.contexts = self._context_names
+        self.previous_glimpses_needed = [
+            name for name in self._glimpse_names if name in attention.take_glimpses.inputs
+        ]
 
     def _push_allocation_config(self) -> None:
         self.attention.state_dims = self.transition.get_dims(self.attention.state_names)
@@ -85,15 +81,16 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
 
     @application
     def take_glimpses(self, **kwargs: Any) -> Any:
-        needed = [
-            name for name in self._glimpse_names if name in self.attention.take_glimpses.inputs
-        ]
         return self.attention.take_glimpses(
             kwargs[self.attended_name],
             kwargs.get(self.preprocessed_attended_name),
             kwargs.get(self.attended_mask_name),
-            **dict_subset(kwargs, [*self.attention.state_names, *needed]),
+            **dict_subset(kwargs, [*self.attention.state_names, *self.previous_glimpses_needed]),
         )
+
+    @take_glimpses.property("outputs")
+    def take_glimpses_outputs(self) -> list[str]:
+        return self._glimpse_names
 
     @application
     def compute_states(self, **kwargs: Any) -> list[Variable]:
@@ -105,11 +102,31 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         outputs = step(iterate=False, as_dict=True, **{**own, **shared})
         return [outputs[name] for name in self._state_names]
 
+    @compute_states.property("outputs")
+    def compute_states_outputs(self) -> list[str]:
+        return self._state_names
+
     @recurrent
     def do_apply(self, **kwargs: Any) -> list[Variable]:
         """Like `apply`, given the preprocessed sequence too."""
         glimpses = self.take_glimpses(as_dict=True, **kwargs)
         return [*self.compute_states(as_list=True, **{**kwargs, **glimpses}), *glimpses.values()]
+
+    @do_apply.property("sequences")
+    def do_apply_sequences(self) -> list[str]:
+        return self._sequence_names
+
+    @do_apply.property("contexts")
+    def do_apply_contexts(self) -> list[str]:
+        return [*self._context_names, self.preprocessed_attended_name]
+
+    @do_apply.property("states")
+    def do_apply_states(self) -> list[str]:
+        return [*self._state_names, *self._glimpse_names]
+
+    @do_apply.property("outputs")
+    def do_apply_outputs(self) -> list[str]:
+        return [*self._state_names, *self._glimpse_names]
 
     @application
     def apply(self, **kwargs: Any) -> list[Variable]:
@@ -120,12 +137,21 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     def apply_delegate(self) -> Any:
         return self.do_apply
 
+    @apply.property("contexts")
+    def apply_contexts(self) -> list[str]:
+        return self._context_names
+
     @application
     def initial_states(self, batch_size: Any, **kwargs: Any) -> list[Variable]:
+        # These two need not be applications, so they are not asked for lists.
         return [
-            *self.transition.initial_states(batch_size, as_list=True, **kwargs),
-            *self.attention.initial_glimpses(batch_size, kwargs[self.attended_name], as_list=True),
+            *pack(self.transition.initial_states(batch_size, **kwargs)),
+            *pack(self.attention.initial_glimpses(batch_size, kwargs[self.attended_name])),
         ]
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.do_apply.states
 
     def get_dim(self, name: str) -> Any:
         of_attention = {glimpse: glimpse for glimpse in self._glimpse_names}
@@ -147,7 +173,6 @@ class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         self.state_names = transition.apply.states
         self.context_names = transition.apply.contexts
         self.glimpse_names: list[str] = []
-        self.compute_states.outputs = self.initial_states.outputs = self.state_names
 
     @application
     def apply(self, *args: Any, **kwargs: Any) -> Any:
@@ -162,6 +187,10 @@ class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         outputs = self.transition.apply(*args, iterate=False, as_dict=True, **kwargs)
         return [outputs[name] for name in self.state_names]
 
+    @compute_states.property("outputs")
+    def compute_states_outputs(self) -> list[str]:
+        return self.state_names
+
     @application(outputs=[])
     def take_glimpses(self, *args: Any, **kwargs: Any) -> list[Variable]:
         return []
@@ -169,6 +198,10 @@ class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     @application
     def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> Any:
         return self.transition.initial_states(batch_size, *args, **kwargs)
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.state_names
 
     def get_dim(self, name: str) -> Any:
         return self.transition.get_dim(name)

@@ -13,7 +13,7 @@ from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.laziness import lazy
 from brickutils.bricks.recurrent.base import BaseRecurrent, recurrent
 from brickutils.engine.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
-from brickutils.graph.roles import INITIAL_STATE, WEIGHT, has_roles
+from brickutils.graph.roles import BIAS, INITIAL_STATE, WEIGHT, has_roles
 from brickutils.util.collections import dedup
 
 
@@ -22,6 +22,9 @@ class _Transition(BaseRecurrent, Initializable):
 
     # The size of each input and state, in units of ``dim``.
     _widths: Mapping[str, int]
+    # The first parameters are so many weights, and then the initial states. A subclass may make
+    # them itself, without roles, and add others after them.
+    _weight_count: int
 
     def __init__(self, dim: int, activations: list[Any], **kwargs: Any) -> None:
         super().__init__(children=dedup([*activations, *kwargs.pop("children", ())]), **kwargs)
@@ -38,13 +41,17 @@ class _Transition(BaseRecurrent, Initializable):
         return state
 
     def _initialize(self) -> None:
-        for parameter in self.parameters:
-            if has_roles(parameter, [WEIGHT]):
-                self._fill(parameter, "weights_init")
+        for parameter in self.parameters[: self._weight_count]:
+            self._fill(parameter, "weights_init")
+
+    def _learned_states(self) -> list[Variable]:
+        return self.parameters[self._weight_count :][:1]
 
     @application
     def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
-        learned = [state for state in self.parameters if has_roles(state, [INITIAL_STATE])]
+        learned = self._learned_states()
+        if not learned or any(x.ndim != 1 or has_roles(x, [WEIGHT, BIAS]) for x in learned):
+            return super().initial_states(batch_size, *args, as_list=True, **kwargs)
         return [pt.alloc(state, batch_size, self.dim) for state in learned]
 
     @initial_states.property("outputs")
@@ -56,6 +63,7 @@ class SimpleRecurrent(_Transition):
     """``h = activation(inputs + h·W)``."""
 
     _widths = {"inputs": 1, "states": 1}
+    _weight_count = 1
 
     @lazy(allocation=["dim"])
     def __init__(self, dim: int, activation: Any, **kwargs: Any) -> None:
@@ -94,6 +102,7 @@ class LSTM(_Gated):
     """
 
     _widths = {"inputs": 4, "states": 1, "cells": 1}
+    _weight_count = 4
 
     def _allocate(self) -> None:
         self.W_state = self._add_parameter("W_state", (self.dim, 4 * self.dim), WEIGHT)
@@ -103,6 +112,9 @@ class LSTM(_Gated):
         )
         self.initial_state_ = self._add_initial_state("initial_state")
         self.initial_cells = self._add_initial_state("initial_cells")
+
+    def _learned_states(self) -> list[Variable]:
+        return [self.initial_state_, self.initial_cells] if hasattr(self, "initial_cells") else []
 
     @recurrent(
         sequences=["inputs", "mask"],
@@ -129,6 +141,7 @@ class GatedRecurrent(_Gated):
     """
 
     _widths = {"inputs": 1, "gate_inputs": 2, "states": 1}
+    _weight_count = 2
 
     @property
     def state_to_state(self) -> Variable:

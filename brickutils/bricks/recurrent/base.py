@@ -47,6 +47,7 @@ def recurrent(*args: Any, **kwargs: Any) -> Any:
         reverse: Go from the last step to the first. Results come in the order computed.
         return_initial_states: Put the initial states before the others.
         n_steps, batch_size: Needed if there is no sequence.
+        scan_kwargs: Further arguments for `brickutils.scan`, such as ``truncate_gradient``.
 
     >>> from brickutils import function
     >>> class Total(BaseRecurrent):
@@ -90,6 +91,7 @@ def _declared(bound: BoundApplication, *kinds: str) -> list[str]:
 def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]) -> list[Variable]:
     reverse, with_initial = kwargs.pop("reverse", False), kwargs.pop("return_initial_states", False)
     n_steps, batch_size = kwargs.pop("n_steps", None), kwargs.pop("batch_size", None)
+    scan_kwargs = kwargs.pop("scan_kwargs", None) or {}
     for name in _declared(bound, "sequences", "states", "contexts"):
         if kwargs.get(name) is None:
             kwargs.pop(name, None)
@@ -122,6 +124,7 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
         go_backwards=reverse,
         name=f"{bound.brick.name}_{bound.name}_scan",
         return_list=True,
+        **scan_kwargs,
     )
     return [
         pt.concatenate([initial[name][None], result])

@@ -152,4 +152,11 @@ class RecurrentStack(BaseRecurrent, Initializable):
         return self.apply.states
 
 
-_LOOP_OPTIONS = ("iterate", "reverse", "return_initial_states", "n_steps", "batch_size")
+_LOOP_OPTIONS = (
+    "iterate",
+    "reverse",
+    "return_initial_states",
+    "n_steps",
+    "batch_size",
+    "scan_kwargs",
+)

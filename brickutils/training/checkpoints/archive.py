@@ -171,6 +171,11 @@ class _LazyArrays(dict[str, np.ndarray]):
         return self._archive.array(self._container, f"{name}.npy")
 
 
+def binary(file: Any) -> Any:
+    """Return the bytes underneath a file that is open as text, and any other file as it is."""
+    return file.buffer if isinstance(file, io.TextIOWrapper) else file
+
+
 @contextmanager
 def opened(file: File) -> Iterator[Archive]:
     """Open a checkpoint, given its path or a binary file."""
@@ -178,6 +183,7 @@ def opened(file: File) -> Iterator[Archive]:
         if isinstance(file, str | os.PathLike):
             file = stack.enter_context(open(file, "rb"))
         name = str(getattr(file, "name", "The file"))
+        file = binary(file)
         if isinstance(file, io.TextIOBase):
             raise CheckpointError(f"{name} is open as text. Open it with 'rb', or pass its path.")
         yield Archive(file, name)
@@ -197,7 +203,7 @@ def npz_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 def write_members(file: IO[bytes], members: Mapping[str, bytes], append: bool = False) -> None:
     """Write a tar of ``members`` to ``file``, or add them to the tar that it holds."""
-    with tarfile.open(fileobj=file, mode="a" if append else "w") as tar:
+    with tarfile.open(fileobj=binary(file), mode="a" if append else "w") as tar:
         for name, content in members.items():
             info = tarfile.TarInfo(name)
             info.size, info.mtime = len(content), int(time.time())

@@ -11,10 +11,12 @@ from pytensor.graph.basic import Variable
 from brickutils.data.shares import Share
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
+from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.paths import locate
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training.extension import with_subextensions
 from brickutils.training.main_loop import MainLoop, Unfinished
+from brickutils.training.parts import parameters_of, updates_of
 from brickutils.training.values import Assignment, keyed, persistent_variables, value_of
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup
@@ -33,14 +35,15 @@ class LoopVariables:
         # A monitor saves its own accumulators, so that channels can be added to a resumed run.
         updates = [
             (target, value)
-            for target, value in getattr(algorithm, "updates", ())
+            for target, value in updates_of(algorithm)
             if not getattr(target.tag, "is_accumulator", False)
         ]
         targets = [target for target, _ in updates]
         trained = variables_of(value for _, value in updates if isinstance(value, Variable))
-        modelled = loop.model.variables if hasattr(loop, "model") else []
+        model = getattr(loop, "model", None)
+        modelled = model.variables if isinstance(model, ComputationGraph) else parameters_of(model)
         parameters = [x for x in _shared([*modelled, *trained]) if has_roles(x, [PARAMETER])]
-        self.parameters = keyed(dedup([*parameters, *getattr(algorithm, "parameters", ())]))
+        self.parameters = keyed(dedup([*parameters, *parameters_of(algorithm)]))
         self.persistent = persistent_variables([*modelled, *targets, *trained])
         taken, updated = {*self.parameters.values(), *self.persistent.values()}, set(targets)
         rest = [
