@@ -1,0 +1,3 @@
+import brickutils.compat
+
+brickutils.compat.install()
