@@ -27,7 +27,7 @@ MAX_OPTIMIZED_DEPTH = 1200
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
 # Called with a function before it runs. The JAX back end fetches shared values from its device so.
 before_call: list[Callable[[Function], None]] = []
-# Each may replace the mode that a caller gives: by one of PyTensor's, or by None for the back end's.
+# Each may replace a caller's mode: by one of PyTensor's, or by None for the back end's.
 mode_translators: list[Callable[[Any], Any]] = []
 # NumPy would warn of each NaN and overflow, where a kernel does not.
 _quiet_call = np.errstate(all="ignore")(Function.__call__)
@@ -103,6 +103,7 @@ def function(
     """
     if isinstance(inputs, Variable):
         raise TypeError(f"The inputs must be a list, even of one: [{inputs}].")
+    inputs = list(inputs)
     for translate in mode_translators:
         mode = translate(mode)
     keys = list(outputs) if isinstance(outputs, Mapping) else None

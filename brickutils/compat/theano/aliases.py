@@ -23,15 +23,16 @@ _FUNCTION_MODULE = [
     "pytensor.compile:UnusedInputError FunctionMaker",
 ]
 _COMPILE_OPS = [
-    "pytensor.compile.ops:ViewOp view_op DeepCopyOp deep_copy_op",
+    "pytensor.compile.ops:view_op DeepCopyOp deep_copy_op",
     "pytensor.tensor.shape:Shape Shape_i SpecifyShape shape specify_shape",
-    *_own("operations:as_op FromFunctionOp", "broadcasting:Rebroadcast"),
+    *_own("operations:as_op FromFunctionOp ViewOp", "broadcasting:Rebroadcast"),
 ]
 _DERIVATIVES = [*native("engine:grad"), *_own("gradients:Rop Lop jacobian hessian verify_grad")]
 
 _TYPE = ["pytensor.tensor.type", *_own("variables:TensorType Tensor=TensorType")]
 _ELEMWISE = [
-    "pytensor.tensor.elemwise:Elemwise DimShuffle CAReduce",
+    "pytensor.tensor.elemwise:Elemwise CAReduce",
+    *_own("broadcasting:DimShuffle"),
     "pytensor.tensor.math:Sum Prod",
 ]
 _SUBTENSOR = [
@@ -52,6 +53,7 @@ _TENSOR = [
     "pytensor.tensor.variable:_tensor_py_operators",
     "pytensor.gradient:consider_constant=zero_grad numeric_grad",
     "pytensor.graph.basic:Apply",
+    "builtins:AsTensorError=TypeError",
     *_ELEMWISE,
     *_SUBTENSOR,
     *_DERIVATIVES,
@@ -59,6 +61,7 @@ _TENSOR = [
     *_own(
         "configuration:config",
         "operations:Op",
+        "numbers:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
         "variables:TensorType Tensor=TensorType tensor shared _shared=shared",
         "variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
         "broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
@@ -118,7 +121,7 @@ MODULES = {
         *_VIEWS,
         *_UPDATES,
         *_CLONE,
-        "pytensor:OpFromGraph",
+        *_own("operations:OpFromGraph"),
         "pytensor.gradient:subgraph_grad",
         "pytensor.graph.fg:FunctionGraph",
         "pytensor.link.c.type:Generic generic",
@@ -139,11 +142,11 @@ MODULES = {
         *_IO,
         *_MODES,
         *_COMPILE_OPS,
-        "pytensor:OpFromGraph",
+        *_own("operations:OpFromGraph"),
         "pytensor.compile:ProfileStats optdb",
         *_own("modes:DebugMode MonitorMode"),
     ],
-    "theano.compile.builders": ["pytensor:OpFromGraph"],
+    "theano.compile.builders": _own("operations:OpFromGraph"),
     "theano.compile.debugmode": _own("modes:DebugMode"),
     "theano.compile.function": _FUNCTION,
     "theano.compile.function_module": _FUNCTION_MODULE,
@@ -163,7 +166,7 @@ MODULES = {
         "pytensor.graph.utils:MissingInputError MethodNotDefined",
         "pytensor.link.basic:Container",
         "pytensor.link.c.type:Generic generic",
-        *_own("graphs:local_optimizer"),
+        *_own("graphs:local_optimizer OpRemove"),
     ],
     "theano.gof.fg": ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"],
     "theano.gof.graph": [
@@ -175,7 +178,7 @@ MODULES = {
     ],
     "theano.gof.null_type": ["pytensor.graph.null_type:NullType null_type"],
     "theano.gof.op": [*_OP, *_own("graphs:get_test_value")],
-    "theano.gof.opt": _own("graphs:local_optimizer"),
+    "theano.gof.opt": _own("graphs:local_optimizer OpRemove"),
     "theano.gof.type": ["pytensor.graph.type:Type", "pytensor.link.c.type:Generic generic"],
     "theano.gof.utils": ["pytensor.graph.utils:MethodNotDefined scratchpad=Scratchpad"],
     "theano.gpuarray": _TRANSFERS + _own("cuda:use pygpu_activated=available"),

@@ -5,7 +5,9 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor import elemwise
 
+from brickutils.compat.theano.variables import StandsForItsBase
 from brickutils.engine.shortcuts import Shortcut
 
 
@@ -57,6 +59,13 @@ def unbroadcast(x: Any, *axes: int) -> Variable:
 def patternbroadcast(x: Any, broadcastable: Sequence[Any]) -> Variable:
     """Let exactly the flagged axes broadcast."""
     return Rebroadcast(*enumerate(broadcastable))(x)
+
+
+class DimShuffle(elemwise.DimShuffle, metaclass=StandsForItsBase):
+    """Makes PyTensor's Op from the input's broadcast pattern and the new order of its axes."""
+
+    def __new__(cls, input_broadcastable: Any, new_order: Any, inplace: bool = True) -> Any:
+        return elemwise.DimShuffle(input_ndim=len(input_broadcastable), new_order=new_order)
 
 
 class Rebroadcast:

@@ -1,5 +1,6 @@
 """``theano.config``: a few settings are PyTensor's, and the others only remember their value."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,10 +17,10 @@ _CHOICES = {
     "compute_test_value_opt": _TEST_VALUE_CHOICES,
     "exception_verbosity": ("low", "high"),
 }
-_SECTIONS = (
-    "DebugMode NanGuardMode blas cmodule compile cuda dnn dnn.conv experimental gcc gpu gpuarray "
-    "lib magma numpy nvcc optdb profiling scan tensor traceback unittests vm warn"
-).split()
+_SECTIONS = re.compile(
+    r"DebugMode|NanGuardMode|blas|cmodule|compile|cuda|dnn|dnn\.conv|experimental|gcc|gpu|gpuarray|"
+    r"lib|magma|numpy|nvcc|optdb|profiling|scan|tensor|traceback|unittests|vm|warn"
+)
 # Any other setting starts with the value of PyTensor's.
 _values: dict[str, Any] = {
     "device": "cpu",
@@ -54,7 +55,7 @@ _values: dict[str, Any] = {
 
 
 def _read(name: str) -> Any:
-    if name in _SECTIONS:
+    if _SECTIONS.fullmatch(name):
         return Section(f"{name}.")
     if name in _values:
         return _values[name]

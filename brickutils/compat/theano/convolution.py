@@ -18,7 +18,7 @@ def _dilated_size(size: Any, dilation: int) -> Any:
 def _paddings(border_mode: Any, window: Sequence[Any]) -> list[tuple[Any, Any]]:
     """Return the zeros before and after each axis."""
     if isinstance(border_mode, tuple) and any(isinstance(x, tuple) for x in border_mode):
-        return [per_axis("border_mode", x, 2, least=0) for x in border_mode]  # type: ignore[misc]
+        return [per_axis("border_mode", x, 2, least=0) for x in border_mode]
     return [(n, n) for n in padding_of(checked_border_mode(border_mode, len(window)), window)]
 
 

@@ -18,6 +18,10 @@ def batched_dot(a: Any, b: Any) -> Variable:
     if 1 in (a.ndim, b.ndim):
         rank = max(a.ndim, b.ndim)
         return pt.shape_padright(a, rank - a.ndim) * pt.shape_padright(b, rank - b.ndim)
+    if max(a.ndim, b.ndim) <= 3:
+        added = [axis for axis, x in ((1, a), (2, b)) if x.ndim == 2]
+        rows, columns = a[:, None] if a.ndim == 2 else a, b[..., None] if b.ndim == 2 else b
+        return pt.matmul(rows, columns).squeeze(added)
     return batched_tensordot(a, b, [a.ndim - 1, max(1, b.ndim - 2)])
 
 

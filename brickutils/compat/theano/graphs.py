@@ -110,3 +110,8 @@ def local_optimizer(tracks: Any, inplace: bool = False) -> Callable[..., Any]:
         return node_rewriter(tracks or None, inplace)(of_graph_and_node)
 
     return decorate
+
+
+def OpRemove(op: Any) -> Any:
+    """Return a rewrite that replaces the outputs of ``op`` by its inputs."""
+    return node_rewriter([op])(lambda fgraph, node: list(node.inputs))

@@ -5,14 +5,18 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import pytensor
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.variable import TensorVariable
 
 from brickutils.compat.theano.functions import flatten
+from brickutils.compat.theano.numbers import with_narrow_numbers
 from brickutils.engine import function
 
 _LIBRARIES = ("pytensor", "pytensor_distributions", "brickutils")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 
 
 def _for_scripts(owner: type, name: str, legacy: Callable[..., Any]) -> None:
@@ -70,11 +74,12 @@ def restore_methods() -> None:
     _for_scripts(TensorVariable, "__bool__", _truth)
     for name in ("__lt__", "__le__", "__gt__", "__ge__"):
         setattr(TensorVariable, name, _marking(getattr(TensorVariable, name)))
+    if pytensor.config.cast_policy != "custom":
+        operators = [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
+        for owner, name in (Elemwise, "__call__"), *((TensorVariable, x) for x in operators):
+            _for_scripts(owner, name, with_narrow_numbers(getattr(owner, name)))
     # These only take more than they did.
     TensorVariable.reshape = lambda self, shape, ndim=None: reshape(self, shape, ndim=ndim)
     TensorVariable.flatten = flatten
     TensorVariable.transfer = lambda self, target: self
     SharedVariable.default_update = SharedVariable.default_update.setter(_set_default_update)
-    SharedVariable.default_update = SharedVariable.default_update.deleter(
-        lambda self: _set_default_update(self, None)
-    )

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import pytensor.compile.builders
 import pytensor.graph.op
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply, Variable
 
 from brickutils.compat.theano.variables import static_shape
+from brickutils.engine.shortcuts import Shortcut
 from brickutils.util.collections import pack
 
 Method = Callable[..., Any]
@@ -94,6 +96,79 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
     def pushforward(self, inputs: Any, outputs: Any, tangents: Any) -> list[Variable]:
         points = [None if isinstance(x.type, DisconnectedType) else x for x in tangents]
         return [disconnected_type() if x is None else x for x in self.R_op(inputs, points)]
+
+
+class ViewOp(Op, Shortcut):
+    """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
+
+    view_map = {0: [0]}
+    has_kernel = False
+
+    def make_node(self, x: Any) -> Apply:
+        x = pt.as_tensor_variable(x)
+        return Apply(self, [x], [x.type()])
+
+    def definition(self, inputs: Any) -> list[Variable]:
+        own_perform = type(self).perform is not ViewOp.perform
+        return [_Performed(self)(inputs[0]) if own_perform else inputs[0]]
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        output_storage[0][0] = inputs[0]
+
+    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+        return shapes
+
+    def grad(self, inputs: Any, output_grads: Any) -> list[Variable]:
+        return output_grads
+
+
+class _Performed(Op):
+    """Runs a `ViewOp` that does more than pass its input on, such as printing it."""
+
+    view_map = {0: [0]}
+
+    def __init__(self, view: ViewOp) -> None:
+        self.view = view
+
+    def make_node(self, x: Variable) -> Apply:
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        self.view.perform(node, inputs, output_storage)
+
+    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+        return shapes
+
+
+class OpFromGraph(pytensor.compile.builders.OpFromGraph):
+    """A graph as one Op. A ``grad`` of a subclass or of an instance replaces its gradient."""
+
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        inline: bool = False,
+        lop_overrides: Any = "default",
+        grad_overrides: Any = "default",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(inputs, outputs, inline=inline, **kwargs)
+        if not all(x == "default" or callable(x) for x in (lop_overrides, grad_overrides)):
+            raise NotImplementedError("Give the overrides as one function for all inputs.")
+        self._with_outputs = None if lop_overrides == "default" else lop_overrides
+        if grad_overrides != "default":
+            self.grad = grad_overrides
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        if isinstance(self._with_outputs, pytensor.graph.op.Op):
+            return pack(self._with_outputs(*inputs, *outputs, *cotangents))
+        if self._with_outputs:
+            return self._with_outputs(inputs, outputs, cotangents)
+        if isinstance(self.grad, pytensor.graph.op.Op):
+            return pack(self.grad(*inputs, *cotangents))
+        if "grad" in vars(self) or self.grad.__func__ is not pytensor.graph.op.Op.grad:
+            return self.grad(inputs, cotangents)
+        return super().pullback(inputs, outputs, cotangents)
 
 
 class FromFunctionOp(Op):

@@ -64,7 +64,7 @@ class RandomStreams(_Stream):
     ) -> Variable:
         return self._with_generator(super().normal(_sized(size, ndim), avg, std, dtype=dtype))
 
-    def binomial(  # type: ignore[override]
+    def binomial(
         self,
         size: Any = None,
         n: Any = 1,
@@ -112,7 +112,7 @@ class RandomStreams(_Stream):
         order = self.permutation(tuple(x.shape)[:-1], x.shape[-1])
         return self._with_generator(pt.take_along_axis(x, order, axis=-1))
 
-    def choice(  # type: ignore[override]
+    def choice(
         self,
         size: Any = None,
         a: Any = 2,
@@ -210,7 +210,7 @@ class MRG_RandomStreams(_Stream):
             raise ValueError("The size follows from the rows of pvals and from n. Leave it out.")
         return self._shuffled(pt.as_tensor_variable(pvals), n).astype(dtype)
 
-    def choice(  # type: ignore[override]
+    def choice(
         self,
         size: Any = 1,
         a: Any = None,

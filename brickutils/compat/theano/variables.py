@@ -7,6 +7,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.graph.utils import MetaType
 
 
 def static_shape(broadcastable: Iterable[Any]) -> tuple[int | None, ...]:
@@ -14,12 +15,14 @@ def static_shape(broadcastable: Iterable[Any]) -> tuple[int | None, ...]:
     return tuple(1 if flag else None for flag in broadcastable)
 
 
-class _StandsForItsBase(type(pt.TensorType)):  # type: ignore[misc]
+class StandsForItsBase(MetaType):
+    """For a class that only takes other arguments than its base, whose instances it makes."""
+
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, pt.TensorType)
+        return isinstance(instance, cls.__base__)
 
 
-class TensorType(pt.TensorType, metaclass=_StandsForItsBase):
+class TensorType(pt.TensorType, metaclass=StandsForItsBase):
     """Makes PyTensor's type from a dtype and a broadcast pattern."""
 
     def __new__(

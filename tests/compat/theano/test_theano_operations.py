@@ -93,3 +93,24 @@ def test_a_scalar_op(backend):
     value, slope = theano.function([x], [y, T.grad(y.sum(), x)])(np.float32([0.3, 1.1]))
     assert_allclose([value, slope], [[0.3, 2.2], [1.6, 4.2]], 1e-6)
     assert (y.dtype, rounded(T.lvector()).dtype) == ("float32", "float64")
+
+
+def test_identities_with_a_gradient_of_their_own(backend):
+    seen = []
+
+    class Reversal(theano.compile.ViewOp):
+        def grad(self, args, g_outs):
+            return [-g_outs[0]]
+
+    class Watched(Reversal):
+        def perform(self, node, inputs, outputs):
+            seen.append(inputs[0].tolist())
+            outputs[0][0] = inputs[0]
+
+    x = T.vector()
+    guided = theano.OpFromGraph([x], [x + 0])
+    guided.grad = lambda inputs, grads: [2 * grads[0]]
+    tripled = theano.OpFromGraph([x], [x + 0], grad_overrides=lambda inputs, grads: [3 * grads[0]])
+    ops = [Reversal(), Watched(), guided, tripled, theano.OpFromGraph([x], [x + 0])]
+    slopes = theano.function([x], [T.grad((op(x) ** 2).sum(), x) for op in ops])([1])
+    assert (np.ravel(slopes).tolist(), seen) == ([-2, -2, 4, 6, 2], [[1]])

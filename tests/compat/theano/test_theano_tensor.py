@@ -77,3 +77,12 @@ def test_sparse_product():
         {x: scipy.sparse.csr_matrix(A[1])}
     )
     assert_allclose(product, A[1] @ A[0])
+
+
+def test_numbers_take_the_narrowest_dtype(float32):
+    x, pixels = T.vector(), T.TensorType("uint8", [False])()
+    results = [(1 - (x > 0)) * x, x * T.sqrt(2), T.constant(1) * x, T.alloc(0, 2) + x]
+    assert {result.dtype for result in results} == {"float32"}
+    assert (pixels - 128).eval({pixels: np.uint8([0])}).tolist() == [-128]
+    with pytest.raises(TypeError):
+        T.as_tensor_variable(None)

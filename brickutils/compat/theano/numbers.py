@@ -1,0 +1,47 @@
+"""Python's numbers take the narrowest dtype that holds them, as they did in Theano.
+
+Later versions of PyTensor follow NumPy, under which ``pixels - 128`` wraps around in uint8, and
+``sqrt(2)`` makes a float32 model float64.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+
+def _narrow(x: Any) -> Any:
+    return constant(x) if type(x) in (int, float) else x
+
+
+def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Return ``build``, with each number among its arguments made a constant first.
+
+    How dtypes then combine stays PyTensor's rule, as its rewrites build the nodes again.
+    """
+
+    def narrowed(*args: Any, **kwargs: Any) -> Any:
+        return build(*map(_narrow, args), **kwargs)
+
+    return narrowed
+
+
+def constant(x: Any, name: Any = None, ndim: Any = None, dtype: Any = None) -> Variable:
+    """Return a constant of the graph."""
+    with pytensor.config.change_flags(cast_policy="custom"):
+        return pt.constant(x, name, ndim, dtype)
+
+
+def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Variable:
+    """Return ``x`` as a tensor, or raise ``TypeError``."""
+    try:
+        return pt.as_tensor_variable(_narrow(x), name, ndim)
+    except NotImplementedError as error:
+        raise TypeError(str(error)) from None
+
+
+def alloc(value: Any, *shape: Any) -> Variable:
+    """Return a tensor of ``shape`` that is filled with ``value``, and has its dtype."""
+    return pt.alloc(as_tensor_variable(value), *shape)
