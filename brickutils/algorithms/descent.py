@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from typing import Any
 
 import pytensor
@@ -78,7 +78,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
 
     def add_updates(self, updates: Any) -> None:
         """Apply ``updates`` too. All updates are computed from the values before any of them."""
-        if not isinstance(updates, Mapping | list | tuple):
+        if not isinstance(updates, Mapping | list | tuple | ItemsView | Iterator):
             raise ValueError(f"Updates are a mapping or a list of pairs; got {updates!r}.")
         # A script may pass all of a graph's updates, of which some have been taken in already.
         present = {(variable, id(value)) for variable, value in self._updates}

@@ -50,8 +50,8 @@ class _Modifier(SimpleExtension):
 class SharedVariableModifier(_Modifier):
     """After each batch, sets ``parameter`` to ``function(iterations_done)``, in its own dtype.
 
-    A function of two arguments is also given the old value. ``num_args`` says which it is, where
-    its signature does not.
+    A function of two arguments, even if the second has a default, is also given the old value.
+    ``num_args`` says which it is, where its signature does not.
     """
 
     def __init__(
@@ -71,8 +71,7 @@ class SharedVariableModifier(_Modifier):
         if self._num_args is None:
             function = self._function or self.function
             arguments = inspect.signature(function).parameters.values()
-            positional = [x for x in arguments if x.kind <= x.POSITIONAL_OR_KEYWORD]
-            self._num_args = sum(x.default is x.empty for x in positional) or len(positional)
+            self._num_args = sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in arguments)
         return self._num_args
 
     def function(self, *args: Any) -> Any:

@@ -132,3 +132,19 @@ def test_an_attending_transition_extends_its_step():
     transition = Counted(SimpleRecurrent(1, Identity()), attention)
     transition.take_glimpses(states=pt.matrix(), attended=pt.tensor3())
     assert transition.names == ["weighted_averages", "weights"]
+
+
+def test_a_sequence_of_numbers_where_the_states_are_given():
+    class Scaling(Brick):
+        @recurrent(sequences=["factor"], states=["x"], contexts=[], outputs=["x"])
+        def apply(self, factor, x):
+            return factor * x
+
+    results = Scaling().apply(np.array([2.0, 3.0]), np.ones((1, 2)))
+    assert_allclose(function([], results)(), [[[2, 2]], [[6, 6]]])
+
+
+def test_a_size_may_be_a_whole_float():
+    linear = Linear(8 / 2, 1e1)
+    linear.allocate()
+    assert linear.W.get_value().shape == (4, 10)

@@ -8,11 +8,17 @@ import numpy as np
 import pytest
 
 from brickutils import function, shared_floatx
-from brickutils.algorithms import BasicRMSProp, TrainingAlgorithm
+from brickutils.algorithms import BasicRMSProp, TrainingAlgorithm, UpdatesAlgorithm
 from brickutils.bricks import MLP
 from brickutils.bricks.initialization import Constant
 from brickutils.data import IterableDataset
-from brickutils.extensions import Checkpoint, FinishAfter, OnLogRecord, TrainingExtension
+from brickutils.extensions import (
+    Checkpoint,
+    FinishAfter,
+    OnLogRecord,
+    SharedVariableModifier,
+    TrainingExtension,
+)
 from brickutils.training import MainLoop, TrainingLog
 from brickutils.training.checkpoints import dump, load, load_parameters
 
@@ -91,3 +97,17 @@ def test_files_that_are_open_as_text(tmp_path):
 
 def test_rmsprop_tells_subclasses_its_least_divisor():
     np.testing.assert_allclose(function([], BasicRMSProp(max_scaling=4).epsilon)(), 0.25)
+
+
+def test_a_modifier_passes_the_old_value_to_an_argument_with_a_default():
+    rate = shared_floatx(8)
+    run(SharedVariableModifier(rate, lambda done, old=1: old / 2), FinishAfter(after_n_batches=2))
+    assert rate.get_value() == 2
+
+
+def test_updates_may_come_from_items_or_zip():
+    a, b, algorithm = shared_floatx(0), shared_floatx(0), UpdatesAlgorithm()
+    algorithm.add_updates({a: a + 1}.items())
+    algorithm.add_updates(zip([b], [b + 2], strict=True))
+    algorithm.process_batch({})
+    assert (a.get_value(), b.get_value()) == (1, 2)

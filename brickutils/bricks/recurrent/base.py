@@ -101,8 +101,10 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
     if not sequences and n_steps is None:
         raise KeyError(f"{bound!r} was given no sequence, so it needs n_steps and batch_size.")
     batched = [sequence for sequence in sequences.values() if sequence.ndim > 1]
-    # Beside a batched sequence, another may hold one number a step; a mask may not.
-    if flat := [k for k, x in sequences.items() if x.ndim < 2 and ("mask" in k or not batched)]:
+    states = _declared(bound, "states")
+    is_sized = batched or batch_size is not None or all(name in kwargs for name in states)
+    # Where the batch's size is known, a sequence may hold one number a step; a mask may not.
+    if flat := [k for k, x in sequences.items() if x.ndim < 2 and ("mask" in k or not is_sized)]:
         raise ValueError(f"{bound!r} needs {', '.join(flat)} to have the axes (time, batch, ...).")
     if batched:
         batch_size = batched[0].shape[1]

@@ -89,6 +89,6 @@ def adapt() -> None:
         add_aliases(minimizer, params="parameters")
         minimizer._cost_computation_graph = graph  # type: ignore[union-attr]
     wrap(GradientDescent, "__init__", _with_averaged_softmax_cost)
-    UpdatesAlgorithm.inputs = _Computed(_inputs)  # type: ignore[assignment]
+    UpdatesAlgorithm.inputs = _Computed(_inputs)
     wrap(UpdatesAlgorithm, "process_batch", _with_any_function)
     wrap(BatchFunction, "__call__", _with_arrays_in_order)

@@ -14,8 +14,8 @@ from brickutils.compat.blocks.patching import on_subclass
 
 
 def _state_names(brick: Any) -> list[str]:
-    """Return the states of ``apply``, or where there is none, those of the other applications."""
-    if hasattr(brick, "apply"):
+    """Return the states of ``apply``, or where that has none, those of the other applications."""
+    if hasattr(getattr(brick, "apply", None), "states"):
         return brick.apply.states
     members = inspect.getmembers_static(type(brick), lambda x: isinstance(x, Application))
     states = (getattr(getattr(brick, name), "states", ()) for name, _ in members)
