@@ -129,7 +129,7 @@ class Initializable(RNGMixin, Brick):
             for child in children:
                 child.use_bias = self._use_bias
 
-    def _add_parameter(self, name: str, shape: Sequence[int], role: VariableRole) -> Variable:
+    def _add_parameter(self, name: str, shape: Sequence[Any], role: VariableRole) -> Variable:
         # NumPy once took sizes such as 1e3, or 512 / 2.
         shape = [int(x) if isinstance(x, float) and x.is_integer() else x for x in shape]
         if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
