@@ -210,6 +210,8 @@ MODULES = {
     "theano.sandbox.cuda.blas": _own("cuda:GpuCorrMM"),
     "theano.sandbox.cuda.dnn": _DNN,
     "theano.sandbox.cuda.rng_curand": _own("streams:CURAND_RandomStreams=RandomStreams"),
+    "theano.sandbox.cuda.type": [],
+    "theano.sandbox.cuda.var": [],
     "theano.sandbox.linalg": [*_NLINALG, *_SLINALG],
     "theano.sandbox.linalg.ops": [*_NLINALG, *_SLINALG],
     "theano.sandbox.neighbours": _NEIGHBOURS,

@@ -38,6 +38,7 @@ _values: dict[str, Any] = {
     "deterministic": "default",
     "int_division": "int",
     "reoptimize_unpickled_function": False,
+    "blas.ldflags": "",
     "cuda.root": "",
     "dnn.enabled": "False",
     "dnn.conv.algo_fwd": "small",

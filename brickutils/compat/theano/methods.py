@@ -48,6 +48,17 @@ def _marking(compare: Callable[..., Variable]) -> Callable[..., Variable]:
     return marked
 
 
+def _signed(operator: Callable[..., Variable]) -> Callable[..., Variable]:
+    """Comparisons were int8 before Theano 0.9, so scripts negate and subtract them."""
+
+    def signed(*operands: Any) -> Variable:
+        if all(getattr(x, "dtype", None) == "bool" for x in operands):
+            operands = tuple(x.astype("int8") for x in operands)
+        return operator(*operands)
+
+    return signed
+
+
 def _evaluate(self: Variable, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:
     values = inputs_to_values or {}
     # PyTensor leaves the attribute of this name out of pickles.
@@ -74,11 +85,14 @@ def restore_methods() -> None:
     _for_scripts(TensorVariable, "__bool__", _truth)
     for name in ("__lt__", "__le__", "__gt__", "__ge__"):
         setattr(TensorVariable, name, _marking(getattr(TensorVariable, name)))
+    # Beneath the next wrapper, which has to see who calls.
+    TensorVariable.__sub__ = _signed(TensorVariable.__sub__)
     if pytensor.config.cast_policy != "custom":
         operators = [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
         for owner, name in (Elemwise, "__call__"), *((TensorVariable, x) for x in operators):
             _for_scripts(owner, name, with_narrow_numbers(getattr(owner, name)))
     # These only take more than they did.
+    TensorVariable.__neg__ = _signed(TensorVariable.__neg__)
     TensorVariable.reshape = lambda self, shape, ndim=None: reshape(self, shape, ndim=ndim)
     TensorVariable.flatten = flatten
     TensorVariable.transfer = lambda self, target: self

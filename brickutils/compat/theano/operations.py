@@ -98,6 +98,24 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
         return [disconnected_type() if x is None else x for x in self.R_op(inputs, points)]
 
 
+def honour_grad_in_subclasses() -> None:
+    """Let ``grad`` win in a subclass of one of PyTensor's Ops, whose ``pullback`` would hide it."""
+    base = pytensor.graph.op.Op
+    present = vars(base).get("__init_subclass__")
+
+    def init_subclass(cls: Any, **kwargs: Any) -> None:
+        (present.__get__(None, cls) if present else super(base, cls).__init_subclass__)(**kwargs)
+        only_grad = "grad" in vars(cls) and not {"pullback", "L_op"} & set(vars(cls))
+        if only_grad and cls.pullback not in (base.pullback, Op.pullback):
+            cls.pullback = _pullback_by_grad
+
+    base.__init_subclass__ = classmethod(init_subclass)
+
+
+def _pullback_by_grad(self: Any, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    return self.grad(inputs, cotangents)
+
+
 class ViewOp(Op, Shortcut):
     """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
 
@@ -166,7 +184,7 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
             return self._with_outputs(inputs, outputs, cotangents)
         if isinstance(self.grad, pytensor.graph.op.Op):
             return pack(self.grad(*inputs, *cotangents))
-        if "grad" in vars(self) or self.grad.__func__ is not pytensor.graph.op.Op.grad:
+        if "grad" in vars(self):
             return self.grad(inputs, cotangents)
         return super().pullback(inputs, outputs, cotangents)
 

@@ -33,15 +33,14 @@ class _Stream(RandomStream):
         draw.rng = draw.update[0]
         return draw
 
-    def _shuffled(self, weights: Variable, count: Any) -> Variable:
-        """Draw ``count`` distinct indices along the last axis, by weight."""
-        # The first to arrive, when each waits for an exponential time at the rate of its weight.
-        times = -pt.log(self.uniform(tuple(weights.shape), dtype="float64")) / weights
-        message = "more distinct items are asked for than there are"
-        count = CheckAndRaise(ValueError, message)(
-            as_dtype(count, "int64"), count <= weights.shape[-1]
-        )
-        return disconnected_grad(pt.argsort(disconnected_grad(times), axis=-1)[..., :count])
+
+def _distinct(stream: RandomStream, weights: Variable, count: Any) -> Variable:
+    """Draw ``count`` distinct indices along the last axis, by weight."""
+    # The first to arrive, when each waits for an exponential time at the rate of its weight.
+    times = -pt.log(stream.uniform(tuple(weights.shape), dtype="float64")) / weights
+    message = "more distinct items are asked for than there are"
+    count = CheckAndRaise(ValueError, message)(as_dtype(count, "int64"), count <= weights.shape[-1])
+    return disconnected_grad(pt.argsort(disconnected_grad(times), axis=-1)[..., :count])
 
 
 def _sized(size: Any, ndim: int | None) -> Any:
@@ -126,7 +125,7 @@ class RandomStreams(_Stream):
         count = a.shape[0] if a.ndim else a
         weights = pt.ones((count,)) if p is None else pt.as_tensor_variable(p)
         if not replace:
-            chosen = self._shuffled(weights, pt.prod(size, dtype="int64")).reshape(size)
+            chosen = _distinct(self, weights, pt.prod(size, dtype="int64")).reshape(size)
         elif p is None:
             chosen = self.random_integers(size, 0, count - 1)
         else:
@@ -208,7 +207,7 @@ class MRG_RandomStreams(_Stream):
             raise TypeError("Give the probabilities, as a matrix with a row for each draw.")
         if size is not None:
             raise ValueError("The size follows from the rows of pvals and from n. Leave it out.")
-        return self._shuffled(pt.as_tensor_variable(pvals), n).astype(dtype)
+        return _distinct(self, pt.as_tensor_variable(pvals), n).astype(dtype)
 
     def choice(
         self,

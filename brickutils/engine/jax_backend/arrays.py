@@ -29,6 +29,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.extra_ops import Repeat, Unique
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.sort import ArgSortOp, SortOp
 
 from brickutils.engine.jax_backend.callbacks import by_callback
 from brickutils.engine.jax_backend.tracing import Trace, is_traced, lower, with_numpy
@@ -189,6 +190,14 @@ def _split(op: Split, node: Apply, trace: Trace, *inputs: Any) -> Any:
     operands = list(inputs)
     axis = _axis(op, trace, operands, 1)
     return list(jax.lax.split(operands[0], trace.known(operands[1]).tolist(), axis))
+
+
+@lower.register(SortOp)
+@lower.register(ArgSortOp)
+def _sort(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
+    operands = list(inputs)
+    axis = _axis(op, trace, operands, 1)
+    return (jnp.sort if isinstance(op, SortOp) else jnp.argsort)(operands[0], axis)
 
 
 @lower.register(Repeat)

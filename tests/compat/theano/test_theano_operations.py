@@ -107,10 +107,14 @@ def test_identities_with_a_gradient_of_their_own(backend):
             seen.append(inputs[0].tolist())
             outputs[0][0] = inputs[0]
 
+    class Halving(theano.gradient.ZeroGrad):
+        def grad(self, args, g_outs):
+            return [g_outs[0] / 2]
+
     x = T.vector()
     guided = theano.OpFromGraph([x], [x + 0])
     guided.grad = lambda inputs, grads: [2 * grads[0]]
     tripled = theano.OpFromGraph([x], [x + 0], grad_overrides=lambda inputs, grads: [3 * grads[0]])
-    ops = [Reversal(), Watched(), guided, tripled, theano.OpFromGraph([x], [x + 0])]
+    ops = [Reversal(), Watched(), guided, tripled, theano.OpFromGraph([x], [x + 0]), Halving()]
     slopes = theano.function([x], [T.grad((op(x) ** 2).sum(), x) for op in ops])([1])
-    assert (np.ravel(slopes).tolist(), seen) == ([-2, -2, 4, 6, 2], [[1]])
+    assert (np.ravel(slopes).tolist(), seen) == ([-2, -2, 4, 6, 2, 1], [[1]])

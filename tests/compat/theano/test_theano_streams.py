@@ -9,6 +9,8 @@ from theano import tensor as T
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.shared_randomstreams import RandomStreams
 
+from brickutils.bricks import Random
+
 N, P = 20000, np.array([0.2, 0.0, 0.8])
 SHARES = {
     "integers": (lambda s: s.random_integers((N,), 1, 2), [0, 0.5, 0.5]),
@@ -30,7 +32,8 @@ def test_frequencies(name):
     assert_allclose(np.bincount(draw(RandomStreams(1)).eval()) / N, expected, atol=0.015)
 
 
-def test_draws_without_replacement():
+@pytest.mark.parametrize("backend", ["numpy", "jax"], indirect=True)
+def test_draws_without_replacement(backend):
     assert sorted(RandomStreams(1).choice((5,), 5, replace=False).eval()) == list(range(5))
     stream = MRG_RandomStreams(seed=1, use_cuda=True)
     pairs = stream.multinomial_wo_replacement(pvals=np.tile(P, (N, 1)), n=2).eval()
@@ -59,6 +62,11 @@ def test_states_can_be_copied_and_seeded(kind):
     assert f([3]).tolist() == g([3]).tolist() != start.tolist()
     second.seed(first.default_instance_seed)
     assert g([3]).tolist() == start.tolist()
+
+
+def test_a_bricks_stream_has_the_same_methods():
+    drawn = Random().theano_rng.multinomial_wo_replacement(pvals=P[None], n=2).eval()
+    assert sorted(drawn[0]) == [0, 2]
 
 
 def test_eval_draws_anew():

@@ -86,3 +86,15 @@ def test_numbers_take_the_narrowest_dtype(float32):
     assert (pixels - 128).eval({pixels: np.uint8([0])}).tolist() == [-128]
     with pytest.raises(TypeError):
         T.as_tensor_variable(None)
+
+
+def test_comparisons_can_be_negated_and_subtracted():
+    x = theano.shared(np.array([-2.0, 0.0, 2.0]))
+    assert T.stack((x > 0) - (x < 0), -(x > 0)).eval().tolist() == [[-1, 0, 1], [0, 0, -1]]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jax"], indirect=True)
+def test_sorting(backend):
+    x = T.tensor3()
+    found = theano.function([x], [T.sort(x, 1), x.argsort()])(A)
+    assert_allclose(found, [np.sort(A, 1), A.argsort()])
