@@ -23,6 +23,9 @@ def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def narrowed(*args: Any, **kwargs: Any) -> Any:
+        # Beside a tensor of floats, a number widens nothing under either rule.
+        if any(isinstance(x, pt.TensorVariable) and x.dtype.startswith("float") for x in args):
+            return build(*args, **kwargs)
         return build(*map(_narrow, args), **kwargs)
 
     return narrowed
