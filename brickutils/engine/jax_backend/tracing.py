@@ -20,7 +20,7 @@ from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
 from brickutils.engine.interpreter import Interpreter, OperationError
-from brickutils.engine.moved import IfElse
+from brickutils.engine.versions import IfElse
 
 # These have a form even for concrete inputs: they may print, or fill a large array.
 _NEVER_FOLDED = (Print, HasInnerGraph, Alloc, AllocEmpty)

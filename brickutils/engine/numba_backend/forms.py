@@ -24,11 +24,11 @@ from brickutils.engine.convolution import (
     ConvolutionFilterGradient,
     ConvolutionInputGradient,
 )
-from brickutils.engine.moved import IfElse
 from brickutils.engine.numba_backend import convolution, pooling, products, reductions
 from brickutils.engine.numba_backend.elementwise import elementwise
 from brickutils.engine.numba_backend.program import Form, is_single, is_tensor
 from brickutils.engine.pooling import Pool, Unpool
+from brickutils.engine.versions import IfElse
 
 _REALS = ("float32", "float64")
 
