@@ -4,8 +4,7 @@ Images are (batch, channels, *size), and filters are (filters, channels, *window
 and its two gradients are each linear in two operands, and are each other's gradients.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.basic import MakeVector
 
+from brickutils.engine.unfolding import Unfolding, as_rows, batch_last
 from brickutils.engine.windows import (
     BorderMode,
     WindowOp,
@@ -35,9 +35,6 @@ WRONG_MAPS = (
     "In a transposed convolution, make the channels and the sizes agree with its input"
 )
 EMPTY = "A convolution needs images and filters of at least one entry along each spatial axis"
-
-# The most entries of unfolded images to hold at once.
-_MAX_UNFOLDED = 2**21
 
 
 class _ConvolutionOp(WindowOp):
@@ -91,10 +88,10 @@ class Convolution(_ConvolutionOp):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         images, filters = inputs
         maps = np.empty(self.checked(images.shape, filters.shape), images.dtype)
-        unfolding = _Unfolding(self, images.shape, filters.shape, maps.shape)
+        unfolding = Unfolding(self, images.shape, filters.shape, maps.shape)
         for part in unfolding.parts():
-            target = _batch_last(maps[part])
-            target[...] = (_rows(filters) @ unfolding.unfold(images[part])).reshape(target.shape)
+            target = batch_last(maps[part])
+            target[...] = (as_rows(filters) @ unfolding.unfold(images[part])).reshape(target.shape)
         outputs[0][0] = maps
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
@@ -146,9 +143,9 @@ class ConvolutionInputGradient(_GradientOp):
         shape = (len(maps), filters.shape[1], *image_size.tolist())
         self.checked(shape, filters.shape, maps.shape)
         images = np.empty(shape, maps.dtype)
-        unfolding = _Unfolding(self, shape, filters.shape, maps.shape)
+        unfolding = Unfolding(self, shape, filters.shape, maps.shape)
         for part in unfolding.parts():
-            unfolding.fold(_rows(filters).T @ _rows(_batch_last(maps[part])), images[part])
+            unfolding.fold(as_rows(filters).T @ as_rows(batch_last(maps[part])), images[part])
         outputs[0][0] = images
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
@@ -178,9 +175,9 @@ class ConvolutionFilterGradient(_GradientOp):
         shape = (maps.shape[1], images.shape[1], *filter_size.tolist())
         self.checked(images.shape, shape, maps.shape)
         filters = np.zeros(shape, maps.dtype)
-        unfolding = _Unfolding(self, images.shape, shape, maps.shape)
+        unfolding = Unfolding(self, images.shape, shape, maps.shape)
         for part in unfolding.parts():
-            product = _rows(_batch_last(maps[part])) @ unfolding.unfold(images[part]).T
+            product = as_rows(batch_last(maps[part])) @ unfolding.unfold(images[part]).T
             filters += product.reshape(shape)
         outputs[0][0] = filters
 
@@ -191,58 +188,6 @@ class ConvolutionFilterGradient(_GradientOp):
             self._sibling(Convolution)(images, filters),
             DisconnectedType()(),
         ]
-
-
-class _Unfolding:
-    """Lays images out as a matrix with a row for each entry of a filter, and back.
-
-    The batch axis goes last, which gives NumPy long runs to copy however small the images are.
-    """
-
-    def __init__(self, op: _ConvolutionOp, images: Any, filters: Any, maps: Any) -> None:
-        window, self.counts = filters[2:], maps[2:]
-        self.batch_size, self.channels = images[:2]
-        edges = list(zip(images[2:], padding_of(op.border_mode, window), strict=True))
-        self.padded_size = [n + 2 * pad for n, pad in edges]
-        self.interior = (slice(None), *(slice(pad, pad + n) for n, pad in edges))
-        # For each entry of a filter, the pixels that it meets.
-        reaches = [
-            [slice(start, start + (count - 1) * stride + 1, stride) for start in range(k)]
-            for k, count, stride in zip(window, self.counts, op.step, strict=True)
-        ]
-        self.taps = [
-            (slice(None), *(reach[i] for reach, i in zip(reaches, offset, strict=True)))
-            for offset in np.ndindex(window)
-        ][:: -1 if op.flip else 1]
-
-    def parts(self) -> Iterator[slice]:
-        per_image = self.channels * len(self.taps) * math.prod(self.counts)
-        length = max(1, _MAX_UNFOLDED // max(1, per_image))
-        return (slice(start, start + length) for start in range(0, self.batch_size, length))
-
-    def unfold(self, images: np.ndarray) -> np.ndarray:
-        padded = self._canvas(images)
-        padded[self.interior] = _batch_last(images)
-        columns = np.stack([padded[tap] for tap in self.taps], axis=1)
-        return columns.reshape(self.channels * len(self.taps), math.prod(columns.shape[2:]))
-
-    def fold(self, matrix: np.ndarray, images: np.ndarray) -> None:
-        padded = self._canvas(images)
-        columns = matrix.reshape(self.channels, len(self.taps), *self.counts, len(images))
-        for i, tap in enumerate(self.taps):
-            padded[tap] += columns[:, i]
-        _batch_last(images)[...] = padded[self.interior]
-
-    def _canvas(self, images: np.ndarray) -> np.ndarray:
-        return np.zeros((self.channels, *self.padded_size, len(images)), images.dtype)
-
-
-def _batch_last(array: np.ndarray) -> np.ndarray:
-    return np.moveaxis(array, 0, -1)
-
-
-def _rows(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def _scalar(size: Any) -> Variable:

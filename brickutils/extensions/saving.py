@@ -16,7 +16,7 @@ from brickutils.training.checkpoints import archive
 from brickutils.training.checkpoints.serialization import write_checkpoint
 from brickutils.training.checkpoints.snapshot import LoopVariables
 from brickutils.training.extension import SimpleExtension
-from brickutils.util.calls import warn
+from brickutils.util.calls import checked_count, warn
 from brickutils.util.files import PathLike, check_writable, replacing
 from brickutils.util.group import is_first
 from brickutils.util.state import State
@@ -52,14 +52,12 @@ class Checkpoint(SimpleExtension):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"after_training": True, **kwargs})
-        if not isinstance(keep_last, int) or keep_last < 1:
-            raise ValueError(f"keep_last must be a whole number from 1 up; got {keep_last!r}.")
         self.path = os.fspath(path)
         self.parameters = None if parameters is None else list(parameters)
         self.save_separately = list(save_separately or ())
         self.save_main_loop = save_main_loop
         self.use_cpickle = use_cpickle
-        self.keep_last = keep_last
+        self.keep_last = checked_count("keep_last", keep_last)
         self._told: set[str] = set()
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:

@@ -4,7 +4,7 @@ import inspect
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from brickutils.engine.variables import is_shared_variable
 from brickutils.extensions.best import RecordReader, is_better
 from brickutils.graph.paths import path_of
 from brickutils.training.extension import SimpleExtension
-from brickutils.util.calls import ArgumentError
+from brickutils.util.calls import ArgumentError, checked_count
 from brickutils.util.state import State
 
 
@@ -164,9 +164,9 @@ class StepDecay(ExponentialDecay):
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
         self.steps: Any = (
-            [_count("steps", step) for step in steps]
+            [checked_count("steps", step) for step in steps]
             if isinstance(steps, Iterable)
-            else _count("steps", steps)
+            else checked_count("steps", steps)
         )
 
     def _next(self, value: np.ndarray) -> Any:
@@ -194,7 +194,7 @@ class ReduceOnPlateau(ExponentialDecay):
         **triggers: Any,
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
-        self.patience = _count("patience", patience)
+        self.patience = checked_count("patience", patience)
         self.choose_best = choose_best
         self.best: Any = None
         self.waited = 0
@@ -234,9 +234,9 @@ class LinearDecay(Schedule):
         **triggers: Any,
     ) -> None:
         super().__init__(parameter, **triggers)
-        self.steps = _count("steps", steps)
+        self.steps = checked_count("steps", steps)
         self.final = _finite("final", final)
-        self.delay = _count("delay", delay, least=0)
+        self.delay = checked_count("delay", delay, least=0)
         self.start: Any = None
 
     def _next(self, value: np.ndarray) -> Any:
@@ -268,7 +268,7 @@ class WarmUp(Schedule):
 
     def __init__(self, parameter: SharedVariable, steps: int, **triggers: Any) -> None:
         super().__init__(parameter, **triggers)
-        self.steps = _count("steps", steps)
+        self.steps = checked_count("steps", steps)
         self.target: Any = None
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
@@ -294,9 +294,3 @@ def _finite(name: str, value: Any) -> Any:
     if not np.isfinite(value).all():
         raise ValueError(f"{name} must be finite; got {value}.")
     return value
-
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")
-    return int(value)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from pytensor.graph.basic import Variable
@@ -19,6 +19,7 @@ from brickutils.prob.steps import OnStep, RecordStep, VariationalDescent
 from brickutils.prob.streams import Peeked, WholeData, inputs_for
 from brickutils.prob.traces import Trace
 from brickutils.training import MainLoop, Model
+from brickutils.util.calls import checked_count
 from brickutils.util.files import PathLike
 
 _STEP_RULES: dict[str, Callable[[], StepRule]] = {
@@ -116,8 +117,7 @@ def optimize(
     >>> print(prob.optimize(model, steps=100, opt_method="sgd").parameters["mean"].round(3))
     3.0
     """
-    if not isinstance(steps, Integral) or steps < 0:
-        raise ValueError(f"steps must be a whole number from 0 up; got {steps!r}.")
+    steps = checked_count("steps", steps, least=0)
     _check_amount("weight_decay", weight_decay)
     _check_amount("log_progress_throttle", log_progress_throttle)
     if clip is not None and clip is not False and (clip is True or not _check_amount("clip", clip)):

@@ -10,6 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype, floatx
 from brickutils.engine.random import RandomStream
+from brickutils.util.calls import checked_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,9 +146,4 @@ class plate:
     def _count(self, what: str, value: Any) -> Any:
         if isinstance(value, Variable) and not value.ndim and "int" in value.dtype:
             return value
-        if not isinstance(value, Integral) or value < 1:
-            raise ValueError(
-                f"The {what} of the plate {self.name!r} must be a whole number from 1 up, such as "
-                f"len(data) or x.shape[0]; got {value!r}."
-            )
-        return int(value)
+        return checked_count(f"The {what} of the plate {self.name!r}", value)

@@ -8,6 +8,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from types import FrameType
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
@@ -50,6 +51,13 @@ def checkargs(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def checked_count(name: str, value: Any, least: int = 1) -> int:
+    """Return the argument ``name``, which must count something."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")
+    return int(value)
 
 
 def rebind(method: Callable[..., R]) -> Callable[..., R]:

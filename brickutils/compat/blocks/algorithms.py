@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
 from brickutils.bricks import Softmax
-from brickutils.compat.blocks.patching import add_aliases, add_keywords, wrap
+from brickutils.compat.patching import Computed, add_aliases, add_keywords, wrap
 from brickutils.engine.feeding import BatchFunction
 from brickutils.engine.variables import shared_floatx_zeros_matching
 from brickutils.graph import ComputationGraph, VariableFilter
@@ -36,16 +36,6 @@ def create_algorithm_buffer(parameter: Variable, *args: Any, **kwargs: Any) -> V
     buffer.tag.for_parameter = parameter
     add_role(buffer, ALGORITHM_BUFFER)
     return buffer
-
-
-class _Computed:
-    """An attribute that is computed on each reading, until the instance has its own."""
-
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else self.compute(instance)
 
 
 def _inputs(algorithm: Any) -> list[Variable]:
@@ -83,12 +73,12 @@ def _with_arrays_in_order(native: Callable[..., Any], self: Any, *values: Any) -
 def adapt() -> None:
     """Add the spellings."""
     DifferentiableCostMinimizer.register(GradientDescent)
-    graph = _Computed(lambda algorithm: ComputationGraph(algorithm.cost))
+    graph = Computed(lambda algorithm: ComputationGraph(algorithm.cost))
     for minimizer in DifferentiableCostMinimizer, GradientDescent:
         add_keywords(minimizer, params="parameters")
         add_aliases(minimizer, params="parameters")
         minimizer._cost_computation_graph = graph  # type: ignore[union-attr]
     wrap(GradientDescent, "__init__", _with_averaged_softmax_cost)
-    UpdatesAlgorithm.inputs = _Computed(_inputs)
+    UpdatesAlgorithm.inputs = Computed(_inputs)
     wrap(UpdatesAlgorithm, "process_batch", _with_any_function)
     wrap(BatchFunction, "__call__", _with_arrays_in_order)

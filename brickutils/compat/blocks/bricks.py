@@ -11,7 +11,7 @@ from brickutils.bricks.conv import ConvolutionalActivation, ConvolutionalLayer
 from brickutils.bricks.generation import AbstractAttention, BeamSearch, Readout
 from brickutils.bricks.initialization import Constant, IsotropicGaussian, Uniform
 from brickutils.bricks.select import Selector
-from brickutils.compat.blocks.patching import add_aliases, add_keywords, wrap
+from brickutils.compat.patching import add_aliases, add_keywords, wrap
 from brickutils.graph import VariableFilter
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from brickutils.compat.blocks.patching import on_subclass, wrap
+from brickutils.compat.patching import on_subclass, wrap
 from brickutils.extensions import Checkpoint, Printing, SimpleExtension, TrainingExtension
 from brickutils.util.console import format_value
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.compat.blocks.patching import add_aliases, add_keywords, wrap
+from brickutils.compat.patching import add_aliases, add_keywords, wrap
 from brickutils.training import MainLoop, Model
 
 

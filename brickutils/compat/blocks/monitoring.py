@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from brickutils.compat.blocks.patching import add_aliases, on_subclass
+from brickutils.compat.patching import add_aliases, on_subclass
 from brickutils.training.aggregation import AggregationScheme, Aggregator, MonitoredQuantity
 from brickutils.training.evaluators import MonitoredQuantityBuffer
 from brickutils.training.monitoring import MonitoringExtension

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
 from brickutils.bricks.applications import Application
-from brickutils.compat.blocks.patching import on_subclass
+from brickutils.compat.patching import on_subclass
 
 
 def _state_names(brick: Any) -> list[str]:

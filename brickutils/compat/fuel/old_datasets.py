@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from brickutils import data
-from brickutils.compat.fuel.patching import Computed, offer, rename, wrap
+from brickutils.compat.patching import Computed, offer, rename, wrap
 from brickutils.data import hdf5_layout, standard
 from brickutils.data.utils import find_in_data_path
 

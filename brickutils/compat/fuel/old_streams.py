@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from brickutils.compat.fuel.iterators import imap
-from brickutils.compat.fuel.patching import Computed, offer, rename, wrap
+from brickutils.compat.patching import Computed, add_keywords, offer, wrap
 from brickutils.data import iterator, schemes, state, streams
 from brickutils.data import transformers as t
 from brickutils.data.transformers import base, sourcewise
@@ -37,7 +37,7 @@ def adapt() -> None:
 
     offer(schemes.IterationScheme, requests_examples=Computed(lambda self: False))
     for scheme in (schemes.BatchScheme, schemes.IndexScheme):
-        wrap(scheme, "__init__", _init_scheme)
+        add_keywords(scheme, num_examples="examples")
         offer(scheme, num_examples=Computed(lambda self: len(self.indices)))
     batches = Computed(lambda self: math.ceil(len(self.indices) / self.batch_size))
     offer(schemes.BatchScheme, num_batches=batches)
@@ -61,11 +61,6 @@ def adapt() -> None:
 def _iterate_epochs(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
     # A generator has no method `next`.
     return imap(lambda epoch: epoch, iterate(*args, **kwargs))
-
-
-def _init_scheme(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
-    rename(kwargs, "num_examples", "examples")
-    init(self, *args, **kwargs)
 
 
 def _tell(kind: Any, stream: Any, produces_examples: bool) -> None:

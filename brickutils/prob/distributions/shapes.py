@@ -8,14 +8,9 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.exceptions import NotScalarConstantError
 
 from brickutils.engine.random import size_tuple
+from brickutils.engine.windows import shape_of
 
 Shape = tuple[Any, ...]
-
-
-def shape_of(variable: Variable) -> Shape:
-    """Return the shape of ``variable``."""
-    known = variable.type.shape
-    return tuple(variable.shape[axis] if n is None else int(n) for axis, n in enumerate(known))
 
 
 def as_shape(shape: Any, name: str = "shape") -> Shape:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import pytensor.tensor as pt
@@ -118,10 +117,3 @@ def averaged(
     shared = [frame.index for frame in run.plates.known.values()]
     copies = replicated(outputs, count, shared, each or {})
     return [pt.sum(x, axis=0) / as_dtype(count, x.dtype) for x in copies]
-
-
-def checked_count(name: str, value: Any) -> int:
-    """Return ``value``, which must count something."""
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number from 1 up; got {value!r}.")
-    return int(value)

@@ -15,7 +15,6 @@ from brickutils.prob.estimators.base import (
     Estimate,
     Estimator,
     averaged,
-    checked_count,
     term_of,
     total_of,
 )
@@ -23,7 +22,7 @@ from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
 from brickutils.prob.sites import LogWeight, Site, frames_of
 from brickutils.prob.terms import Symbols
-from brickutils.util.calls import warn
+from brickutils.util.calls import checked_count, warn
 
 
 class Dream(Estimator):

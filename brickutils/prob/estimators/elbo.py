@@ -20,7 +20,6 @@ from brickutils.prob.estimators.base import (
     Estimate,
     Estimator,
     averaged,
-    checked_count,
     term_of,
     total_of,
 )
@@ -28,6 +27,7 @@ from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
 from brickutils.prob.sites import frames_of, is_enumerated, samples_of, scaled
 from brickutils.prob.terms import Symbols, Term, expected, summed_out
+from brickutils.util.calls import checked_count
 
 
 class ELBO(Estimator):

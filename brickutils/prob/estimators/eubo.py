@@ -15,7 +15,6 @@ from brickutils.prob.estimators.base import (
     Estimate,
     Estimator,
     averaged,
-    checked_count,
     term_of,
     total_of,
 )
@@ -23,6 +22,7 @@ from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
 from brickutils.prob.sites import Site, frames_of, samples_of
 from brickutils.prob.terms import Symbols
+from brickutils.util.calls import checked_count
 
 
 class EUBO(Estimator):
