@@ -1,11 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Importing the old names changes classes for the whole process, so these tests get their own.
+LEGACY := brickutils/compat tests/compat tests/conformance tests/cli/test_check.py
 
 .PHONY: test lint demo bench docs test-wheel test-newest
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 $(addprefix --ignore=,$(LEGACY))
+	$(BIN)/python -m pytest -q -n 2 $(LEGACY)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

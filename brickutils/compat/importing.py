@@ -31,6 +31,10 @@ class _Facade(ModuleType):
             raise AttributeError(refusal(dotted))
         raise AttributeError(f"module {self.__name__!r} (by brickutils) has no attribute {name!r}")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle saves a script's class with the modules that it names, and knows plain ones.
+        return importlib.import_module, (self.__name__,)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Stand in for the function of the module's own name, as ``recurrent`` is both."""
         return getattr(self, self.__name__.rpartition(".")[2])(*args, **kwargs)
@@ -76,8 +80,9 @@ def install() -> None:
     """Make ``import theano``, ``import blocks`` and ``import fuel`` work in this process.
 
     ``blocks`` and ``fuel`` then offer the objects of brickutils, and ``theano`` those of PyTensor.
-    A second call does nothing. If a real package of one of these names is already imported, this
-    raises ``RuntimeError`` and changes nothing.
+    ``blocks_extras`` and ``picklable_itertools`` come with them. A second call does nothing.
+    If a real package of one of these names is already imported, this raises ``RuntimeError`` and
+    changes nothing.
 
     >>> install()
     >>> import blocks.bricks, brickutils.bricks

@@ -25,7 +25,7 @@ _ADVICE = {
     r"NanGuardMode\..*": "Add the extension NanGuard() to the main loop.",
     r"compute_test_value.*|exception_verbosity": "A shape error names its brick and line anyway.",
 }
-_KEPT_BY_PYTENSOR = ("floatX", "warn_float64", "on_unused_input")
+KEPT_BY_PYTENSOR = ("floatX", "warn_float64", "on_unused_input")
 # What these say holds here too.
 _ALREADY_SO = {("device", "cpu"), ("mode", "fast_run"), ("optimizer", "fast_run")}
 _BLOCKS_VARIABLES = {
@@ -38,7 +38,7 @@ _BLOCKS_VARIABLES = {
 def apply_theano_settings() -> None:
     """Honour ``THEANO_FLAGS`` and, where that is silent, ``$THEANORC`` or ``~/.theanorc``."""
     for name, (value, origin) in {**_theanorc(), **_theano_flags()}.items():
-        if name in _KEPT_BY_PYTENSOR:
+        if name in KEPT_BY_PYTENSOR:
             try:
                 setattr(pytensor.config, name, value)
             except ValueError as error:

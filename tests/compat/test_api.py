@@ -11,7 +11,10 @@ import pytest
 
 import brickutils.compat
 
-LEFT_OUT = {"PytablesDataset", "ServerDataStream"}
+LEFT_OUT = {
+    "PytablesDataset": ("fuel.datasets.hdf5", "H5PYDataset"),
+    "ServerDataStream": ("fuel.streams", "MultiProcessing"),
+}
 ENTRY = re.compile(r"(\.?\w+)(\(.*?\))?(?: class| is an? .*?)?(?:  \[.*)?$")
 
 
@@ -62,3 +65,14 @@ def test_a_module_has_the_original_names_and_arguments(module):
             function = found.__init__ if isinstance(found, type) else found
             problems += [f"{dotted} {fault}" for fault in faults(function, arguments)]
     assert not problems, "; ".join(problems)
+
+
+@pytest.mark.parametrize("name", LEFT_OUT)
+def test_what_is_left_out_imports_and_then_says_what_to_use(name):
+    brickutils.compat.install()
+    module, replacement = LEFT_OUT[name]
+    stand_in = getattr(importlib.import_module(module), name)
+    for kind in stand_in, type("Mine", (stand_in,), {}):
+        with pytest.raises(NotImplementedError, match=f"{name}.*{replacement}"):
+            kind(("features",), False)
+    assert name in (Path(__file__).parents[2] / "docs/compatibility.md").read_text("utf-8")

@@ -43,7 +43,8 @@ import brickutils
 assert pytensor.config.floatX == "float32"
 assert not any(map(importlib.util.find_spec, ["theano", "blocks", "fuel"]))
 assert not logging.root.handlers
-assert not {"h5py", "PIL", "matplotlib", "pandas", "sklearn", "yaml", "pydot"} & set(sys.modules)
+extras = "h5py PIL matplotlib pandas sklearn yaml pydot jax mpi4py networkx tensorboardX"
+assert not {*extras.split(), "pytensor_distributions"} & set(sys.modules)
 """
     result = python(code, tmp_path)
     assert (result.returncode, result.stderr) == (0, "")

@@ -451,6 +451,7 @@ def test_a_plate_that_is_entered_again_keeps_its_axis():
     assert [drawn[name].shape for name in "abc"] == [(2, 3), (2, 1), (2, 3)]
 
 
+@pytest.mark.skipif("'theano' in sys.modules", reason="There, a variable is true.")
 def test_habits_from_eager_code_get_the_way_out():
     def branching():
         if prob.sample("k", prob.Bernoulli(0.5)):

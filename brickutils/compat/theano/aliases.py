@@ -190,7 +190,7 @@ MODULES = {
         *_DERIVATIVES,
         *_own("gradients:format_as"),
     ],
-    "theano.ifelse": ["pytensor:ifelse", *native("engine.moved:IfElse")],
+    "theano.ifelse": ["pytensor:ifelse", *native("engine.versions:IfElse")],
     "theano.misc": [],
     "theano.misc.ordered_set": ["pytensor.misc.ordered_set:OrderedSet"],
     "theano.misc.safe_asarray": _own("variables:_asarray=asarray"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytensor
 
-from brickutils.compat.settings import _KEPT_BY_PYTENSOR as KEPT_BY_PYTENSOR
+from brickutils.compat.settings import KEPT_BY_PYTENSOR
 
 version = "1.0.5"
 

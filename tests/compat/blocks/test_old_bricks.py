@@ -92,7 +92,7 @@ def test_sigmoid_and_the_old_wrappers():
 
 def test_old_keywords_of_library_bricks():
     assert Convolutional((3, 3), 2, 1, image_shape=(5, 6)).get_dim("output") == (2, 3, 4)
-    with pytest.raises(TypeError, match="both image_shape= and image_size="):
+    with pytest.raises(TypeError, match="image_size= or its older spelling image_shape=, not both"):
         Convolutional((3, 3), 2, 1, image_shape=(5, 6), image_size=(5, 6))
     fork = Fork(["a", "b"], 2, output_dims={"b": 4, "a": 3})
     fork.allocate()
