@@ -25,7 +25,16 @@ def refusal(dotted: str) -> str:
     return f"brickutils has no {dotted}. {advice_for(dotted)}"
 
 
-class StandIn:
+class _Refusing(type):
+    dotted: str
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise AttributeError(
+            name if name.startswith("_") or name == "dotted" else refusal(cls.dotted)
+        )
+
+
+class StandIn(metaclass=_Refusing):
     """The base of what can be imported and subclassed, and not called."""
 
     dotted: str

@@ -75,4 +75,6 @@ def test_what_is_left_out_imports_and_then_says_what_to_use(name):
     for kind in stand_in, type("Mine", (stand_in,), {}):
         with pytest.raises(NotImplementedError, match=f"{name}.*{replacement}"):
             kind(("features",), False)
+    with pytest.raises(AttributeError, match=replacement):
+        stand_in.open()
     assert name in (Path(__file__).parents[2] / "docs/compatibility.md").read_text("utf-8")

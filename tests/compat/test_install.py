@@ -33,6 +33,9 @@ def test_the_legacy_names_are_the_native_objects():
         brickutils.grad,
         brickutils.scan,
     )
+    assert theano.pp is theano.pprint is theano.printing.pp is brickutils.debug.pprint
+    assert theano.printing.pydotprint is brickutils.debug.pydotprint
+    assert theano.printing.Print is brickutils.debug.Print
 
 
 def test_importing_brickutils_changes_nothing(tmp_path):

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.graph.fg import FunctionGraph
 
-from brickutils import ComputationGraph, Model, compat, debug, function, grad, scan
+from brickutils import ComputationGraph, Model, debug, function, grad, scan
 from brickutils.bricks import MLP, Linear, Tanh
 from brickutils.debug import Print, debugprint, min_informative_str, pp, pprint
 
@@ -142,12 +142,3 @@ def test_print_survives_pickling(capsys):
     x, shown = pickle.loads(pickle.dumps([x, Print("x")(x)]))
     assert function([x], shown)(3) == 3
     assert capsys.readouterr().out == "x __str__ = 3.0\n"
-
-
-def test_the_legacy_names():
-    compat.install()
-    import theano
-
-    assert theano.pp is theano.pprint is theano.printing.pp is pprint
-    assert theano.printing.pydotprint is debug.pydotprint
-    assert theano.printing.Print is Print

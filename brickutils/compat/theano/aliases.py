@@ -246,7 +246,7 @@ MODULES = {
     "theano.tensor.nnet.bn": _own(
         "normalization:batch_normalization batch_normalization_train batch_normalization_test"
     ),
-    "theano.tensor.nnet.conv": _own("convolution:conv2d"),
+    "theano.tensor.nnet.conv": _own("convolution:conv2d ConvOp"),
     "theano.tensor.nnet.conv3d2d": _own("convolution:conv3d=conv3d_time_first"),
     "theano.tensor.nnet.neighbours": _NEIGHBOURS,
     "theano.tensor.nnet.nnet": _NNET,

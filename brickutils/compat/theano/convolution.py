@@ -42,6 +42,18 @@ def get_conv_output_shape(
     return (image_shape[0], kernel_shape[0], *sizes)
 
 
+class ConvOp:
+    """The oldest convolution, of which scripts use the arithmetic of shapes."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("ConvOp computes nothing here. Use theano.tensor.nnet.conv2d.")
+
+    @staticmethod
+    def getOutputShape(inshp: Any, kshp: Any, stride: Any = (1, 1), mode: str = "valid") -> Any:
+        """Return the rows and columns of the feature maps."""
+        return get_conv_output_shape((1, 1, *inshp), (1, 1, *kshp), mode, stride)[2:]
+
+
 def _groups(x: Variable, count: int, axis: int) -> list[Variable]:
     if count == 1:
         return [x]

@@ -60,14 +60,13 @@ LEFT_OUT: dict[str, str] = {
     **_each("tensor", "fourier.*", "Use theano.tensor.fft."),
     **_each("tensor", "randomstreams.*", _DRAWS),
     **_each("tensor.extra_ops", "CumsumOp CumprodOp", "Use cumsum or cumprod."),
-    **_each("tensor.nnet", "ConvOp conv3D convTransp3D Conv3D.* corr.* corr3d.*", _CONVOLUTION),
+    **_each("tensor.nnet", "conv3D convTransp3D Conv3D.* corr.* corr3d.*", _CONVOLUTION),
     **_each("tensor.nnet", "ctc.*", "It needed warp-ctc. Write the forward recursion with scan."),
     **_each("tensor.nnet", "blocksparse.*", "Index the blocks, and use batched_dot."),
     **_each(
         "tensor.nnet", "separable_conv2d", "Use conv2d with num_groups, then with 1x1 filters."
     ),
     **_each("tensor.nnet", "Softmax SoftmaxGrad LogSoftmax", "Use softmax or logsoftmax."),
-    **_each("tensor.nnet.conv", "ConvOp", _CONVOLUTION),
     **_each("tensor.raw_random", "RandomFunction uniform normal binomial multinomial", _DRAWS),
     **_each("tensor.raw_random", "random_integers permutation choice poisson", _DRAWS),
     **_each("tensor.signal.downsample", "DownsampleFactorMaxGrad", _POOLING),

@@ -31,7 +31,7 @@ _GRAIN = 32
 
 @functools.cache
 def _blas_lags() -> bool:
-    """Say whether OpenBLAS has not recognized AVX-512, and so runs at half the speed."""
+    """Say whether OpenBLAS runs its AVX2 kernels beside AVX-512, and so at half the speed."""
     kernels = {library.get("architecture") for library in threadpool_info()}
     return HAS_AVX512 and not kernels.isdisjoint({"Haswell", "Zen"})
 

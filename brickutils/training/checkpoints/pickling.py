@@ -1,12 +1,10 @@
 """Pickles of objects that hold graphs of any depth, with their parameters left outside."""
 
-import importlib
 import io
 import pickle
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
-from types import ModuleType
 from typing import IO, Any
 
 import cloudpickle
@@ -42,9 +40,6 @@ class _Pickler(cloudpickle.Pickler):
         return self._keys.get(id(obj))
 
     def reducer_override(self, obj: Any) -> Any:
-        # cloudpickle knows plain modules only, and a script's functions name the legacy ones.
-        if isinstance(obj, ModuleType) and type(obj) is not ModuleType:
-            return importlib.import_module, (obj.__name__,)
         if type(obj) is not Apply:
             self._instances.append(obj)
             return super().reducer_override(obj)

@@ -193,3 +193,12 @@ def test_bad_arguments(name):
     error, call = ERRORS[name]
     with pytest.raises(error):
         call(T.tensor4())
+
+
+@pytest.mark.parametrize("mode", ["valid", "full"])
+def test_the_oldest_convolution_tells_its_shapes(mode):
+    from scipy.signal import convolve2d
+    from theano.tensor.nnet.conv import ConvOp
+
+    maps = convolve2d(np.ones((8, 7)), np.ones((3, 2)), mode)
+    assert ConvOp.getOutputShape((8, 7), (3, 2), (2, 3), mode) == maps[::2, ::3].shape
