@@ -28,7 +28,7 @@ test-newest:
 	.venv-newest/bin/python -c "import sys; sys.exit(sys.version_info < (3, 12) and 'Pass a newer PYTHON.')"
 	.venv-newest/bin/python -m pytest -q -n 2 $(TESTS)
 
-demo: $(VENV)/.examples
+demo: $(VENV)/.plain
 	@$(BIN)/python examples/digits.py
 
 bench: $(VENV)/.bench
@@ -37,6 +37,10 @@ bench: $(VENV)/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
 
 # One stamp file per extra, so that `make demo` does not install the test tools.
 $(VENV)/.%: pyproject.toml | $(BIN)/python

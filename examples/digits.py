@@ -1,11 +1,9 @@
-"""Classify handwritten digits with an MLP. Run it with `make demo`.
+"""Classify handwritten digits with an MLP. Run it with `make demo` or `brickutils demo`.
 
-The images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
+The images are the UCI digits, by E. Alpaydin and C. Kaynak.
 """
 
 import pytensor.tensor as pt
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from brickutils import ExponentialDecay, GradientDescent, MainLoop, Model, apply_dropout, find
 from brickutils.algorithms import Adam
@@ -17,23 +15,14 @@ from brickutils.bricks import (
     Softmax,
 )
 from brickutils.bricks.initialization import Constant, He
-from brickutils.data import DataStream, IndexableDataset, SequentialScheme, ShuffledScheme
+from brickutils.data import DataStream, Digits, SequentialScheme, ShuffledScheme
 from brickutils.extensions import FinishAfter, Printing, ProgressBar, TrainingDataMonitoring
 from brickutils.training import DatasetEvaluator
 
 # The data: 1,797 images of 8 by 8 pixels. A quarter is held out, and seen only at the end.
-images, labels = load_digits(return_X_y=True)
-x_train, x_test, y_train, y_test = train_test_split(
-    images / 16, labels, test_size=0.25, stratify=labels, random_state=0
-)
-train_stream = DataStream(
-    IndexableDataset({"features": x_train, "targets": y_train}),
-    iteration_scheme=ShuffledScheme(len(x_train), batch_size=32),
-)
-test_stream = DataStream(
-    IndexableDataset({"features": x_test, "targets": y_test}),
-    iteration_scheme=SequentialScheme(len(x_test), batch_size=len(x_test)),
-)
+train, test = Digits("train"), Digits("test")
+train_stream = DataStream(train, iteration_scheme=ShuffledScheme(train.num_examples, batch_size=32))
+test_stream = DataStream(test, iteration_scheme=SequentialScheme(test.num_examples, batch_size=450))
 
 # The model. Its inputs are named after the sources that feed them.
 features, targets = pt.matrix("features"), pt.lvector("targets")

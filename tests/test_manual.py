@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 
 ROOT = Path(__file__).parent.parent
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+ROUNDED = re.compile(r"(\.\d{3})\d+")
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,7 +30,10 @@ def run(script, folder, *arguments):
 def test_the_code_of_a_page_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(CODE_BLOCK.findall(page.read_text("utf-8"))), "utf-8")
-    run(script, tmp_path)
+    printed = run(script, tmp_path)
+    if page.name == "README.md":
+        shown = re.search(r"```text\n\.\.\.\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1]
+        assert ROUNDED.sub(r"\1", printed).endswith(ROUNDED.sub(r"\1", shown))
 
 
 def test_the_digits_are_learned(tmp_path):

@@ -5,8 +5,6 @@ import runpy
 from pathlib import Path
 from typing import Any
 
-from brickutils.util.optional import require
-
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -21,7 +19,6 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    require("sklearn", "examples")
     # A wheel has the script inside the package; a checkout, beside it.
     home = _PACKAGE if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
     script = home / "examples" / "digits.py"

@@ -92,6 +92,7 @@ def _theanorc() -> dict[str, tuple[str, str]]:
             ) from error
         for section in parser.sections():
             for option, value in parser.items(section):
+                value = value.strip("'\"")
                 option = "floatX" if option.lower() == "floatx" else option
                 found[option if section == "global" else f"{section}.{option}"] = value, str(path)
     return found

@@ -1,6 +1,7 @@
 """Datasets, the schemes that order their examples, and streams of batches."""
 
 from brickutils.data.datasets import Dataset, IndexableDataset, IterableDataset
+from brickutils.data.digits import Digits
 from brickutils.data.hdf5 import H5PYDataset
 from brickutils.data.schemes import (
     ConcatenatedScheme,
@@ -29,6 +30,7 @@ __all__ = [
     "ConstantScheme",
     "DataStream",
     "Dataset",
+    "Digits",
     "H5PYDataset",
     "IndexableDataset",
     "IterableDataset",

@@ -1,6 +1,6 @@
 """Random choices inside the graph: distributions, traces and variational training."""
 
-from brickutils.prob import constraints
+from brickutils.prob import _extra, constraints  # noqa: F401
 from brickutils.prob.constraints import (
     greater_than,
     interval,

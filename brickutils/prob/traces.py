@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import networkx
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
@@ -25,12 +26,6 @@ from brickutils.prob.sites import (
 from brickutils.prob.tables import blaming, named_log_prob, shape_table, up_to
 from brickutils.prob.terms import Symbols, summed_out
 from brickutils.util.files import PathLike
-from brickutils.util.optional import require
-
-if TYPE_CHECKING:
-    import networkx
-else:
-    networkx = require("networkx", "prob")
 
 SiteFilter = Callable[[str, Site], Any]
 

@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import subprocess
+import sys
 
 import networkx
 import numpy as np
@@ -497,3 +499,9 @@ def test_a_scored_trace_pickles_and_evaluates_by_pytensor_alone():
     trace = prob.trace(lambda: prob.factor("weight", 2.0))
     trace.compute_log_prob()
     assert pickle.loads(pickle.dumps(trace)).log_prob_sum().eval() == 2
+
+
+def test_without_its_libraries_the_extra_is_named():
+    code = "import sys; sys.modules['pytensor_distributions'] = None; import brickutils.prob"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert 'pip install "brickutils[prob]"' in result.stderr
