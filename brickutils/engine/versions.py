@@ -3,6 +3,8 @@
 from typing import Any
 
 import pytensor
+import pytensor.tensor as pt
+from pytensor.scan.op import Scan
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 __all__ = ["IfElse"]
@@ -12,10 +14,32 @@ def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]
     return [shapes[0]]
 
 
+_scan_pullback = Scan.pullback
+
+
+def _pullback_until(op: Scan, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    """PyTensor 3.0 counts the initial states of a loop with ``until`` among the steps that it ran.
+
+    It then reads the sequences that much too late. So they get as many idle rows in front.
+    """
+    info = op.info
+    taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
+    if not (info.as_while and info.n_seqs and taps):
+        return _scan_pullback(op, inputs, outputs, cotangents)
+    idle, end = -min(taps[0]), 1 + info.n_seqs
+    padded = [pt.concatenate([x[:1]] * idle + [x]) for x in inputs[1:end]]
+    found = _scan_pullback(op, [inputs[0] + idle, *padded, *inputs[end:]], outputs, cotangents)
+    for i in range(1, end + len(taps)):
+        if isinstance(found[i].type, pt.TensorType):
+            found[i] = found[i][idle:] if i < end else found[i][:-idle]
+    return found
+
+
 if pytensor.__version__.startswith("3.0."):
     # These would copy the whole graph behind their input's shape. In a loop with attention, the
     # copies are then copied, and compiling does not end.
     Softmax.infer_shape = LogSoftmax.infer_shape = _same_shape
+    Scan.pullback = _pullback_until
 
 try:
     from pytensor.conditional.op import IfElse

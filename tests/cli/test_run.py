@@ -160,7 +160,12 @@ def test_the_old_files_are_honoured(project):
 
 
 def test_variables_beat_the_files(project):
-    project({"rc": "[global]\nfloatX=float32\ndevice=gpu\nmode='FAST_RUN'", "blocks.yml": "default_seed: 9"})
+    project(
+        {
+            "rc": "[global]\nfloatX=float32\ndevice=gpu\nmode='FAST_RUN'",
+            "blocks.yml": "default_seed: 9",
+        }
+    )
     project({".fuelrc": "data_path: /data"})
     variables = {"THEANORC": "rc", "BLOCKS_CONFIG": "blocks.yml", "BLOCKS_PROFILE": "1"}
     variables |= {"FUEL_DATA_PATH": "/a:/b", "FUEL_FLOATX": "float32"}

@@ -1,11 +1,13 @@
+import numpy as np
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.utils import until
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.special import log_softmax, softmax
 
-import brickutils  # noqa: F401
+from brickutils import function, grad, scan
 
 
 @pytest.mark.parametrize("normalize", [softmax, log_softmax])
@@ -14,3 +16,25 @@ def test_the_shape_of_a_softmax_copies_no_graph(normalize):
     output = normalize(pt.ones((rows, 3)), axis=-1)
     graph = FunctionGraph(outputs=[output], clone=False, features=[ShapeFeature()])
     assert rows in ancestors([graph.shape_feature.get_shape(output, 0)])
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba", "jax"], indirect=True)
+@pytest.mark.parametrize("taps", [[-1], [-2, -1]], ids=str)
+def test_the_gradient_of_a_loop_that_may_stop_early(backend, taps):
+    x, first, w = pt.vector("x"), pt.vector("first"), pt.scalar("w")
+
+    def step(item, *past):
+        state = w * past[0] + past[-1] + item**2
+        return [state, item * state], until(state > 100)
+
+    initial = {"initial": first if len(taps) > 1 else first[0], "taps": taps}
+    (states, products), _ = scan(step, x, [initial, None])
+    cost = pt.sqrt(states).sum() + products[-1]
+    run = function([x, first, w], [cost, *grad(cost, [x, first, w])])
+    for items in ([1, 2, 3, 1], [1, 20, 2, 3], [20, 2, 3, 4], [1, 2, 3, 20]):
+        point = np.array([*items, 0.5, 1.5, 0.3])
+        costs = [
+            [run(p[:4], p[4:6], p[6])[0] for p in (point + h, point - h)] for h in 1e-5 * np.eye(7)
+        ]
+        found = np.hstack(run(point[:4], point[4:6], point[6])[1:])
+        np.testing.assert_allclose(found, np.subtract(*np.transpose(costs)) / 2e-5, 1e-5, 1e-6)
