@@ -7,8 +7,9 @@ from typing import Any
 from brickutils.debug.dot import quoted
 from brickutils.debug.drawing import destination, write_drawing
 from brickutils.prob.dependence import edges_of
+from brickutils.prob.distributions import Independent
 from brickutils.prob.plates import Frame
-from brickutils.prob.sites import Site, frames_of
+from brickutils.prob.sites import OverSteps, Site, frames_of
 from brickutils.prob.tables import kind_of
 from brickutils.util.files import PathLike
 from brickutils.util.optional import require
@@ -58,5 +59,6 @@ def _caption(frame: Frame) -> str:
 
 
 def _family(fn: Any) -> str:
-    inner = getattr(fn, "step", None) or getattr(fn, "base_dist", None)
-    return type(fn).__name__ if inner is None else _family(inner)
+    if isinstance(fn, OverSteps):
+        return _family(fn.step)
+    return type(fn.base_dist if isinstance(fn, Independent) else fn).__name__

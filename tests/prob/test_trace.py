@@ -505,3 +505,8 @@ def test_without_its_libraries_the_extra_is_named():
     code = "import sys; sys.modules['pytensor_distributions'] = None; import brickutils.prob"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install "brickutils[prob]"' in result.stderr
+
+
+def test_the_diagram_names_a_family_and_not_what_it_is_built_on(tmp_path):
+    trace = prob.trace(lambda: prob.sample("rates", prob.LogNormal(np.zeros(2), 1).to_event(1)))
+    assert r'"rates\nLogNormal"' in trace.draw(tmp_path / "model.dot").read_text()
