@@ -11,6 +11,10 @@ __all__ = ["IfElse"]
 
 
 def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+    """PyTensor 3.0 would copy the whole graph behind the shape of a softmax's input.
+
+    In a loop with attention, the copies are then copied, and compiling does not end.
+    """
     return [shapes[0]]
 
 
@@ -36,8 +40,6 @@ def _pullback_until(op: Scan, inputs: Any, outputs: Any, cotangents: Any) -> lis
 
 
 if pytensor.__version__.startswith("3.0."):
-    # These would copy the whole graph behind their input's shape. In a loop with attention, the
-    # copies are then copied, and compiling does not end.
     Softmax.infer_shape = LogSoftmax.infer_shape = _same_shape
     Scan.pullback = _pullback_until
 

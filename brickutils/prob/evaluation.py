@@ -13,8 +13,8 @@ from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
 from brickutils.graph import ComputationGraph
 from brickutils.graph.paths import origin_of, path_of
-from brickutils.prob.sites import Site, as_value, log_prob_of, masked, samples_of, scaled
-from brickutils.prob.tables import blaming, first_failure
+from brickutils.prob.sites import Site, as_value, samples_of
+from brickutils.prob.tables import first_failure, named_log_prob, weighted
 from brickutils.util.calls import warn
 from brickutils.util.patterns import numbered
 
@@ -52,14 +52,9 @@ def report_bad_values(name: str, log_prob: Any) -> None:
 
 def evaluate(sites: Mapping[str, Site], batch: Mapping[Any, Any]) -> Draw:
     """Draw once, and move the generators on."""
-    shown, log_probs = {}, {}
-    for name, site in sites.items():
-        if site.get("type") in ("param", "sample"):
-            shown[name] = as_value(site["value"])
-        if site.get("type") == "sample":
-            with blaming(name, sites):
-                log_prob = masked(log_prob_of(site, site["fn"]), site)
-                log_probs[name] = scaled(log_prob, site.get("scale", 1.0))
+    kinds = ("param", "sample")
+    shown = {name: as_value(x["value"]) for name, x in sites.items() if x.get("type") in kinds}
+    log_probs = {k: weighted(sites, k, named_log_prob(sites, k)) for k in samples_of(sites)}
     shown |= returned_variables(sites)
     # A log-probability may go around a brick's output, as it does to the logits of a softmax.
     arguments = [x for site in samples_of(sites).values() for x in _arguments_of(site["fn"])]

@@ -109,15 +109,16 @@ class RecordStep(TrainingExtension):
                         "Check that its arguments are in range, and that its observation or its "
                         "guide stays inside its support.",
                     )
-        sizes = figures["sizes"].tolist()
-        if not all(0 < size < np.inf for size in sizes):
-            for parameter, size in zip(loop.algorithm.parameters, sizes, strict=True):
-                self._check(path_of(parameter), size)
+        for parameter, size in zip(
+            loop.algorithm.parameters, figures["sizes"].tolist(), strict=True
+        ):
+            if not 0 < size < np.inf:
+                self._tell_of_gradient(path_of(parameter), size)
 
-    def _check(self, path: str, size: float) -> None:
+    def _tell_of_gradient(self, path: str, size: float) -> None:
         if size == 0:
             self._tell(f"zero {path}", f"the gradient of {path} is all zero.")
-        elif not size < np.inf:
+        else:
             self._tell(
                 f"not finite {path}",
                 f"the gradient of {path} is not finite. No such step is applied; add NanGuard() "

@@ -18,7 +18,9 @@ from brickutils.prob.sites import (
     frames_of,
     is_enumerated,
     log_prob_of,
+    masked,
     samples_of,
+    scaled,
 )
 
 _HEADING = ("site", "kind", "batch", "event", "value", "plates")
@@ -95,6 +97,12 @@ def named_log_prob(sites: Mapping[str, Site], name: str, key: str = "fn") -> Var
     named = log_prob.copy(f"{name}/{'log_prob' if key == 'fn' else 'guide_log_prob'}")
     named.tag.sites = sites
     return named
+
+
+def weighted(sites: Mapping[str, Site], name: str, log_prob: Variable) -> Variable:
+    """Return ``log_prob`` with the mask and the scale of the site ``name``."""
+    with blaming(name, sites):
+        return scaled(masked(log_prob, sites[name]), sites[name].get("scale", 1.0))
 
 
 def _explain(function: Any, given: Mapping[Variable, Any]) -> str | None:

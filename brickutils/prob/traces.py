@@ -21,9 +21,8 @@ from brickutils.prob.sites import (
     is_latent,
     masked,
     samples_of,
-    scaled,
 )
-from brickutils.prob.tables import blaming, named_log_prob, shape_table, up_to
+from brickutils.prob.tables import blaming, named_log_prob, shape_table, up_to, weighted
 from brickutils.prob.terms import Symbols, summed_out
 from brickutils.util.files import PathLike
 
@@ -142,7 +141,7 @@ class Trace(networkx.DiGraph):
         for name, site in self._samples(site_filter):
             if "log_prob" not in site:
                 site["unscaled_log_prob"] = named_log_prob(self.nodes, name)
-                log_prob = self._weighted(name, site["unscaled_log_prob"])
+                log_prob = weighted(self.nodes, name, site["unscaled_log_prob"])
                 site["log_prob"] = put_hook(log_prob, functools.partial(report_bad_values, name))
             if "log_prob_sum" not in site:
                 site["log_prob_sum"] = site["log_prob"].sum()
@@ -176,7 +175,7 @@ class Trace(networkx.DiGraph):
             drawn = named_log_prob(self.nodes, name, "guide") if site.get("is_guided") else own
             zero = as_dtype(0, log_prob.dtype)
             if _has_rsample(site):
-                site["score_parts"] = ScoreParts(log_prob, zero, self._weighted(name, drawn))
+                site["score_parts"] = ScoreParts(log_prob, zero, weighted(self.nodes, name, drawn))
             else:
                 site["score_parts"] = ScoreParts(log_prob, masked(drawn, site), zero)
 
@@ -233,11 +232,6 @@ class Trace(networkx.DiGraph):
 
     def _samples(self, site_filter: SiteFilter = _every_site) -> list[tuple[str, Site]]:
         return [pair for pair in samples_of(self.nodes).items() if site_filter(*pair)]
-
-    def _weighted(self, name: str, log_prob: Variable) -> Variable:
-        site = self.nodes[name]
-        with blaming(name, self.nodes):
-            return scaled(masked(log_prob, site), site.get("scale", 1.0))
 
     def _symbolized(self, plate_to_symbol: Mapping[str, str] | None) -> Symbols:
         symbols = Symbols(self.nodes, plate_to_symbol)

@@ -56,7 +56,8 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         in_parallel(multiply_rows, rows, terms * MULTIPLY_ADD, (a, b, product))
         return product
 
-    own = _beats_blas(a, b)
+    own, longer = _beats_blas(a, b), max(rows, columns)
+    grains = max(1, longer // _GRAIN)
 
     def part(start: int, stop: int) -> None:
         # Each thread reads the whole of the other operand, so that should be the smaller one.
@@ -68,8 +69,6 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             i, j = slice(*box[:2]), slice(*box[2:])
             np.matmul(a[i], b[:, j], product[i, j])
 
-    longer = max(rows, columns)
-    grains = max(1, longer // _GRAIN)
     in_parallel(part, grains, terms * MULTIPLY_ADD, blas=not own)
     return product
 
