@@ -202,6 +202,7 @@ MODULES = {
         "debug:MemberPrinter IgnorePrinter LeafPrinter DefaultPrinter",
         "debug:pydotprint pydotprint_variables default_colorCodes",
         "debug:var_descriptor position_independent_str hex_digest",
+        "compat.theano.printing:greek special use_ascii pydot_imported",
     ),
     "theano.sandbox": [],
     "theano.sandbox.cuda": _TRANSFERS
