@@ -10,12 +10,13 @@ from typing import Any
 import numba
 import numpy as np
 
+from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.functions import sigmoid, tanh
 from brickutils.engine.numba_backend.tiles import multiply
 
-_forward = numba.njit(nogil=True, cache=True, error_model="numpy")
+_forward = cached_kernel(error_model="numpy")
 # The gradient of the mask is a sum, which would keep a loop from using SIMD in the order written.
-_backward = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc"})
+_backward = cached_kernel(error_model="numpy", fastmath={"reassoc"})
 _inline = numba.njit(forceinline=True, fastmath=False)
 
 TANH, SIGMOID, RECTIFY, IDENTITY = range(4)

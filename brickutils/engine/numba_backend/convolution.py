@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.products import MULTIPLY_ADD
 from brickutils.engine.numba_backend.threads import in_parallel
 from brickutils.engine.windows import padding_of
@@ -20,7 +21,7 @@ _RUN, _COLUMNS = 64, 256
 # The entries of a matrix that stays in the CPU's cache.
 _CACHED = 2**16
 
-_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = cached_kernel(error_model="numpy")
 _part = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 

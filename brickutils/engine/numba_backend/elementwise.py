@@ -1,19 +1,15 @@
 """Fused elementwise expressions, each as one pass over its arrays."""
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import pytensor
 from pytensor.graph.basic import Apply
-from pytensor.link.numba.cache import compile_numba_function_src
 
-from brickutils.engine.numba_backend import functions
+from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.scalars import NAMES, Formula
 from brickutils.engine.numba_backend.source import defined, indented
 from brickutils.engine.numba_backend.threads import MIN_PART, in_parallel
@@ -110,8 +106,8 @@ class _Loops:
             for j in range(len(node.outputs))
         ]
 
-    def source(self) -> tuple[str, Any]:
-        """Return the kernel's source and its signature."""
+    def source(self) -> tuple[tuple[str, ...], tuple[str, ...], Any]:
+        """Return the kernel's arguments, its lines and its signature."""
         node, depth = self.node, len(self.axes)
         types = dict.fromkeys((f"n{k}" for k in range(1, depth)), numba.uintp)
         for i, x in enumerate(node.inputs):
@@ -135,8 +131,7 @@ class _Loops:
             ]
             extent = f"n{level}" if level else "start, stop"
             lines = [f"for i{level} in range({extent}):", *indented([*reads, *lines])]
-        source = "\n".join([f"def kernel({', '.join(types)}):", *indented(lines)])
-        return source, numba.void(*types.values())
+        return tuple(types), tuple(lines), numba.void(*types.values())
 
     def call(self) -> list[str]:
         """Return the lines that prepare the arrays, and call the kernel."""
@@ -164,14 +159,7 @@ def _position(levels: list[int]) -> str:
 
 
 @functools.cache
-def _kernel(source: str, signature: Any) -> Callable[..., None]:
-    # Numba's cache would not notice a change in what a kernel calls.
-    text = f"{source}{signature}".encode() + Path(functions.__file__).read_bytes()
-    kernel = compile_numba_function_src(
-        source,
-        "kernel",
-        {**NAMES, "__name__": __name__},
-        cache_key=hashlib.sha256(text).hexdigest(),
-    )
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(signature, cache=pytensor.config.numba__cache, **options)(kernel)
+def _kernel(arguments: tuple[str, ...], body: tuple[str, ...], signature: Any) -> Any:
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = cached_kernel(signature, f"{arguments}{body}", **options)
+    return compiled(defined("kernel", arguments, body, NAMES))

@@ -10,10 +10,11 @@ from typing import Any
 import numba
 import numpy as np
 
+from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.threads import in_parallel
 from brickutils.engine.pooling import Pool, Unpool
 
-_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = cached_kernel(error_model="numpy")
 
 
 @numba.njit(forceinline=True)

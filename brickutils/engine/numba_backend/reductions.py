@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
+from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.functions import exp
 from brickutils.engine.numba_backend.threads import in_parallel
 
 # Reordering a sum lets it use SIMD instructions. NaNs and infinities keep their meaning.
-_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc"})
+_kernel = cached_kernel(error_model="numpy", fastmath={"reassoc"})
 
 
 @_kernel

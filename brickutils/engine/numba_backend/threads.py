@@ -17,6 +17,8 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401 (Numba's BLAS, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
+from brickutils.engine.numba_backend.caching import cached_kernel
+
 # Work is counted in rough nanoseconds. A part any smaller gains less than handing it over costs.
 MIN_PART = 30_000
 # A sleeping thread takes longer to wake than a part takes to run. So an idle worker gives way this
@@ -29,7 +31,7 @@ _give_way = numba.types.ExternalFunction(
 Work = Callable[..., Any]
 
 
-@numba.njit("boolean(int64[::1], int64, int64)", nogil=True, cache=True)
+@cached_kernel("boolean(int64[::1], int64, int64)")
 def _await_job(board: Any, seat: int, last_job: int) -> bool:
     board[seat] = 0
     for _ in range(_PATIENCE):
@@ -42,7 +44,7 @@ def _await_job(board: Any, seat: int, last_job: int) -> bool:
     return False
 
 
-@numba.njit("void(int64[::1])", nogil=True, cache=True)
+@cached_kernel("void(int64[::1])")
 def _await_workers(board: Any) -> None:
     for seat in range(1, len(board)):
         while board[seat]:

@@ -12,6 +12,8 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from brickutils.engine.numba_backend.caching import cached_kernel
+
 LINE_BYTES = 64
 HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 # A tile's sums must fit in the registers, of which AVX-512 has four times as much.
@@ -132,7 +134,7 @@ def multiply(a: Any, panels: Any, c: Any) -> None:
         _strip(a, panels[p], c, min(p * width, c.shape[1] - width))
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_kernel()
 def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
     """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
     widest, line = _strip_width(c), LINE_BYTES // c.itemsize
@@ -143,7 +145,7 @@ def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
             _tiles(a, b, c, row, stop, column, column, width)
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_kernel()
 def multiply_block(a: Any, b: Any, c: Any, top: int, bottom: int, first: int, last: int) -> None:
     """Set ``c[top:bottom, first:last]`` to that part of ``a @ b``, copying strips of ``b``."""
     width, depth = _strip_width(c[:, first:last]), len(b)
@@ -174,7 +176,7 @@ def _copy(source: Any, target: Any, row: int, column: int) -> None:
                 target[i, j] = source[i0 + i, j0 + j]
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_kernel()
 def multiply_stacks(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
     """Set some ``c[i]`` to ``a[i] @ b[i]``."""
     for i in range(start, stop):

@@ -1,0 +1,130 @@
+"""Compiling kernels, with a cache on disk that any number of jobs may share.
+
+Numba's own cache numbers a function's files in an index, so two jobs can file different code under
+one number, and it loads whatever it finds there. Here a file is named after all that its code
+depends on, appears whole or not at all, and is checked before it is believed.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+import pytensor
+from numba.core.bytecode import FunctionIdentity
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from numba.core.sigutils import normalize_signature
+
+# Numba names symbols by a counter, so kernels from two jobs could be linked as one. PyTensor's own
+# Numba mode makes the same change.
+FunctionIdentity._unique_ids = iter(lambda: uuid.uuid4().int, None)
+
+_VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cached_kernel(
+    signature: Any = None, source: str = "", **options: Any
+) -> Callable[[Callable[..., Any]], Any]:
+    """Return a decorator like ``numba.njit``, for code that is cached and runs without the GIL.
+
+    Args:
+        signature: The only one to take. It is compiled at once.
+        source: The text of a function that has no file.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        kernel = numba.njit(nogil=True, **options)(function)
+        if numba.config.DISABLE_JIT:
+            return kernel
+        kernel._cache = _Cache(function, f"{source}{options}")
+        if signature is not None:
+            kernel.compile(signature)
+            kernel.disable_compile()
+        return kernel
+
+    return decorate
+
+
+class _Cache(NullCache):
+    """The files of one function. One that is missing, damaged or unwritable costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any], description: str) -> None:
+        self.function, self.description = function, description
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if not pytensor.config.numba__cache:
+            return None
+        path = self._path(signature, context.codegen())
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        if digest != _digest(path, code):
+            return None
+        return CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not pytensor.config.numba__cache or compiled.library.has_dynamic_globals:
+            return
+        path, code = self._path(signature, compiled.codegen), dumps(compiled._reduce())
+        # Jobs on several machines may share the folder, and a process number too.
+        staging = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+        with suppress(OSError):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                staging.write_bytes(_digest(path, code) + code)
+                os.replace(staging, path)
+            finally:
+                staging.unlink(missing_ok=True)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function, types = self.function, normalize_signature(signature)
+        name = f"{function.__module__}.{function.__qualname__}"
+        key = (
+            name,
+            self.description,
+            types,
+            _code_behind(function),
+            codegen.magic_tuple(),
+            _VERSIONS,
+        )
+        folder = numba.config.CACHE_DIR or Path(pytensor.config.base_compiledir, "numba")
+        return Path(
+            folder, "brickutils", f"{hashlib.sha256(repr(key).encode()).hexdigest()}.kernel"
+        )
+
+
+def _digest(path: Path, code: bytes) -> bytes:
+    """The name is part of it, so code for another signature does not pass."""
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _code_behind(function: Callable[..., Any]) -> list[str]:
+    """Return digests of the function's module, and of those beside it that it may call into."""
+    found = {
+        x.__name__ if inspect.ismodule(x) else str(getattr(x, "__module__", ""))
+        for x in list(function.__globals__.values())
+    }
+    beside = {name for name in found if name.startswith(f"{__package__}.")}
+    return [_module_digest(name) for name in sorted({function.__module__, *beside})]
+
+
+@functools.cache
+def _module_digest(name: str) -> str:
+    module: Any = sys.modules[name]
+    return hashlib.sha256(module.__loader__.get_data(module.__file__)).hexdigest()
