@@ -3,8 +3,8 @@
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, MutableSequence
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from reprlib import recursive_repr
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -13,7 +13,7 @@ U = TypeVar("U")
 def dedup(xs: Iterable[T], equal: Callable[[T, T], Any] = operator.is_) -> list[T]:
     """Return the first occurrences in ``xs``, in order.
 
-    By identity this takes linear time. Any other ``equal`` is tried against each item kept.
+    By identity this takes linear time. Any other is called as ``equal(new, kept)``.
 
     >>> dedup([1, 2, 1.0, 3], equal=operator.eq)
     [1, 2, 3]
@@ -22,7 +22,7 @@ def dedup(xs: Iterable[T], equal: Callable[[T, T], Any] = operator.is_) -> list[
         return list({id(x): x for x in xs}.values())
     kept: list[T] = []
     for x in xs:
-        if not any(equal(earlier, x) for earlier in kept):
+        if not any(equal(x, earlier) for earlier in kept):
             kept.append(x)
     return kept
 
@@ -80,8 +80,10 @@ def pairs(items: Any) -> list[tuple[Any, Any]]:
 
 def dict_subset(dict_: Any, keys: Iterable[Any], pop: bool = False, must_have: bool = True) -> Any:
     """Return the entries of ``keys``, in that order. ``pop`` takes them out of ``dict_``."""
-    take = dict_.pop if pop else dict_.__getitem__
-    return OrderedDict((key, take(key)) for key in keys if must_have or key in dict_)
+    subset = OrderedDict((key, dict_[key]) for key in keys if must_have or key in dict_)
+    for key in subset if pop else ():
+        del dict_[key]
+    return subset
 
 
 def dict_union(*dicts: Mapping[Any, Any], **kwargs: Any) -> Any:
@@ -94,8 +96,11 @@ def dict_union(*dicts: Mapping[Any, Any], **kwargs: Any) -> Any:
     return union
 
 
-class Scope(SimpleNamespace):
+class Scope:
     """An ordered namespace whose values are both attributes and items.
+
+    An attribute that starts with ``_`` is no item. An item named ``keys`` is read as
+    ``scope["keys"]``, since ``dict`` and ``**`` need the method. Scopes compare by identity.
 
     >>> scope = Scope(x=1)
     >>> scope["y"] = 2
@@ -103,27 +108,69 @@ class Scope(SimpleNamespace):
     (2, 2, ['x', 'y'], {'x': 1, 'y': 2})
     """
 
+    __items: dict[str, Any]
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        # Unpickling, and a subclass's __init__, may use the items before __init__ has run.
+        scope = super().__new__(cls)
+        scope.__items = {}
+        return scope
+
+    def __init__(self, /, **values: Any) -> None:
+        self.__items.update(values)
+
     def keys(self) -> KeysView[str]:
         """Return the names, in the order in which they were first set."""
-        return vars(self).keys()
+        return self.__items.keys()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__items:
+            raise AttributeError(f"The scope has no {name!r}; it has {list(self)}.")
+        return self.__items[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            self.__items[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        if name in self.__items and name not in vars(self):
+            del self.__items[name]
+        else:
+            super().__delattr__(name)
 
     def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
+        return self.__items[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        vars(self)[name] = value
+        self.__items[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del vars(self)[name]
+        del self.__items[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in vars(self)
+        return name in self.__items
 
     def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
+        return iter(self.__items)
 
     def __len__(self) -> int:
-        return len(vars(self))
+        return len(self.__items)
+
+    def __copy__(self) -> Self:
+        twin = self.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin.__items = dict(self.__items)
+        return twin
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(name for name in self if isinstance(name, str))]
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self.__items.items())
+        return f"{type(self).__name__}({values})"
 
 
 class AnnotatingList(MutableSequence[Any]):
@@ -131,7 +178,7 @@ class AnnotatingList(MutableSequence[Any]):
 
     def __init__(self, items: Iterable[Any] | None = None) -> None:
         self._items: list[Any] = []
-        self.extend(items or ())
+        self.extend(() if items is None else items)
 
     def _setitem(self, key: int, value: Any) -> None:
         """Called before ``value`` enters at ``key``."""

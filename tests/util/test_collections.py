@@ -24,6 +24,10 @@ def test_dedup_tells_short_lived_items_apart():
     assert dedup([i] for i in range(100)) == [[i] for i in range(100)]
 
 
+def test_dedup_passes_the_new_item_first():
+    assert dedup([3, 1, 4, 2, 5], operator.le) == [3, 4, 5]
+
+
 def test_the():
     assert the(iter([None])) is None
     for count in (0, 2):
@@ -61,6 +65,29 @@ def test_scope_copies_are_independent(clone):
     assert list(scope) == ["z", "a"]
 
 
+def test_private_attributes_of_a_scope_are_no_items():
+    scope = Scope(a=1)
+    scope._items = "note"
+    for each in (scope, copy.copy(scope), pickle.loads(pickle.dumps(scope))):
+        assert (dict(each), len(each), each._items) == ({"a": 1}, 1, "note")
+        assert "_items" not in each
+    del scope._items, scope.a
+    assert not list(scope) and not hasattr(scope, "_items")
+
+
+def test_scopes_hash_by_identity():
+    first, second = Scope(a=[1]), Scope(a=[1])
+    table = {first: 1, second: 2}
+    first.b = first
+    assert (table[first], table[second], repr(first)) == (1, 2, "Scope(a=[1], b=...)")
+
+
+def test_a_scope_holds_items_named_keys_and_self():
+    scope = Scope(keys=1, self=2)
+    scope.keys = 3
+    assert (scope["keys"], {**scope}) == (3, {"keys": 3, "self": 2})
+
+
 def test_pack_unpack_and_pairs():
     assert [pack(x) for x in (1, (1, 2), "ab", None)] == [[1], [1, 2], ["ab"], [None]]
     assert [unpack(x) for x in ([1], (1, 2), "a", [])] == [1, [1, 2], "a", []]
@@ -73,7 +100,7 @@ def test_dict_subset():
     source = {"a": 1, "b": 2, "c": 3}
     assert list(dict_subset(source, "ca").items()) == [("c", 3), ("a", 1)]
     with pytest.raises(KeyError):
-        dict_subset(source, "az")
+        dict_subset(source, "az", pop=True)
     assert dict_subset(source, "az", pop=True, must_have=False) == {"a": 1}
     assert source == {"b": 2, "c": 3}
 
