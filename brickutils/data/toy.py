@@ -1,17 +1,18 @@
-"""Small synthetic datasets, drawn from the default seed."""
+"""Small synthetic datasets. With the same seed, they hold the points that Fuel's do."""
 
 from typing import Any
 
 import numpy as np
 
 from brickutils.data.datasets import IndexableDataset
-from brickutils.data.settings import config, default_rng
+from brickutils.data.settings import default_rng
 
 
 class Spiral(IndexableDataset):
     """Points on ``classes`` interleaved spiral arms that turn ``cycles`` times.
 
-    The sources are ``features`` (n, 2), ``position`` along the arm, from 0 to 1, and ``label``.
+    The sources are ``features`` (n, 2) in float32, ``position`` along the arm, from 0 to
+    ``cycles``, and ``label``. ``seed`` is by default ``config.default_seed``.
     """
 
     def __init__(
@@ -20,29 +21,45 @@ class Spiral(IndexableDataset):
         classes: int = 1,
         cycles: float = 1.0,
         noise: float = 0.0,
+        *,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        rng = default_rng()
-        position = rng.uniform(size=num_examples)
+        rng = _rng_of(seed)
+        position = rng.uniform(0, cycles, num_examples)
         label = rng.randint(classes, size=num_examples)
-        angle = 2 * np.pi * (cycles * position + label / classes)
-        features = ((2 * position + 1) / 3 * np.array([np.sin(angle), np.cos(angle)])).T
-        features = features + noise * rng.normal(size=features.shape)
-        data = {"features": features.astype(config.floatX), "position": position, "label": label}
-        super().__init__(data, **kwargs)
+        radius, angle = (2 * position + 1) / 3, 2 * np.pi * (position + label / classes)
+        features = _points(rng, noise, radius * np.sin(angle), radius * np.cos(angle))
+        super().__init__({"features": features, "position": position, "label": label}, **kwargs)
 
 
 class SwissRoll(IndexableDataset):
-    """Points on a sheet that is rolled up in three dimensions.
+    """Points on a sheet that is rolled up inside the cube from -1 to 1.
 
-    The sources are ``features`` (n, 3), and ``position`` (n, 2) on the sheet, from 0 to 1.
+    The sources are ``features`` (n, 3) and ``position`` (n, 2), both in float32. That is along the
+    roll, from 0 to 1, and across it, from -1 to 1. ``seed`` is by default ``config.default_seed``.
     """
 
-    def __init__(self, num_examples: int = 1000, noise: float = 0.0, **kwargs: Any) -> None:
-        rng = default_rng()
-        position = rng.uniform(size=(2, num_examples))
-        angle = 1.5 * np.pi * (1 + 2 * position[0])
-        features = np.array([angle * np.cos(angle), 21 * position[1], angle * np.sin(angle)]).T
-        features = features + noise * rng.normal(size=features.shape)
-        data = {"features": features.astype(config.floatX), "position": position.T}
-        super().__init__(data, **kwargs)
+    def __init__(
+        self,
+        num_examples: int = 1000,
+        noise: float = 0.0,
+        *,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        rng = _rng_of(seed)
+        along, across = rng.uniform(0, 1, num_examples), rng.uniform(-1, 1, num_examples)
+        radius, angle = (1 + 2 * along) / 3, 1.5 * np.pi * (1 + 2 * along)
+        features = _points(rng, noise, radius * np.cos(angle), radius * np.sin(angle), across)
+        position = np.column_stack([along, across]).astype("float32")
+        super().__init__({"features": features, "position": position}, **kwargs)
+
+
+def _rng_of(seed: int | None) -> np.random.RandomState:
+    return default_rng() if seed is None else np.random.RandomState(seed)
+
+
+def _points(rng: np.random.RandomState, noise: float, *coordinates: np.ndarray) -> np.ndarray:
+    exact = np.column_stack(coordinates)
+    return (exact + noise * rng.normal(size=exact.shape)).astype("float32")
