@@ -1,5 +1,6 @@
 """Descriptions of computations and arrays that are the same in every process."""
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -14,7 +15,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.type import Type
 from pytensor.tensor.basic import tensor_copy
 
-from brickutils.debug.sources import outputs_of
+from brickutils.debug.sources import is_graph, outputs_of
 from brickutils.engine.traversal import nodes_of
 from brickutils.graph.paths import path_of
 
@@ -50,8 +51,12 @@ def var_descriptor(obj: Any) -> str:
     It covers operations with their settings, types, the values of constants, and the paths of
     inputs and shared variables. It leaves out what shared variables hold at the moment, and the
     names of intermediate results. Its length is linear in the size of the graph.
+
+    An array, or any other object, is described by its contents.
     """
-    return _program(outputs_of(obj))
+    if isinstance(obj, np.ndarray | np.generic):
+        return f"array({_describe(obj)}): {obj.dtype}{obj.shape}"
+    return _program(outputs_of(obj)) if is_graph(obj) else _describe(obj)
 
 
 def _program(outputs: Sequence[Variable], arguments: Sequence[Variable] = ()) -> str:
@@ -96,6 +101,10 @@ def _describe(value: Any, within: tuple[int, ...] = ()) -> str:
     match value:
         case None | str() | bytes() | bool() | int() | float() | complex():
             return repr(value)
+        case np.ma.MaskedArray():
+            return inner([value.data, np.ma.getmaskarray(value)])
+        case np.ndarray() if value.dtype.hasobject:
+            return inner(value.tolist())
         case np.ndarray() | np.generic():
             return repr(value.item()) if value.ndim == 0 else hex_digest(value)
         case list() | tuple():
@@ -128,7 +137,12 @@ def _describe(value: Any, within: tuple[int, ...] = ()) -> str:
         return _program(value.outputs, value.inputs)
     if getattr(value, "__dict__", None):
         return type(value).__name__ + inner(vars(value))
-    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+    text, addresses = re.subn(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    if addresses:
+        # Then the text tells nothing of what slots or a generator hold, but a pickle would.
+        with contextlib.suppress(TypeError):
+            return type(value).__name__ + inner(value.__reduce_ex__(2)[1:3])
+    return " ".join(text.split())
 
 
 def _settings(op: Op) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pytensor.tensor.type import TensorType
 from brickutils.debug.labels import printable, role_names
 from brickutils.debug.nesting import enclosing_bricks
 from brickutils.engine.traversal import nodes_of, variables_of
+from brickutils.engine.versions import IfElse
 from brickutils.graph import roles
 from brickutils.graph.paths import lineage, origin_of, path_of
 from brickutils.util.optional import require
@@ -43,7 +44,7 @@ class Style:
     compact: bool
     with_ids: bool
     high_contrast: bool
-    cond_highlight: Any
+    cond_highlight: str | bool | None
     max_label_size: int
     var_with_name_simple: bool
     brick_depth: int | None
@@ -74,7 +75,8 @@ class Drawing:
         self._bricks = enclosing_bricks(variables_of(outputs, given))
         self.nodes = _nearest_nodes(outputs, given, style.depth)
         self._numbers = {node: number for number, node in enumerate(self.nodes)}
-        self._branches = _branches(self.nodes) if style.cond_highlight else {}
+        self.highlighted = _ifelse_among(self.nodes, style.cond_highlight)
+        self._branches = _branches(self.highlighted) if self.highlighted else {}
         self._ids: dict[Any, str] = {}
         self._clusters: dict[Any, Any] = {}
         self._edges: set[tuple[str, str, str]] = set()
@@ -88,6 +90,11 @@ class Drawing:
             self._add(node)
         for output in outputs:
             self._source(output)
+
+    @property
+    def node_count(self) -> int:
+        """How many operations, variables and folded bricks are drawn."""
+        return len(set(self._ids.values()))
 
     def _add(self, node: Apply) -> None:
         if self._is_skipped(node):
@@ -235,11 +242,14 @@ def _nearest_nodes(outputs: list[Variable], given: Container[Variable], depth: i
     return [node for node in nodes if node in reached]
 
 
-def _branches(nodes: list[Apply]) -> dict[Apply, str]:
-    """Say of the nodes that feed the last ``ifelse`` which of its branches need them."""
-    choice = next((node for node in reversed(nodes) if type(node.op).__name__ == "IfElse"), None)
-    if choice is None:
-        return {}
+def _ifelse_among(nodes: list[Apply], name: str | bool | None) -> Apply | None:
+    """Return the last ``ifelse`` of that name; for ``True``, of any."""
+    choices = [x for x in nodes if name and isinstance(x.op, IfElse)]
+    return next((x for x in reversed(choices) if name in (True, x.op.name)), None)
+
+
+def _branches(choice: Apply) -> dict[Apply, str]:
+    """Say of the nodes that feed an ``ifelse`` which of its branches need them."""
     middle = 1 + len(choice.outputs)
     true, false = set(nodes_of(choice.inputs[1:middle])), set(nodes_of(choice.inputs[middle:]))
     always = (true & false) | set(nodes_of(choice.inputs[:1]))

@@ -1,6 +1,5 @@
 """Drawing a graph into a file."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,14 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.scan.op import Scan
 
 from brickutils.debug.dot import Drawing, Style
+from brickutils.debug.graphviz import destination, write_drawing
 from brickutils.debug.labels import labels_of
 from brickutils.debug.sources import outputs_of
 from brickutils.engine.loops import Loop, loop_of, operation_of
 from brickutils.engine.traversal import variables_of
 from brickutils.graph.computation import ComputationGraph
-from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.calls import warn
+from brickutils.util.files import PathLike
 
 default_colorCodes = {
     "Scan": "#fff27a",
@@ -27,7 +28,6 @@ default_colorCodes = {
     "Alloc": "#ffe0bd",
     "Shape": "#e8ddd0",
 }
-_FORMATS = ("dot", "png", "svg", "pdf", "ps", "eps", "jpg", "jpeg", "gif", "xdot", "plain", "json")
 
 
 def pydotprint(
@@ -37,12 +37,13 @@ def pydotprint(
     format: str = "png",
     with_ids: bool = False,
     high_contrast: bool = True,
-    cond_highlight: Any = None,
+    cond_highlight: str | bool | None = None,
     colorCodes: Mapping[str, str] | None = None,
     max_label_size: int = 70,
     scan_graphs: bool = False,
     var_with_name_simple: bool = False,
     print_output_file: bool = True,
+    assert_nb_all_strings: int = -1,
     *,
     brick_depth: int | None = None,
     depth: int = -1,
@@ -55,15 +56,17 @@ def pydotprint(
         fct: A variable, graph, model, node or compiled function, or a list of them.
         outfile: By default ``brickutils_graph``. It gains the suffix of ``format``.
         compact: Whether to leave out unnamed results, and the copies that bricks make.
-        format: Where this is left as ``"png"``, a suffix such as ``.svg`` or ``.dot`` decides.
+        format: Any that Graphviz has. Left as ``"png"``, a suffix such as ``.svg`` decides.
         with_ids: Whether to number the operations, in topological order.
         high_contrast: Whether colours fill a node, or only outline it.
-        cond_highlight: Whether to mark what each branch of the last ``ifelse`` needs.
+        cond_highlight: The name of an ``ifelse``, or ``True`` for the last: marks what each of its
+            branches needs.
         colorCodes: Colours by the name of an Op or of its class, over `default_colorCodes`.
         max_label_size: The most letters in one line of a label.
         scan_graphs: Whether to draw each loop's step too, in ``NAME_scan1.png`` and so on.
         var_with_name_simple: Whether a named variable goes without its roles and type.
         print_output_file: Whether to print the name of each file.
+        assert_nb_all_strings: Unless negative, how many nodes the drawing must have.
         brick_depth: How many levels of bricks are open. Those below are folded into boxes.
         depth: How many operations to go back from the outputs; all, if negative.
     """
@@ -71,7 +74,8 @@ def pydotprint(
         raise ValueError(f"max_label_size must be at least 4; got {max_label_size}.")
     if brick_depth is not None and brick_depth < 0:
         raise ValueError(f"brick_depth is 0 or more, or None to fold nothing; got {brick_depth}.")
-    outputs, path = outputs_of(fct), destination(outfile, format)
+    outputs = outputs_of(fct)
+    path, format = destination(outfile, format)
     style = Style(
         {**default_colorCodes, **(colorCodes or {})},
         compact,
@@ -88,9 +92,14 @@ def pydotprint(
     if scan_graphs:
         loops = _loops_by_node(outputs)
         drawings += _steps(drawings[0], loops, labels, replace(style, depth=-1))
+    if assert_nb_all_strings >= 0 and (count := drawings[0].node_count) != assert_nb_all_strings:
+        raise AssertionError(f"The drawing has {count} nodes, not {assert_nb_all_strings}.")
+    if isinstance(cond_highlight, str) and not any(x.highlighted for x in drawings):
+        warn(f"No ifelse in the drawing has name={cond_highlight!r}, so none is marked.")
     for number, drawing in enumerate(drawings):
-        target = path.with_stem(f"{path.stem}_scan{number}") if number else path
-        write_drawing(drawing.graph, target)
+        stem = path.name.removesuffix(f".{format}")
+        target = path.with_name(f"{stem}_scan{number}.{format}") if number else path
+        write_drawing(drawing.graph, target, format)
         if print_output_file:
             print(f"Wrote {target}")
     return path
@@ -119,31 +128,6 @@ def pydotprint_variables(
         var_with_name_simple=var_with_name_simple,
         **options,
     )
-
-
-def destination(outfile: PathLike | None, format: str) -> Path:
-    """Return the file that a drawing goes to, once it is known that it can."""
-    path = Path("brickutils_graph" if outfile is None else outfile)
-    if format == "png" and path.suffix[1:] in _FORMATS:
-        format = path.suffix[1:]
-    if format not in _FORMATS:
-        raise ValueError(f"Cannot draw {path} as {format!r}. Choose from {', '.join(_FORMATS)}.")
-    if path.suffix != f".{format}":
-        path = Path(f"{path}.{format}")
-    if format != "dot" and shutil.which("dot") is None:
-        raise FileNotFoundError(
-            f"Drawing {path} needs Graphviz, whose program dot is not on the PATH. Install it, as "
-            'with "apt install graphviz" or "brew install graphviz", or pass format="dot".'
-        )
-    check_writable(path)
-    return path
-
-
-def write_drawing(graph: Any, path: Path) -> None:
-    """Write a ``pydot.Dot`` in the format of the suffix of ``path``."""
-    format = path.suffix[1:]
-    with replacing(path) as staging:
-        graph.write(staging, format="raw" if format == "dot" else format, encoding="utf-8")
 
 
 def _loops_by_node(outputs: list[Variable]) -> dict[Apply, Loop]:

@@ -18,14 +18,19 @@ def numbered_paths(variables: Iterable[Variable]) -> dict[Variable, str]:
     return dict(zip(annotated, numbered([path_of(x) for x in annotated]), strict=True))
 
 
+def chosen_name(variable: Variable) -> str | None:
+    """Return the name of a brick's variable, unless that only repeats its path."""
+    name, leaf = variable.name, short_name(variable)
+    made_up = not name or name == leaf or name.endswith(f"_{leaf}") or name.startswith("/")
+    return None if made_up else name
+
+
 def labels_of(outputs: Iterable[Variable]) -> dict[Variable, str]:
     """Return the path, or else the name, of each variable that has a brick, a name or a role."""
     variables = ComputationGraph(outputs).all_variables
     labels = {x: path_of(x) for x in variables if x.name is not None or roles_of(x)}
     for variable, path in numbered_paths(variables).items():
-        name, leaf = variable.name, short_name(variable)
-        made_up = not name or name == leaf or name.endswith(f"_{leaf}") or name.startswith("/")
-        labels[variable] = path if made_up else f"{name}: {path}"
+        labels[variable] = f"{name}: {path}" if (name := chosen_name(variable)) else path
     # From the outermost loop in, since an inner one may run over an argument of the outer.
     for loop in dict.fromkeys(filter(None, map(loop_of, reversed(variables)))):
         labels = {**_tap_labels(loop, labels), **labels}

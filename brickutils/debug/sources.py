@@ -7,6 +7,15 @@ from pytensor.graph.basic import Apply, Variable
 from brickutils.training.main_loop import MainLoop
 
 
+def is_graph(obj: Any) -> bool:
+    """Whether `outputs_of` finds any variable in ``obj``, and nothing else."""
+    try:
+        outputs = outputs_of(obj)
+    except TypeError:
+        return False
+    return bool(outputs) and all(isinstance(output, Variable) for output in outputs)
+
+
 def outputs_of(obj: Any) -> list[Variable]:
     """Return the outputs of a variable, graph, model, node, function or loop, or a list of them."""
     if isinstance(obj, Variable):
@@ -15,7 +24,7 @@ def outputs_of(obj: Any) -> list[Variable]:
         return [output for item in obj for output in outputs_of(item)]
     if isinstance(obj, MainLoop):
         return outputs_of(obj.model if hasattr(obj, "model") else obj.algorithm.cost)
-    if hasattr(obj, "maker"):
+    if hasattr(getattr(obj, "maker", None), "fgraph"):
         # Rewriting drops most annotations, so the graph that was compiled says more.
         return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))
     if isinstance(obj, Apply) or isinstance(getattr(obj, "outputs", None), list | tuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from brickutils.debug.dot import quoted
-from brickutils.debug.drawing import destination, write_drawing
+from brickutils.debug.graphviz import destination, write_drawing
 from brickutils.prob.dependence import edges_of
 from brickutils.prob.distributions import Independent
 from brickutils.prob.plates import Frame
@@ -25,7 +25,8 @@ _STYLES = {
 
 def draw_diagram(sites: Mapping[str, Site], path: PathLike) -> Path:
     """Draw latents as open ellipses, observations as filled ones, and plates as boxes."""
-    pydot, target = require("pydot", "draw"), destination(path, "png")
+    pydot = require("pydot", "draw")
+    target, format = destination(path, "png")
     edges = edges_of(sites)
     graph = pydot.Dot(graph_type="digraph", fontname="Helvetica")
     graph.set_node_defaults(fontname="Helvetica")
@@ -50,7 +51,7 @@ def draw_diagram(sites: Mapping[str, Site], path: PathLike) -> Path:
         boxes[place].add_node(pydot.Node(ids[name], label=quoted(*lines), **_STYLES[kind]))
     for parent, child in edges:
         graph.add_edge(pydot.Edge(ids[parent], ids[child]))
-    write_drawing(graph, target)
+    write_drawing(graph, target, format)
     return target
 
 

@@ -112,5 +112,25 @@ def test_hex_digest_covers_contents_shape_and_dtype_but_not_layout():
         hex_digest(np.array([None]))
 
 
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+def test_arrays_and_plain_objects_are_described_by_their_contents():
+    def things():
+        arrays = [np.zeros(2000), np.eye(1, 2000, 1000)[0], np.zeros(2000, "float32")]
+        arrays += [np.array(1.0), np.float32(1), np.array([None]), np.ma.masked_equal([1, 2], 2)]
+        plain = [1, 1.0, "a\nb", None, [], [1, 2], {"a": np.ones(2)}, object(), np.array([1, 2])]
+        return [*arrays, *plain, Slotted(1), Slotted(2), *map(np.random.default_rng, (1, 2))]
+
+    lines = list(map(var_descriptor, things()))
+    assert lines == list(map(var_descriptor, things()))
+    assert len(set(lines)) == len(lines)
+    assert not re.search(r"0x[0-9a-f]{6}|\n", " ".join(lines))
+
+
 if __name__ == "__main__":
     print(*map(var_descriptor, computations()), sep="\n")

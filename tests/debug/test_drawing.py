@@ -166,7 +166,6 @@ def test_without_graphviz_only_dot_works(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"format": "doc"}, ValueError, "as 'doc'. Choose from dot, png"),
         ({"brick_depth": -1}, ValueError, "brick_depth is 0 or more"),
         ({"max_label_size": 0}, ValueError, "at least 4"),
         ({"outfile": "absent/a.dot"}, OSError, "absent/a.dot.*Create that folder"),
@@ -175,3 +174,39 @@ def test_without_graphviz_only_dot_works(monkeypatch, tmp_path):
 def test_bad_options_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         pydotprint(pt.scalar("x"), **options)
+
+
+@needs_graphviz
+def test_cond_highlight_marks_the_ifelse_of_that_name():
+    x = pt.scalar("x")
+    inner = pytensor.ifelse(x > 0, pt.sin(x), pt.cos(x), name="inner")
+    outer = pytensor.ifelse(x < 9, pt.exp(x), inner, name="outer")
+    for name, notes in {
+        "inner": [["if true"], ["if false"], []],
+        "outer": [["if false"], ["if false"], ["if true"]],
+    }.items():
+        seen = Seen(outer, cond_highlight=name)
+        assert [seen[op]["notes"] for op in ("Sin", "Cos", "Exp")] == notes
+    with pytest.warns(UserWarning, match="name='other'"):
+        assert Seen(outer, cond_highlight="other")["Sin"]["notes"] == []
+
+
+@needs_graphviz
+def test_any_format_of_graphviz_is_drawn():
+    x = pt.scalar("x")
+    assert pydotprint(x, "a", format="fig").read_text().startswith("#FIG")
+    assert pydotprint(x, "a.canon").read_text().startswith("digraph")
+    assert "xdotversion=1.2" in pydotprint(x, "a", format="xdot1.2").read_text()
+    for format in ("doc", "x11"):
+        with pytest.raises(ValueError, match=f"as '{format}'. Choose from .*dot, .*svg"):
+            pydotprint(x, format=format)
+
+
+@needs_graphviz
+@pytest.mark.parametrize("options", [{}, {"compact": False}, {"brick_depth": 1}], ids=str)
+def test_the_number_of_nodes_can_be_asserted(options):
+    output = network() + 2
+    count = len(Seen(output, **options).nodes)
+    pydotprint(output, "a.dot", assert_nb_all_strings=count, **options)
+    with pytest.raises(AssertionError, match=f"{count} nodes, not 0"):
+        pydotprint(output, "a.dot", assert_nb_all_strings=0, **options)

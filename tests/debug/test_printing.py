@@ -1,5 +1,7 @@
 import io
+import itertools
 import pickle
+import re
 
 import numpy as np
 import pytensor
@@ -142,3 +144,81 @@ def test_print_survives_pickling(capsys):
     x, shown = pickle.loads(pickle.dumps([x, Print("x")(x)]))
     assert function([x], shown)(3) == 3
     assert capsys.readouterr().out == "x __str__ = 3.0\n"
+
+
+def test_a_function_shows_its_order_of_execution_and_then_what_was_written(backend):
+    x = pt.matrix("x")
+    compiled = function([x], [pt.sort(x), Linear(3, 2).apply(x).sum()])
+    running, written = text_of(compiled).split("\nAs written:\n")
+    numbered = re.findall(r"^[ │├└─]*(.*) \[id \w+\].* (\d+)$", running, re.MULTILINE)
+    order = [str(node.op) for node in compiled.maker.fgraph.toposort()]
+    assert {int(number): op for op, number in numbered} == dict(enumerate(order))
+    assert "/linear/W (WEIGHT)" in running
+    assert written == text_of(compiled.source_outputs)
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1252", "é\\u2502"), ("ascii", r"\xe9\u2502")])
+def test_a_stream_without_box_drawing_gets_a_plain_tree(encoding, name, monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding, newline="")
+    monkeypatch.setattr("sys.stdout", stream)
+    debugprint(pt.exp(pt.scalar("é│")) + pt.scalar("y"), ids="")
+    debugprint(function([], scan(pt.exp, pt.ones(2))[0]), file=stream)
+    stream.seek(0)
+    assert stream.read().startswith(f"Add\n |- Exp\n |  `- {name}\n `- y\n")
+
+
+def test_min_informative_str_takes_plain_objects():
+    assert list(map(min_informative_str, (3, None, [], [1, 2], Tanh(name="squash")))) == [
+        *("A. 3", "A. None", "A. []", "A. [1, 2]", "A. squash")
+    ]
+
+
+def test_a_function_printer_takes_a_name_for_each_output():
+    x = pt.matrix("x")
+    assert pp.clone_assign(pt.tanh, debug.FunctionPrinter("squash"))(pt.tanh(x)) == "squash(x)"
+    parts = pt.unique(x, return_counts=True)
+    op = parts[0].owner.op
+    printer = pp.clone_assign(op, debug.FunctionPrinter("values", "counts"))
+    assert printer(parts) == "values(x)\ncounts(x)"
+    with pytest.raises(ValueError, match="one for each output"):
+        pp.clone_assign(op, debug.FunctionPrinter("values"))(parts)
+
+
+def test_the_printer_that_was_assigned_last_wins():
+    total = pt.scalar("a") + pt.scalar("b")
+    conditions = [pt.add, type(pt.add), lambda state, x: x is total]
+    for order in itertools.permutations(conditions):
+        printer = pp
+        for name, condition in zip("fgh", order, strict=True):
+            printer = printer.clone_assign(condition, debug.FunctionPrinter(name))
+            assert printer(total) == f"{name}(a, b)"
+    with pytest.raises(ValueError, match="No printer"):
+        debug.PPrinter()(total)
+
+
+def test_a_named_intermediate_is_printed_by_its_name():
+    x, w = pt.scalar("x"), pytensor.shared(1.0, "w")
+    hidden = x * w
+    hidden.name = "h"
+    y = hidden + hidden
+    y.name = "y"
+    assert pp(y) == "((x * w) + (x * w))"
+    assert pp(y, {"target": y}) == pp(y, debug.PrinterState(target=y)) == "(h + h)"
+    assert pp([x], [y], {w: w - hidden}) == "h = (x * w)\nw <- (w - h)\nreturn (h + h)"
+    assert pp([hidden], y, None, True) == "inputs: h\nreturn (h + h)"
+    assert pp([x], [y, x, -y], [(w, y)]).splitlines() == [
+        *("h = (x * w)", "y = (h + h)", "w <- y", "out[0] = y", "out[1] = x", "out[2] = (-y)")
+    ]
+
+
+def test_the_lines_of_a_graph_tell_equal_names_apart():
+    x, tanh = pt.scalar("x"), Tanh()
+    hidden = tanh.apply(x)
+    hidden.name = "hidden"
+    assert pp([x], [-tanh.apply(hidden)], {}).splitlines() == [
+        "/tanh/input_[0] = x",
+        "hidden = Tanh(/tanh/input_[0])",
+        "/tanh/input_[1] = hidden",
+        "/tanh/output = Tanh(/tanh/input_[1])",
+        "return (-/tanh/output)",
+    ]
