@@ -10,6 +10,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine.dtypes import as_dtype, floatx
 from brickutils.engine.interpreter import Interpreter
+from brickutils.prob.constraints import Constraint, real
 
 
 def as_variable(value: Any, name: str, dtype: str | None = None) -> Variable:
@@ -42,9 +43,19 @@ def checked(value: Variable, holds: Variable, message: str) -> Variable:
         return CheckAndRaise(ValueError, f"{message}.")(value, holds.all())
     values = Interpreter({})
     if not np.all(values[holds]):
-        got = f"; got {np.array2string(value.data, threshold=8)}" if value.owner is None else ""
+        got = (
+            f"; got {np.array2string(value.data, threshold=8)}"
+            if isinstance(value, Constant)
+            else ""
+        )
         raise ValueError(f"{message}{got}.")
     return value
+
+
+def check_constant(value: Any, allowed: Constraint, message: str) -> None:
+    """Raise if ``value`` is a constant out of range. A NaN, which a mask may hide, passes."""
+    if isinstance(value, Constant) and allowed is not real and not np.isnan(value.data).any():
+        checked(value, allowed.check(value), message)
 
 
 def one_of(probs: Any, logits: Any) -> dict[str, Any]:

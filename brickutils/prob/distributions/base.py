@@ -9,7 +9,12 @@ from pytensor.graph.basic import Variable
 
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
-from brickutils.prob.distributions.arguments import as_variable, checked, common_dtype
+from brickutils.prob.distributions.arguments import (
+    as_variable,
+    check_constant,
+    checked,
+    common_dtype,
+)
 from brickutils.prob.distributions.methods import complete_methods
 from brickutils.prob.distributions.shapes import (
     Shape,
@@ -33,7 +38,8 @@ class Distribution:
         batch_shape: The axes along which entries are independent.
         event_shape: The axes of one value.
         validate_args: Raise ``ValueError`` for a parameter or a value that is out of range: at
-            once for a constant, and otherwise when the graph runs.
+            once for a constant, and otherwise when the graph runs. By default, only parameters
+            that are constants are checked.
 
     Attributes:
         support: The values that a draw can take.
@@ -61,11 +67,15 @@ class Distribution:
         self._batch_shape = as_shape(batch_shape, "batch_shape")
         self._event_shape = as_shape(event_shape, "event_shape")
         self._validate_args = bool(validate_args)
-        for name, allowed in self.arg_constraints.items() if validate_args else ():
-            if name in vars(self):
-                value = as_variable(vars(self)[name], name)
-                message = f"{type(self).__name__}: {name} must be in {allowed}"
+        for name, allowed in self.arg_constraints.items():
+            if name not in vars(self):
+                continue
+            value, message = vars(self)[name], f"{type(self).__name__}: {name} must be in {allowed}"
+            if validate_args:
+                value = as_variable(value, name)
                 vars(self)[name] = checked(value, allowed.check(value), message)
+            elif validate_args is None:
+                check_constant(value, allowed, message)
 
     @property
     def batch_shape(self) -> Shape:
@@ -81,6 +91,11 @@ class Distribution:
     def mean(self) -> Variable:
         """The expected value."""
         raise self._lacks("mean")
+
+    @property
+    def mode(self) -> Variable:
+        """The most likely value. NaN, where none stands out."""
+        raise self._lacks("mode")
 
     @property
     def variance(self) -> Variable:
@@ -118,6 +133,10 @@ class Distribution:
     def entropy(self) -> Variable:
         """Return the entropy, in nats."""
         raise self._lacks("entropy")
+
+    def perplexity(self) -> Variable:
+        """Return the exponential of the entropy."""
+        return pt.exp(self.entropy())
 
     def enumerate_support(self, expand: bool = True) -> Variable:
         """Return all values along a new first axis. Unless ``expand``, batch axes have size 1."""
@@ -213,6 +232,10 @@ class Independent(Distribution):
     @property
     def mean(self) -> Variable:
         return self.base_dist.mean
+
+    @property
+    def mode(self) -> Variable:
+        return self.base_dist.mode
 
     @property
     def variance(self) -> Variable:

@@ -12,6 +12,7 @@ from brickutils.prob import constraints
 from brickutils.prob.distributions.arguments import one_of, producer_of
 from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.numerics import (
+    as_probability,
     barrier,
     log,
     log1m,
@@ -45,11 +46,17 @@ class Bernoulli(ExponentialFamily):
             # In float32, a logistic rounds to 1 from 17 on, and would make a 0 impossible.
             self.logits = as_dtype(node.inputs[0], self.probs.dtype)
         else:
+            self.probs = as_probability(self.probs)
             self.logits, self._by_logits = log(self.probs) - log1m(self.probs), False
 
     @property
     def mean(self) -> Variable:
         return self.probs
+
+    @property
+    def mode(self) -> Variable:
+        is_one, is_zero = self.logits > 0, self.logits < 0
+        return replaced(as_dtype(is_one, self.probs.dtype), ~(is_one | is_zero), np.nan)
 
     @property
     def variance(self) -> Variable:

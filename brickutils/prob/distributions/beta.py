@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import beta as formulas
@@ -12,6 +13,7 @@ from brickutils.prob.constraints import strictly_inside
 from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.gamma import log_gamma_draw, standard_entropy
 from brickutils.prob.distributions.numerics import (
+    as_nonnegative,
     log,
     log1m,
     log_beta,
@@ -44,6 +46,14 @@ class Beta(ExponentialFamily):
         return formulas.mean(self.concentration1, self.concentration0)
 
     @property
+    def mode(self) -> Variable:
+        a, b = self.concentration1, self.concentration0
+        has_peak = (a > 1) & (b > 1)
+        peak = (a - 1) / replaced(a + b - 2, ~has_peak, 1)
+        end = replaced(as_dtype(a > b, a.dtype), ~((a > b) | (a < b)), np.nan)
+        return pt.switch(has_peak, peak, end)
+
+    @property
     def variance(self) -> Variable:
         return formulas.var(self.concentration1, self.concentration0)
 
@@ -53,7 +63,7 @@ class Beta(ExponentialFamily):
         return strictly_inside(pt.sigmoid(log_odds), 0, 1)
 
     def log_prob(self, value: Any) -> Variable:
-        a, b = self.concentration1, self.concentration0
+        a, b = as_nonnegative(self.concentration1), as_nonnegative(self.concentration0)
 
         def formula(x: Variable) -> Variable:
             return weighted(a - 1, log(x)) + weighted(b - 1, log1m(x)) - log_beta(a, b)

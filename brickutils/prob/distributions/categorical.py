@@ -10,9 +10,10 @@ from pytensor.tensor.special import Softmax
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.prob import constraints
-from brickutils.prob.distributions.arguments import as_variable, one_of, producer_of
+from brickutils.prob.distributions.arguments import as_variable, check_constant, one_of, producer_of
 from brickutils.prob.distributions.base import Distribution
 from brickutils.prob.distributions.numerics import (
+    as_nonnegative,
     barrier,
     like,
     log,
@@ -56,6 +57,8 @@ class Categorical(Distribution):
         unnormalized = None
         if probs is not None:
             unnormalized = _before_softmax(self.probs)
+            if unnormalized is None:
+                self.probs = _as_weights(self.probs, validate_args)
             self.probs = self.probs / self.probs.sum(axis=-1, keepdims=True)
         super().__init__(shape[:-1], validate_args=validate_args)
         if probs is None:
@@ -70,6 +73,11 @@ class Categorical(Distribution):
     def mean(self) -> Variable:
         """NaN, as classes are no quantities."""
         return like(np.nan, self.probs)
+
+    @property
+    def mode(self) -> Variable:
+        """The most likely class; of several, the first."""
+        return pt.argmax(self.logits, axis=-1)
 
     @property
     def variance(self) -> Variable:
@@ -114,6 +122,14 @@ class Categorical(Distribution):
 
     def _as_value(self, value: Any) -> Variable:
         return self._fitted(as_variable(value, "value"))
+
+
+def _as_weights(probs: Variable, validate_args: bool | None) -> Variable:
+    """Normalizing would turn weights that are all negative, such as logits, into probabilities."""
+    if validate_args is not False:
+        message = "Categorical: probs must be in simplex, but for their sum. Pass logits as logits="
+        check_constant(probs, constraints.nonnegative, message)
+    return as_nonnegative(probs)
 
 
 def _before_softmax(probs: Variable) -> Variable | None:

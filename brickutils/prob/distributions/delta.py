@@ -48,6 +48,10 @@ class Delta(Distribution):
         return self.v
 
     @property
+    def mode(self) -> Variable:
+        return self.v
+
+    @property
     def variance(self) -> Variable:
         return like(0, self.log_density)
 

@@ -11,6 +11,7 @@ from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.numerics import (
     as_probability,
     finite_positive,
+    like,
     open_uniform,
     replaced,
     restricted,
@@ -36,6 +37,10 @@ class Exponential(ExponentialFamily):
     @property
     def mean(self) -> Variable:
         return formulas.mean(self.rate)
+
+    @property
+    def mode(self) -> Variable:
+        return like(0, self.rate)
 
     @property
     def variance(self) -> Variable:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 from pytensor_distributions import gamma as formulas
@@ -13,6 +14,7 @@ from brickutils.prob import constraints
 from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.numerics import (
     LOG_SQRT_TAU,
+    as_nonnegative,
     finite_positive,
     like,
     log,
@@ -43,6 +45,10 @@ class Gamma(ExponentialFamily):
         return formulas.mean(self.concentration, self.rate)
 
     @property
+    def mode(self) -> Variable:
+        return replaced(self.concentration - 1, self.concentration < 1, 0) / self.rate
+
+    @property
     def variance(self) -> Variable:
         return formulas.var(self.concentration, self.rate)
 
@@ -51,7 +57,7 @@ class Gamma(ExponentialFamily):
         return finite_positive(pt.exp(logarithm) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:
-        a, rate = self.concentration, self.rate
+        a, rate = as_nonnegative(self.concentration), self.rate
         normalizer = pt.gammaln(a) - a * pt.log(rate)
         inside = (value >= 0) & ~pt.isinf(value)
         return restricted(
@@ -108,4 +114,21 @@ def log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream) -> 
     slope = lost * pt.exp(draw + pt.gammaln(lifted) - lifted * pt.log(draw)) - shrinkage / a
     logarithm = disconnected_grad(as_dtype(pt.log(draw) + shrinkage, fixed.dtype))
     # The last term is 0, and only carries the gradient.
-    return logarithm + disconnected_grad(as_dtype(slope, fixed.dtype)) * (concentration - fixed)
+    return logarithm + disconnected_grad(as_dtype(slope, fixed.dtype)) * (
+        _DifferentiableOnce()(concentration) - fixed
+    )
+
+
+class _DifferentiableOnce(ViewOp):
+    """An identity whose gradient has none. A second derivative would take the slope as fixed."""
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        return [cotangents[0] + (_NotAgain()(inputs[0]) - disconnected_grad(inputs[0]))]
+
+
+class _NotAgain(ViewOp):
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        raise NotImplementedError(
+            "A draw from Gamma or Beta has no second derivative. Draw from LogNormal instead, or "
+            "take differences of the gradient."
+        )

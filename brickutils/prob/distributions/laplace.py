@@ -30,6 +30,10 @@ class Laplace(Distribution):
         return self.loc
 
     @property
+    def mode(self) -> Variable:
+        return self.loc
+
+    @property
     def variance(self) -> Variable:
         return formulas.var(self.loc, self.scale)
 

@@ -78,6 +78,7 @@ _WRAPPERS: dict[str, Callable[[Method], Method]] = {
     "icdf": functools.partial(_of_value, domain=constraints.unit_interval),
     "entropy": _of_batch,
     "mean": _moment,
+    "mode": _moment,
     "variance": _moment,
     "stddev": _moment,
     "sample": _drawing,

@@ -37,6 +37,10 @@ class Normal(ExponentialFamily):
         return self.loc
 
     @property
+    def mode(self) -> Variable:
+        return self.loc
+
+    @property
     def variance(self) -> Variable:
         return pt.sqr(self.scale)
 
@@ -96,6 +100,10 @@ class LogNormal(Distribution):
     @property
     def mean(self) -> Variable:
         return lognormal.mean(self.loc, self.scale)
+
+    @property
+    def mode(self) -> Variable:
+        return pt.exp(self.loc - pt.sqr(self.scale))
 
     @property
     def variance(self) -> Variable:

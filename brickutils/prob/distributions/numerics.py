@@ -74,6 +74,11 @@ def as_probability(value: Variable) -> Variable:
     return replaced(value, (value < 0) | (value > 1), np.nan)
 
 
+def as_nonnegative(value: Variable) -> Variable:
+    """Return ``value``, with NaN where it is negative."""
+    return replaced(value, value < 0, np.nan)
+
+
 def log_normalized(logits: Variable) -> Variable:
     """Return the logarithm of the softmax over the last axis. Logits may be infinite."""
     logits = replaced(logits, pt.eq(logits, like(np.inf, logits)), np.finfo(logits.dtype).max)

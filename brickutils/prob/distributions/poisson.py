@@ -32,6 +32,10 @@ class Poisson(ExponentialFamily):
         return self.rate
 
     @property
+    def mode(self) -> Variable:
+        return pt.floor(self.rate)
+
+    @property
     def variance(self) -> Variable:
         return self.rate
 

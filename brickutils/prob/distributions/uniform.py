@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import uniform as formulas
@@ -12,6 +13,7 @@ from brickutils.prob.distributions.base import Distribution
 from brickutils.prob.distributions.numerics import (
     as_probability,
     barrier,
+    like,
     replaced,
 )
 
@@ -35,6 +37,10 @@ class Uniform(Distribution):
     @property
     def mean(self) -> Variable:
         return formulas.mean(self.low, self.high)
+
+    @property
+    def mode(self) -> Variable:
+        return like(np.nan, self.low)
 
     @property
     def variance(self) -> Variable:
