@@ -7,19 +7,25 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.interpreter import Interpreter
+from brickutils.engine.dtypes import floatx
+from brickutils.engine.interpreter import Interpreter, OperationError
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions import (
     Bernoulli,
     Categorical,
     Distribution,
+    Independent,
+    LogNormal,
     Normal,
     Poisson,
     RelaxedOneHotCategorical,
 )
-from brickutils.prob.sites import Site, frames_of
+from brickutils.prob.sites import Site, frames_of, plain
 from brickutils.prob.tables import size_if_known
+
+# The first draws of a wide guide give huge gradients, which Adam then takes long to forget.
+_NARROW = 0.1
 
 
 class ConstrainedNormal(Distribution):
@@ -40,37 +46,53 @@ class ConstrainedNormal(Distribution):
         return self.normal.log_prob(free) - self.support.log_jacobian(free)
 
 
-def automatic_guide(site: Site, rank: int, param: Callable[..., Variable]) -> Distribution:
-    """Return a guide with parameters from ``param`` for each of ``rank`` batch axes and the event.
+def automatic_guide(
+    site: Site, param: Callable[..., Variable], values: Interpreter
+) -> Distribution:
+    """Return a guide with parameters from ``param`` for each entry of the batch and the event.
 
-    Along an axis whose size is known only from the data, all entries share their parameters.
+    ``values`` computes sizes, and the prior as it is before training.
     """
-    fn, values = site["fn"], Interpreter({})
+    fn = site["fn"]
     support = fn.support
     while hasattr(support, "base_constraint"):
         support = support.base_constraint
-    batch = fn.batch_shape[max(0, len(fn.batch_shape) - rank) :]
-    shape = [size_if_known(size, values) or 1 for size in (*batch, *fn.event_shape)]
-    picks = {}
-    for frame in frames_of(site):
-        if frame.is_subsampled:
-            # A place in the batch holds another element at each step, so it gets no parameters.
-            axis, count = len(batch) + frame.dim, size_if_known(frame.full_size, values)
-            shape[axis] = 1
-            if count and size_if_known(frame.size, values):
-                shape[axis], picks[axis] = count, frame.index
+    batch = plain(fn.batch_shape, site)
+    # A place in a subsampled batch holds another element at each step, so it gets no parameters.
+    picks = {len(batch) + x.dim: x for x in frames_of(site) if x.is_subsampled}
+    sizes = [*batch, *fn.event_shape]
+    sizes += [frame.full_size for frame in picks.values()]
+    shape: list[Any] = [size_if_known(size, values) for size in sizes]
+    if None in shape:
+        raise ValueError(
+            "an automatic guide needs parameters for each entry, and only the data tell which "
+            "entries there are. Give sizes as numbers, or pass a guide= computed from the data."
+        )
+    for axis in reversed(picks):
+        shape[axis] = shape.pop()
 
-    def learned(name: str, start: float, *extra: int, **options: Any) -> Variable:
+    def learned(name: str, start: Any, *extra: int, **options: Any) -> Variable:
         value = param(name, np.full([*shape, *extra], start), **options)
-        for axis, index in picks.items():
-            value = pt.take(value, index, axis)
+        for axis, frame in picks.items():
+            value = pt.take(value, frame.index, axis)
         return value
+
+    def from_prior(quantity: Callable[[], Variable], otherwise: float) -> Any:
+        """Return what the prior has, where it is finite and needs no data."""
+        try:
+            found = np.asarray(values[quantity()])
+        except (KeyError, NotImplementedError, OperationError):
+            return otherwise
+        found = np.where(np.isfinite(found), found, otherwise)
+        found = found.reshape(-1, *found.shape[found.ndim - len(shape) :])[0]
+        return found.mean(axis=tuple(picks), keepdims=True)
 
     guide: Distribution
     if support is constraints.boolean:
         guide = Bernoulli(logits=learned("logits", 0))
     elif support is constraints.nonnegative_integer:
-        guide = Poisson(learned("rate", 1, constraint=constraints.positive))
+        rate = np.maximum(from_prior(lambda: fn.mean, 1), 1)
+        guide = Poisson(learned("rate", rate, constraint=constraints.positive))
     elif support is constraints.simplex and shape[-1] > 1:
         temperature = param("temperature", 1.0, constraint=constraints.positive)
         guide = RelaxedOneHotCategorical(temperature, logits=learned("logits", 0))
@@ -79,9 +101,21 @@ def automatic_guide(site: Site, rank: int, param: Callable[..., Variable]) -> Di
     elif support.is_discrete or support.event_dim:
         raise ValueError(f"no guide can be made for its support, {support}. Pass one as guide=.")
     else:
-        guide = Normal(learned("loc", 0), learned("scale", 1, constraint=constraints.positive))
+        loc = from_prior(lambda: _centre(fn, support), 0)
+        spread = from_prior(lambda: fn.stddev, 1) if support is constraints.real else 1
+        scale = _NARROW * np.clip(spread, np.finfo(floatx()).eps, 1)
+        guide = Normal(
+            learned("loc", loc), learned("scale", scale, constraint=constraints.positive)
+        )
         guide = guide if support is constraints.real else ConstrainedNormal(guide, support)
     return guide.to_event(len(fn.event_shape) - len(guide.event_shape))
+
+
+def _centre(fn: Distribution, support: Constraint) -> Variable:
+    """Return the unconstrained value that is typical of ``fn``."""
+    family = fn.base_dist if isinstance(fn, Independent) else fn
+    # Its mean lies far out in the tail.
+    return family.base_dist.mean if isinstance(family, LogNormal) else support.unconstrain(fn.mean)
 
 
 def _count(support: Any, values: Interpreter) -> int | None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils.algorithms import AdaGrad, Adam, RMSProp, Scale, StepRule
+from brickutils.debug import NonFiniteError
 from brickutils.extensions import FinishAfter
 from brickutils.prob.estimators import ELBO, EUBO, Dream, Estimator
 from brickutils.prob.estimators.base import Call
@@ -27,7 +29,7 @@ _STEP_RULES: dict[str, Callable[[], StepRule]] = {
     "sgd": functools.partial(Scale, 0.1),
     "gd": functools.partial(Scale, 0.1),
     "adagrad": functools.partial(AdaGrad, 0.1),
-    "rmsprop": functools.partial(RMSProp, 0.1),
+    "rmsprop": functools.partial(RMSProp, 0.1, max_scaling=1e8),
 }
 
 
@@ -99,7 +101,7 @@ def optimize(
         clip: The largest L2 norm of the whole gradient.
         show_grad_norm: Prints that norm before clipping, and logs it as ``gradient_norm``.
         check_gradients: Warns once of each gradient that is all zero or not finite, and applies no
-            step that is not finite.
+            step that is not finite. Ten such steps in a row raise `NonFiniteError`.
         verbose: Prints the objective, at most every 200 ms.
         on_step: Gets the step's index, from 0, and its objective. A true result ends the run.
         on_finish: Gets the result, also after an early end.
@@ -148,6 +150,11 @@ def optimize(
         loop.run()
     history = [row["objective"] for _, row in loop.log.rows(1) if "objective" in row]
     result = Result(values_of(found), history, estimate.run.trace, loop)
+    if broken := [key for key, value in result.parameters.items() if not np.isfinite(value).all()]:
+        raise NonFiniteError(
+            f"The parameters {', '.join(broken)} are not finite. Initialize each brick, lower the "
+            "learning rate or pass clip=; NanGuard() among the extensions finds the cause."
+        )
     if on_finish is not None:
         on_finish(result)
     return result

@@ -1,5 +1,6 @@
 """Parameters that are trained without constraint, and read with one."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -56,8 +57,25 @@ def values_of(parameters: Iterable[SharedVariable]) -> Parameters:
     )
 
 
-def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> int:
-    """Set those of ``parameters`` that have a constrained value among ``values``; count them."""
+def check_names(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> None:
+    """Refuse ``values`` that miss their mark. Others, such as those of a guide, may be spare."""
+    names = {key: {key, path_of(x)} for key, x in keyed(parameters).items()}
+    unset = [key for key, spellings in names.items() if spellings.isdisjoint(values)]
+    if unset and len(unset) == len(names):
+        raise ValueError(
+            f"parameters= names {list(values)}, and the model has none of those. It has {unset}."
+        )
+    known = set().union(*names.values())
+    for name in values:
+        if name not in known and (meant := difflib.get_close_matches(name, unset, 1)):
+            raise ValueError(
+                f"parameters= names {name!r}, which the model lacks, and leaves its {meant[0]!r} "
+                "unset. Rename that entry, or leave it out."
+            )
+
+
+def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> None:
+    """Set those of ``parameters`` that have a constrained value among ``values``."""
     by_key, raw = keyed(parameters), {}
     for key, parameter in by_key.items():
         for name in {key, path_of(parameter)}.intersection(values):
@@ -67,7 +85,6 @@ def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) 
     if found.misfits:
         raise ValueError("\n  ".join(["No parameter was set:", *found.misfit_lines()]))
     found.apply()
-    return len(raw)
 
 
 def _unconstrained(name: str, value: Any, constraint: Constraint) -> np.ndarray:

@@ -30,6 +30,11 @@ class Frame:
     index: Variable
 
     @property
+    def vectorized(self) -> bool:
+        """Always true, as a plate holds its elements along an axis, and is no loop."""
+        return True
+
+    @property
     def is_subsampled(self) -> bool:
         """Whether the axis may hold only some of the elements."""
         if isinstance(self.size, Variable) or isinstance(self.full_size, Variable):

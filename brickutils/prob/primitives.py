@@ -7,15 +7,23 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils.engine.random import RandomStream
+from brickutils.engine.traversal import nodes_of
 from brickutils.graph import ComputationGraph
-from brickutils.graph.paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
-from brickutils.prob.dependence import edges_of
 from brickutils.prob.distributions import Distribution
-from brickutils.prob.parameters import set_values
+from brickutils.prob.mixing import mixed_from
+from brickutils.prob.parameters import check_names, set_values
 from brickutils.prob.recording import Recorder, recorder
-from brickutils.prob.sites import as_value, drawn_from, plate_shape, samples_of
+from brickutils.prob.sites import (
+    Site,
+    as_value,
+    drawn_from,
+    frames_of,
+    is_enumerated,
+    plate_shape,
+    samples_of,
+)
 from brickutils.prob.tables import named_log_prob
 from brickutils.prob.traces import Trace
 from brickutils.util.calls import warn
@@ -67,6 +75,8 @@ def factor(name: str, value: Any, *, mask: Any = None) -> None:
 def param(name: str, init: Any = None, constraint: Constraint = constraints.real) -> Variable:
     """Return a parameter that starts at ``init``, and that training keeps inside ``constraint``.
 
+    The result's ``unconstrained()`` is the shared variable that is trained.
+
     Within one run of a model, a name that comes again gives the same parameter. Each run makes its
     own, so one that is to outlive a run is made outside the model, like a brick.
     """
@@ -102,11 +112,8 @@ def trace(
     rate  latent    ()     ()     ()
     wait  observed  (3,)   ()     (3,)   data (-1)
     """
-    kind = Trace(graph_type).graph
     run = recorded(Recorder(stream_of(seed), guided), model, args, kwargs, parameters)
-    run.trace.graph.update(kind)
-    if graph_type == "dense":
-        run.trace.add_edges_from(edges_of(run.trace.nodes))
+    run.trace.graph_type = graph_type
     return run.trace
 
 
@@ -131,6 +138,7 @@ def recorded(
         runs.append(run := Recorder(run.rng, run.guided, _batch_rank(first)))
         run.parameters = runs[0].parameters
         run.run(model, args, kwargs).graph["drawn_sites"] = dict(first.nodes)
+        _check_enumeration(run.trace.nodes)
     if run.unguided:
         warn(
             f"There is no guide for {', '.join(map(repr, run.unguided))}, so an independent one is "
@@ -138,12 +146,9 @@ def recorded(
         )
     if parameters:
         found = [parameters_of(each) for each in runs]
-        counts = [set_values(own, parameters) for own in found]
-        if found[-1] and not counts[-1]:
-            warn(
-                f"parameters= names {list(parameters)}, and the model has none of those. It has "
-                f"{[path_of(x) for x in found[-1]]}."
-            )
+        check_names(found[-1], parameters)
+        for own in found:
+            set_values(own, parameters)
     return run
 
 
@@ -153,6 +158,27 @@ def parameters_of(run: Recorder) -> list[SharedVariable]:
     guided = [name for name, site in samples_of(sites).items() if site["is_guided"]]
     guides = [named_log_prob(sites, name, "guide") for name in guided]
     return ComputationGraph([*run.trace.outputs, *guides]).parameters
+
+
+def _check_enumeration(sites: Mapping[str, Site]) -> None:
+    """Refuse a model that takes the values of an enumerated site for the entries of one draw."""
+    users = {
+        named_log_prob(sites, name, key): name
+        for name, site in samples_of(sites).items()
+        for key in (("fn", "guide") if site["is_guided"] else ("fn",))
+    }
+    nodes = nodes_of(users)
+    for name, site in samples_of(sites).items():
+        dims = [site["enumeration_dim"], *(x.dim for x in frames_of(site))]
+        for dim in dims if is_enumerated(site) else ():
+            mixed = mixed_from(site["value"], dim - len(site["fn"].event_shape), nodes)
+            if user := next((users[x] for x in users if x in mixed), None):
+                raise ValueError(
+                    f"At the site {user!r}: it sums over or indexes into the value of {name!r}, "
+                    "which is enumerated and so holds all that each element could be. Compute "
+                    f"entry by entry, indexing from the right as in [..., 0], or draw {name!r} "
+                    "by leaving out infer=."
+                )
 
 
 def _batch_rank(trace: Trace) -> int:

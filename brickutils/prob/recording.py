@@ -8,12 +8,11 @@ from contextvars import ContextVar
 from typing import Any
 
 import pytensor
-import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import current_call
-from brickutils.engine.dtypes import float_dtype
+from brickutils.engine.interpreter import Interpreter
 from brickutils.engine.loops import loop_depth, operation_of, stack_over_steps
 from brickutils.engine.random import RandomStream
 from brickutils.graph.annotations import add_annotation
@@ -25,17 +24,20 @@ from brickutils.prob.guides import automatic_guide
 from brickutils.prob.parameters import constrained, new_parameter
 from brickutils.prob.plates import PlateStack, plate_stack
 from brickutils.prob.sites import (
-    LogWeight,
     OverSteps,
     Site,
     as_value,
     drawn_from,
+    fit_to_plates,
     frames_of,
     log_prob_of,
     masked,
+    observation_of,
+    plain,
     plate_shape,
     scale_of,
 )
+from brickutils.prob.stretching import refuse_stretching
 from brickutils.prob.tables import blaming
 from brickutils.prob.traces import Trace
 
@@ -70,6 +72,7 @@ class Recorder:
         self.parameters: dict[str, SharedVariable] = {}
         self.unguided: list[str] = []
         self._enumerated = 0
+        self._starting_values = Interpreter({})
         self._depth = loop_depth()
         self._names: dict[tuple[Any, str], str] = {}
         self._uses: Counter[str] = Counter()
@@ -129,6 +132,7 @@ class Recorder:
             self.parameters[path] = _placed(new_parameter(path, init, constraint), name, False)
         value = constrained(self.parameters[path])
         value = value if value is self.parameters[path] else _placed(value.copy(), name, False)
+        value.unconstrained = functools.partial(_itself, self.parameters[path])
         site = _site("param", path, value=value, args=(init,), kwargs={"constraint": constraint})
         self.trace.add_node(path, **site)
         return value
@@ -138,12 +142,15 @@ class Recorder:
         frames = tuple((plate_stack.get() or self.plates).open)
         site = _site("sample", self._site_name(name), fn=fn, is_observed=obs is not None)
         site.update(scale=scale_of(frames), cond_indep_stack=frames, infer=dict(infer or {}))
-        site.update(guide=guide, is_guided=False, enumeration_dim=None)
+        site.update(guide=guide, is_guided=False, enumeration_dim=None, plain_rank=self.plain_rank)
         with blaming(site["name"], self.trace.nodes, site):
             _refuse_foreign_loop()
             site["value"] = None if obs is None else as_value(obs)
             site["mask"] = None if mask is None else as_value(mask)
-            _fit_to_plates(site)
+            if obs is not None and fn is not None:
+                # What can be told without data is refused at the user's own line.
+                observation_of(site, fn)
+            fit_to_plates(site)
             if obs is None and self.follows_guide(site):
                 site.update(guide=self._guide_of(site, name), is_guided=True)
             site["value"] = _placed(self.choose(site).copy(), name, True)
@@ -160,16 +167,19 @@ class Recorder:
 
     def _guide_of(self, site: Site, name: str) -> Distribution:
         fn, guide = site["fn"], site["guide"]
-        rank = len(fn.batch_shape) if self.plain_rank is None else self.plain_rank
         if guide is None and isinstance(getattr(fn, "base_dist", fn), Delta):
             return fn
+        if guide is None and self.in_loop:
+            raise ValueError(
+                "an automatic guide would be the same at each step of the loop. Pass guide=."
+            )
         if guide is None:
             stem = name + site["name"].removeprefix(_path(name))
 
             def param(role: str, init: Any, constraint: Any = constraints.real) -> Variable:
                 return self.param(f"{stem}_guide_{role}", init, constraint)
 
-            guide = automatic_guide(site, rank, param)
+            guide = automatic_guide(site, param, self._starting_values)
             self.unguided.append(site["name"])
         if len(guide.event_shape) != len(fn.event_shape):
             raise ValueError(
@@ -182,9 +192,10 @@ class Recorder:
                 f"its events have the shape {shown(fn.event_shape)}, and its guide draws only "
                 f"{shown(guide.event_shape)}. Expand the guide before .to_event()."
             )
-        plain = fn.batch_shape[max(0, len(fn.batch_shape) - rank) :]
+        batch = plain(fn.batch_shape, site)
+        refuse_stretching(plain(guide.batch_shape, site), batch, ("its guide", "its batch"))
         return guide.expand(
-            broadcast_shapes(guide.batch_shape, plain, plate_shape(frames_of(site)))
+            broadcast_shapes(guide.batch_shape, batch, plate_shape(frames_of(site)))
         )
 
     def _enumerate(self, site: Site, plain_rank: int) -> Variable:
@@ -212,6 +223,8 @@ class Recorder:
         keys = ["fn", "guide"] if site["is_guided"] else ["fn"]
         with blaming(site["name"], self.trace.nodes, site):
             log_probs = [masked(log_prob_of(site, site[key]), site) for key in keys]
+            if site["is_guided"] and not site["guide"].has_rsample:
+                log_probs += _unmasked_log_q(site)
         stack_over_steps([site["value"], *log_probs], functools.partial(self._add_loop, site, keys))
 
     def _add_loop(self, inner: Site, keys: list[str], stacks: list[Variable]) -> None:
@@ -224,8 +237,10 @@ class Recorder:
                 f"At the site {site['name']!r}: the plate {cut[0]!r} would pick new elements at "
                 "each step of the loop. Open it around the loop."
             )
-        for key, log_prob in zip(keys, log_probs, strict=True):
+        for key, log_prob in zip(keys, log_probs, strict=False):
             site[key] = OverSteps(inner[key], log_prob, operation_of(value).outputs)
+        if len(log_probs) > len(keys):
+            site["guide"].unmasked = log_probs[-1].sum(axis=0)
         self._add(site)
 
 
@@ -233,9 +248,21 @@ recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 
 def _site(kind: str, name: str, **entries: Any) -> Site:
-    plain: Site = {"fn": None, "args": (), "kwargs": {}, "value": None, "is_observed": False}
-    plain |= {"scale": 1.0, "mask": None, "infer": {}, "cond_indep_stack": ()}
-    return {"type": kind, "name": name, **plain, **entries}
+    usual: Site = {"fn": None, "args": (), "kwargs": {}, "value": None, "is_observed": False}
+    usual |= {"scale": 1.0, "mask": None, "infer": {}, "cond_indep_stack": ()}
+    return {"type": kind, "name": name, **usual, **entries}
+
+
+def _itself(parameter: SharedVariable) -> SharedVariable:
+    return parameter
+
+
+def _unmasked_log_q(site: Site) -> list[Variable]:
+    """Return the log-probability of all draws in a step, if a mask hides some from the cost."""
+    if site["mask"] is not None:
+        return [log_prob_of(site, site["guide"])]
+    inner = getattr(site["guide"], "unmasked", None)
+    return [] if inner is None else [inner]
 
 
 def _path(name: str) -> str:
@@ -260,26 +287,3 @@ def _refuse_foreign_loop() -> None:
             return
         if frame.f_code is pytensor.scan.__code__:
             raise ValueError("it cannot be traced inside pytensor.scan. Use brickutils.scan.")
-
-
-def _fit_to_plates(site: Site) -> None:
-    """Expand the distribution of ``site`` to its plates; for a factor, make it."""
-    frames, weight = frames_of(site), site["value"]
-    if site["fn"] is None:
-        site["fn"] = LogWeight(weight)
-    batch = site["fn"].batch_shape
-    for frame in frames:
-        size = batch[frame.dim] if len(batch) >= -frame.dim else 1
-        if isinstance(size, int) and isinstance(frame.size, int) and size not in (1, frame.size):
-            raise ValueError(
-                f"its distribution has {size} entries on the axis {frame.dim} of its batch, where "
-                f"the plate {frame.name!r} has {frame.size}. Index its arguments with what the "
-                "plate gives, or move the axes of one draw into the event with .to_event(1)."
-            )
-    shape = broadcast_shapes(batch, plate_shape(frames))
-    if isinstance(site["fn"], LogWeight):
-        weight = pt.cast(weight, float_dtype(weight))
-        site["value"] = pt.broadcast_to(weight, shape) if frames else weight
-        site["fn"] = LogWeight(site["value"])
-    elif frames:
-        site["fn"] = site["fn"].expand(shape)

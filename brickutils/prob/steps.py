@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from brickutils.algorithms import CompositeRule, GradientDescent, StepClipping, StepRule
 from brickutils.algorithms.descent import guarded
 from brickutils.algorithms.rules import Updates
+from brickutils.debug import NonFiniteError
 from brickutils.engine import grad
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.feeding import BatchFunction
@@ -19,6 +20,9 @@ from brickutils.prob.estimators.base import Estimate, cost_of
 from brickutils.training.extension import TrainingExtension
 from brickutils.util.calls import warn
 from brickutils.util.state import State
+
+# A run that has skipped so many steps in a row has not just met a bad batch or a rare draw.
+_MOST_SKIPPED = 10
 
 
 class VariationalDescent(GradientDescent):
@@ -82,12 +86,16 @@ class VariationalDescent(GradientDescent):
 
 
 class RecordStep(TrainingExtension):
-    """Logs ``objective`` and ``gradient_norm``, and warns once of each faulty gradient or site."""
+    """Logs ``objective`` and ``gradient_norm``, and warns once of each faulty gradient or site.
+
+    It raises when step after step is skipped.
+    """
 
     def __init__(self, sites: list[str]) -> None:
         super().__init__()
         self._sites = sites
         self._told: list[str] = []
+        self._skipped = 0
 
     def after_batch(self, batch: Any) -> None:
         loop = self.main_loop
@@ -98,38 +106,42 @@ class RecordStep(TrainingExtension):
             print(
                 f"Step {loop.status['iterations_done']}: gradient norm {row['gradient_norm']:.6g}"
             )
-        if "sizes" not in figures:
-            return
-        if not abs(objective) < np.inf:
-            for name, part in zip(self._sites, figures["parts"].tolist(), strict=True):
-                if not abs(part) < np.inf:
-                    self._tell(
-                        f"site {name}",
-                        f"the site {name!r} adds {part} to the objective. No such step is applied. "
-                        "Check that its arguments are in range, and that its observation or its "
-                        "guide stays inside its support.",
-                    )
-        for parameter, size in zip(
-            loop.algorithm.parameters, figures["sizes"].tolist(), strict=True
-        ):
-            if not 0 < size < np.inf:
-                self._tell_of_gradient(path_of(parameter), size)
+        if "sizes" in figures:
+            self._check(objective, figures["sizes"].tolist(), figures["parts"])
 
-    def _tell_of_gradient(self, path: str, size: float) -> None:
-        if size == 0:
+    def _check(self, objective: float, sizes: list[float], parts: np.ndarray) -> None:
+        faults = {}
+        if not abs(objective) < np.inf:
+            faults = {
+                f"site {name}": f"the site {name!r} adds {part} to the objective. Check that its "
+                "arguments are in range, and that its observation or guide is inside its support."
+                for name, part in zip(self._sites, parts.tolist(), strict=True)
+                if not abs(part) < np.inf
+            }
+        zeros = []
+        for parameter, size in zip(self.main_loop.algorithm.parameters, sizes, strict=True):
+            if size == 0:
+                zeros.append(path_of(parameter))
+            elif not size < np.inf:
+                path = path_of(parameter)
+                faults[f"not finite {path}"] = (
+                    f"the gradient of {path} is not finite. Add NanGuard() to the extensions to "
+                    "find the cause."
+                )
+        for key, fault in faults.items():
+            self._tell(key, f"{fault} No such step is applied.")
+        for path in zeros:
             self._tell(f"zero {path}", f"the gradient of {path} is all zero.")
-        else:
-            self._tell(
-                f"not finite {path}",
-                f"the gradient of {path} is not finite. No such step is applied; add NanGuard() "
-                "to the extensions to find the cause.",
-            )
+        self._skipped = self._skipped + 1 if faults else 0
+        if self._skipped >= _MOST_SKIPPED:
+            heading = f"The last {self._skipped} steps were not finite, so nothing is being fitted:"
+            raise NonFiniteError("\n  ".join([heading, *faults.values()]))
 
     def state_dict(self) -> State:
-        return {"told": list(self._told)}
+        return {"told": list(self._told), "skipped": self._skipped}
 
     def load_state_dict(self, state: State) -> None:
-        self._told = list(state["told"])
+        self._told, self._skipped = list(state["told"]), state.get("skipped", 0)
 
     def _tell(self, key: str, message: str) -> None:
         if key not in self._told:

@@ -14,7 +14,8 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.prob.plates import Frame
-from brickutils.prob.sites import Site, frames_of, is_enumerated, scaled
+from brickutils.prob.sites import Site, as_value, frames_of, is_enumerated, scaled
+from brickutils.prob.stretching import COLUMN_ADVICE, shapes_of
 
 
 def symbol(number: int) -> str:
@@ -105,8 +106,7 @@ class Symbols:
         if strays := [dim for dim in dims if dim not in symbols]:
             if not sums_rest or frames_of(site) or is_enumerated(site):
                 raise ValueError(
-                    f"the axis {strays[0]} of its batch belongs to no plate. Open a plate for it, "
-                    "move it into the event with .to_event(1), or mend the shapes that broadcast."
+                    f"the axis {strays[0]} of its batch belongs to no plate. {_way_out(site)}"
                 )
             value = value.sum(axis=strays, keepdims=True)
         dims = [dim for dim in dims if dim in symbols]
@@ -125,6 +125,15 @@ class Symbols:
         taken = {*self.plate_to_symbol.values(), *self.enumerated}
         letters = map(symbol, range(first, first + 2 * len(taken) + 1, 2))
         return next(letter for letter in letters if letter not in taken)
+
+
+def _way_out(site: Site) -> str:
+    """Advise a plate or an event only where that cannot hide a column among vectors."""
+    if site.get("is_observed"):
+        rank = as_value(site["value"]).ndim
+        if (own := len(shapes_of(site["fn"])[0])) != rank:
+            return f"Its observation has {rank} axes, and its distribution {own}. {COLUMN_ADVICE}."
+    return "Open a plate for it, or move it into the event with .to_event(1)."
 
 
 def summed_out(terms: Iterable[Term], letters: Sequence[str], symbols: Symbols) -> list[Term]:

@@ -9,8 +9,9 @@ import networkx
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.dtypes import as_dtype, floatx
+from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine.variables import put_hook
+from brickutils.prob.dependence import edges_of
 from brickutils.prob.diagram import draw_diagram
 from brickutils.prob.evaluation import Draw, evaluate, report_bad_values, returned_variables
 from brickutils.prob.sites import (
@@ -21,6 +22,7 @@ from brickutils.prob.sites import (
     is_latent,
     masked,
     samples_of,
+    scaled,
 )
 from brickutils.prob.tables import blaming, named_log_prob, shape_table, up_to, weighted
 from brickutils.prob.terms import Symbols, summed_out
@@ -42,6 +44,15 @@ class ScoreParts(NamedTuple):
     log_prob: Variable
     score_function: Variable
     entropy_term: Variable
+
+    def scale_and_mask(self, scale: Any = 1.0, mask: Any = None) -> "ScoreParts":
+        """Return the parts scaled and masked, but for the score function, which stays as it is."""
+
+        def weigh(part: Any) -> Variable:
+            part = as_value(part)
+            return scaled(masked(as_dtype(part, float_dtype(part)), {"mask": mask}), scale)
+
+        return ScoreParts(weigh(self.log_prob), self.score_function, weigh(self.entropy_term))
 
 
 def _every_site(name: str, site: Site) -> bool:
@@ -65,14 +76,23 @@ class Trace(networkx.DiGraph):
     symbol_to_dim: dict[str, int]
 
     def __init__(self, graph_type: str = "flat", **kwargs: Any) -> None:
-        if graph_type not in ("flat", "dense"):
-            raise ValueError(f"graph_type must be 'flat' or 'dense'; got {graph_type!r}.")
-        super().__init__(graph_type=graph_type, **kwargs)
+        super().__init__(**kwargs)
+        self.graph_type = graph_type
 
     @property
     def graph_type(self) -> str:
-        """``"flat"`` or ``"dense"``."""
+        """``"flat"`` or ``"dense"``. Changing it adds the edges, or removes them."""
         return self.graph["graph_type"]
+
+    @graph_type.setter
+    def graph_type(self, kind: str) -> None:
+        if kind not in ("flat", "dense"):
+            raise ValueError(f"graph_type must be 'flat' or 'dense'; got {kind!r}.")
+        if kind == "dense":
+            self.add_edges_from(edges_of(self.nodes))
+        elif self.graph.get("graph_type") == "dense":
+            self.clear_edges()
+        self.graph["graph_type"] = kind
 
     def subgraph(self, nodes: Any) -> "Trace":
         """Return a view of some sites, still in order of execution."""

@@ -243,7 +243,7 @@ def test_latents_without_a_guide_get_one_on_their_support():
 def test_an_axis_that_belongs_to_no_plate_is_refused():
     def model():
         with prob.plate("data", 3):
-            prob.sample("x", prob.Normal(prob.param("loc", 0.0), 1), obs=X[:, None])
+            prob.sample("x", prob.Normal(prob.param("loc", np.eye(3)), 1), obs=np.eye(3))
 
     with pytest.raises(ValueError, match="'x': the axis -2 of its batch belongs to no plate"):
         prob.ELBO()(model)
@@ -351,7 +351,7 @@ def test_dream_refuses_by_name_what_it_cannot_draw():
             prob.optimize(model, estimator="Dream")
 
 
-def test_dream_warns_of_a_guide_that_sees_no_observation():
+def test_dream_refuses_a_guide_that_sees_no_observation():
     def model():
         with prob.plate("data", 3):
             z = prob.sample(
@@ -359,7 +359,7 @@ def test_dream_warns_of_a_guide_that_sees_no_observation():
             )
             prob.sample("x", prob.Normal(z, 1), obs=X)
 
-    with pytest.warns(UserWarning, match="guide of 'z' is computed from no observation"):
+    with pytest.raises(ValueError, match="guide of 'z' is computed from no observation"):
         prob.Dream()(model)
 
 
@@ -434,6 +434,18 @@ def test_dreams_are_not_cut_to_the_type_of_the_data(likelihood, dtype):
     np.testing.assert_allclose(whole, plain)
 
 
+def test_dream_trains_a_guide_that_sees_the_data_through_another_latent():
+    def model(x):
+        with prob.plate("data", 3):
+            near = prob.sample("near", prob.Normal(0, 1), guide=prob.Normal(x, 1))
+            guide = prob.Normal(prob.param("w", 0.0) * near, 1)
+            prob.sample("far", prob.Normal(2 * near, 1), guide=guide)
+            prob.sample("x", prob.Normal(near, 1), obs=x)
+
+    result = fit(lambda: model(pt.as_tensor(X)), prob.Dream(samples=20), 200, rate=0.2)
+    assert result.parameters["w"] == pytest.approx(2, abs=0.05)
+
+
 def test_dream_tells_equal_observations_apart_or_refuses():
     def model(x, y):
         with prob.plate("data", 3):
@@ -442,7 +454,9 @@ def test_dream_tells_equal_observations_apart_or_refuses():
             prob.sample("y", prob.Delta(-z), obs=y)
 
     with pytest.raises(ValueError, match=r"\['x', 'y'\] observe the same data"):
-        prob.Dream()(model, np.zeros(3), np.zeros(3))
+        prob.Dream()(model, X, X)
+    with pytest.raises(ValueError, match="variable that is given as obs="):
+        prob.Dream()(model, np.zeros(3), np.ones(3))
     cost = prob.Dream()(model, pt.as_tensor(np.zeros(3)), pt.as_tensor(np.zeros(3)))
     assert gradients(cost, 1)[0] == pytest.approx([-3 * stats.norm.logpdf(0), 0])
 
@@ -461,17 +475,19 @@ def test_eubo_gives_values_the_type_of_a_draw():
 
 
 def test_an_automatic_guide_follows_the_elements_of_a_symbolic_plate():
-    def shapes(data):
+    def model_of(data):
         def model():
             with prob.plate("data", data.shape[0], batch_size=2) as index:
                 z = prob.sample("z", prob.Normal(0, 1))
                 prob.sample("x", prob.Normal(z, 1), obs=data[index])
 
-        with pytest.warns(UserWarning, match="no guide"):
-            return {x.type.shape for x in Model(prob.ELBO()(model)).parameters}
+        return model
 
-    assert shapes(pt.as_tensor(DATA)) == {(20,)}
-    assert shapes(pt.vector("data")) == {(1,)}
+    with pytest.warns(UserWarning, match="no guide"):
+        cost = prob.ELBO()(model_of(pt.as_tensor(DATA)))
+    assert {x.type.shape for x in Model(cost).parameters} == {(20,)}
+    with pytest.raises(ValueError, match=r"site 'z'.*only the data tell.*guide="):
+        prob.ELBO()(model_of(pt.vector("data")))
 
 
 def test_a_guide_draws_each_entry_of_an_event():

@@ -134,7 +134,40 @@ def test_a_step_that_is_not_finite_is_not_applied():
     assert "gradient of negative is not finite" in gradient
     assert both(result) == [3, 1]
     assert len(result.history) == 3
-    assert np.isnan(prob.optimize(broken, check_gradients=False).parameters["negative"])
+
+
+def test_a_run_that_only_skips_steps_is_no_success():
+    message = r"(?s)last 10 steps.*site 'root'.*gradient of negative"
+    with pytest.warns(UserWarning), pytest.raises(NonFiniteError, match=message):
+        prob.optimize(broken, steps=100)
+
+
+def test_steps_that_are_skipped_now_and_then_do_not_end_the_run():
+    def model(x):
+        prob.sample("x", prob.Normal(prob.param("mean", 0.0), 1), obs=x)
+
+    stream = IterableDataset({"x": [np.nan] * 9 + [3.0]}).get_example_stream()
+    with pytest.warns(UserWarning):
+        result = prob.optimize(model, steps=30, data_stream=stream, opt_method="sgd")
+    assert result.parameters["mean"] == pytest.approx(3 * (1 - 0.9**3))
+
+
+def test_no_result_has_a_parameter_that_is_not_finite():
+    def runaway():
+        prob.factor("more", prob.param("size", 1.0, prob.positive))
+
+    with pytest.raises(FloatingPointError, match="negative"):
+        prob.optimize(broken, check_gradients=False, on_finish=pytest.fail)
+    with pytest.raises(FloatingPointError, match="size"):
+        prob.optimize(runaway, opt_method=Scale(1000.0))
+
+
+def test_rmsprop_has_the_floor_of_the_original():
+    def model():
+        prob.factor("faint", [1e-6, 1e-9] * prob.param("p", [0.0, 0.0]))
+
+    found = prob.optimize(model, opt_method="rmsprop").parameters["p"]
+    assert found == pytest.approx([0.1 / 0.1**0.5, 0.1 * 1e-9 / 1e-8])
 
 
 def test_nan_guard_names_the_site(tmp_path):
@@ -289,6 +322,13 @@ def test_an_unused_parameter_decays_too():
     assert result.parameters["spare"] == pytest.approx(1.8)
 
 
-def test_starting_values_that_fit_nothing_are_reported():
-    with pytest.warns(UserWarning, match=r"names \['A'\], and the model has none"):
+def test_starting_values_that_fit_nothing_are_refused():
+    def model():
+        bowl()
+        prob.param("scale", 1.0)
+
+    with pytest.raises(ValueError, match=r"names \['A'\], and the model has none"):
         prob.trace(bowl, parameters={"A": 1.0})
+    with pytest.raises(ValueError, match=r"names 'scales'.*'scale' unset"):
+        prob.trace(model, parameters={"a": 1.0, "scales": 2.0})
+    assert prob.trace(model, parameters={"a": 7.0, "z_guide_loc": 2.0}).evaluate()["a"] == 7

@@ -230,6 +230,7 @@ def test_so_does_one_that_shows_only_with_data(backend):
         (lambda: prob.sample("a", 3.0), TypeError, "'a' takes a distribution"),
         (lambda: prob.sample(prob.Normal(0, 1), "a"), TypeError, "name comes first"),
         (lambda: prob.sample("a", prob.Normal(0, 1), obs="x"), TypeError, "site 'a'"),
+        (lambda: in_plate(prob.Normal(0, 1), np.ma.masked_less(DATA, 0)), TypeError, "mask=~"),
         (lambda: prob.sample("a", prob.Normal(0, 1), infer=ENUMERATE), ValueError, "Categorical"),
         (
             lambda: prob.sample("a", prob.Bernoulli(0.5), infer={"enumerate": 1}),
@@ -510,3 +511,29 @@ def test_without_its_libraries_the_extra_is_named():
 def test_the_diagram_names_a_family_and_not_what_it_is_built_on(tmp_path):
     trace = prob.trace(lambda: prob.sample("rates", prob.LogNormal(np.zeros(2), 1).to_event(1)))
     assert r'"rates\nLogNormal"' in trace.draw(tmp_path / "model.dot").read_text()
+
+
+def test_a_param_gives_the_variable_that_is_trained():
+    trace = prob.trace(lambda: (prob.param("free", 2.0), prob.param("scale", 2.0, prob.positive)))
+    for each in (trace, pickle.loads(pickle.dumps(trace))):
+        free, scale = (each.nodes[name]["value"] for name in ("free", "scale"))
+        assert free.unconstrained() is free
+        assert scale.unconstrained().get_value() == pytest.approx(np.log(2))
+        scale.unconstrained().set_value(np.array(0.0))
+        assert run(scale) == [1]
+
+
+def test_the_graph_type_can_be_set():
+    trace = prob.trace(hierarchy)
+    trace.graph_type = "dense"
+    assert trace.copy().graph_type == "dense"
+    assert list(trace.edges) == list(prob.trace(hierarchy, graph_type="dense").edges)
+    trace.graph_type = "flat"
+    assert not trace.edges
+    assert trace.nodes["x"]["cond_indep_stack"][0].vectorized
+
+
+def test_score_parts_are_scaled_and_masked_but_for_the_score_function():
+    values = pt.as_tensor([1.0, np.nan])
+    parts = prob.ScoreParts(values, values, 3).scale_and_mask(0.5, [True, False])
+    np.testing.assert_array_equal(run(*parts), [[0.5, 0], [1, np.nan], [1.5, 0]])

@@ -10,6 +10,7 @@ from pytensor.tensor.variable import TensorConstant
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.random import RandomStream
 from brickutils.engine.traversal import behind_copies, clone_with, variables_of
+from brickutils.prob.dependence import Dependence
 from brickutils.prob.estimators.base import (
     Call,
     Estimate,
@@ -22,7 +23,7 @@ from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
 from brickutils.prob.sites import LogWeight, Site, frames_of
 from brickutils.prob.terms import Symbols
-from brickutils.util.calls import checked_count, warn
+from brickutils.util.calls import checked_count
 
 
 class Dream(Estimator):
@@ -50,13 +51,24 @@ class Dream(Estimator):
             )
         awake = [-term_of(run, symbols, name, "guide").value.sum() for name in names]
         asleep = run.dreamt(awake)
-        if blind := [name for name, a, b in zip(names, awake, asleep, strict=True) if a is b]:
-            warn(
-                f"The guide of {', '.join(map(repr, blind))} is computed from no observation, so "
-                "Dream can only teach it the prior. Give it the same variable as obs=."
-            )
+        _refuse_blind_guides(run, dict(zip(names, asleep, strict=True)), awake)
         objective, *rest = averaged([total_of(asleep), *asleep], self.samples, run)
         return Estimate(run, objective, objective, dict(zip(names, rest, strict=True)), frozen=True)
+
+
+def _refuse_blind_guides(run: Recorder, asleep: dict[str, Variable], awake: list[Variable]) -> None:
+    """A guide must see an observation, or another latent of the plate, whose guide does."""
+    sites = {name: run.trace.nodes[name] for name in asleep}
+    dependence = Dependence(sites, awake, direct=True)
+    seeing: set[str] = set()
+    for (name, dreamt), real in zip(asleep.items(), awake, strict=True):
+        if dreamt is not real or seeing.intersection(dependence.sites_of(real)):
+            seeing.add(name)
+        elif sites[name]["guide"] is not sites[name]["fn"]:
+            raise ValueError(
+                f"The guide of {name!r} is computed from no observation, so Dream could only teach "
+                "it the prior. Compute it from the variable that is given as obs=, or use ELBO."
+            )
 
 
 class _Imagined(NamedTuple):
@@ -141,7 +153,9 @@ def _is_same(x: Variable, real: Variable) -> bool:
     if isinstance(x, TensorConstant) and isinstance(real, TensorConstant):
         floats = [y.dtype for y in (x, real) if y.dtype.startswith("float")]
         dtype = min(floats, default="int64")
-        return bool(x.ndim) and np.array_equal(x.data.astype(dtype), real.data.astype(dtype))
+        # An array of one number, such as zeros, may equal the data by chance.
+        is_telling = len(np.unique(x.data)) > 1
+        return is_telling and np.array_equal(x.data.astype(dtype), real.data.astype(dtype))
     if not (x.owner and real.owner):
         return x is real
     return x.type == real.type and x.owner.op == real.owner.op and equal_computations([x], [real])

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Variable
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.gradients import with_gradient_of
 from brickutils.engine.random import RandomStream
+from brickutils.engine.traversal import nodes_of
 from brickutils.engine.variables import shared_floatx
 from brickutils.graph.roles import ALGORITHM_BUFFER, add_role
 from brickutils.prob.dependence import Dependence
@@ -23,6 +24,7 @@ from brickutils.prob.estimators.base import (
     term_of,
     total_of,
 )
+from brickutils.prob.mixing import mixed_from
 from brickutils.prob.primitives import recorded
 from brickutils.prob.recording import Recorder
 from brickutils.prob.sites import frames_of, is_enumerated, samples_of, scaled
@@ -61,8 +63,8 @@ class ELBO(Estimator):
         objective = total_of([term.total() for term in terms.gains])
         surrogates, baselines = [], []
         for name, positions in reversed(terms.downstream().items()):
-            log_q = terms.log_qs[name]
-            gain = terms.sum_of(positions, log_q.axes)
+            log_q = terms.score_of(name)
+            gain = terms.gain_of(name, positions)
             # Dividing by the scale keeps the baseline level when the size of batches changes.
             weight = disconnected_grad(-gain / as_dtype(log_q.scale, gain.dtype))
             if self.avg_baselines:
@@ -72,7 +74,7 @@ class ELBO(Estimator):
             # Where a site is masked it costs nothing itself, but others may use its draw.
             if terms.sites[name]["mask"] is not None and (others := positions - terms.own[name]):
                 hidden = term_of(run, terms.symbols, name, "guide", with_mask=False).value
-                weight = disconnected_grad(-terms.sum_of(others, log_q.axes))
+                weight = disconnected_grad(-terms.gain_of(name, others))
                 surrogates.append((weight * (hidden - log_q.value)).sum())
         targets = [baseline.target for baseline in baselines]
         outputs = [objective, total_of(surrogates), *terms.parts.values(), *targets]
@@ -133,7 +135,28 @@ class _Terms:
                 found[name].append(position)
         return {name: frozenset(found[name]) for name in scored}
 
-    def sum_of(self, positions: frozenset[int], axes: str) -> Variable:
+    def score_of(self, name: str) -> Term:
+        """Return the ``log q`` of a score function. In a loop, later steps use masked draws too."""
+        site = self.sites[name]
+        unmasked = getattr(site["guide"], "unmasked", None)
+        if unmasked is None:
+            return self.log_qs[name]
+        return self.symbols.pack(site, unmasked, sums_rest=True)
+
+    def gain_of(self, name: str, positions: frozenset[int]) -> Variable:
+        """Return what each element of a site gains: all of a term in which the elements meet."""
+        site, axes = self.sites[name], self.score_of(name).axes
+        nodes = nodes_of([self.gains[i].value for i in positions], {site["value"]}) if axes else []
+        whole: set[int] = set()
+        for frame in frames_of(site):
+            letter = self.symbols.plate_to_symbol[frame.name]
+            mixed = mixed_from(site["value"], frame.dim - len(site["fn"].event_shape), nodes)
+            terms = {i: self.gains[i] for i in positions}
+            whole |= {i for i, x in terms.items() if letter in x.axes and x.value in mixed}
+        gain = self._sum_of(positions - whole, axes)
+        return gain + self._sum_of(frozenset(whole), "") if whole else gain
+
+    def _sum_of(self, positions: frozenset[int], axes: str) -> Variable:
         """Return the scaled sum of some gains, per element along ``axes``.
 
         It builds on an earlier sum, so a chain that is taken from its end makes a linear graph.
