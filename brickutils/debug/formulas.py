@@ -118,6 +118,8 @@ class PPrinter(Printer):
     '(x \\\\dot /linear/W).exp'
     """
 
+    _state: PrinterState | None = None
+
     def __init__(self) -> None:
         self.printers: list[tuple[Condition, Printer]] = []
 
@@ -128,7 +130,7 @@ class PPrinter(Printer):
     def clone(self) -> Self:
         """Return a copy, whose assignments leave this one alone."""
         twin = copy.copy(self)
-        twin.printers = list(self.printers)
+        twin.printers, twin._state = list(self.printers), None
         return twin
 
     def clone_assign(self, condition: Op | type | Condition, printer: Printer) -> Self:
@@ -139,9 +141,12 @@ class PPrinter(Printer):
 
     def process(self, r: Variable, pstate: Any = None) -> str:
         """Return the formula of ``r``. ``pstate`` is a state, or a dictionary of its attributes."""
+        pstate = self._state if pstate is None else pstate
         if not hasattr(pstate, "pprinter"):
             given = pstate if pstate is None or isinstance(pstate, Mapping) else vars(pstate)
-            pstate = PrinterState(given, pprinter=self)
+            # Some of PyTensor's printers, as that of a transpose, do not hand the state on.
+            bound = self.clone()
+            pstate = bound._state = PrinterState(given, pprinter=bound)
         for condition, printer in self.printers:
             if condition(pstate, r):
                 return printer.process(r, pstate)

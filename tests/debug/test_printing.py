@@ -211,6 +211,14 @@ def test_a_named_intermediate_is_printed_by_its_name():
     ]
 
 
+def test_so_is_one_that_is_transposed_or_broadcast():
+    x = pt.matrix("x")
+    hidden = pt.exp(x).copy("h")
+    y = hidden.T * pt.sum(x).copy("total")
+    assert pp(y, {"target": y}) == "(h.T * total)"
+    assert pp([x], [y], {}).endswith("\nreturn (h.T * total)")
+
+
 def test_the_lines_of_a_graph_tell_equal_names_apart():
     x, tanh = pt.scalar("x"), Tanh()
     hidden = tanh.apply(x)
