@@ -1,8 +1,10 @@
 """Random streams with Theano's methods, and the updates that advance them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,13 @@ from brickutils.util.config import config
 
 # Sets unseeded streams apart from the stream that is seeded with the default seed.
 _UNSEEDED = 2**31
-_unseeded_streams = itertools.count()
-_collectors: list[list[SharedVariable]] = []
+_collectors: ContextVar[tuple[list[SharedVariable], ...]] = ContextVar("collectors", default=())
+
+
+@functools.lru_cache(maxsize=1)
+def _unseeded_streams(stamp: Any) -> Iterator[int]:
+    """Number the streams that have no seed, from 0 again for each new ``stamp`` of the default."""
+    return itertools.count()
 
 
 class RandomStream:
@@ -30,14 +37,15 @@ class RandomStream:
 
     Methods take the size first: a number, a tuple that may hold variables, or a variable's
     ``shape``. A function from `brickutils.function` draws anew on each call. Streams without
-    a seed are independent of each other, and the same from run to run. ``ndim`` and ``nstreams``
-    are accepted as in Theano, and not needed.
+    a seed are independent of each other, and the same from run to run, or from one assignment of
+    ``config.default_seed`` to the next. ``ndim`` and ``nstreams`` are accepted as in Theano, and
+    not needed.
     """
 
     def __init__(self, seed: int | None = None) -> None:
         self._generators: list[SharedVariable] = []
         if seed is None:
-            key = (_UNSEEDED, next(_unseeded_streams))
+            key = (_UNSEEDED, next(_unseeded_streams(config.stamp("default_seed"))))
             self._seeds = np.random.SeedSequence(config.default_seed, spawn_key=key)
         else:
             self._seeds = np.random.SeedSequence(seed)
@@ -145,7 +153,7 @@ class RandomStream:
 
     def _draw(self, distribution: Any, *parameters: Any, **kwargs: Any) -> Variable:
         generator = pytensor.shared(self._next_generator(), borrow=True)
-        for collector in (self._generators, *_collectors):
+        for collector in (self._generators, *_collectors.get()):
             collector.append(generator)
         return distribution(*parameters, rng=generator, return_next_rng=True, **kwargs)[1]
 
@@ -226,11 +234,12 @@ def generator_updates(
 @contextmanager
 def new_generators() -> Iterator[list[SharedVariable]]:
     """Collect the generators of the draws that are made inside the block."""
-    _collectors.append([])
+    generators: list[SharedVariable] = []
+    token = _collectors.set((*_collectors.get(), generators))
     try:
-        yield _collectors[-1]
+        yield generators
     finally:
-        _collectors.pop()
+        _collectors.reset(token)
 
 
 def draw_key(generator: Variable) -> Variable:

@@ -30,6 +30,7 @@ class _Setting:
     env_var: str | None
     assigned: Any = NOT_SET
     from_file: Any = NOT_SET
+    assignments: int = 0
 
 
 class Configuration:
@@ -80,6 +81,10 @@ class Configuration:
         """Give a setting a value that its own variable and an assignment both beat."""
         self._setting(key).from_file = self._converted(key, value, origin)
 
+    def stamp(self, key: str) -> tuple[int, Any]:
+        """Return what changes with the value of ``key``, and with each assignment to it."""
+        return self._setting(key).assignments, getattr(self, key)
+
     def __getattr__(self, key: str) -> Any:
         if key.startswith("_"):
             raise AttributeError(key)
@@ -95,10 +100,15 @@ class Configuration:
         return setting.default() if callable(setting.default) else setting.default
 
     def __setattr__(self, key: str, value: Any) -> None:
-        self._setting(key).assigned = self._converted(key, value, f"config.{key}")
+        self._assign(key, self._converted(key, value, f"config.{key}"))
 
     def __delattr__(self, key: str) -> None:
-        self._setting(key).assigned = NOT_SET
+        self._assign(key, NOT_SET)
+
+    def _assign(self, key: str, value: Any) -> None:
+        setting = self._setting(key)
+        setting.assigned = value
+        setting.assignments += 1
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._settings]
