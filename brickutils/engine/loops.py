@@ -11,13 +11,15 @@ from typing import Any, Self
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import ScalarType
 from pytensor.scan.op import Scan
 from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from brickutils.engine.loop_logarithms import stacked_logs, with_logs_passed_in
+from brickutils.engine.loop_results import loop_of, operation_of
 from brickutils.engine.random import draw_key, new_generators, step_generator
 from brickutils.engine.recurrence.ops import Recurrence
 from brickutils.engine.recurrence.recognition import fused_results
@@ -29,8 +31,6 @@ Receiver = Callable[[list[Variable]], None]
 _requests: ContextVar[tuple[list[tuple[list[Variable], Receiver]], ...]] = ContextVar(
     "requests", default=()
 )
-# The kind of dictionary in which `scan` returns the updates.
-updates_class: type[dict[Variable, Variable]] = dict
 
 
 @dataclass(eq=False)
@@ -51,6 +51,8 @@ class Loop:
     condition: Variable | None
     generators: list[SharedVariable]
     results: list[Variable] = field(default_factory=list)
+    # Shared by all the loops that are built from one, as by surgery.
+    origin: object = field(default_factory=object)
 
     @property
     def step(self) -> list[Variable]:
@@ -83,9 +85,12 @@ class Loop:
     def build(self) -> Self:
         """Set ``results``: the outputs over time, then the updates."""
         self.generators = self._generators_inside()
-        self.results = fused_results(self) or self.scanned()
+        self.results = fused_results(self) or with_logs_passed_in(self).scanned()
         for result in self.results:
             result.tag.loop = self
+        # A gradient uses these, and not the results.
+        for bare in operation_of(self.results[0]).outputs if self.results else ():
+            bare.tag.computes = self
         return self
 
     @cached_property
@@ -93,6 +98,16 @@ class Loop:
         """The ``Scan`` that computes the results, or that would if no faster Op did."""
         fused = isinstance(operation_of(self.results[0]).op, Recurrence)
         return operation_of((self.scanned() if fused else self.results)[0]).op
+
+    def logs_of(self, result: Variable, complement: bool) -> Variable | None:
+        """Return ``log(result)`` or ``log(1 - result)`` from the logits, if the step has any."""
+        index = self.results.index(result)
+        if index >= len(self.outputs):
+            return None
+        found = vars(self).setdefault("_logs", {})
+        if index not in found:
+            found[index] = stacked_logs(self, index)
+        return found[index] and found[index][complement]
 
     def scanned(self) -> list[Variable]:
         """Return the results as a new ``Scan`` computes them."""
@@ -177,20 +192,6 @@ def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:
 def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:
     """Return where an update of ``target`` goes: to its image, if that can be updated."""
     return new if isinstance(new := image(target), SharedVariable) else target
-
-
-def operation_of(result: Variable) -> Apply:
-    """Return the node that runs the loop of which ``result`` is a slice or a copy."""
-    while not isinstance(result.owner.op, Scan | Recurrence):
-        result = result.owner.inputs[0]
-    return result.owner
-
-
-def loop_of(variable: Variable) -> Loop | None:
-    """Return the loop that ``variable`` is a result of."""
-    loop = getattr(variable.tag, "loop", None)
-    # A clone made by PyTensor shares the tag, though it may compute something else.
-    return loop if loop and any(variable is result for result in loop.results) else None
 
 
 def loop_depth() -> int:
@@ -287,7 +288,7 @@ def scan(
     for variables, receive in requests:
         receive(list(islice(results, len(variables))))
     result = outputs if return_list else unpack(outputs) if outputs else None
-    return result, updates_class(zip(loop.updates, results, strict=True))
+    return result, dict(zip(loop.updates, results, strict=True))
 
 
 def _split(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:

@@ -7,7 +7,9 @@ from pytensor.graph.basic import Variable
 
 from brickutils.compat.theano.functions import batched_dot
 from brickutils.engine.dtypes import as_dtype, float_dtype
+from brickutils.engine.entropies import binary_cross_entropy, weighted
 from brickutils.engine.expressions import values_at
+from brickutils.engine.logarithms import log_of
 
 
 def _floats(x: Any) -> Variable:
@@ -82,20 +84,20 @@ def binary_crossentropy(output: Any, target: Any) -> Variable:
     output, target = pt.as_tensor_variable(output), pt.as_tensor_variable(target)
     if target.dtype == "bool":
         target = pt.cast(target, "int8")
-    return -(target * pt.log(output) + (1 - target) * pt.log(1 - output))
+    return binary_cross_entropy(output, target)
 
 
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
     """Return the cross-entropy of each entry, given logits."""
-    return pt.softplus(output) - pt.mul(output, target)
+    return binary_crossentropy(pt.sigmoid(output), target)
 
 
 def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
     """Return the cross-entropy of each row, against distributions or class indices."""
     coding_dist, true_dist = pt.as_tensor_variable(coding_dist), pt.as_tensor_variable(true_dist)
     if true_dist.ndim == coding_dist.ndim:
-        return -(true_dist * pt.log(coding_dist)).sum(axis=-1)
-    return -values_at(pt.log(coding_dist), true_dist)
+        return -weighted(true_dist, log_of(coding_dist)).sum(axis=-1)
+    return -values_at(log_of(coding_dist), true_dist)
 
 
 def crossentropy_softmax_1hot(x: Any, y_idx: Any) -> tuple[Variable, Variable]:
