@@ -17,8 +17,8 @@ from brickutils.graph.annotations import annotations_of
 from brickutils.graph.attachments import moved_updates, moves_among
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles
+from brickutils.graph.stale_gradients import gradient_refusal
 from brickutils.graph.surgery import Surgery
-from brickutils.util.calls import warn
 from brickutils.util.collections import pairs
 
 
@@ -113,16 +113,29 @@ class ComputationGraph:
 
         Replacements apply in topological order, each seeing the earlier ones, and may contain the
         variable that they replace. Roles, paths, auxiliary variables, updates and aggregation
-        follow into the new graph. A variable that is not in this graph gets a warning.
+        follow into the new graph. A variable that is not in this graph is a ``ValueError``, and so
+        is one that a gradient in this graph was taken through.
         """
         checked = {old: _stand_in(old, new) for old, new in pairs(replacements)}
         surgery = Surgery(self.outputs, checked)
+        if surgery.differentiated:
+            self._on_differentiated(surgery.differentiated)
         if surgery.unused:
-            warn(
+            self._on_absent(
                 f"Not in the graph, and so not replaced: {', '.join(map(path_of, surgery.unused))}."
                 " After a replacement, pick variables from the new graph."
             )
-        return ComputationGraph(surgery.outputs)
+        return self.with_outputs(surgery.outputs)
+
+    def with_outputs(self, outputs: Iterable[Variable]) -> "ComputationGraph":
+        """Return the graph of other outputs, as surgery on this one does."""
+        return ComputationGraph(outputs)
+
+    def _on_absent(self, message: str) -> None:
+        raise ValueError(message)
+
+    def _on_differentiated(self, variables: list[Variable]) -> None:
+        raise gradient_refusal(variables)
 
     def get_theano_function(self, additional_updates: Any = None, **kwargs: Any) -> Any:
         """Compile a function from `inputs` to `outputs` that applies `updates`."""

@@ -11,6 +11,8 @@ from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine.random import RandomStream, get_rng, new_generators, size_tuple
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.roles import DROPOUT, add_role, has_roles
+from brickutils.graph.stale_gradients import changing_in, differentiated_loops, gradient_refusal
+from brickutils.graph.surgery import Surgery
 
 
 def get_dropout_mask(
@@ -75,7 +77,12 @@ def without_dropout(graph: Any) -> Any:
     array([1., 2.])
     """
     whole = graph if isinstance(graph, ComputationGraph) else ComputationGraph(graph)
-    plain = whole.replace({x: _undropped(x) for x in whole.all_variables if _is_dropout(x)})
+    for loop in differentiated_loops(whole.all_variables):
+        if hidden := [x.tag.replacement_of for x in changing_in(loop) if has_roles(x, [DROPOUT])]:
+            raise gradient_refusal(hidden)
+    # Outside of loops a gradient does follow, as its masks are replaced too.
+    undropped = {x: _undropped(x) for x in whole.all_variables if _is_dropout(x)}
+    plain = whole.with_outputs(Surgery(whole.outputs, undropped).outputs)
     if isinstance(graph, ComputationGraph):
         return plain
     return plain.outputs[0] if isinstance(graph, Variable) else plain.outputs

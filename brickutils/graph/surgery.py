@@ -7,8 +7,14 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine.logarithms import Log, log_of
 from brickutils.engine.loops import loop_of, target_after
-from brickutils.graph.annotations import Annotation, BrickAnnotation, annotations_of
+from brickutils.graph.annotations import (
+    Annotation,
+    BrickAnnotation,
+    annotations_of,
+    get_application_call,
+)
 from brickutils.graph.attachments import (
     Target,
     attached_to_annotation,
@@ -17,6 +23,8 @@ from brickutils.graph.attachments import (
     moved_annotation,
     moves_among,
 )
+from brickutils.graph.roles import OUTPUT, has_roles
+from brickutils.graph.stale_gradients import check_loop_gradients
 
 _surgeries = itertools.count()
 
@@ -48,12 +56,15 @@ class Surgery:
         self._dependents: defaultdict[Any, list[Any]] = defaultdict(list)
         self._annotations: dict[Annotation, bool] = {}
         self._survey(outputs)
+        if replacements:
+            check_loop_gradients(list(self._order), replacements)
         self._stale = self._find_stale()
         for variable in self._order:
             self._settle(variable)
         self.outputs = [self.image(output) for output in outputs]
         self._move_attachments()
         self.unused = [variable for variable in replacements if variable not in self._order]
+        self.differentiated = self._follow_gradients() if replacements else []
 
     def image(self, variable: Variable) -> Variable:
         """Return what takes the place of ``variable`` in the new graph."""
@@ -116,22 +127,41 @@ class Surgery:
         self._images[variable] = self._rebuilt.get(variable, variable)
         if variable in self._replacements:
             inside = Surgery([self._replacements[variable]], {}, self)
-            self._images[variable] = inside.outputs[0]
+            self._images[variable] = image = inside.outputs[0]
+            call = has_roles(variable, [OUTPUT]) and get_application_call(variable)
+            if image.owner and (call := getattr(variable.tag, "replaces_output_of", call)):
+                image.tag.replaces_output_of = call
 
     def _rebuild(self, variable: Variable) -> None:
         loop, node = loop_of(variable), variable.owner
         inputs = [self.image(operand) for operand in _operands(variable)]
         if (key := (loop or node, *inputs)) not in self._built:
-            self._built[key] = (
-                loop.mapped(self.image).results
-                if loop
-                else node.clone_with_new_inputs(inputs, strict=False).outputs
-            )
+            if loop:
+                self._built[key] = loop.mapped(self.image).results
+            elif isinstance(node.op, Log):
+                # Other logits may lie behind the probabilities now, or none.
+                self._built[key] = [log_of(inputs[0], node.op.complement)]
+            else:
+                self._built[key] = node.clone_with_new_inputs(inputs, strict=False).outputs
         for old, new in zip(loop.results if loop else node.outputs, self._built[key], strict=True):
             # A new loop, or a node whose types changed, has outputs without names or tags.
             new.name = old.name
-            vars(new.tag).update({key: x for key, x in vars(old.tag).items() if key != "loop"})
+            own = ("loop", "computes") if loop else ("loop",)
+            vars(new.tag).update({key: x for key, x in vars(old.tag).items() if key not in own})
             self._rebuilt[old] = new
+
+    def _follow_gradients(self) -> list[Variable]:
+        """Return the replaced variables that a gradient went through, and move its note of them."""
+        moved: dict[int, tuple[Variable, ...]] = {}
+        found: dict[Variable, None] = {}
+        for variable in self._order:
+            if through := getattr(variable.tag, "taken_through", ()):
+                if id(through) not in moved:
+                    moved[id(through)] = tuple(self._rebuilt.get(x, x) for x in through)
+                    found.update({x: None for x in through if x in self._replacements})
+                if variable in self._rebuilt:
+                    self._rebuilt[variable].tag.taken_through = moved[id(through)]
+        return list(found)
 
     def _move_attachments(self) -> None:
         generation = next(_surgeries)

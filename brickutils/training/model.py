@@ -1,6 +1,5 @@
 """A graph together with the names of its parameters."""
 
-import logging
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from typing import Any
@@ -15,8 +14,6 @@ from brickutils.training.parts import parameters_of
 from brickutils.training.values import Assignment, ParameterValues, persistent_variables, value_of
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup
-
-logger = logging.getLogger(__name__)
 
 
 class Model(ComputationGraph):
@@ -53,21 +50,29 @@ class Model(ComputationGraph):
         values.persistent = {k: value_of(x) for k, x in persistent_variables(self).items()}
         return values
 
-    def set_parameter_values(self, parameter_values: Mapping[str, Any]) -> None:
+    def set_parameter_values(
+        self, parameter_values: Mapping[str, Any], *, partial: bool = False
+    ) -> None:
         """Set parameters from arrays by key or by path.
 
-        Unknown and missing entries are logged, all in one message, and the rest is set. An entry
-        of the wrong shape is a ``ValueError`` that lists all of these, and nothing changes.
+        Entries that are unknown, missing or of the wrong shape are a ``ValueError`` that lists all
+        of them, and nothing changes. With ``partial``, what has no entry stays as it is.
         """
         variables = {**self.get_parameter_dict(), **persistent_variables(self)}
         values = {**getattr(parameter_values, "persistent", {}), **parameter_values}
         found = Assignment.match(variables, values)
-        remarks = [*found.misfit_lines(), *found.unknown_lines(), *found.missing_lines()]
+        remarks = [*found.unknown_lines(), *([] if partial else found.missing_lines())]
         if found.misfits:
-            raise ValueError("\n  ".join(["No parameter was set:", *remarks]))
+            raise ValueError(
+                "\n  ".join(["No parameter was set:", *found.misfit_lines(), *remarks])
+            )
         if remarks:
-            logger.error("%s", "\n  ".join(["Only some parameters were set:", *remarks]))
+            self._on_unmatched(remarks)
         found.apply()
+
+    def _on_unmatched(self, remarks: list[str]) -> None:
+        advice = "Leave out what the model lacks, and pass partial=True to set only some values."
+        raise ValueError("\n  ".join(["No parameter was set:", *remarks, advice]))
 
     def check_sanity(self, algorithm: Any) -> None:
         """Warn if ``algorithm`` trains parameters that are not this model's."""

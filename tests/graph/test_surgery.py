@@ -149,8 +149,8 @@ def test_a_replacement_that_uses_a_later_variable_does_not_double_it():
 def test_bad_replacements():
     x = pt.vector("x")
     graph = ComputationGraph(x + 1)
-    with pytest.warns(UserWarning, match="not replaced: stray"):
-        assert graph.replace({pt.vector("stray"): x}).outputs == graph.outputs
+    with pytest.raises(ValueError, match="not replaced: stray"):
+        graph.replace({pt.vector("stray"): x})
     for wrong in (pt.matrix(), 0.0):
         with pytest.raises(TypeError, match=r"x is a Vector.*cannot be replaced"):
             graph.replace({x: wrong})

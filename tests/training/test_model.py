@@ -41,12 +41,16 @@ def test_a_wrong_shape_reports_everything_and_changes_nothing():
     np.testing.assert_equal(model.get_parameter_values(), before)
 
 
-def test_unknown_and_missing_entries_are_logged_and_the_rest_is_set(caplog, float32):
-    model = Regression().model
-    model.set_parameter_values({"/mlp/linear_2/b": np.array([0.3, 0.7]), "/mlp/gain": 1.0})
-    (record,) = caplog.records
-    assert "/mlp/gain" in record.message
-    assert record.message.count("no value for it") == 5
+def test_unknown_and_missing_entries_are_refused_unless_some_are_asked_for(float32):
+    model, biases = Regression().model, {"/mlp/linear_2/b": np.array([0.3, 0.7])}
+    before = model.get_parameter_values()
+    with pytest.raises(ValueError, match="partial=True") as error:
+        model.set_parameter_values(biases)
+    assert str(error.value).count("no value for it") == 5
+    with pytest.raises(ValueError, match="/mlp/gain"):
+        model.set_parameter_values({**biases, "/mlp/gain": 1.0}, partial=True)
+    np.testing.assert_equal(model.get_parameter_values(), before)
+    model.set_parameter_values(biases, partial=True)
     np.testing.assert_array_equal(
         model.get_parameter_values()["/mlp/linear_2.b"], np.float32([0.3, 0.7]), strict=True
     )
