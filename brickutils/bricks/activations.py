@@ -11,7 +11,8 @@ from brickutils.bricks.base import Brick
 from brickutils.bricks.interfaces import Activation
 from brickutils.bricks.wrappers import WithExtraDims
 from brickutils.engine.dtypes import as_dtype, float_dtype
-from brickutils.engine.expressions import categorical_cross_entropy, rectify
+from brickutils.engine.entropies import cross_entropy
+from brickutils.engine.expressions import rectify
 
 
 class Identity(Activation):
@@ -106,7 +107,7 @@ class Softmax(Brick):
         """Return each example's cost, from logits ``x`` and classes or distributions ``y``."""
         log_probabilities = self.log_probabilities(x)
         application_call.add_auxiliary_variable(log_probabilities.copy("log_probabilities"))
-        return categorical_cross_entropy(log_probabilities, y)
+        return cross_entropy(log_probabilities, self._targets_of_classes(y, log_probabilities))
 
 
 class NDimensionalSoftmax(Softmax):

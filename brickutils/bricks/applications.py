@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from brickutils.graph.annotations import CallAnnotation, add_annotation, annotations_of
 from brickutils.graph.paths import all_bricks, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
-from brickutils.util.calls import user_frame, warn
+from brickutils.util.calls import user_frame
 from brickutils.util.collections import pack, unpack
 
 # The call that is building its graph right now.
@@ -103,6 +103,7 @@ class Application:
         _check_is_below(brick, call.caller and call.caller.brick)
         if not brick.allocated:
             brick.allocate()
+        brick._before_applying()
 
         def tagged(value: Any, role: VariableRole, name: str) -> Any:
             if not isinstance(value, Variable):
@@ -272,10 +273,7 @@ def _full_name(brick: Any, application_name: str, name: str) -> str:
 
 def _check_is_below(brick: Any, caller: Any) -> None:
     if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
-        warn(
-            f"{path_of(caller)} applies {path_of(brick)}, which is not among its children, and so "
-            "is not initialized with it. Add it to `children`."
-        )
+        caller._on_applying_stranger(brick)
 
 
 def _output_names(bound: BoundApplication, results: list[Any], exactly: bool) -> list[str]:

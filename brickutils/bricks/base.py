@@ -6,9 +6,12 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
+from brickutils.bricks.guards import Guarded
 from brickutils.bricks.laziness import NoneAllocation, NoneInitialization
-from brickutils.graph.annotations import BrickAnnotation, add_annotation, annotations_of
-from brickutils.graph.paths import lineage, locate, path_of
+from brickutils.bricks.parameters import Parameters
+from brickutils.engine.variables import is_shared_variable
+from brickutils.graph.annotations import add_annotation, annotations_of, bricks_of
+from brickutils.graph.paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, add_role
 from brickutils.util.calls import repr_attrs
 from brickutils.util.collections import AnnotatingList
@@ -17,24 +20,12 @@ from brickutils.util.patterns import Location
 BRICK_DELIMITER = "/"
 
 
-class _BrickList(AnnotatingList):
-    def __init__(self, brick: "Brick", *args: Any, **kwargs: Any) -> None:
-        self.brick = brick
-        super().__init__(*args, **kwargs)
-
-
-class Parameters(_BrickList):
-    """A brick's parameters. What enters gains the role `PARAMETER`, and the brick's annotation."""
-
-    def _setitem(self, key: int, value: Any) -> None:
-        if isinstance(value, Variable):
-            add_role(value, PARAMETER)
-            if self.brick not in annotations_of(value):
-                add_annotation(value, self.brick)
-
-
-class Children(_BrickList):
+class Children(AnnotatingList):
     """A brick's children, whose ``parents`` follow what enters and leaves."""
+
+    def __init__(self, brick: "Brick", items: Iterable[Any] | None = None) -> None:
+        self.brick = brick
+        super().__init__(items)
 
     def _setitem(self, key: int, value: Any) -> None:
         if not isinstance(value, Brick):
@@ -47,7 +38,7 @@ class Children(_BrickList):
             self[key].parents.remove(self.brick)
 
 
-class Brick(BrickAnnotation, ABC):
+class Brick(Guarded, ABC):
     """A named piece of a model, with parameters, children and applications.
 
     A brick is configured, then allocated, which creates its parameters, then initialized, which
@@ -64,6 +55,8 @@ class Brick(BrickAnnotation, ABC):
     initialization_args: Sequence[str] = ()
     _allocated_auxiliaries = slice(0)
     _children: Children
+    # Whether a parameter was replaced from outside, which allocating again would undo.
+    _is_tied = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -91,7 +84,25 @@ class Brick(BrickAnnotation, ABC):
 
     @parameters.setter
     def parameters(self, value: Iterable[Variable]) -> None:
+        before = list(vars(self).get("_parameters", ()))
         self._parameters = Parameters(self, value)
+        self._follow_replacements(before)
+
+    def _adopt(self, parameter: Variable) -> None:
+        """Mark what enters `parameters`, unless it is an expression, or tied to another brick's."""
+        if not is_shared_variable(parameter):
+            return
+        add_role(parameter, PARAMETER)
+        is_tied = getattr(self, "allocated", False) and bricks_of(parameter)
+        if not is_tied and type(self) not in map(type, annotations_of(parameter)):
+            add_annotation(parameter, self)
+
+    def _follow_replacements(self, before: Sequence[Any]) -> None:
+        """Point the attributes that held a replaced parameter at what has taken its place."""
+        for old, new in zip(before, self.parameters, strict=False):
+            if isinstance(old, Variable) and old not in self.parameters and new not in before:
+                vars(self).update({name: new for name, x in vars(self).items() if x is old})
+                self._is_tied = True
 
     @property
     def children(self) -> Any:
@@ -105,6 +116,12 @@ class Brick(BrickAnnotation, ABC):
     def allocate(self) -> None:
         """Create the parameters of the children, then of this brick, in place of any old ones."""
         self._check_lazy(self.allocation_args, NoneAllocation, "allocated")
+        if not self.allocated and (tied := [x for x in all_bricks(self.children) if x._is_tied]):
+            raise ValueError(
+                f"Allocating {path_of(self)} would make new parameters in the place of those that "
+                f"were put into {', '.join(map(path_of, tied))}. Call allocate() on "
+                f"{path_of(self)} first, and tie the weights after that."
+            )
         if not self.allocation_config_pushed:
             self.push_allocation_config()
         for child in self.children:
@@ -116,6 +133,9 @@ class Brick(BrickAnnotation, ABC):
         self._allocate()
         self._allocated_auxiliaries = slice(first, len(self.auxiliary_variables))
         self.allocated = True
+        # Ties that were made just now would be made again.
+        for brick in all_bricks(self):
+            brick._is_tied = False
 
     def initialize(self) -> None:
         """Fill the parameters of the children, then of this brick. Allocates if need be."""
@@ -150,6 +170,9 @@ class Brick(BrickAnnotation, ABC):
 
     def _allocate(self) -> None:
         """Create this brick's parameters, and append them to ``parameters``."""
+
+    def _before_applying(self) -> None:
+        """Called at the start of each application, once the brick is allocated."""
 
     def _initialize(self) -> None:
         """Fill this brick's parameters."""

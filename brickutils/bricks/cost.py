@@ -8,8 +8,12 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import application
 from brickutils.bricks.base import Brick
+from brickutils.engine.checks import within_unit_range
 from brickutils.engine.dtypes import as_dtype, float_dtype
-from brickutils.engine.expressions import categorical_cross_entropy, values_at
+from brickutils.engine.entropies import binary_cross_entropy, cross_entropy
+from brickutils.engine.expressions import values_at
+from brickutils.engine.logarithms import log_of
+from brickutils.graph.paths import path_of
 
 
 class Cost(Brick):
@@ -26,21 +30,39 @@ class CostMatrix(Cost):
 
     @application(outputs=["cost"])
     def apply(self, *args: Any, **kwargs: Any) -> Variable:
-        return self.cost_matrix(*args, **kwargs).sum(axis=1).mean()
+        costs = self.cost_matrix(*args, **kwargs)
+        if costs.ndim < 2:
+            raise ValueError(
+                f"{path_of(self)} sums over axis 1, so it needs (batch, features); got rank "
+                f"{costs.ndim}. Make columns of both the target and the prediction, with [:, None]."
+            )
+        return costs.sum(axis=1).mean()
 
     @application
     @abstractmethod
     def cost_matrix(self, *args: Any, **kwargs: Any) -> Variable:
         """Return the cost of each entry."""
 
+    def _targets(self, y: Any, y_hat: Variable) -> Variable:
+        return self._entry_for_entry(as_dtype(y, float_dtype(y_hat)), y_hat)
+
 
 class BinaryCrossEntropy(CostMatrix):
-    """``-y·log(y_hat) - (1 - y)·log(1 - y_hat)``, for probabilities ``y_hat``."""
+    """``-y·log(y_hat) - (1 - y)·log(1 - y_hat)``, for probabilities ``y_hat``.
+
+    If a `Logistic` or a `Softmax` gave those, it is computed from the logits.
+    """
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
-        y = as_dtype(y, float_dtype(y_hat))
-        return -(y * pt.log(y_hat) + (1 - y) * pt.log(1 - y_hat))
+        return binary_cross_entropy(y_hat, self._as_probabilities(self._targets(y, y_hat)))
+
+    def _as_probabilities(self, y: Variable) -> Variable:
+        return within_unit_range(
+            y,
+            f"{path_of(self)}: a target is out of range; they lie from 0 to 1. "
+            "Scale them: (y + 1) / 2 for the labels -1 and 1, or y / 255 for pixels",
+        )
 
 
 class AbsoluteError(CostMatrix):
@@ -48,7 +70,7 @@ class AbsoluteError(CostMatrix):
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
-        return abs(as_dtype(y, float_dtype(y_hat)) - y_hat)
+        return abs(self._targets(y, y_hat) - y_hat)
 
 
 class SquaredError(CostMatrix):
@@ -56,15 +78,19 @@ class SquaredError(CostMatrix):
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
-        return pt.sqr(as_dtype(y, float_dtype(y_hat)) - y_hat)
+        return pt.sqr(self._targets(y, y_hat) - y_hat)
 
 
 class CategoricalCrossEntropy(Cost):
-    """The mean cross-entropy of probabilities ``y_hat``, against classes or distributions ``y``."""
+    """The mean cross-entropy of probabilities ``y_hat``, against classes or distributions ``y``.
+
+    If a `Softmax` or a `Logistic` gave the probabilities, it is computed from the logits.
+    """
 
     @application(outputs=["cost"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
-        return categorical_cross_entropy(pt.log(y_hat), y).mean()
+        logs = log_of(y_hat)
+        return cross_entropy(logs, self._targets_of_classes(y, logs)).mean()
 
 
 class MisclassificationRate(Cost):
@@ -79,5 +105,8 @@ class MisclassificationRate(Cost):
 
     @application(outputs=["error_rate"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
-        beaten = (y_hat < values_at(y_hat, y)[..., None]).sum(axis=-1)
+        beaten = (y_hat < self._true_scores(y, y_hat)[..., None]).sum(axis=-1)
         return as_dtype(y_hat.shape[-1] - beaten > self.top_k, float_dtype(y_hat)).mean()
+
+    def _true_scores(self, y: Variable, y_hat: Variable) -> Variable:
+        return values_at(y_hat, self._targets_of_classes(y, y_hat))

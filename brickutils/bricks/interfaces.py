@@ -9,9 +9,11 @@ from pytensor.graph.basic import Variable
 from brickutils.bricks.base import Brick
 from brickutils.bricks.initialization import NdarrayInitialization
 from brickutils.bricks.laziness import lazy
+from brickutils.bricks.parameters import own_parameters_in
 from brickutils.engine.expressions import l2_norm
 from brickutils.engine.random import RandomStream
-from brickutils.engine.variables import shared_floatx_nans
+from brickutils.engine.traversal import variables_of
+from brickutils.engine.variables import is_shared_variable, shared_floatx_nans
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import BIAS, WEIGHT, VariableRole, add_role
 from brickutils.util.config import config
@@ -21,16 +23,18 @@ class _NoScheme(ValueError, AttributeError):
     """Also the ``AttributeError`` that comes of asking ``None`` to initialize."""
 
 
-class _DefaultSeeds:
-    """A class's ``seed_rng``: made on first use, so that ``config.default_seed`` counts."""
+class DefaultSeeds:
+    """A class's ``seed_rng``, which starts again whenever ``config.default_seed`` is set."""
 
     def __init__(self) -> None:
-        self._rng: np.random.RandomState | None = None
+        self.rng: np.random.RandomState | None = None
+        self._stamp: Any = None
 
     def __get__(self, instance: object, owner: type | None = None) -> np.random.RandomState:
-        if self._rng is None:
-            self._rng = np.random.RandomState(config.default_seed)
-        return self._rng
+        stamp = config.stamp("default_seed")
+        if self.rng is None or stamp != self._stamp:
+            self.rng, self._stamp = np.random.RandomState(config.default_seed), stamp
+        return self.rng
 
 
 class Activation(Brick):
@@ -44,7 +48,7 @@ class Feedforward(Brick):
 class RNGMixin:
     """Gives a brick the NumPy generator that initializes it."""
 
-    seed_rng = _DefaultSeeds()
+    seed_rng = DefaultSeeds()
     _seed: int | None = None
     _rng: np.random.RandomState | None = None
 
@@ -142,8 +146,10 @@ class Initializable(RNGMixin, Brick):
         self.parameters.append(parameter)
         return parameter
 
-    def _fill(self, parameter: Variable, scheme_name: str) -> None:
-        self._scheme(scheme_name, parameter).initialize(parameter, self.rng)
+    def _fill(self, weights: Variable, scheme_name: str) -> None:
+        """Initialize a parameter, or the one behind an expression; a tied one is its owner's."""
+        for parameter in own_parameters_in(weights, self)[:1]:
+            self._scheme(scheme_name, parameter).initialize(parameter, self.rng)
 
     def _scheme(self, name: str, parameter: Variable) -> NdarrayInitialization:
         scheme = getattr(self, name)
@@ -157,7 +163,12 @@ class Initializable(RNGMixin, Brick):
 
 
 class LinearLike(Initializable):
-    """A brick with the weights ``W`` and, if ``use_bias``, the biases ``b``."""
+    """A brick with the weights ``W`` and, if ``use_bias``, the biases ``b``.
+
+    A subclass may make either a property that computes it from ``parameters``.
+    """
+
+    _norms: dict[str, Variable]
 
     @property
     def W(self) -> Variable:
@@ -183,8 +194,24 @@ class LinearLike(Initializable):
         self._add_parameter("W", weights, role)
         if self.use_bias:
             self._add_parameter("b", biases, BIAS)
+        self._norms = {}
         for parameter in self.parameters:
-            self.add_auxiliary_variable(l2_norm([parameter]), name=f"{parameter.name}_norm")
+            self._add_norm(parameter.name, parameter)
+
+    def _add_norm(self, name: str, weights: Variable) -> None:
+        self.add_auxiliary_variable(l2_norm([weights]), name=f"{name}_norm")
+        self._norms[name] = self.auxiliary_variables[-1]
+
+    def _before_applying(self) -> None:
+        """The norm of a parameter that is no longer used would bring that into the graph."""
+        for name, norm in list(getattr(self, "_norms", {}).items()):
+            weights = getattr(self, name, None)
+            if not isinstance(weights, Variable) or norm not in self.auxiliary_variables:
+                continue
+            if not _stored_in(norm) <= _stored_in(weights):
+                self._add_norm(name, weights)
+                place = self.auxiliary_variables.index(norm)
+                self.auxiliary_variables[place] = self.auxiliary_variables.pop()
 
     def _initialize(self) -> None:
         # Biases are drawn first, so that a seed gives the values that it gave in Blocks.
@@ -193,10 +220,14 @@ class LinearLike(Initializable):
         self._fill(self.W, "weights_init")
 
 
+def _stored_in(expression: Variable) -> set[Variable]:
+    return set(filter(is_shared_variable, variables_of([expression])))
+
+
 class Random(Brick):
     """A brick that draws random numbers in its graph, from `theano_rng`."""
 
-    seed_rng = _DefaultSeeds()
+    seed_rng = DefaultSeeds()
     _theano_seed: int | None = None
     _theano_rng: RandomStream | None = None
 

@@ -23,6 +23,8 @@ class LayerNormalization(Initializable, Feedforward):
     """
 
     input_dim = output_dim = alias("dim")
+    scale: Variable
+    shift: Variable
 
     @lazy(allocation=["dim"])
     def __init__(
@@ -40,13 +42,15 @@ class LayerNormalization(Initializable, Feedforward):
         self.shift_init = Constant(0) if shift_init is None else shift_init
 
     def _allocate(self) -> None:
-        self.scale = self._add_parameter("scale", (self.dim,), PARAMETER)
+        # Not by assignment, as a subclass may have made these properties.
+        vars(self)["scale"] = self._add_parameter("scale", (self.dim,), PARAMETER)
         if self.use_bias:
-            self.shift = self._add_parameter("shift", (self.dim,), BIAS)
+            vars(self)["shift"] = self._add_parameter("shift", (self.dim,), BIAS)
 
     def _initialize(self) -> None:
-        for parameter in self.parameters:
-            self._fill(parameter, f"{parameter.name}_init")
+        self._fill(self.scale, "scale_init")
+        if self.use_bias:
+            self._fill(self.shift, "shift_init")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:

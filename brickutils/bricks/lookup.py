@@ -51,8 +51,9 @@ class LookupTable(Initializable, Feedforward):
             raise ValueError(
                 f"{path_of(self)} takes integer indices, as from lmatrix(); got {indices.dtype}."
             )
-        rows = in_range(indices.flatten(), self.W.shape[0], "row")
-        return self.W[rows].reshape((*indices.shape, self.dim))
+        table = self.W
+        rows = in_range(self._counted_from_zero(indices.flatten(), "row"), table.shape[0], "row")
+        return table[rows].reshape((*indices.shape, self.dim))
 
     def get_dim(self, name: str) -> Any:
         if name == "indices":

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import ApplicationCall, application
+from brickutils.bricks.guards import TIME_MAJOR
 from brickutils.bricks.interfaces import Feedforward, Initializable
 from brickutils.bricks.laziness import lazy
 from brickutils.bricks.simple import Linear
@@ -75,6 +76,8 @@ class MultiHeadAttention(Initializable, Feedforward):
         """
         self._check_inputs(input_, attended, mask)
         attended = input_ if attended is None else attended
+        if mask is not None:
+            _, mask = self._aligned({"the sequence": attended, "its mask": mask}, 2, TIME_MAJOR)
         queries = self._heads(self.query.apply(input_))
         keys, values = (self._heads(linear.apply(attended)) for linear in (self.key, self.value))
         scale = as_dtype((self.dim // self.num_heads) ** -0.5, queries.dtype)

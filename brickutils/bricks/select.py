@@ -8,6 +8,8 @@ from typing import Any, Self
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.base import Brick
+from brickutils.bricks.parameters import own_parameters_in
+from brickutils.graph.paths import locate
 from brickutils.util.collections import dedup
 from brickutils.util.patterns import Location, Pattern, repeat_numbers
 
@@ -83,13 +85,16 @@ class Selector:
             return dedup(item for (where, item), i in numbered if pattern.matches(where, i))
 
         if bricks := matching(list(self._bricks())):
-            return Selector(bricks)
+            return type(self)(bricks)
         parameters = matching(list(self._parameters()))
-        return parameters if parameters or "." in text else Selector([])
+        return parameters if parameters or "." in text else type(self)([])
 
     def get_parameters(self, parameter_name: str | None = None) -> OrderedDict[str, Variable]:
-        """Return the parameters of the bricks and their descendants by key, or those of a name."""
-        entries = self._parameters()
+        """Return the parameters of the bricks and their descendants by key, or those of a name.
+
+        Tied weights come once, under the key of the brick that owns them if that is among these.
+        """
+        entries = self._each_once(list(self._parameters()))
         return parameter_dict(entry for entry in entries if parameter_name in (None, entry[0].leaf))
 
     def _bricks(self) -> Iterator[tuple[Location, Brick]]:
@@ -101,9 +106,18 @@ class Selector:
 
     def _parameters(self) -> Iterator[tuple[Location, Variable]]:
         for location, brick in self._bricks():
-            for parameter in brick.parameters:
-                if parameter is not None:
+            for entry in filter(lambda x: x is not None, brick.parameters):
+                is_computed = getattr(entry, "owner", None)
+                for parameter in own_parameters_in(entry, brick) if is_computed else [entry]:
                     yield Location(location.bricks, str(parameter.name)), parameter
+
+    def _each_once(self, entries: list[tuple[Location, Variable]]) -> list[Any]:
+        homes: dict[Variable, Location] = {}
+        for location, parameter in entries:
+            own = locate(parameter).bricks[-len(location.bricks) :]
+            if parameter not in homes or location.bricks == own:
+                homes[parameter] = location
+        return [entry for entry in entries if homes[entry[1]] == entry[0]]
 
 
 def parameter_dict(entries: Iterable[tuple[Location, Variable]]) -> OrderedDict[str, Variable]:

@@ -42,9 +42,15 @@ class WithExtraDims(BrickWrapper):
                     f"got the ranks {[x.ndim for x in inputs]}."
                 )
 
+            # Once folded, (time, batch) would pass for (batch, time).
+            named = {str(x.tag.name): x for x in inputs}
+            advice = f"With extra_ndim={extra_ndim}, the first {extra_ndim + 1} axes must agree"
+            checked = dict(zip(inputs, brick._aligned(named, extra_ndim + 1, advice), strict=True))
+
             def folded(x: Any) -> Any:
                 if not isinstance(x, Variable):
                     return x
+                x = checked[x]
                 return x.reshape((x.shape[: extra_ndim + 1].prod(), *x.shape[extra_ndim + 1 :]))
 
             leading = tuple(inputs[0].shape)[: extra_ndim + 1]

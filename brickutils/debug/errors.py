@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.shape import Shape
 
 from brickutils.debug import origins
 from brickutils.debug.statistics import Statistics
@@ -15,9 +16,10 @@ from brickutils.engine.interpreter import Interpreter, OperationError, Unrolled
 from brickutils.engine.loops import loop_of
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_graph_input
+from brickutils.util.collections import dedup
 
 
-def describe_failure(failure: OperationError) -> str:
+def describe_failure(failure: OperationError, values: Interpreter | None = None) -> str:
     """Name the brick, the shapes that met, and the user's lines."""
     result = failure.node.outputs[0]
     where = origins.place_of(result) + origins.at_steps(origins.steps_of(result))
@@ -25,7 +27,18 @@ def describe_failure(failure: OperationError) -> str:
     lines = [f"{where}: {origins.operation_of(result)} cannot take its inputs ({reason})."]
     operands = list(zip(failure.node.inputs, failure.inputs, strict=True))
     if isinstance(failure.node.op, CheckAndRaise):
-        lines, operands = [f"{where}: {reason}.", f"  got {Statistics.of(operands[0][1])}"], []
+        # A brick's own check begins with its path.
+        reason = reason.removeprefix(f"{origins.place_of(result)}: ")
+        lines = [f"{where}: {reason}."]
+        operands = [(x, values[x]) for x in _measured_for(failure.node)] if values else []
+        if len(operands) < 2:
+            lines, operands = [*lines, f"  got {Statistics.of(failure.inputs[0])}"], []
+    elif reason.startswith("Runtime broadcasting not allowed"):
+        # PyTensor would advise to declare the axis as one that stretches.
+        lines = [
+            f"{where}: {origins.operation_of(result)} would stretch an axis of size 1 against a "
+            "longer one, as (n, 1) against (n,) gives (n, n). Give both inputs one shape."
+        ]
     for variable, value in operands:
         if isinstance(value, np.ndarray | np.generic):
             # Broadcasting has put axes of size 1 in front, which the user never wrote.
@@ -39,6 +52,20 @@ def describe_failure(failure: OperationError) -> str:
     if written and written != applied:
         lines.append(f"  computed at {written}")
     return "\n".join(lines)
+
+
+def _measured_for(check: Apply) -> list[Variable]:
+    """Return the variables whose shapes a check compares."""
+    conditions = check.inputs[1:]
+    shapes = [x for x in variables_of(conditions) if x.owner and isinstance(x.owner.op, Shape)]
+    nearest = set(variables_of(conditions, set(shapes)))
+    return dedup(_unchecked(x.owner.inputs[0]) for x in shapes if x in nearest)
+
+
+def _unchecked(variable: Variable) -> Variable:
+    while variable.owner and isinstance(variable.owner.op, CheckAndRaise):
+        variable = variable.owner.inputs[0]
+    return variable
 
 
 @contextmanager
@@ -66,7 +93,7 @@ def explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
             for output in Unrolled(outputs, interpreter).outputs:
                 interpreter[output]
     except OperationError as failure:
-        return describe_failure(failure)
+        return describe_failure(failure, interpreter)
     except (TypeError, ValueError):
         # Writing a loop out can fail by itself, as on an empty sequence. The first error stands.
         return None

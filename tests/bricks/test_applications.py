@@ -81,7 +81,7 @@ def test_properties_delegates_and_attributes_belong_to_each_brick():
 def test_mistakes_are_refused():
     with pytest.raises(ValueError, match=r"2 outputs.*\['only'\]"):
         Pair().surplus(x)
-    with pytest.warns(UserWarning, match="/pair applies /tanh"):
+    with pytest.raises(ValueError, match=r"/pair applies /tanh.*children"):
         Pair().stranger(x)
     with pytest.raises(ValueError, match=r"\['z'\] are not arguments"):
         application(inputs=["z"])(lambda self, a: a)

@@ -116,10 +116,9 @@ def test_a_generator_adds_an_output_to_generate():
     assert_allclose(function([], results["squares"])().ravel(), [1, 9, 49])
 
 
-def test_a_generator_ignores_what_is_no_state_or_context():
-    with pytest.warns(UserWarning, match=r"ignores \['batch_size'\]"):
-        costs = counting(SequenceGenerator).cost_matrix(pt.ones((3, 2, 1)), batch_size=2)
-    assert function([], costs)().shape == (3, 2)
+def test_a_generator_refuses_what_is_no_state_or_context():
+    with pytest.raises(TypeError, match=r"/sequencegenerator .* no use for \['state'\]"):
+        counting(SequenceGenerator).cost_matrix(pt.ones((3, 2, 1)), state=pt.ones((2, 1)))
 
 
 def test_an_attending_transition_extends_its_step():

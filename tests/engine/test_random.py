@@ -3,7 +3,10 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from brickutils import function, get_rng, grad
+from brickutils import config, function, get_dropout_mask, get_rng, grad
+from brickutils.bricks import Linear, Random
+from brickutils.bricks.initialization import IsotropicGaussian
+from brickutils.graph import ComputationGraph, apply_noise
 
 N = 20_000
 
@@ -86,3 +89,20 @@ def test_gamma_and_poisson_draws(float32):
     gamma, counts = function([], [rng.gamma((N,), 3), rng.poisson(lam=np.full(N, 3))])()
     assert (gamma.dtype, counts.dtype) == ("float32", "int64")
     assert_allclose([gamma.mean(), gamma.var(), counts.mean(), counts.var()], 3, rtol=0.05)
+
+
+def test_setting_the_default_seed_again_repeats_all_that_has_no_seed():
+    def run(seed):
+        config.default_seed = seed
+        linear = Linear(2, 2, weights_init=IsotropicGaussian(), use_bias=False)
+        linear.initialize()
+        noisy = apply_noise(ComputationGraph(linear.W), [linear.W], 1.0).outputs[0]
+        draws = [Random().theano_rng.normal((4,)), get_dropout_mask((64,), 0.5), noisy - linear.W]
+        return [linear.W.get_value(), *function([], draws)()]
+
+    try:
+        first, other, again, once_more = run(3), run(4), run(3), run(3)
+    finally:
+        del config.default_seed
+    np.testing.assert_equal([again, once_more], [first, first])
+    assert not any(map(np.array_equal, first, other))

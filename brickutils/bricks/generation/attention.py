@@ -12,6 +12,7 @@ from brickutils.bricks import sequences
 from brickutils.bricks.activations import Tanh
 from brickutils.bricks.applications import application
 from brickutils.bricks.base import Brick
+from brickutils.bricks.guards import TIME_MAJOR
 from brickutils.bricks.interfaces import Feedforward, Initializable
 from brickutils.bricks.laziness import lazy
 from brickutils.bricks.parallel import Parallel
@@ -136,6 +137,9 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
         attended_mask: Variable | None = None,
         **states: Variable,
     ) -> tuple[Variable, Variable]:
+        if attended_mask is not None:
+            named = {"attended": attended, "attended_mask": attended_mask}
+            _, attended_mask = self._aligned(named, 2, TIME_MAJOR)
         energies = self.compute_energies(attended, preprocessed_attended, states)
         weights = self.compute_weights(energies, attended_mask)
         return self.compute_weighted_averages(weights, attended), weights.T

@@ -66,9 +66,11 @@ class TrivialEmitter(AbstractEmitter):
 class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
     """Draws a class from the softmax of the readouts. Its cost is the negative log-probability."""
 
+    _softmax_class: Any = NDimensionalSoftmax
+
     def __init__(self, initial_output: int = 0, **kwargs: Any) -> None:
         self.initial_output = initial_output
-        self.softmax = NDimensionalSoftmax()
+        self.softmax = self._softmax_class()
         super().__init__(children=[self.softmax, *kwargs.pop("children", ())], **kwargs)
 
     @application
@@ -111,12 +113,14 @@ class TrivialFeedback(AbstractFeedback):
 class LookupFeedback(AbstractFeedback, Initializable):
     """Feeds back a learned vector of size ``feedback_dim`` for each of ``num_outputs`` classes."""
 
+    _table_class: Any = LookupTable
+
     def __init__(
         self, num_outputs: int | None = None, feedback_dim: int | None = None, **kwargs: Any
     ) -> None:
         self.num_outputs = num_outputs
         self.feedback_dim = feedback_dim
-        self.lookup: Any = LookupTable(num_outputs, feedback_dim)
+        self.lookup = self._table_class(num_outputs, feedback_dim)
         super().__init__(children=[self.lookup, *kwargs.pop("children", ())], **kwargs)
 
     def _push_allocation_config(self) -> None:

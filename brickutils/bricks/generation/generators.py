@@ -7,14 +7,14 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import ApplicationCall, application
 from brickutils.bricks.generation.transitions import AttentionRecurrent, FakeAttentionRecurrent
+from brickutils.bricks.guards import TIME_MAJOR
 from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.laziness import lazy
 from brickutils.bricks.parallel import Fork
 from brickutils.bricks.recurrent import recurrent
 from brickutils.engine.dtypes import as_dtype
-from brickutils.graph.paths import path_of
+from brickutils.engine.entropies import weighted
 from brickutils.graph.roles import COST, add_role
-from brickutils.util.calls import warn
 from brickutils.util.collections import dict_subset
 
 
@@ -80,9 +80,9 @@ class BaseSequenceGenerator(Initializable):
     ) -> Variable:
         """Return the cost of each of ``outputs`` (time, batch), given contexts and first states."""
         known = [*self._state_names, *self._glimpse_names, *self._context_names]
-        if strays := [name for name in kwargs if name not in known]:
-            warn(f"{path_of(self)} takes the states and contexts {known}, and ignores {strays}.")
-            kwargs = dict_subset(kwargs, known, must_have=False)
+        kwargs = self._only(kwargs, known)
+        if mask is not None:
+            outputs, mask = self._aligned({"outputs": outputs, "mask": mask}, 2, TIME_MAJOR)
         feedback = self.readout.feedback(outputs)
         inputs = self.fork.apply(feedback, as_dict=True)
         masks = {} if mask is None else {"mask": mask}
@@ -101,11 +101,12 @@ class BaseSequenceGenerator(Initializable):
         for name, variable in seen.items():
             application_call.add_auxiliary_variable(variable.copy(), name=name)
             application_call.add_auxiliary_variable(results[name][-1], name=f"{name}_final_value")
-        return costs if mask is None else costs * as_dtype(mask, costs.dtype)
+        return costs if mask is None else weighted(as_dtype(mask, costs.dtype), costs)
 
     @recurrent(sequences=[])
     def generate(self, outputs: Variable, **kwargs: Any) -> list[Variable]:
         """Return the states, ``outputs``, the glimpses and ``costs`` of ``n_steps`` steps."""
+        self._only(kwargs, [*self.generate.states, *self.generate.contexts])
         states = dict_subset(kwargs, self._state_names)
         contexts = dict_subset(kwargs, self._context_names, must_have=False)
         earlier = dict_subset(kwargs, self._glimpse_names)
@@ -151,6 +152,8 @@ class BaseSequenceGenerator(Initializable):
 class SequenceGenerator(BaseSequenceGenerator):
     """A generator of a `Readout`, any recurrent ``transition``, and perhaps an ``attention``."""
 
+    _attending_class: Any = AttentionRecurrent
+
     def __init__(
         self,
         readout: Any,
@@ -164,7 +167,7 @@ class SequenceGenerator(BaseSequenceGenerator):
         if attention is None:
             transition = FakeAttentionRecurrent(transition, name="with_fake_attention")
         else:
-            transition = AttentionRecurrent(
+            transition = self._attending_class(
                 transition, attention, add_contexts=add_contexts, name="att_trans"
             )
         super().__init__(readout, transition, **kwargs)

@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.generation.generators import BaseSequenceGenerator
-from brickutils.bricks.recurrent.base import initial_states_of
+from brickutils.bricks.generation.steps import GeneratorStep
 from brickutils.engine import function
 from brickutils.engine.feeding import input_values
-from brickutils.engine.traversal import behind_copies, clone_with, variables_of
+from brickutils.engine.logarithms import log_of
+from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_graph_input
 from brickutils.graph.annotations import get_application_call
-from brickutils.graph.filter import VariableFilter
 from brickutils.graph.paths import path_of
-from brickutils.graph.roles import INPUT, OUTPUT, has_roles
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -26,7 +24,8 @@ class BeamSearch:
     """Searches with the generator whose ``generate`` gave ``samples``, its ``outputs``.
 
     The beam is as wide as the batch of the inputs, so give it copies of one example. The emitter
-    needs a ``probs`` application, as `SoftmaxEmitter` has.
+    needs a ``probs`` application, as `SoftmaxEmitter` has. The search runs the step as it is in
+    the graph of ``samples``, with any surgery.
     """
 
     def __init__(self, samples: Variable) -> None:
@@ -39,40 +38,20 @@ class BeamSearch:
             raise ValueError(
                 f"BeamSearch takes the outputs of a generator's generate(); got {path_of(samples)}."
             )
-        given = {
-            x.tag.name: x
-            for x in variables_of([samples])
-            if get_application_call(x) is call and has_roles(x, [INPUT])
-        }
-        step = self.generator.generate
-        self.contexts = OrderedDict((name, given[name]) for name in step.contexts if name in given)
-        self.context_names, self.state_names = list(self.contexts), list(step.states)
-        given = {name: given[name] for name in (*self.contexts, *step.states) if name in given}
-        self._initial = initial_states_of(step, call.metadata["batch_size"], given)
-        start = [*self.contexts.values(), *self._initial.values()]
+        self._step = step = GeneratorStep(samples)
+        self.contexts = OrderedDict(step.contexts)
+        self.context_names, self.state_names = list(step.contexts), list(step.initial)
+        start = [*step.contexts.values(), *step.initial.values()]
         self.inputs = [x for x in variables_of(start) if is_graph_input(x)]
         self.compiled = False
 
     def compile(self) -> None:
         """Compile the three functions of the search. `search` does so if need be."""
-        start = {**self.contexts, **self._initial}
-        current = {
-            name: pt.tensor(name, dtype=x.dtype, shape=(None,) * x.ndim)
-            for name, x in start.items()
-        }
-        step = self.generator.generate(iterate=False, as_dict=True, **current)
-        is_probs = VariableFilter(
-            applications=[self.generator.readout.emitter.probs], roles=[OUTPUT]
-        )
-        probabilities = is_probs(variables_of([step["outputs"]]))[0]
-        chosen = step["outputs"].type()
-        following = clone_with(
-            [step[name] for name in self.state_names], {behind_copies(step["outputs"]): chosen}
-        )
-        arguments, loose = list(current.values()), {"on_unused_input": "ignore"}
+        step, loose = self._step, {"on_unused_input": "ignore"}
+        start, arguments = {**step.contexts, **step.initial}, list(step.current.values())
         self._start = function(self.inputs, list(start.values()), **loose)
-        self._costs = function(arguments, -pt.log(probabilities), **loose)
-        self._advance = function([*arguments, chosen], following, **loose)
+        self._costs = function(arguments, -log_of(step.probabilities), **loose)
+        self._advance = function([*arguments, step.chosen], step.following, **loose)
         self.compiled = True
 
     def compute_initial_states_and_contexts(
@@ -115,6 +94,7 @@ class BeamSearch:
             as_arrays: Return the outputs, masks and costs of each step, all (time, hypothesis).
         """
         contexts, states, width = self.compute_initial_states_and_contexts(input_values)
+        self._check_copies(contexts, states, width)
         outputs, masks, costs = (np.zeros((0, width), dtype) for dtype in ("int64", float, float))
         # All hypotheses start alike, so at first only one of them may grow.
         totals = np.where(np.arange(width) == 0, 0.0, np.inf)
@@ -144,6 +124,19 @@ class BeamSearch:
         outputs, masks, costs = (array.T for array in result)
         sequences = [row[mask > 0].tolist() for row, mask in zip(outputs, masks, strict=True)]
         return sequences, costs.sum(axis=1).tolist()
+
+    def _check_copies(self, contexts: Arrays, states: Arrays, width: int) -> None:
+        """A hypothesis moves from place to place, so each place must hold the same example."""
+        declared = {k: x for k, x in contexts.items() if k in self.generator.generate.contexts}
+        for name, value in {**declared, **states}.items():
+            axes = [0] if name in states else [i for i, n in enumerate(value.shape) if n == width]
+            alike = (np.allclose(value, value.take([0], i), 1e-3, 1e-4, True) for i in axes)
+            if axes and not any(alike):
+                raise ValueError(
+                    f"{path_of(self.generator)}/{name} differs within the batch, whose {width} "
+                    "places are those of one beam. Give copies of one example, without dropout, "
+                    "and search for each example in turn."
+                )
 
     def _arguments(self, contexts: Arrays, states: Arrays) -> list[np.ndarray]:
         return [

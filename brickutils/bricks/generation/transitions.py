@@ -9,7 +9,7 @@ from brickutils.bricks.applications import application
 from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.parallel import Distribute
 from brickutils.bricks.recurrent import BaseRecurrent, recurrent
-from brickutils.util.collections import dict_subset, pack
+from brickutils.util.collections import dedup, dict_subset, pack
 
 
 class AbstractAttentionRecurrent(BaseRecurrent):
@@ -109,6 +109,8 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     @recurrent
     def do_apply(self, **kwargs: Any) -> list[Variable]:
         """Like `apply`, given the preprocessed sequence too."""
+        step = self.do_apply
+        self._only(kwargs, dedup([*step.sequences, "mask", *step.states, *step.contexts]))
         glimpses = self.take_glimpses(as_dict=True, **kwargs)
         return [*self.compute_states(as_list=True, **{**kwargs, **glimpses}), *glimpses.values()]
 

@@ -11,6 +11,7 @@ from brickutils.bricks.activations import Logistic, Tanh
 from brickutils.bricks.applications import application
 from brickutils.bricks.interfaces import Initializable
 from brickutils.bricks.laziness import lazy
+from brickutils.bricks.parameters import own_parameters_in
 from brickutils.bricks.recurrent.base import BaseRecurrent, recurrent
 from brickutils.engine.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
 from brickutils.graph.roles import BIAS, INITIAL_STATE, WEIGHT, has_roles
@@ -103,15 +104,22 @@ class LSTM(_Gated):
 
     _widths = {"inputs": 4, "states": 1, "cells": 1}
     _weight_count = 4
+    W_state: Variable
+    W_cell_to_in: Variable
+    W_cell_to_forget: Variable
+    W_cell_to_out: Variable
+    initial_state_: Variable
+    initial_cells: Variable
 
     def _allocate(self) -> None:
-        self.W_state = self._add_parameter("W_state", (self.dim, 4 * self.dim), WEIGHT)
-        self.W_cell_to_in, self.W_cell_to_forget, self.W_cell_to_out = (
-            self._add_parameter(f"W_cell_to_{gate}", (self.dim,), WEIGHT)
-            for gate in ("in", "forget", "out")
+        shapes: dict[str, Any] = {"W_state": (self.dim, 4 * self.dim)}
+        shapes |= {f"W_cell_to_{gate}": (self.dim,) for gate in ("in", "forget", "out")}
+        # Not by assignment, as a subclass may have made these properties.
+        vars(self).update(
+            {name: self._add_parameter(name, shape, WEIGHT) for name, shape in shapes.items()},
+            initial_state_=self._add_initial_state("initial_state"),
+            initial_cells=self._add_initial_state("initial_cells"),
         )
-        self.initial_state_ = self._add_initial_state("initial_state")
-        self.initial_cells = self._add_initial_state("initial_cells")
 
     def _learned_states(self) -> list[Variable]:
         return [self.initial_state_, self.initial_cells] if hasattr(self, "initial_cells") else []
@@ -161,8 +169,10 @@ class GatedRecurrent(_Gated):
     def _initialize(self) -> None:
         self._fill(self.state_to_state, "weights_init")
         # Two square draws, so that each gate is orthogonal by itself if the scheme is.
-        halves = [self.weights_init.generate(self.rng, (self.dim, self.dim)) for _ in range(2)]
-        self.state_to_gates.set_value(np.hstack(halves).astype(self.state_to_gates.dtype))
+        for gates in own_parameters_in(self.state_to_gates, self)[:1]:
+            scheme = self._scheme("weights_init", gates)
+            halves = [scheme.generate(self.rng, (self.dim, self.dim)) for _ in range(2)]
+            gates.set_value(np.hstack(halves).astype(gates.dtype))
 
     @recurrent(
         sequences=["mask", "inputs", "gate_inputs"],

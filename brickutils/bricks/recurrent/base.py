@@ -10,7 +10,6 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks.applications import (
     Application,
-    ApplicationCall,
     BoundApplication,
     application,
 )
@@ -75,7 +74,7 @@ def recurrent(*args: Any, **kwargs: Any) -> Any:
             raise TypeError(f"{application!r} takes each of {positional} at most once.")
         kwargs.update(zip(positional, args, strict=False))
         if kwargs.pop("iterate", True):
-            return _loop(application, application_call, kwargs)
+            return _loop(application, kwargs)
         given = {"application": application, "application_call": application_call}
         return step(brick, **kwargs, **{name: given[name] for name in spec.args if name in given})
 
@@ -88,7 +87,7 @@ def _declared(bound: BoundApplication, *kinds: str) -> list[str]:
     return [name for kind in kinds for name in getattr(bound, kind, ())]
 
 
-def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]) -> list[Variable]:
+def _loop(bound: BoundApplication, kwargs: dict[str, Any]) -> list[Variable]:
     reverse, with_initial = kwargs.pop("reverse", False), kwargs.pop("return_initial_states", False)
     n_steps, batch_size = kwargs.pop("n_steps", None), kwargs.pop("batch_size", None)
     scan_kwargs = kwargs.pop("scan_kwargs", None) or {}
@@ -108,8 +107,7 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
         raise ValueError(f"{bound!r} needs {', '.join(flat)} to have the axes (time, batch, ...).")
     if batched:
         batch_size = batched[0].shape[1]
-    call.metadata["batch_size"] = batch_size
-    initial = initial_states_of(bound, batch_size, kwargs)
+    initial = _initial_states(bound, batch_size, kwargs)
     fed_back = [name for name in bound.outputs if name in initial]
     if lost := [name for name in initial if name not in fed_back]:
         raise ValueError(f"The states {lost} of {bound!r} must be among its outputs.")
@@ -120,7 +118,7 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
 
     results, _ = scan(
         one_step,
-        list(sequences.values()),
+        bound.brick._aligned_in_time(sequences) if sequences else [],
         [initial.get(name) for name in bound.outputs],
         n_steps=n_steps,
         go_backwards=reverse,
@@ -136,7 +134,7 @@ def _loop(bound: BoundApplication, call: ApplicationCall, kwargs: dict[str, Any]
     ]
 
 
-def initial_states_of(
+def _initial_states(
     bound: BoundApplication, batch_size: Any, given: Mapping[str, Any]
 ) -> dict[str, Variable]:
     """Return each state's first value: as given, or else from the brick's ``initial_states``."""
