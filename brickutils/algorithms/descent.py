@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedInputError, DisconnectedType
 from pytensor.graph.basic import Variable
 
-from brickutils.algorithms.rules import Scale, StepRule, Updates
+from brickutils.algorithms.rules import Scale, StepRule, Updates, rules_for
 from brickutils.engine import grad
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.expressions import l2_norm
@@ -182,6 +182,7 @@ class GradientDescent(UpdatesAlgorithm):
         self.gradients = OrderedDict((p, self._prepared(g)) for p, g in self.gradients.items())
         self.step_rule = step_rule or Scale()
         self.steps, self.step_rule_updates = self.step_rule.compute_steps(self.gradients)
+        self._check_rules_reach_all()
         self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
         self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
@@ -189,6 +190,19 @@ class GradientDescent(UpdatesAlgorithm):
         for variable in variables_of([cost] if isinstance(cost, Variable) else []):
             if state := get_annotation(variable, TrainingState):
                 self.add_updates(state.updates)
+
+    def _check_rules_reach_all(self) -> None:
+        rules = {p: rules_for(self.step_rule, p) for p in self.parameters}
+        sized = {p for p, own in rules.items() if not all(rule.is_limit for rule in own)}
+        if left := [
+            path_of(p) for p, own in rules.items() if p not in sized and (sized or not own)
+        ]:
+            raise ValueError(
+                f"Restrict leaves {', '.join(left)} to no rule that sets the size of a step, so "
+                "each would take its whole gradient. Give them a rule too, as in "
+                "CompositeRule([Restrict(first, ...), Restrict(second, ...)]), or to freeze them, "
+                "leave them out of parameters=."
+            )
 
     def _prepared(self, gradient: Variable) -> Variable:
         """Return what the step rule is to see of ``gradient``."""

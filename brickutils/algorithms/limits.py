@@ -24,6 +24,8 @@ class StepClipping(StepRule):
     0.75
     """
 
+    is_limit = True
+
     def __init__(self, threshold: Any = None) -> None:
         self.threshold = None if threshold is None else _threshold(threshold)
 
@@ -46,6 +48,8 @@ class VariableClipping(StepRule):
     >>> print(w.get_value().round(3))
     0.5
     """
+
+    is_limit = True
 
     def __init__(self, threshold: Any, axis: int | Iterable[int] | None = None) -> None:
         self.threshold = _threshold(threshold)
@@ -71,8 +75,8 @@ class VariableClipping(StepRule):
 class RemoveNotFinite(StepRule):
     """Replaces a step that has a NaN or an infinity by ``(1 - scaler) · parameter``.
 
-    The default leaves that parameter as it was. Put this rule before those that keep buffers,
-    such as `Adam`, or the NaN stays in their buffers.
+    The default leaves that parameter as it was. It belongs before the rules that keep buffers,
+    such as `Adam`: a main loop stops with an error once a buffer is not finite.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -80,6 +84,8 @@ class RemoveNotFinite(StepRule):
     >>> print(w.get_value().round(3))
     1.0
     """
+
+    is_limit = True
 
     def __init__(self, scaler: Any = 1) -> None:
         self.scaler = hyperparameter(scaler, "scaler")

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from brickutils.bricks.base import Brick
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.variables import shared_floatx, shared_floatx_zeros_matching
+from brickutils.graph.annotations import bricks_of
+from brickutils.graph.paths import all_bricks, locate, path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, ALGORITHM_HYPERPARAMETER, add_role
 from brickutils.util.collections import pairs
+from brickutils.util.patterns import NoMatchError, Pattern, nearest
 
 Updates = list[tuple[Variable, Variable]]
 Steps = Mapping[Variable, Variable]
@@ -23,6 +27,9 @@ class StepRule:
     Hyperparameters are shared variables under their arguments' names, so that they can be changed
     during training.
     """
+
+    # Whether it only bounds a step, whose size some other rule has to give.
+    is_limit = False
 
     def compute_step(
         self, parameter: Variable, previous_step: Variable
@@ -40,6 +47,10 @@ class StepRule:
             steps[parameter], own = self.compute_step(parameter, previous_step)
             updates += pairs(own)
         return steps, updates
+
+    def rules_for(self, parameter: Variable) -> list["StepRule"]:
+        """Return the rules, itself or those within it, that the step of ``parameter`` passes."""
+        return [self]
 
 
 class CompositeRule(StepRule):
@@ -62,18 +73,55 @@ class CompositeRule(StepRule):
             updates += pairs(own)
         return steps, updates
 
+    def rules_for(self, parameter: Variable) -> list[StepRule]:
+        return [rule for part in self.components for rule in rules_for(part, parameter)]
+
 
 class Restrict(StepRule):
-    """Applies ``step_rule`` to the parameters among ``variables``, and passes the others on."""
+    """Applies ``step_rule`` to some parameters, and passes the others on to the next rule.
 
-    def __init__(self, step_rule: StepRule, variables: Iterable[Variable]) -> None:
+    ``variables`` are parameters, bricks, or patterns of the paths of either. `GradientDescent`
+    refuses a parameter that is left to no rule.
+    """
+
+    def __init__(self, step_rule: StepRule, variables: Iterable[Any] | str) -> None:
         self.step_rule = step_rule
-        self.variables = frozenset(variables)
+        chosen = [variables] if isinstance(variables, str | Variable | Brick) else list(variables)
+        self.patterns = [x for x in chosen if isinstance(x, str)]
+        self.bricks = [x for x in chosen if isinstance(x, Brick)]
+        self.variables = frozenset(x for x in chosen if not isinstance(x, str | Brick))
 
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
-        chosen = OrderedDict((p, g) for p, g in previous_steps.items() if p in self.variables)
+        paths = [path_of(parameter) for parameter in previous_steps]
+        for pattern in self.patterns:
+            if not any(_lies_at(parameter, pattern) for parameter in previous_steps):
+                raise NoMatchError(
+                    f"Restrict: {pattern!r} matches no parameter that is trained. "
+                    f"The nearest are: {', '.join(nearest(pattern, paths))}"
+                )
+        chosen = OrderedDict((p, g) for p, g in previous_steps.items() if self._takes(p))
         steps, updates = self.step_rule.compute_steps(chosen)
         return OrderedDict({**previous_steps, **steps}), updates
+
+    def rules_for(self, parameter: Variable) -> list[StepRule]:
+        return rules_for(self.step_rule, parameter) if self._takes(parameter) else []
+
+    def _takes(self, parameter: Variable) -> bool:
+        return (
+            parameter in self.variables
+            or any(_lies_at(parameter, pattern) for pattern in self.patterns)
+            or not set(bricks_of(parameter)).isdisjoint(all_bricks(self.bricks))
+        )
+
+
+def _lies_at(parameter: Variable, pattern: str) -> bool:
+    """Whether the parameter's path matches, or that of a brick above it."""
+    return any(Pattern(text).matches(locate(parameter)) for text in (pattern, f"{pattern}/**"))
+
+
+def rules_for(rule: Any, parameter: Variable) -> list[StepRule]:
+    """As the method, of a rule that need not be a `StepRule`."""
+    return rule.rules_for(parameter) if isinstance(rule, StepRule) else [StepRule()]
 
 
 class Scale(StepRule):

@@ -26,7 +26,8 @@ class BatchNormalization(RNGMixin, Feedforward):
     In inference mode, the default, the statistics are ``population_mean`` and
     ``population_stdev``. In training mode they are the batch's mean and
     ``√(biased variance + epsilon)``; see `batch_normalization` and `apply_batch_normalization`.
-    Axes in front of ``input_dim``, such as time and batch, all count as the batch.
+    Axes in front of ``input_dim``, such as time and batch, all count as the batch. ``apply``
+    takes a ``mask`` with those axes, which keeps padding out of the batch's statistics.
 
     Args:
         input_dim: The size or the shape of one example.
@@ -157,7 +158,9 @@ class BatchNormalization(RNGMixin, Feedforward):
             scheme.initialize(parameter, self.rng)
 
     @application(inputs=["input_"], outputs=["output"])
-    def apply(self, input_: Variable, application_call: ApplicationCall) -> Variable:
+    def apply(
+        self, input_: Variable, application_call: ApplicationCall, mask: Variable | None = None
+    ) -> Variable:
         if input_.ndim <= len(self._example_shape):
             raise ValueError(
                 f"{path_of(self)} has input_dim={self.input_dim}, and got an input of rank "
@@ -165,6 +168,8 @@ class BatchNormalization(RNGMixin, Feedforward):
             )
         source = pt.cast(input_, float_dtype(input_)).copy()
         source.tag.is_batch_norm_source = True
+        if mask is not None:
+            application_call.metadata["mask"] = self._kept(mask, source)
         standardized = self.standardize(source, application_call, self._training_depth > 0)
         return standardized * self.scale + self.shift
 
@@ -183,22 +188,39 @@ class BatchNormalization(RNGMixin, Feedforward):
                 roles.add_role(value, roles.BATCH_NORM_MINIBATCH_ESTIMATE)
             return value
 
-        mean = self._batch_mean(source) if training else self.population_mean
+        kept = call.metadata.get("mask")
+        mean = self._batch_mean(source, kept) if training else self.population_mean
         result = source - statistic(mean, roles.BATCH_NORM_OFFSET, "offset")
         if not self.mean_only:
             stdev = self.population_stdev
             if training:
-                variance = self._batch_mean(pt.sqr(result))
+                variance = self._batch_mean(pt.sqr(result), kept)
                 stdev = pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype))
             result = result / statistic(stdev, roles.BATCH_NORM_DIVISOR, "divisor")
         result = tagged(result, roles.BATCH_NORM_GRAPH_VARIABLE, "standardized")
         result.tag.by_population = not training
         return result
 
-    def _batch_mean(self, x: Variable) -> Variable:
+    def _kept(self, mask: Variable, source: Variable) -> Variable:
+        """Return for each entry of ``source`` whether it counts."""
+        leading = source.ndim - len(self._example_shape)
+        if mask.ndim != leading:
+            raise ValueError(
+                f"{path_of(self)}: the mask needs the {leading} axes that the input has in front "
+                f"of input_dim; it has {mask.ndim}."
+            )
+        advice = "Give the mask the input's leading axes, in their order."
+        _, mask = self._aligned({"input_": source, "mask": mask}, leading, advice)
+        return pt.broadcast_to(pt.shape_padright(mask, source.ndim - leading), source.shape)
+
+    def _batch_mean(self, x: Variable, kept: Variable | None) -> Variable:
         leading = range(x.ndim - len(self._example_shape))
-        shared = [len(leading) + axis - 1 for axis in self.normalization_axes[1:]]
-        return x.mean([*leading, *shared], keepdims=True).squeeze(tuple(leading))
+        axes = [*leading, *(len(leading) + axis - 1 for axis in self.normalization_axes[1:])]
+        if kept is None:
+            return x.mean(axes, keepdims=True).squeeze(tuple(leading))
+        kept = as_dtype(kept, x.dtype)
+        mean = (x * kept).sum(axes, keepdims=True) / kept.sum(axes, keepdims=True)
+        return mean.squeeze(tuple(leading))
 
     def get_dim(self, name: str) -> Any:
         return self.input_dim if name in ("input", "input_", "output") else super().get_dim(name)

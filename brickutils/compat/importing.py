@@ -11,13 +11,16 @@ from typing import Any
 
 from brickutils.compat import settings
 from brickutils.compat.blocks import aliases as of_blocks
-from brickutils.compat.entries import exports
+from brickutils.compat.entries import exports, with_old_meanings
 from brickutils.compat.fuel import aliases as of_fuel
 from brickutils.compat.omissions import advice_for, refusal, stand_ins
 from brickutils.compat.theano import aliases as of_theano
 
 MODULES = {**of_theano.MODULES, **of_blocks.MODULES, **of_fuel.MODULES}
 PACKAGES = ("theano", "blocks", "fuel")
+# The original module lacked these, and a star import would put them over others of their names.
+_NOT_BY_STAR = {"blocks.bricks": ("Merge",)}
+_OLD_MEANINGS = {"blocks": of_blocks.OLD_MEANINGS, "fuel": of_fuel.OLD_MEANINGS}
 
 
 class _Facade(ModuleType):
@@ -62,31 +65,39 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         names: dict[str, Any] = {}
         for source in MODULES[module.__name__]:
             names.update(exports(source))
+        names = with_old_meanings(names, _OLD_MEANINGS.get(module.__name__.partition(".")[0], ()))
         names.update(stand_ins(module.__name__))
-        vars(module).update(names, __all__=[x for x in names if not x.startswith("__")])
+        hidden = _NOT_BY_STAR.get(module.__name__, ())
+        starred = [x for x in names if not x.startswith("__") and x not in hidden]
+        vars(module).update(names, __all__=starred)
 
 
 @functools.cache
 def _set_up(package: str) -> None:
     """Read the package's settings only now, as a script may set their variables before it."""
+    _read_settings(package)
+    importlib.import_module(f"brickutils.compat.{package}.adapting").adapt()
+
+
+@functools.cache
+def _read_settings(package: str) -> None:
     # Both others took floatX from Theano.
     if package != "theano":
-        _set_up("theano")
+        _read_settings("theano")
     getattr(settings, f"apply_{package}_settings")()
-    importlib.import_module(f"brickutils.compat.{package}.adapting").adapt()
 
 
 def install() -> None:
     """Make ``import theano``, ``import blocks`` and ``import fuel`` work in this process.
 
-    ``blocks`` and ``fuel`` then offer the objects of brickutils, and ``theano`` those of PyTensor.
-    ``blocks_extras`` and ``picklable_itertools`` come with them. A second call does nothing.
-    If a real package of one of these names is already imported, this raises ``RuntimeError`` and
-    changes nothing.
+    ``blocks`` and ``fuel`` then offer the objects of brickutils, or where a meaning differs their
+    subclasses, and ``theano`` those of PyTensor. ``blocks_extras`` and ``picklable_itertools`` come
+    with them. A second call does nothing. If a real package of one of these names is already
+    imported, this raises ``RuntimeError`` and changes nothing.
 
     >>> install()
     >>> import blocks.bricks, brickutils.bricks
-    >>> blocks.bricks.Linear is brickutils.bricks.Linear
+    >>> issubclass(blocks.bricks.Linear, brickutils.bricks.Linear)
     True
     """
     for package in PACKAGES:

@@ -1,8 +1,63 @@
-"""Ways to add an old spelling to a native class in place, so that it stays the same object."""
+"""The two ways to be old: a spelling is added to the native class, and a meaning is a subclass.
+
+What is added in place may only accept what was an error, and was no mistake, before.
+"""
 
 import functools
+from abc import ABCMeta
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
+
+
+class StandsForNative(ABCMeta):
+    """For a subclass here that has its first base's name, and so takes its place in the facade.
+
+    Native objects count as its instances, since native code makes many that a script meets.
+    """
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return cls.__subclasscheck__(type(instance)) or super().__instancecheck__(instance)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        native = native_of(cls)
+        return super().__subclasscheck__(subclass) if native is None else native in subclass.__mro__
+
+
+def native_of(older: Any) -> type | None:
+    """Return the native class that ``older`` stands for, if it does."""
+    if not isinstance(older, StandsForNative) or not older.__module__.startswith(__package__):
+        return None
+    return older.__bases__[0] if older.__bases__[0].__name__ == older.__name__ else None
+
+
+def with_descendants(namespace: dict[str, Any], *packages: ModuleType) -> list[str]:
+    """Give the public classes of ``packages`` the old meanings of their bases in ``namespace``.
+
+    Each gets a subclass there, in which every old base comes just before its native one. Return
+    the names of all classes in ``namespace`` that stand for native ones.
+    """
+    older = {native_of(x): x for x in namespace.values() if native_of(x)}
+
+    def facade(native: type) -> type | None:
+        if native not in older:
+            if not (bases := list(filter(None, map(facade, native.__bases__)))):
+                return None
+            body = {"__module__": namespace["__name__"]}
+            older[native] = StandsForNative(native.__name__, (native, *bases), body)
+            namespace[native.__name__] = older[native]
+        return older[native]
+
+    for package in packages:
+        for name in package.__all__:
+            if isinstance(found := getattr(package, name), type):
+                facade(found)
+    return [x.__name__ for x in older.values()]
+
+
+def same_signature(native: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Have a method that passes its arguments on show those of ``native``."""
+    return functools.wraps(native, assigned=())
 
 
 class Computed:

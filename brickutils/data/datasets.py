@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from brickutils.data.iterator import next_of_each
 from brickutils.data.schemes import SequentialExampleScheme
 from brickutils.data.state import Cursor, Resumable, is_sequence, renews
 from brickutils.data.streams import DataStream
@@ -116,6 +117,7 @@ class IterableDataset(Dataset):
     """
 
     example_iteration_scheme: Any = None
+    _shortest = False
 
     def __init__(self, iterables: Any, **kwargs: Any) -> None:
         by_source = _by_source(iterables)
@@ -133,7 +135,7 @@ class IterableDataset(Dataset):
         return next(lengths, float("nan"))
 
     def open(self) -> Cursor:
-        return Cursor(_Rows(self.iterables))
+        return Cursor(_Rows(dict(zip(self.sources, self.iterables, strict=False)), self._shortest))
 
     def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
         if state is None or request is not None:
@@ -219,18 +221,41 @@ def iterable_fancy_indexing(iterable: Any, request: Any) -> Any:
 
 @dataclass
 class _Rows:
-    iterables: list[Iterable[Any]]
+    iterables: dict[str, Iterable[Any]]
+    shortest: bool
 
     @property
     def repeats(self) -> bool:
-        return all(map(is_sequence, self.iterables))
+        return all(map(is_sequence, self.iterables.values()))
 
     @property
     def runs_out(self) -> bool:
-        return any(isinstance(iterable, Iterator) for iterable in self.iterables)
+        return any(isinstance(iterable, Iterator) for iterable in self.iterables.values())
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return zip(*self.iterables, strict=False)
+        iterators = [iter(iterable) for iterable in self.iterables.values()]
+        if self.shortest or len(iterators) == 1 or self.repeats:
+            return zip(*iterators, strict=False)
+        return _InStep(list(self.iterables), iterators)
+
+
+@dataclass
+class _InStep(Iterator[tuple[Any, ...]]):
+    sources: list[str]
+    iterators: list[Iterator[Any]]
+    count: int = 0
+
+    def __next__(self) -> tuple[Any, ...]:
+        row, ended = next_of_each(self.iterators)
+        if not ended:
+            self.count += 1
+            return tuple(row)
+        if row:
+            raise ValueError(
+                f"The source {self.sources[ended[0]]!r} ended after {self.count} examples, and "
+                "another goes on. Make them equally long, as itertools.islice can."
+            )
+        raise StopIteration
 
 
 def _by_source(data: Any) -> Mapping[str, Any]:

@@ -1,9 +1,8 @@
 """The iterator over one epoch of a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from brickutils.data import mismatches
 from brickutils.data.shares import Share, share_counter
 from brickutils.data.state import Cursor, mismatch, skipped, state_of
 from brickutils.util.state import State, UnsavableStateError
@@ -43,10 +42,10 @@ class DataIterator(Iterator[Any]):
             f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
             f"{len(data)} items. Return a tuple with one item for each source."
         )
-        if not isinstance(data, tuple | list):
+        if not isinstance(data, tuple | list) or not hasattr(self.data_stream, "_unpaired"):
             raise ValueError(message)
         if not self._told_of_count:
-            mismatches.report(message)
+            self.data_stream._unpaired(message)
             self._told_of_count = True
 
     def state_dict(self) -> State:
@@ -110,3 +109,14 @@ class Requests(Iterator[Any]):
     def _replayed(self) -> Iterator[Any]:
         self.scheme.load_state_dict(self._before)
         return skipped(self.scheme.get_request_iterator(), self._made)
+
+
+def next_of_each(iterators: Iterable[Iterator[Any]]) -> tuple[list[Any], list[int]]:
+    """Return the next item of those that have one, and the positions of those that have ended."""
+    items, ended = [], []
+    for position, iterator in enumerate(iterators):
+        try:
+            items.append(next(iterator))
+        except StopIteration:
+            ended.append(position)
+    return items, ended

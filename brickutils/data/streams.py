@@ -68,6 +68,10 @@ class AbstractDataStream(Resumable, ABC):
         """Return how many items an epoch is expected to have, where that is known."""
         return epoch_length(self.iteration_scheme)
 
+    def _unpaired(self, message: str) -> None:
+        """Act on sources and data that do not pair up."""
+        raise ValueError(message)
+
 
 class DataStream(AbstractDataStream):
     """Reads ``dataset`` as ``iteration_scheme`` requests, or without one, example by example.

@@ -2,7 +2,7 @@
 
 from brickutils.debug.descriptors import hex_digest, position_independent_str, var_descriptor
 from brickutils.debug.drawing import default_colorCodes, pydotprint, pydotprint_variables
-from brickutils.debug.findings import Finding, NonFiniteError
+from brickutils.debug.findings import Finding
 from brickutils.debug.formulas import (
     DefaultPrinter,
     FunctionPrinter,
@@ -24,6 +24,7 @@ from brickutils.debug.probing import probe
 from brickutils.debug.reporting import report
 from brickutils.debug.summaries import summary
 from brickutils.engine.printing import Print
+from brickutils.training.finiteness import NonFiniteError
 
 __all__ = [
     "DefaultPrinter",

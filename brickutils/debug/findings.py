@@ -52,9 +52,3 @@ class Finding:
         """Return the finding as plain data, for the log."""
         fields = ("path", "phase", "operation", "source", "step")
         return {**{name: getattr(self, name) for name in fields}, "message": str(self)}
-
-
-class NonFiniteError(FloatingPointError):
-    """Training has met a cost or a gradient that is not finite. ``finding`` says where."""
-
-    finding: Finding | None = None

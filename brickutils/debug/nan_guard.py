@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from brickutils.debug.findings import NonFiniteError
 from brickutils.debug.nonfinite import find_nonfinite
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
 from brickutils.training.checkpoints.archive import npz_bytes
 from brickutils.training.extension import TrainingExtension
+from brickutils.training.finiteness import NonFiniteError, searches
 from brickutils.training.values import set_value, value_of
 from brickutils.util.files import PathLike, check_writable, replacing
 from brickutils.util.group import current_group, is_first
@@ -97,17 +97,23 @@ class NanGuard(TrainingExtension):
         self._drawn_from = state["drawn_from"]
 
     def _replay(self, batch: Any) -> Any:
-        algorithm = self.main_loop.algorithm
         advanced = [value_of(generator) for generator in self._generators]
         try:
             self._set_generators(self._drawn_from)
-            finding = None
-            if algorithm.cost is not None:
-                finding = find_nonfinite(algorithm.cost, batch, algorithm.parameters)
-            return finding or find_nonfinite(list(algorithm.gradients.values()), batch, ())
+            return _search(self.main_loop.algorithm, batch)
         finally:
             self._set_generators(advanced)
 
     def _set_generators(self, states: list[Any]) -> None:
         for generator, state in zip(self._generators, states, strict=True):
             set_value(generator, state)
+
+
+def _search(algorithm: Any, batch: Any) -> Any:
+    """Return where the cost or a gradient of ``algorithm`` stops being finite on ``batch``."""
+    cost = algorithm.cost
+    finding = None if cost is None else find_nonfinite(cost, batch, algorithm.parameters)
+    return finding or find_nonfinite(list(algorithm.gradients.values()), batch, ())
+
+
+searches.append(_search)

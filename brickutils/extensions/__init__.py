@@ -8,6 +8,7 @@ from brickutils.extensions.best import OnLogRecord, TrackTheBest
 from brickutils.extensions.early_stopping import EarlyStopping
 from brickutils.extensions.loading import Load, Resume
 from brickutils.extensions.log_files import CSVWriter, JSONLinesWriter
+from brickutils.extensions.modifiers import SharedVariableModifier
 from brickutils.extensions.plotting import Plot
 from brickutils.extensions.printing import Printing
 from brickutils.extensions.progress import ProgressBar
@@ -17,7 +18,6 @@ from brickutils.extensions.schedules import (
     ExponentialDecay,
     LinearDecay,
     ReduceOnPlateau,
-    SharedVariableModifier,
     StepDecay,
     WarmUp,
 )

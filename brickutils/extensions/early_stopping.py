@@ -1,9 +1,8 @@
 """Tracking the best, saving it, and stopping when no better comes: in one extension."""
 
-from collections.abc import Callable
 from typing import Any
 
-from brickutils.extensions.best import OnLogRecord, TrackTheBest
+from brickutils.extensions.best import Chooser, OnLogRecord, TrackTheBest
 from brickutils.extensions.saving import Checkpoint
 from brickutils.extensions.stopping import FinishIfNoImprovementAfter
 from brickutils.training.extension import CompositeExtension, SimpleExtension, with_subextensions
@@ -20,7 +19,11 @@ class EarlyStopping(CompositeExtension):
     Args:
         checkpoint_filename: Where to save on each new best.
         checkpoint_extension: The `Checkpoint` that does so. If the loop lacks it, it is adopted.
+        choose_best: As for `TrackTheBest`.
     """
+
+    _tracker_class: type[TrackTheBest] = TrackTheBest
+    _stopper_class: type[FinishIfNoImprovementAfter] = FinishIfNoImprovementAfter
 
     def __init__(
         self,
@@ -28,7 +31,7 @@ class EarlyStopping(CompositeExtension):
         checkpoint_extension: Checkpoint | None = None,
         checkpoint_filename: PathLike | None = None,
         notification_name: str | None = None,
-        choose_best: Callable[[Any, Any], Any] = min,
+        choose_best: Chooser | None = None,
         iterations: int | None = None,
         epochs: int | None = None,
         **kwargs: Any,
@@ -36,9 +39,9 @@ class EarlyStopping(CompositeExtension):
         if checkpoint_extension is not None and checkpoint_filename is None:
             raise ValueError("With checkpoint_extension=, give checkpoint_filename= for the best.")
         triggers = {"after_epoch": True, **{k: x for k, x in kwargs.items() if self._is_trigger(k)}}
-        tracker = TrackTheBest(record_name, notification_name, choose_best, **triggers)
+        tracker = self._tracker_class(record_name, notification_name, choose_best, **triggers)
         notification = tracker.notification_name
-        stopper = FinishIfNoImprovementAfter(notification, iterations, epochs, **triggers)
+        stopper = self._stopper_class(notification, iterations, epochs, **triggers)
         super().__init__([tracker, stopper], **kwargs)
         if checkpoint_filename is not None:
             if checkpoint_extension is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from brickutils.extensions.saving import Checkpoint
 from brickutils.training.checkpoints.restoring import Restoration
-from brickutils.training.extension import SimpleExtension
+from brickutils.training.extension import SimpleExtension, with_subextensions
 from brickutils.util.files import PathLike, check_writable
 from brickutils.util.group import current_group, is_first
 
@@ -21,7 +21,8 @@ class Load(SimpleExtension):
 
     By default it loads the parameters and persistent variables. Either flag adds the step rule's
     state and the random generators, and with both the run goes on bit for bit. Everything is
-    checked first, and a mismatch changes nothing. A missing file is a warning.
+    checked first, and a mismatch changes nothing. A missing file is an error, unless a
+    `Checkpoint` of the same loop is to write it.
 
     Args:
         load_iteration_state: Also load the position in the data.
@@ -61,8 +62,19 @@ class Load(SimpleExtension):
     def do(self, *args: Any, **kwargs: Any) -> None:
         if _first_finds(os.path.exists, self.path):
             self.load_to(self.main_loop)
+        elif not self._may_be_missing():
+            raise FileNotFoundError(
+                f"Load: there is no checkpoint {self.path}. Check the path. To go on from a file "
+                "only if it exists, use Resume."
+            )
         elif is_first():
             logger.warning("There is no checkpoint %s, so nothing is loaded.", self.path)
+
+    def _may_be_missing(self) -> bool:
+        savers = (
+            x for x in with_subextensions(self.main_loop.extensions) if isinstance(x, Checkpoint)
+        )
+        return os.path.realpath(self.path) in {os.path.realpath(saver.path) for saver in savers}
 
 
 class Resume(Checkpoint):

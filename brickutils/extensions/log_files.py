@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from brickutils.training.extension import SimpleExtension
-from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.files import PathLike, check_writable, is_device_or_pipe, replacing
 from brickutils.util.group import is_first
 
 
@@ -62,11 +62,46 @@ class LogCopy(SimpleExtension):
 
 
 class _TextCopy(LogCopy):
-    """A line for each row. The line of the current row is written again at the next update."""
+    """A line for each row. The line of the current row is written again at the next update.
+
+    A pipe cannot take a line back, so it gets each row once that is complete.
+    """
 
     _open_offset = 0
+    _pipe: Any = None
+    _has_ended = False
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        self._has_ended = callback_invoked in ("after_training", "on_error")
+        try:
+            super().dispatch(callback_invoked, *from_main_loop)
+        finally:
+            if self._has_ended and self._pipe:
+                pipe, self._pipe = self._pipe, None
+                pipe.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_pipe": None}
+
+    def _send(self, since: int | None) -> None:
+        # It stays open, as its reader would take a closing for the end.
+        self._pipe = self._pipe or open(self.path, "wb")  # noqa: SIM115
+        now, rows = self.main_loop.status["iterations_done"], self._rows(since)
+        text = (
+            self._heading(self._rows(None)) if since is None or not self._can_append(rows) else ""
+        )
+        text += "".join(self._row_line(t, x) for t, x in rows.items() if t < now or self._has_ended)
+        self._pipe.write(text.encode())
+        self._pipe.flush()
+
+    def _row_line(self, time: int, row: Mapping[str, Any]) -> str:
+        epochs = bisect.bisect(self.main_loop.status["_epoch_ends"], time)
+        return self._line({"iterations_done": time, "epochs_done": epochs, **row})
 
     def _update(self, since: int | None) -> None:
+        if is_device_or_pipe(self.path):
+            self._send(since)
+            return
         status = self.main_loop.status
         rows = self._rows(since)
         if since is not None and not (self._can_append(rows) and os.path.exists(self.path)):
@@ -74,11 +109,7 @@ class _TextCopy(LogCopy):
         settled = self._heading(rows) if since is None else ""
         current = ""
         for time, row in rows.items():
-            counts = {
-                "iterations_done": time,
-                "epochs_done": bisect.bisect(status["_epoch_ends"], time),
-            }
-            line = self._line({**counts, **row})
+            line = self._row_line(time, row)
             if time < status["iterations_done"]:
                 settled += line
             else:

@@ -4,13 +4,13 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from brickutils.extensions.best import RecordReader, is_better
+from brickutils.extensions.best import Chooser, RecordReader, chooser_for, is_better
 from brickutils.graph.paths import path_of
 from brickutils.training.checkpoints import archive
 from brickutils.training.checkpoints.serialization import write_checkpoint
@@ -80,6 +80,8 @@ class Checkpoint(SimpleExtension):
         if bad := [
             path_of(p) for p in parameters if not np.isfinite(p.get_value(borrow=True)).all()
         ]:
+            if loop.callback != "on_error":
+                loop.check_finite()
             kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
             self._tell(f"{path} {kept}, as these are not finite (NaN or inf): {', '.join(bad)}.")
             return
@@ -111,7 +113,7 @@ class Checkpoint(SimpleExtension):
 
     def _set_aside(self, path: Path) -> None:
         """Copy the file that is about to be replaced, so that ``path`` is never missing."""
-        if self.keep_last == 1 or not path.exists():
+        if self.keep_last == 1 or not path.is_file():
             return
         try:
             with archive.opened(path) as checkpoint:
@@ -133,19 +135,19 @@ class Checkpoint(SimpleExtension):
 class SaveBest(Checkpoint):
     """After each epoch, saves a checkpoint if a record is the best so far.
 
-    Put it after the extension that writes the record. ``choose_best`` returns the better of two
-    values. Other arguments are those of `Checkpoint`.
+    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
+    Other arguments are those of `Checkpoint`.
     """
 
     def __init__(
         self,
         record_name: str,
         path: PathLike,
-        choose_best: Callable[[Any, Any], Any] = min,
+        choose_best: Chooser | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
-        self.choose_best = choose_best
+        self.choose_best = chooser_for(record_name, choose_best)
         self.best: Any = None
         self._reader = RecordReader(record_name)
 

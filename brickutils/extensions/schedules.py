@@ -1,134 +1,24 @@
-"""Extensions that change a shared variable, such as a learning rate, during training."""
+"""Schedules for a shared variable, such as a learning rate."""
 
-import inspect
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from numbers import Real
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils.engine.variables import is_shared_variable
-from brickutils.extensions.best import RecordReader, is_better
+from brickutils.extensions.best import Chooser, RecordReader, chooser_for, is_better
+from brickutils.extensions.modifiers import Schedule
 from brickutils.graph.paths import path_of
-from brickutils.training.extension import SimpleExtension
 from brickutils.util.calls import ArgumentError, checked_count
 from brickutils.util.state import State
-
-
-class _Modifier(SimpleExtension):
-    """An extension that owns the value of a shared variable."""
-
-    def __init__(self, parameter: SharedVariable, **kwargs: Any) -> None:
-        if not is_shared_variable(parameter):
-            raise ArgumentError(
-                f"{type(self).__name__} changes a shared variable, such as a step rule's "
-                f"learning_rate; got the {type(parameter).__name__} {parameter!r}."
-            )
-        super().__init__(**kwargs)
-        self.parameter = parameter
-
-    def state_dict(self) -> State:
-        return {"value": self.parameter.get_value()}
-
-    def load_state_dict(self, state: State) -> None:
-        self._set(state["value"])
-
-    def _set(self, value: Any) -> None:
-        with np.errstate(invalid="ignore"):
-            cast = np.asarray(value).astype(self.parameter.dtype)
-        if cast.dtype.kind != "f" and np.any(cast != value):
-            raise ValueError(
-                f"{self.name} cannot store {value} in {path_of(self.parameter)}, "
-                f"whose dtype is {cast.dtype}."
-            )
-        self.parameter.set_value(cast, borrow=True)
-
-
-class SharedVariableModifier(_Modifier):
-    """After each batch, sets ``parameter`` to ``function(iterations_done)``, in its own dtype.
-
-    A function of two arguments, even if the second has a default, is also given the old value.
-    ``num_args`` says which it is, where its signature does not.
-    """
-
-    def __init__(
-        self,
-        parameter: SharedVariable,
-        function: Callable[..., Any],
-        num_args: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(parameter, **{"after_batch": True, **kwargs})
-        self._function: Any = function
-        self._num_args = num_args
-
-    @property
-    def num_args(self) -> int:
-        """How many arguments the function is given."""
-        if self._num_args is None:
-            function = self._function or self.function
-            arguments = inspect.signature(function).parameters.values()
-            self._num_args = sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in arguments)
-        return self._num_args
-
-    def function(self, *args: Any) -> Any:
-        """Return the new value."""
-        return self._function(*args)
-
-    def do(self, which_callback: str, *args: Any) -> None:
-        done = self.main_loop.status["iterations_done"]
-        old = () if self.num_args == 1 else (self.parameter.get_value(),)
-        self._set(self.function(done, *old))
-
-
-class Schedule(_Modifier):
-    """Changes a floating-point shared variable on each trigger, and logs it under its path.
-
-    With no trigger given it runs after each epoch; with any given, on those alone.
-    """
-
-    triggered = 0
-    _fallback_trigger = "after_epoch"
-    _progress: tuple[str, ...] = ("triggered",)
-
-    def __init__(self, parameter: SharedVariable, **triggers: Any) -> None:
-        super().__init__(parameter, **triggers)
-        if not parameter.dtype.startswith("float"):
-            raise ArgumentError(
-                f"{self.name} would round {path_of(parameter)}, whose dtype is {parameter.dtype}. "
-                "Make it with shared_floatx."
-            )
-        self.record_name = self.name if parameter.name is None else path_of(parameter)
-
-    def do(self, which_callback: str, *args: Any) -> None:
-        self.triggered += 1
-        self._change_to(self._next(self.parameter.get_value().astype("float64")))
-
-    @abstractmethod
-    def _next(self, value: np.ndarray) -> Any:
-        """Return the value after trigger number ``triggered``, or ``None`` to leave it alone."""
-
-    def state_dict(self) -> State:
-        return {**super().state_dict(), **{name: getattr(self, name) for name in self._progress}}
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        vars(self).update({name: state[name] for name in self._progress})
-
-    def _change_to(self, value: Any) -> None:
-        if value is not None:
-            self._set(value)
-            self.main_loop.log.current_row[self.record_name] = self.parameter.get_value()[()]
 
 
 class ExponentialDecay(Schedule):
     """Multiplies the shared ``parameter`` by ``rate`` on each trigger, down to ``minimum``.
 
     It keeps the variable's dtype, and logs the new value under its name. With no trigger given it
-    runs after each epoch; with one given, on that alone.
+    runs after each epoch; with one given, on that alone. ``rate`` may be an array.
 
     >>> from brickutils import FinishAfter, shared_floatx
     >>> from brickutils.training.testing import MockMainLoop
@@ -140,15 +30,21 @@ class ExponentialDecay(Schedule):
     """
 
     def __init__(
-        self, parameter: SharedVariable, rate: float, minimum: float | None = None, **triggers: Any
+        self, parameter: SharedVariable, rate: Any, minimum: float | None = None, **triggers: Any
     ) -> None:
         super().__init__(parameter, **triggers)
         self.rate = _positive("rate", rate)
+        if np.ndim(self.rate):
+            self.rate = _fitted(self.rate, parameter)
         self.minimum = None if minimum is None else _finite("minimum", minimum)
 
     def _next(self, value: np.ndarray) -> Any:
         value = value * self.rate
         return value if self.minimum is None else np.maximum(value, self.minimum)
+
+    def _leaves_no_start(self) -> bool:
+        at_minimum = self.minimum is not None and np.all(self._present_level() <= self.minimum)
+        return bool(self.triggered and at_minimum)
 
 
 class StepDecay(ExponentialDecay):
@@ -178,7 +74,7 @@ class StepDecay(ExponentialDecay):
 class ReduceOnPlateau(ExponentialDecay):
     """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
 
-    Put it after the extension that writes the record. ``choose_best`` returns the better of two.
+    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
     """
 
     _progress = ("triggered", "best", "waited")
@@ -190,12 +86,12 @@ class ReduceOnPlateau(ExponentialDecay):
         rate: float = 0.1,
         patience: int = 10,
         minimum: float | None = None,
-        choose_best: Callable[[Any, Any], Any] = min,
+        choose_best: Chooser | None = None,
         **triggers: Any,
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
         self.patience = checked_count("patience", patience)
-        self.choose_best = choose_best
+        self.choose_best = chooser_for(record_name, choose_best)
         self.best: Any = None
         self.waited = 0
         self._reader = RecordReader(record_name)
@@ -219,8 +115,8 @@ class ReduceOnPlateau(ExponentialDecay):
 class LinearDecay(Schedule):
     """Moves ``parameter`` in a straight line to ``final``, over ``steps`` triggers.
 
-    It first lets ``delay`` triggers pass, and starts from the value that the variable has then; so
-    it can follow a `WarmUp`.
+    It first lets ``delay`` triggers pass, and starts from the value that the variable has then, or
+    would have without a `WarmUp`.
     """
 
     _progress = ("triggered", "start")
@@ -245,7 +141,19 @@ class LinearDecay(Schedule):
             return None
         if self.start is None:
             self.start = value
+        before, now = self._alone(done - 1), self._alone(done)
+        # What else has changed the variable meanwhile is kept, in proportion.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scaled = np.where(before == 0, value + now, value * (now / before))
+        return np.where(value == before, now, scaled)
+
+    def _alone(self, done: int) -> Any:
+        if not done:
+            return self.start
         return self.final + (self.start - self.final) * self._share_left(done / self.steps)
+
+    def _leaves_no_start(self) -> bool:
+        return self.triggered - self.delay >= self.steps
 
     def _share_left(self, progress: float) -> float:
         return 1 - progress
@@ -264,30 +172,57 @@ class WarmUp(Schedule):
     Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
     """
 
-    _progress = ("triggered", "target")
+    _has_started = False
 
     def __init__(self, parameter: SharedVariable, steps: int, **triggers: Any) -> None:
         super().__init__(parameter, **triggers)
         self.steps = checked_count("steps", steps)
-        self.target: Any = None
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if self.target is None:
-            self.target = self.parameter.get_value().astype("float64")
-            self._change_to(self._next(self.target))
-        super().dispatch(callback_invoked, *from_main_loop)
+    @property
+    def factor(self) -> float:  # type: ignore[override]
+        """The share of its value that the variable has now."""
+        return min((self.triggered + 1) / (self.steps + 1), 1.0) if self._has_started else 1.0
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._has_started = True
+
+    def _take_over(self) -> None:
+        super()._take_over()
+        if not self._left_by:
+            level, self._has_started = self._present_level(), True
+            self._change_to(level)
 
     def _next(self, value: np.ndarray) -> Any:
-        if self.triggered > self.steps:
-            return None
-        return self.target * ((self.triggered + 1) / (self.steps + 1))
+        return None if self.triggered > self.steps else value
+
+    def _check_outlasts(self, other: Any) -> None:
+        pass
+
+    def _leaves_no_start(self) -> bool:
+        return self.factor < 1
 
 
-def _positive(name: str, value: Any) -> float:
-    number = value[()] if isinstance(value, np.ndarray) else value
-    if not isinstance(number, Real) or not 0 < float(number) < math.inf:
+def _positive(name: str, value: Any) -> Any:
+    array = np.asarray(value)
+    if (
+        array.dtype.kind not in "iuf"
+        or not array.size
+        or not np.all((array > 0) & (array < np.inf))
+    ):
         raise ArgumentError(f"{name} must be a positive and finite number; got {value!r}.")
-    return float(number)
+    return array.astype("float64") if array.ndim else float(array)
+
+
+def _fitted(rate: np.ndarray, parameter: SharedVariable) -> np.ndarray:
+    shape = np.shape(parameter.get_value(borrow=True))
+    try:
+        return np.broadcast_to(rate.reshape(()) if rate.size == 1 else rate, shape)
+    except ValueError:
+        raise ArgumentError(
+            f"rate has the shape {rate.shape}, and {path_of(parameter)} the shape {shape}. "
+            "Give one number, or an array that broadcasts to the variable."
+        ) from None
 
 
 def _finite(name: str, value: Any) -> Any:

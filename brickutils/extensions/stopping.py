@@ -30,6 +30,7 @@ class FinishAfter(SimpleExtension):
 class FinishIfNoImprovementAfter(FinishAfter):
     """Ends the run ``iterations`` or ``epochs`` after the last notification from `TrackTheBest`.
 
+    Until there is one, it counts from the start.
     It runs after each epoch, and records how much patience is left as ``patience_log_record``, by
     default ``{notification_name}_patience_epochs`` or ``_iterations``.
     """
@@ -84,8 +85,6 @@ class FinishIfNoImprovementAfter(FinishAfter):
 
     def _patience(self) -> int | None:
         status = self.main_loop.status
-        if self.last_best_iter is None:
-            return None
         if self.epochs is not None:
-            return self.epochs - (status["epochs_done"] - self.last_best_epoch)
-        return self.iterations - (status["iterations_done"] - self.last_best_iter)
+            return self.epochs - (status["epochs_done"] - (self.last_best_epoch or 0))
+        return self.iterations - (status["iterations_done"] - (self.last_best_iter or 0))

@@ -1,15 +1,20 @@
 """Switching batch normalization to the statistics of the batch, and reading those off a graph."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine.loops import loop_of
+from brickutils.engine.traversal import variables_of
 from brickutils.graph.annotations import get_application_call, get_brick
 from brickutils.graph.computation import ComputationGraph
 from brickutils.graph.paths import all_bricks, path_of
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, BATCH_NORM_OFFSET, has_roles
+from brickutils.util.collections import dedup
 
 
 @contextmanager
@@ -27,19 +32,16 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
 
     Earlier surgery, such as dropout, is kept, and the given graph stays as it is.
     """
-    switched = {x: _redone(x, training=True) for x in inference_mode_variables(computation_graph)}
+    switched = {x: in_mode(x, training=True) for x in inference_mode_variables(computation_graph)}
     for variable in switched.values():
         variable.tag.was_by_population = True
     return computation_graph.replace(switched)
 
 
-def _redone(standardized: Variable, training: bool) -> Variable:
-    # Read from the graph, since surgery may have changed what the brick was applied to.
-    source = standardized
-    while not hasattr(source.tag, "is_batch_norm_source"):
-        source = source.owner.inputs[0]
+def in_mode(standardized: Variable, training: bool) -> Variable:
+    """Return the same application's result in the given mode."""
     call = get_application_call(standardized)
-    return call.brick.standardize(source, call, training)
+    return call.brick.standardize(_source_of(standardized), call, training)
 
 
 def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
@@ -54,49 +56,69 @@ def get_batch_normalization_updates(
 
     A brick that is applied several times has several estimates, which is an error unless
     ``allow_duplicates``. Applications in inference mode give none.
-
-    As in Blocks, the estimates do not see what `apply_batch_normalization` did to earlier layers:
-    those stay in inference mode, at the price of a second pass over the batch.
     """
-    updates = batch_estimates(training_graph, allow_duplicates)
-    graph = ComputationGraph(estimate for _, estimate in updates)
-    switched = [x for x in graph.all_variables if hasattr(x.tag, "was_by_population")]
-    estimates = graph.replace({x: _redone(x, training=False) for x in switched}).outputs
-    return [(population, x) for (population, _), x in zip(updates, estimates, strict=True)]
+    estimates = batch_estimates(_checked(training_graph).outputs)
+    counts = Counter(estimate.brick for estimate in estimates)
+    if not allow_duplicates and (twice := [brick for brick, n in counts.items() if n > 1]):
+        raise ValueError(
+            f"{path_of(twice[0])} is applied {counts[twice[0]]} times in training mode, so it has "
+            "several estimates. Pass allow_duplicates=True to get them all, or let the main loop "
+            "average them."
+        )
+    return [
+        pair
+        for brick in counts
+        for estimate in estimates
+        if estimate.brick is brick
+        for pair in zip(brick.population_statistics, estimate.statistics, strict=True)
+    ]
+
+
+class Estimate(NamedTuple):
+    """The mean and the deviation that one application finds, and over how many entries."""
+
+    brick: Any
+    statistics: list[Variable]
+    size: Variable
 
 
 def batch_estimates(
-    training_graph: ComputationGraph, allow_duplicates: bool = False
-) -> list[tuple[Variable, Variable]]:
-    """Like `get_batch_normalization_updates`, with the very statistics that the graph uses."""
-    if looped := _estimates_by_brick(_checked(training_graph).scan_variables):
-        raise ValueError(
-            f"The batch statistics of {', '.join(map(path_of, looped))} differ at each step of a "
-            "loop, and cannot leave it. Normalize the whole sequence before the loop, or use "
-            "LayerNormalization in the step."
-        )
-    updates: list[tuple[Variable, Variable]] = []
-    for brick, (means, stdevs) in _estimates_by_brick(training_graph.variables).items():
-        if len(means) > 1 and not allow_duplicates:
-            raise ValueError(
-                f"{path_of(brick)} is applied {len(means)} times in training mode, so it has "
-                "several estimates. Pass allow_duplicates=True to get them all, or let the "
-                "extension BatchNormalizationUpdates average them."
-            )
-        for i, mean in enumerate(means):
-            updates += zip(brick.population_statistics, [mean, *stdevs[i : i + 1]], strict=False)
-    return updates
+    outputs: Iterable[Variable], known: Collection[Variable] = ()
+) -> list[Estimate]:
+    """Return those of each application in training mode; in a loop, averaged over the steps."""
+    variables = [x for x in variables_of(outputs, known) if x not in known]
+    found = _estimates_among(variables)
+    for loop in dedup(filter(None, map(loop_of, variables))):
+        if inside := batch_estimates(loop.step, {*variables, *known}):
+            asked = [x for estimate in inside for x in (*estimate.statistics, estimate.size)]
+            outputs_info = [*loop.outputs_info, *[None] * len(asked)]
+            wider = replace(loop, outputs=[*loop.outputs, *asked], outputs_info=outputs_info)
+            stacks = iter(wider.build().results[len(loop.outputs) :])
+            found += [
+                Estimate(x.brick, [next(stacks).mean(0) for _ in x.statistics], next(stacks)[0])
+                for x in inside
+            ]
+    return found
 
 
-def _estimates_by_brick(
-    variables: Iterable[Variable],
-) -> dict[Any, tuple[list[Variable], list[Variable]]]:
-    found: dict[Any, tuple[list[Variable], list[Variable]]] = {}
+def _estimates_among(variables: Iterable[Variable]) -> list[Estimate]:
+    by_call: dict[Any, list[Variable]] = {}
     for variable in variables:
         if has_roles(variable, [BATCH_NORM_MINIBATCH_ESTIMATE]):
-            means, stdevs = found.setdefault(get_brick(variable), ([], []))
-            (means if has_roles(variable, [BATCH_NORM_OFFSET]) else stdevs).append(variable)
-    return found
+            by_call.setdefault(_source_of(variable), []).append(variable)
+    for statistics in by_call.values():
+        statistics.sort(key=lambda x: not has_roles(x, [BATCH_NORM_OFFSET]))
+    return [
+        Estimate(get_brick(found[0]), found, source.size // found[0].size)
+        for source, found in by_call.items()
+    ]
+
+
+def _source_of(variable: Variable) -> Variable:
+    """Return what was standardized. It is read from the graph, as surgery may have changed it."""
+    while not hasattr(variable.tag, "is_batch_norm_source"):
+        variable = variable.owner.inputs[0]
+    return variable
 
 
 def _checked(graph: Any) -> ComputationGraph:

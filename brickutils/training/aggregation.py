@@ -51,9 +51,10 @@ class Mean(AggregationScheme):
 
     def get_aggregator(self) -> Aggregator:
         dtype = float_dtype(pt.as_tensor_variable(self.numerator))
-        terms = [as_dtype(term, dtype) for term in (self.numerator, self.denominator)]
+        # A sum in float32 loses a digit for every tenfold of batches.
+        terms = [as_dtype(term, "float64") for term in (self.numerator, self.denominator)]
         totals, resets, updates = zip(*(_summed(term) for term in terms), strict=True)
-        return Aggregator(self, list(resets), list(updates), totals[0] / totals[1])
+        return Aggregator(self, list(resets), list(updates), pt.cast(totals[0] / totals[1], dtype))
 
 
 class Perplexity(Mean):

@@ -1,8 +1,10 @@
 """Aggregating channels over batches."""
 
+import copy
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,18 @@ from pytensor.graph.basic import Variable
 
 from brickutils.data.shares import Share
 from brickutils.engine.feeding import BatchFunction
-from brickutils.engine.traversal import variables_of
+from brickutils.engine.traversal import behind_copies, variables_of
 from brickutils.engine.variables import is_generator, is_graph_input
+from brickutils.graph import Annotation, ComputationGraph
 from brickutils.graph.names import renamed
 from brickutils.graph.paths import path_of
-from brickutils.training.aggregation import Aggregator, Mean, MonitoredQuantity, TakeLast
+from brickutils.training.aggregation import (
+    AggregationScheme,
+    Aggregator,
+    MonitoredQuantity,
+    TakeLast,
+)
+from brickutils.training.means import MeanOfExamples
 from brickutils.training.values import set_value, value_of
 from brickutils.util.collections import dedup, pairs
 from brickutils.util.group import current_group
@@ -62,10 +71,15 @@ def split_channels(channels: Iterable[Any]) -> tuple[list[Variable], list[Monito
 
 
 class MonitoredQuantityBuffer:
-    """Aggregates monitored quantities. ``requires`` lists the variables that they need."""
+    """Aggregates monitored quantities. ``requires`` lists the variables that they need.
+
+    A quantity keeps its sums in itself. So if another buffer holds it, this one works on a copy.
+    """
 
     def __init__(self, quantities: Iterable[MonitoredQuantity]) -> None:
         self.quantities = list(quantities)
+        self._given = list(self.quantities)
+        self._key = object()
         self.quantity_names = [quantity.name for quantity in self.quantities]
         self.requires = dedup(x for quantity in self.quantities for x in quantity.requires)
         self._initialized = False
@@ -73,8 +87,27 @@ class MonitoredQuantityBuffer:
     def initialize_quantities(self) -> None:
         """Forget all batches."""
         self._initialized = True
+        self.quantities = [
+            self._free(*pair) for pair in zip(self._given, self.quantities, strict=True)
+        ]
         for quantity in self.quantities:
             quantity.initialize()
+
+    def hold(self) -> None:
+        """Keep other buffers off the quantities, until `release`."""
+        for quantity in self.quantities:
+            vars(quantity).setdefault("_held_by", self._key)
+
+    def release(self) -> None:
+        """Undo `hold`."""
+        for quantity in self.quantities:
+            if vars(quantity).get("_held_by") is self._key:
+                del vars(quantity)["_held_by"]
+
+    def _free(self, given: MonitoredQuantity, used: MonitoredQuantity) -> MonitoredQuantity:
+        if vars(given).get("_held_by", self._key) is self._key:
+            return given
+        return _apart(given) if used is given else used
 
     def aggregate_quantities(self, numerical_values: Sequence[Any]) -> None:
         """Take in one batch, given the value of each of ``requires``."""
@@ -104,8 +137,8 @@ class MonitoredQuantityBuffer:
 class AggregationBuffer:
     """Aggregates variables, in whichever function is given its ``accumulation_updates``.
 
-    By default that is by the unweighted mean over batches. A variable that needs no data is read
-    when the results are, or with ``use_take_last``, on the last batch.
+    By default that is by `MeanOfExamples`. A variable that needs no data is read when the results
+    are, or with ``use_take_last``, on the last batch.
     """
 
     def __init__(self, variables: Iterable[Variable], use_take_last: bool = False) -> None:
@@ -151,18 +184,31 @@ class AggregationBuffer:
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`. A channel that was not there starts afresh."""
         for name, variables in self._state.items():
-            if len(state.get(name, ())) == len(variables):
-                for variable, value in zip(variables, state.get(name, ()), strict=True):
+            saved = state.get(name, ())
+            if len(saved) != len(variables):
+                # Format 1 counted batches, which is what a mean does until it has its unit.
+                variables = [variable for variable in variables if variable.name != "unit"]
+            if len(saved) == len(variables):
+                for variable, value in zip(variables, saved, strict=True):
                     set_value(variable, value)
 
     def _aggregator(self, variable: Variable) -> Aggregator:
         if scheme := getattr(variable.tag, "aggregation_scheme", None):
             return scheme.get_aggregator()
         if _inputs_of([variable]):
-            return Mean(variable, 1.0).get_aggregator()
+            return self._default_scheme(variable).get_aggregator()
         if self.use_take_last:
             return TakeLast(variable).get_aggregator()
         return Aggregator(TakeLast(variable), readout_variable=variable)
+
+    def _default_scheme(self, variable: Variable) -> AggregationScheme:
+        # A copy is how a variable gets its name, and must not lose its scheme by that.
+        original = variable
+        while original is not behind_copies(original):
+            original = original.owner.inputs[0]
+            if scheme := getattr(original.tag, "aggregation_scheme", None):
+                return scheme
+        return MeanOfExamples(variable)
 
 
 class DatasetEvaluator:
@@ -178,11 +224,12 @@ class DatasetEvaluator:
     """
 
     _over_shares: Any = None
+    _buffer_class = AggregationBuffer
 
     def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
         self.channels = named_channels(variables)
         self.theano_variables, self.monitored_quantities = split_channels(self.channels)
-        self.theano_buffer = AggregationBuffer(self.theano_variables)
+        self.theano_buffer = self._buffer_class(self.theano_variables)
         self.monitored_quantities_buffer = MonitoredQuantityBuffer(self.monitored_quantities)
         self.updates = updates
         self._accumulate = BatchFunction(
@@ -240,6 +287,19 @@ class DatasetEvaluator:
         updates = pairs(self.updates)
         results = [*self.monitored_quantities_buffer.requires, *(value for _, value in updates)]
         return [*(target for target, _ in updates), *_generators_of(results)]
+
+
+def _apart(quantity: MonitoredQuantity) -> MonitoredQuantity:
+    """Return a quantity that has sums of its own, over the same graph."""
+    twin, kept = copy.copy(quantity), {id(x): x for x in quantity.requires}
+    kept[id(quantity)] = twin
+    del vars(twin)["_held_by"]
+    for name, value in vars(twin).items():
+        if not callable(value) and not isinstance(value, Variable | Annotation | ComputationGraph):
+            # What cannot be copied, such as a file, holds no sums.
+            with suppress(TypeError):
+                vars(twin)[name] = copy.deepcopy(value, kept)
+    return twin
 
 
 def _generators_of(outputs: Iterable[Any]) -> list[SharedVariable]:

@@ -21,6 +21,8 @@ _NOTES = _SHARED_RECORDS | {
     "got_exception",
     "training_finished",
 }
+# What leads from a log to extensions, and so stays out of its pickle.
+_OF_THE_LOOP = ("writer", "finish_requester", "_owners")
 
 
 class TrainingLogBase:
@@ -29,10 +31,12 @@ class TrainingLogBase:
     Attributes:
         status: What holds now, as opposed to at one iteration, such as ``epochs_done``.
         writer: The extension that is running, and so owns the records that are written.
+        finish_requester: The extension that has asked for the run to end.
     """
 
     status: Any
     writer: Any = None
+    finish_requester: Any = None
 
     def __init__(self, uuid: UUID | None = None) -> None:
         self.uuid = uuid or uuid4()
@@ -106,6 +110,8 @@ class TrainingLogBase:
 
     def note_write(self, time: int, record: str) -> None:
         """Note that `writer` sets ``record``, and warn if that replaces another extension's."""
+        if record == "training_finish_requested" and self.writer is not None:
+            self.finish_requester = self.writer
         if self.writer is None or time < self._owned_time or record in _SHARED_RECORDS:
             return
         if time > self._owned_time:
@@ -142,12 +148,6 @@ def checked_time(time: Any) -> int:
     return operator.index(time)
 
 
-class Status(dict[str, Any]):
-    """The status of a log in memory."""
-
-    __slots__ = ()
-
-
 class Row(dict[str, Any]):
     """A dictionary that tells its log of each write."""
 
@@ -178,9 +178,12 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
     ({'cost': 0.5}, 0)
     """
 
+    _status_class: type[dict[str, Any]] = dict
+    _row_class = Row
+
     def __init__(self) -> None:
         defaultdict.__init__(self)
-        self.status = Status()
+        self.status = self._status_class()
         TrainingLogBase.__init__(self)
 
     def __missing__(self, time: int) -> Any:
@@ -189,7 +192,7 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
 
     def __setitem__(self, time: int, records: Any) -> None:
         time = checked_time(time)
-        super().__setitem__(time, Row(self, time, records))
+        super().__setitem__(time, self._row_class(self, time, records))
 
     def peek(self, time: int) -> Mapping[str, Any]:
         return self.get(time) or {}
@@ -200,5 +203,5 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
             self[time] = row
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {name: x for name, x in vars(self).items() if name not in ("writer", "_owners")}
+        kept = {name: x for name, x in vars(self).items() if name not in _OF_THE_LOOP}
         return type(self), (), kept, None, iter(self.items())

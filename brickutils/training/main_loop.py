@@ -1,6 +1,7 @@
 """The loop that feeds batches to an algorithm, and calls extensions back."""
 
 import logging
+import signal
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,10 @@ from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_shared_variable
 from brickutils.graph.paths import path_of
 from brickutils.graph.roles import PARAMETER, has_roles
+from brickutils.training import populations
+from brickutils.training.endings import Ending, limit_reached
 from brickutils.training.extension import CallbackName, may_act, with_subextensions
+from brickutils.training.finiteness import FiniteWatch
 from brickutils.training.interrupts import Interrupts
 from brickutils.training.log import TrainingLog, TrainingLogBase
 from brickutils.training.model import Model
@@ -46,7 +50,11 @@ class MainLoop:
 
     An extension tells it by setting ``training_finish_requested`` in the log's current row, as
     `FinishAfter` does. A first Ctrl-C ends the run after the epoch, and a second one or SIGTERM
-    after the batch. Calling `run` again goes on where the loop stopped.
+    after the batch; SIGTERM then ends the process, with the status 143. Calling `run` again goes
+    on where the loop stopped, unless it has met a limit that still holds.
+
+    It raises `NonFiniteError` if the parameters stop being finite, and keeps the populations of
+    batch normalization up to date.
 
     Args:
         model: Not needed for training; some extensions use it.
@@ -56,6 +64,10 @@ class MainLoop:
     Attributes:
         profile: Where the time has gone; see ``profile.report()``.
     """
+
+    # What `BatchNormalizationUpdates` sets.
+    population_decay = populations.DEFAULT_DECAY
+    _backends = BACKENDS
 
     def __init__(
         self,
@@ -68,9 +80,9 @@ class MainLoop:
     ) -> None:
         if log is None:
             kind = log_backend or config.log_backend
-            if kind not in BACKENDS:
+            if kind not in self._backends:
                 raise KeyError(f"There is no log back end {kind!r}; choose from {list(BACKENDS)}.")
-            log = BACKENDS[kind]()
+            log = self._backends[kind]()
         self.algorithm = algorithm
         self.data_stream = data_stream
         self.log: Any = log
@@ -84,6 +96,8 @@ class MainLoop:
         self._restored = False
         self._deferred: list[Callable[[], None]] | None = None
         self._interrupts = Interrupts()
+        self._ending: Ending | None = None
+        self._watch: FiniteWatch | None = None
         self.status.update(
             training_started=False,
             epoch_started=False,
@@ -113,6 +127,11 @@ class MainLoop:
     def iteration_state(self, value: tuple[Any, Any]) -> None:
         self.data_stream, self.epoch_iterator = value
 
+    @property
+    def callback(self) -> str | None:
+        """The name of the callback that is running."""
+        return self._calling[0] if self._calling else None
+
     def find_extension(self, name: str) -> Any:
         """Return the one extension that has this name."""
         extensions = with_subextensions(self.extensions)
@@ -123,7 +142,10 @@ class MainLoop:
         return found[0]
 
     def once_set_up(self, action: Callable[[], None]) -> None:
-        """Call ``action`` when all extensions have had ``before_training``; now, at other times."""
+        """Call ``action`` when all extensions have had ``before_training``; now, at other times.
+
+        During ``after_training`` it likewise waits for all to have had that.
+        """
         if self._deferred is None:
             action()
         else:
@@ -145,7 +167,12 @@ class MainLoop:
 
     def __getstate__(self) -> dict[str, Any]:
         idle = {"_unfinished": self.unfinished_callback(), "_calling": None, "_deferred": None}
-        return {**vars(self), **idle}
+        return {**vars(self), **idle, "_watch": None}
+
+    def check_finite(self) -> None:
+        """Raise `NonFiniteError` if training has left a value that is not finite."""
+        if self._watch is not None:
+            self._watch.check(self.status["iterations_done"])
 
     def run(self) -> None:
         """Train until an extension, a signal or an exception ends the run."""
@@ -156,18 +183,27 @@ class MainLoop:
         with self._interrupts.listening():
             try:
                 self._train()
+                self.check_finite()
                 self._finish()
-                current_group().gather(None, "finishing")
+                terminated = current_group().gather(self._interrupts.terminated, "finishing")
             except (Exception, KeyboardInterrupt) as error:
                 self._fail(error)
                 raise
             finally:
+                self._watch = None
                 if config.profile and is_first():
                     self.profile.report()
+        if any(terminated) or self._interrupts.terminated:
+            self._after_sigterm()
+
+    def _after_sigterm(self) -> None:
+        # Or the script would go on to take the run for a result.
+        raise SystemExit(128 + signal.SIGTERM)
 
     def _train(self) -> None:
         try:
             self._start()
+            self._watch = self._new_watch()
             with Timer("training", self.profile):
                 self._catch_up()
                 while self._run_epoch():
@@ -177,6 +213,7 @@ class MainLoop:
 
     def _start(self) -> None:
         self.profile.current.clear()
+        self._restored |= self._may_be_over()
         self._forget_ending()
         if not self.status["training_started"]:
             self._set_up()
@@ -186,21 +223,48 @@ class MainLoop:
             self.log.resume()
             self._run_extensions("on_resumption")
 
+    def _may_be_over(self) -> bool:
+        """Whether to ask for the limits before anything is trained."""
+        return bool(self.status["training_started"])
+
+    def _new_watch(self) -> FiniteWatch | None:
+        return FiniteWatch(self.algorithm)
+
     def _set_up(self) -> None:
         if isinstance(self._model, Model):
             self._model.check_sanity(self.algorithm)
-        deferred = self._deferred = []
-        try:
-            self._run_extensions("before_training")
-        finally:
-            self._deferred = None
+        deferred = self._run_deferring("before_training")
+        # Before a checkpoint is put in place, which has the state of these updates.
+        self._attend_to_populations()
         for action in deferred:
             action()
             self._forget_ending()
         self._check_initialized()
+        self._check_populations()
         with Timer("initialization", self.profile):
             self.algorithm.initialize()
         self.status["training_started"] = True
+
+    def _run_deferring(self, name: str) -> list[Callable[[], None]]:
+        """Run a callback, and return what `once_set_up` was given meanwhile."""
+        deferred = self._deferred = []
+        try:
+            self._run_extensions(name)
+        finally:
+            self._deferred = None
+        return deferred
+
+    def _attend_to_populations(self) -> None:
+        if hasattr(self.algorithm, "add_updates"):
+            populations.keep_up_to_date(self.algorithm, self.population_decay, self._updated())
+
+    def _check_populations(self) -> None:
+        populations.check_populations_are_known(self.algorithm, self._updated())
+
+    def _updated(self) -> list[Any]:
+        """Return the shared variables that extensions have updates of, as a monitor may."""
+        extensions = with_subextensions(self.extensions)
+        return [target for extension in extensions for target, _ in updates_of(extension)]
 
     def _catch_up(self) -> None:
         """Do what the run that saved this loop did between the saving and its next batch."""
@@ -212,8 +276,10 @@ class MainLoop:
             if name == "before_batch":
                 self._train_on(*arguments)
         extensions = with_subextensions(self.extensions) if restored else []
-        if any(e.limit_reached() for e in extensions if hasattr(e, "limit_reached")):
+        if limit_reached(extensions) or (self._ending and self._ending.stands(extensions)):
             self.log.current_row["training_finish_requested"] = True
+        else:
+            self._ending = None
         if unfinished or restored:
             self._stop_if_asked(epoch_is_over=not self.status["epoch_started"])
 
@@ -279,7 +345,10 @@ class MainLoop:
         algorithm = self.algorithm
         section = FIRST_STEP if getattr(algorithm, "_will_compile", False) else TRAIN
         self.profile.timed(section, algorithm.process_batch, batch)
-        self.log.status["iterations_done"] += 1
+        status = self.log.status
+        status["iterations_done"] = done = status["iterations_done"] + 1
+        if self._watch is not None:
+            self._watch.after_step(batch, done)
         self._run_extensions("after_batch", batch)
         self._stop_if_asked(epoch_is_over=False)
 
@@ -311,7 +380,10 @@ class MainLoop:
         self.log.current_row["training_finished"] = True
         if self.status["epoch_interrupt_received"] or self.status["batch_interrupt_received"]:
             self._run_extensions("on_interrupt")
-        self._run_extensions("after_training")
+        for action in self._run_deferring("after_training"):
+            action()
+        if requester := self.log.finish_requester:
+            self._ending, self.log.finish_requester = Ending(requester), None
 
     def _fail(self, error: BaseException) -> None:
         current_group().announce(error, is_failure=True)
@@ -338,6 +410,9 @@ class MainLoop:
         self._calling, self.log.writer = (name, args), extension
         try:
             self.profile.timed(extension.name, extension.dispatch, CallbackName(name), *args)
+        except TrainingFinish:
+            self.log.finish_requester = self.log.writer
+            raise
         finally:
             self._calling = self.log.writer = None
 

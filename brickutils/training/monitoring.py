@@ -1,6 +1,5 @@
 """Extensions that write the values of channels to the log."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,11 +16,8 @@ from brickutils.training.evaluators import (
 )
 from brickutils.training.extension import SimpleExtension, TrainingExtension, with_subextensions
 from brickutils.training.position import Position, describe
-from brickutils.util.calls import warn
 from brickutils.util.group import current_group
 from brickutils.util.state import State
-
-logger = logging.getLogger(__name__)
 
 SEPARATOR = "_"
 _BUFFERS = ("variables", "quantities", "required")
@@ -43,6 +39,10 @@ class MonitoringExtension(TrainingExtension):
         channel = next((named for given, named in self._channels if given is variable), variable)
         return self._record_name(channel.name)
 
+    def record_names(self) -> list[str]:
+        """Return the names of all the records that it writes."""
+        return [self._record_name(channel.name) for _, channel in self._channels]
+
     def add_records(self, log: Any, record_tuples: Iterable[tuple[str, Any]]) -> None:
         """Write pairs of a name and a value to the current row."""
         for name, value in record_tuples:
@@ -59,6 +59,17 @@ class MonitoringExtension(TrainingExtension):
         self._channels = list(zip(given, named, strict=True))
         return named
 
+    def _check_records_are_own(self) -> None:
+        own = set(self.record_names())
+        for other in with_subextensions(self.main_loop.extensions):
+            if other is self or not isinstance(other, MonitoringExtension):
+                continue
+            if shared := sorted(own.intersection(other.record_names())):
+                raise ValueError(
+                    f"{self.name} and {other.name} both write the records {shared}, so one would "
+                    'replace the other. Give each a prefix, such as prefix="valid".'
+                )
+
 
 class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
@@ -67,14 +78,20 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     """
 
     _is_collective = True
+    _evaluator_class = DatasetEvaluator
 
     def __init__(
         self, variables: Iterable[Any], data_stream: Any, updates: Any = None, **kwargs: Any
     ) -> None:
         super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
-        self._evaluator = DatasetEvaluator(self._name_channels(variables), updates)
-        self.data_stream = data_stream
+        self._evaluator = self._evaluator_class(self._name_channels(variables), updates)
+        self.data_stream, self.updates = data_stream, updates
         self._position = Position()
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "before_training":
+            self._check_records_are_own()
+        super().dispatch(callback_invoked, *from_main_loop)
 
     def do(self, callback_name: str, *args: Any) -> None:
         values = self._evaluator.evaluate(self.data_stream)
@@ -106,8 +123,11 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
     """Records ``variables`` as aggregated over the training batches since it last ran.
 
     They are computed within the training step, from the values before its update, and so cost
-    little. There is no default trigger. Channels whose names clash are named by their paths.
+    little. With no trigger it runs after each epoch. Channels whose names clash are named by their
+    paths.
     """
+
+    _buffer_class = AggregationBuffer
 
     def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -117,7 +137,7 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
 
     def _watch(self, channels: Iterable[Any]) -> None:
         symbolic, quantities = split_channels(self._name_channels(channels))
-        self._variables = AggregationBuffer(symbolic, use_take_last=True)
+        self._variables = self._buffer_class(symbolic, use_take_last=True)
         self._quantities = MonitoredQuantityBuffer(quantities)
         required = [take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)]
         if quantities:
@@ -137,7 +157,11 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
                     self._quantities.aggregate_quantities(values)
         elif self._algorithm is not self.main_loop.algorithm:
             self._attach(self.main_loop.algorithm)
+        elif callback_invoked == "on_resumption":
+            self._hold_quantities()
         super().dispatch(callback_invoked, *from_main_loop)
+        if callback_invoked in ("after_training", "on_error"):
+            self._quantities.release()
 
     def do(self, callback_name: str, *args: Any) -> None:
         # Where two triggers fall together, the second finds nothing new.
@@ -165,25 +189,19 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
                 f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."
             )
         if not self._conditions:
-            logger.warning(
-                "%s has no trigger, and records nothing. Try after_epoch=True.", self.name
-            )
-        self._check_quantities_are_own()
+            self._lacks_trigger()
+        self._check_records_are_own()
         algorithm.add_updates(self._variables.accumulation_updates)
         algorithm.add_updates(self._required.accumulation_updates)
         self._required.initialize_aggregators()
         self._restart()
+        self._hold_quantities()
 
-    def _check_quantities_are_own(self) -> None:
-        own = {id(quantity) for quantity in self._quantities.quantities}
-        for other in with_subextensions(self.main_loop.extensions):
-            if other is self or not isinstance(other, MonitoringExtension):
-                continue
-            if shared := [channel.name for channel, _ in other._channels if id(channel) in own]:
-                warn(
-                    f"{self.name} and {other.name} share the monitored quantities {shared}, so "
-                    "the training records mix the batches of both. Give each its own instance."
-                )
+    def _lacks_trigger(self) -> None:
+        self.set_conditions(after_epoch=True)
+
+    def _hold_quantities(self) -> None:
+        self._quantities.hold()
 
     def _restart(self) -> None:
         self._batches_seen = 0

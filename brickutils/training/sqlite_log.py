@@ -13,7 +13,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from brickutils.training.log import TrainingLogBase, checked_time
+from brickutils.training.log import _OF_THE_LOOP, TrainingLogBase, checked_time
 from brickutils.util.calls import warn
 from brickutils.util.config import config
 from brickutils.util.files import PathLike
@@ -101,7 +101,7 @@ class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
         self.conn.executemany(query, ((self.run_id, t, k, _stored(k, x)) for t, k, x in entries))
 
     def __getstate__(self) -> State:
-        state = {key: x for key, x in vars(self).items() if key not in ("conn", "writer")}
+        state = {key: x for key, x in vars(self).items() if key not in ("conn", *_OF_THE_LOOP)}
         in_memory = self.database == ":memory:"
         return {**state, "_owners": {}, "_rows": self.state_dict()["rows"] if in_memory else None}
 

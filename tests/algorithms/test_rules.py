@@ -77,7 +77,9 @@ RULES = {
         lambda w, g, s, t: adagrad(w, momentum(w, g, s, t), s, t),
     ),
     "Restrict": (
-        lambda parameters: a.Restrict(a.BasicMomentum(0.7), parameters[:1]),
+        lambda parameters: a.CompositeRule(
+            [a.Restrict(a.BasicMomentum(0.7), parameters[:1]), a.Scale()]
+        ),
         lambda w, g, s, t: momentum(w, g, s, t) if w.shape == SHAPES[0] else g,
     ),
 }

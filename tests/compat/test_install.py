@@ -17,7 +17,7 @@ def test_each_legacy_module_imports(name):
     assert __import__(name, fromlist=["_"]).__name__ == name
 
 
-def test_the_legacy_names_are_the_native_objects():
+def test_the_legacy_names_are_the_native_objects_or_their_subclasses():
     brickutils.compat.install()
     hooks = len(sys.meta_path)
     brickutils.compat.install()
@@ -26,13 +26,10 @@ def test_the_legacy_names_are_the_native_objects():
     import theano
 
     assert len(sys.meta_path) == hooks
-    assert blocks.main_loop.MainLoop is brickutils.MainLoop
-    assert fuel.streams.DataStream is brickutils.data.DataStream
-    assert (theano.function, theano.grad, theano.scan) == (
-        brickutils.function,
-        brickutils.grad,
-        brickutils.scan,
-    )
+    assert blocks.main_loop.MainLoop.__base__ is brickutils.MainLoop
+    assert fuel.streams.DataStream.__base__ is brickutils.data.DataStream
+    assert blocks.algorithms.Adam is brickutils.algorithms.Adam
+    assert theano.grad is brickutils.grad
     assert theano.pp is theano.pprint is theano.printing.pp is brickutils.debug.pprint
     assert theano.printing.pydotprint is brickutils.debug.pydotprint
     assert theano.printing.Print is brickutils.debug.Print

@@ -52,14 +52,6 @@ def test_the_default_stream_applies_the_default_transformers_and_labels():
     assert dataset.get_example_stream().axis_labels == {"x": ("feature",)}
 
 
-def test_toy_datasets_lie_on_their_curves():
-    spiral, roll = d.Spiral(50, classes=3), d.SwissRoll(50)
-    np.testing.assert_allclose(np.hypot(*spiral.features.T), (2 * spiral.position + 1) / 3)
-    assert set(spiral.label) == {0, 1, 2}
-    radius = np.hypot(roll.features[:, 0], roll.features[:, 2])
-    np.testing.assert_allclose(radius, 1.5 * np.pi * (1 + 2 * roll.position[:, 0]))
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -135,10 +135,15 @@ STAGES = [
     lambda s, pick, rng: t.Unpack(t.Cache(batch(s, pick), d.ConstantScheme(2))),
     lambda s, pick, rng: first(t.Unpack(t.Padding(batch(s, pick)))),
     lambda s, pick, rng: t.Mapping(
-        first(t.Merge([Drift(indexed(d.ShuffledExampleScheme(N, rng=rng))), s], ("a", "b"))), tuple
+        first(
+            t.Merge(
+                [Drift(indexed(d.ShuffledExampleScheme(N, rng=rng))), s], ("a", "b"), shortest=True
+            )
+        ),
+        tuple,
     ),
     lambda s, pick, rng: first(
-        t.Merge([s, indexed(d.ShuffledExampleScheme(8, rng=rng))], ("a", "b"))
+        t.Merge([s, indexed(d.ShuffledExampleScheme(8, rng=rng))], ("a", "b"), shortest=True)
     ),
 ]
 

@@ -73,22 +73,6 @@ def test_sources_may_be_a_property_without_a_setter():
     assert (padded.sources, mapped.sources) == (("X", "X_MASK", "Y"), ("X", "Y", "Z"))
 
 
-def test_names_of_absent_sources_are_reported_and_passed_over(caplog, monkeypatch):
-    monkeypatch.setattr("brickutils.data.mismatches.tolerated", True)
-    stream = t.Padding(t.Batch(pairs(), d.ConstantScheme(2)), mask_sources=("x", "lost"))
-    (batch,) = epoch(t.ScaleAndShift(stream, 2, 0, which_sources=("y", "gone")), True)
-    assert (batch["x"].tolist(), batch["y"].tolist()) == ([[1, 2], [3, 0]], [10, 12])
-    assert ["lost" in caplog.messages[0], "gone" in caplog.messages[1]] == [True, True]
-
-
-def test_a_mapping_may_drop_the_last_source_or_return_an_iterator(caplog, monkeypatch):
-    monkeypatch.setattr("brickutils.data.mismatches.tolerated", True)
-    stream = t.Cast(t.Mapping(pairs(), lambda example: map(len, example[:1])), "int8")
-    assert epoch(stream, True) == [{"x": 2}, {"x": 1}]
-    assert len(caplog.messages) == 1
-    assert "gave 1 items" in caplog.text
-
-
 def test_a_loader_is_asked_for_one_example_at_a_time():
     class Loader:
         def __len__(self):

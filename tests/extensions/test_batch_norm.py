@@ -67,10 +67,11 @@ def test_an_algorithm_can_serve_a_second_loop():
 
 def test_given_gradients_and_a_frozen_brick():
     frozen, live = ready("frozen"), ready("live")
+    frozen.population_stdev.set_value(np.full(2, 2.0))
     with batch_normalization(live):
         cost = pt.sin(live.apply(frozen.apply(pt.matrix("x")))).sum()
     one_epoch(GradientDescent(gradients={live.scale: grad(cost, live.scale)}))
-    np.testing.assert_allclose(live.population_mean.get_value(), averaged(0, BATCHES.mean(1)))
+    np.testing.assert_allclose(live.population_mean.get_value(), averaged(0, BATCHES.mean(1) / 2))
     assert frozen.population_mean.get_value().tolist() == [0, 0]
 
 
@@ -80,8 +81,8 @@ def test_nothing_to_update_is_explained():
         one_epoch(GradientDescent(brick.apply(x).sum(), brick.parameters))
     with pytest.raises(ValueError, match="no batch normalization"):
         one_epoch(GradientDescent((x * brick.scale).sum(), [brick.scale]))
-    with pytest.raises(ValueError, match="below 1; got 1"):
-        BatchNormalizationUpdates(decay=1)
+    with pytest.raises(ValueError, match="at most 1; got 2"):
+        BatchNormalizationUpdates(decay=2)
 
 
 class Classifier:
@@ -134,7 +135,8 @@ def saved(tmp_path_factory):
 def test_the_accuracy_is_the_same_after_a_reload(saved, name):
     (trained, folder), fresh = saved, Classifier(seed=2)
     values = load_parameters(folder / name)
-    fresh.model.set_parameter_values(dict(values))
+    with pytest.raises(ValueError, match="population_mean"):
+        fresh.model.set_parameter_values(dict(values))
     assert fresh.accuracy() < 0.7
     fresh.model.set_parameter_values(values)
     np.testing.assert_array_equal(fresh.probabilities(), trained.probabilities())

@@ -1,18 +1,22 @@
 import csv
+import io
 import json
+import os
 import pickle
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
-from brickutils import FinishAfter, Resume
+from brickutils import FinishAfter, Resume, load_parameters
+from brickutils import extensions as e
 from brickutils.extensions import CSVWriter, JSONLinesWriter, Plot, TensorBoardWriter
 from brickutils.training import SQLiteLog
 from brickutils.training.testing import MockMainLoop
-from tests.training.problems import Do, writer
+from tests.training.problems import Do, Regression, writer
 
 
 def run(*extensions, epochs=3, **kwargs):
@@ -93,3 +97,24 @@ def test_plot_draws_names_as_text_and_tells_of_absent_ones(tmp_path, caplog):
         colours = {colour[:3] for _, colour in image.getcolors(10**6)}
     assert {(31, 119, 180), (255, 127, 14)} <= colours
     assert "lacks ['csot']" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [e.CSVWriter, e.JSONLinesWriter])
+def test_a_pipe_gets_what_a_file_would(kind, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(pipe.read_bytes)
+        copies = [kind(path, after_batch=True) for path in (pipe, tmp_path / "file")]
+        note = Do(lambda loop: loop.log.current_row.update(x=1), after_batch=True)
+        MockMainLoop(extensions=[note, *copies, e.FinishAfter(after_n_epochs=2)]).run()
+        assert read.result() == (tmp_path / "file").read_bytes() != b""
+    assert pipe.is_fifo()
+
+
+def test_a_checkpoint_goes_into_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(pipe.read_bytes)
+        Regression().run(e.Checkpoint(pipe, keep_last=2), e.FinishAfter(after_n_epochs=1))
+        assert len(load_parameters(io.BytesIO(read.result()))) == 6
+    assert pipe.is_fifo()

@@ -29,9 +29,9 @@ def test_the_weight_norms_of_three_layers():
         assert loop.log[0][f"/mlp/linear_{i}/W_norm_valid"] == pytest.approx(first[i])
 
 
-def test_two_monitors_without_prefixes_warn():
+def test_two_monitors_without_prefixes_are_refused():
     problem = Regression()
-    with pytest.warns(UserWarning, match="DataStreamMonitoring replaces the record 'cost'"):
+    with pytest.raises(ValueError, match=r"both write the records \['cost'\].*prefix"):
         problem.run(
             TrainingDataMonitoring([problem.cost], after_epoch=True),
             DataStreamMonitoring([problem.cost], problem.stream()),
@@ -74,11 +74,13 @@ def test_neither_a_tie_nor_a_nan_is_a_best():
 @pytest.mark.parametrize(
     ("record", "advice"), [("cost", "Put it after what writes it"), ("csot", "['cost'")]
 )
-def test_a_record_that_is_out_of_sight_is_reported(record, advice, caplog):
-    extensions = [TrackTheBest(record), writer("cost", [2, 1]), FinishAfter(after_n_epochs=2)]
-    MockMainLoop(extensions=extensions).run()
-    (message,) = caplog.messages
-    assert advice in message
+def test_a_record_that_is_out_of_sight_is_refused(record, advice):
+    tracker = TrackTheBest(record, choose_best=min)
+    with pytest.raises(ValueError) as error:
+        MockMainLoop(
+            extensions=[tracker, writer("cost", [2, 1]), FinishAfter(after_n_epochs=2)]
+        ).run()
+    assert advice in str(error.value)
 
 
 def test_times_add_up():
@@ -90,7 +92,7 @@ def test_times_add_up():
     assert set(loop.log[0]) == {"a_time_initialization", "timestamp"}
 
 
-def test_a_quantity_that_training_shares_with_another_monitor_warns():
+def test_a_quantity_that_training_shares_with_another_monitor_keeps_them_apart():
     class Count(MonitoredQuantity):
         def initialize(self):
             self.count = 0
@@ -111,8 +113,8 @@ def test_a_quantity_that_training_shares_with_another_monitor_warns():
 
     count = Count(name="count")
     assert column(run(count, Count(name="count")).log, "train_count") == {3: 3, 6: 3}
-    with pytest.warns(UserWarning, match=r"share the monitored quantities \['count'\]"):
-        run(count, count)
+    log = run(count, count).log
+    assert (column(log, "train_count"), column(log, "count")) == ({3: 3, 6: 3}, {0: 3, 3: 3, 6: 3})
 
 
 def test_a_quantity_passes_over_a_batch_that_was_skipped():

@@ -77,8 +77,11 @@ def test_another_step_rule_cannot_go_on(path):
         Regression(Adam()).run(Resume(path))
 
 
-def test_a_missing_file_is_a_warning(tmp_path, caplog):
-    Regression().run(Load(tmp_path / "none.tar"), FinishAfter(after_n_batches=1))
+def test_a_missing_file_is_an_error_unless_the_loop_is_to_write_it(tmp_path, caplog):
+    path = tmp_path / "none.tar"
+    with pytest.raises(FileNotFoundError, match=r"none\.tar.*Resume"):
+        Regression().run(Load(path), FinishAfter(after_n_batches=1))
+    Regression().run(Load(path), Checkpoint(path), FinishAfter(after_n_batches=1))
     assert "none.tar" in caplog.text
 
 
@@ -103,8 +106,10 @@ def test_keep_last(tmp_path):
 def test_nan_parameters_do_not_replace_a_good_checkpoint(tmp_path):
     problem, path = Regression(), tmp_path / "run.tar"
     poison = Do(lambda loop: problem.rule.learning_rate.set_value(np.nan), after_n_batches=4)
-    with pytest.warns(UserWarning, match=r"keeps the last good checkpoint.*/mlp/linear_0/W"):
-        loop = problem.run(poison, Resume(path), FinishAfter(after_n_epochs=2))
+    loop = problem.loop(poison, Resume(path, on_error=True), FinishAfter(after_n_epochs=2))
+    kept = pytest.warns(UserWarning, match=r"keeps the last good checkpoint.*/mlp/linear_0/W")
+    with kept, pytest.raises(FloatingPointError):
+        loop.run()
     assert load(path).status["iterations_done"] == 3
     assert column(loop.log, "saved_to") == {3: (str(path),)}
 
@@ -120,13 +125,13 @@ def test_state_that_is_not_plain_data_costs_only_itself(tmp_path):
 
 
 def on_record(best, last):
-    on_best = OnLogRecord("score_best_so_far")
-    return [TrackTheBest("score"), Checkpoint(last).add_condition(["after_epoch"], on_best, [best])]
+    on_best = OnLogRecord("loss_best_so_far")
+    return [TrackTheBest("loss"), Checkpoint(last).add_condition(["after_epoch"], on_best, [best])]
 
 
 def listed_first(best, last):
     checkpoint = Checkpoint(last)
-    return [checkpoint, EarlyStopping("score", checkpoint, best, epochs=2)]
+    return [checkpoint, EarlyStopping("loss", checkpoint, best, epochs=2)]
 
 
 @pytest.mark.parametrize(
@@ -134,15 +139,15 @@ def listed_first(best, last):
     [
         on_record,
         listed_first,
-        lambda best, last: [EarlyStopping("score", Checkpoint(last), best, epochs=2)],
-        lambda best, last: [EarlyStopping("score", None, best, epochs=2), Checkpoint(last)],
-        lambda best, last: [SaveBest("score", best), Resume(last)],
+        lambda best, last: [EarlyStopping("loss", Checkpoint(last), best, epochs=2)],
+        lambda best, last: [EarlyStopping("loss", None, best, epochs=2), Checkpoint(last)],
+        lambda best, last: [SaveBest("loss", best), Resume(last)],
     ],
 )
 def test_each_way_to_save_the_best_works_with_its_defaults(pairing, tmp_path):
     best, last = tmp_path / "best.tar", tmp_path / "last.tar"
     Regression().run(
-        writer("score", [3, 1, 2, 2]), *pairing(best, last), FinishAfter(after_n_epochs=4)
+        writer("loss", [3, 1, 2, 2]), *pairing(best, last), FinishAfter(after_n_epochs=4)
     )
     assert [load(path).status["epochs_done"] for path in (best, last)] == [2, 4]
 

@@ -13,7 +13,6 @@ from brickutils.graph import (
     get_batch_normalization_updates,
     without_dropout,
 )
-from brickutils.graph.bn import batch_estimates
 
 DATA = np.random.default_rng(0).normal(2, 3, (6, 3))
 
@@ -76,7 +75,7 @@ def test_the_estimates_see_dropout_whichever_comes_first(brick, dropout_first):
     np.testing.assert_allclose(clean, standardized(DATA))
 
 
-def test_after_rewriting_the_estimates_take_earlier_layers_in_inference_mode(brick):
+def test_after_rewriting_the_estimates_are_those_of_the_training_pass(brick):
     x, later = pt.matrix("x"), BatchNormalization(3)
     rewritten = apply_batch_normalization(ComputationGraph(later.apply(brick.apply(x) ** 2)))
     with batch_normalization(brick, later):
@@ -86,10 +85,9 @@ def test_after_rewriting_the_estimates_take_earlier_layers_in_inference_mode(bri
         for updates in (
             get_batch_normalization_updates(rewritten),
             get_batch_normalization_updates(direct),
-            batch_estimates(rewritten),
         )
     ]
-    expected = [(data**2).mean(0) for data in (DATA, standardized(DATA), standardized(DATA))]
+    expected = [(standardized(DATA) ** 2).mean(0)] * 2
     np.testing.assert_allclose(function([x], means)(DATA), expected)
 
 
@@ -128,13 +126,15 @@ def test_mean_only_has_one_update():
     np.testing.assert_allclose(function([x], estimate)(DATA), DATA.mean(0))
 
 
-def test_in_a_loop_each_step_is_normalized_and_gives_no_updates(brick):
+def test_in_a_loop_each_step_is_normalized_and_the_estimates_are_averaged(brick):
     x = pt.tensor3("x")
     graph = apply_batch_normalization(ComputationGraph(scan(brick.apply, x)[0]))
     result = function([x], graph.outputs[0])(np.stack([DATA, DATA**2]))
     np.testing.assert_allclose(result, [standardized(DATA), standardized(DATA**2)])
-    with pytest.raises(ValueError, match=r"/bn differ at each step.*LayerNormalization"):
-        get_batch_normalization_updates(graph)
+    estimates = function([x], [estimate for _, estimate in get_batch_normalization_updates(graph)])
+    steps = np.stack([DATA, DATA**2])
+    expected = [steps.mean(1).mean(0), np.sqrt(steps.var(1) + brick.epsilon).mean(0)]
+    np.testing.assert_allclose(estimates(steps), expected)
 
 
 @pytest.mark.parametrize("use", [apply_batch_normalization, get_batch_normalization_updates])

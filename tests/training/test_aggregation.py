@@ -17,10 +17,11 @@ def test_each_scheme_agrees_with_numpy_on_two_streams(backend, width):
     x = pt.tensor("x", shape=(None, width))
     evaluator = DatasetEvaluator(
         [
-            x.mean(axis=0).copy("per_batch"),
+            x.sum(axis=0).copy("per_batch"),
+            x.mean(axis=0).copy("mean"),
             aggregation.mean(x.sum(axis=0).copy("per_example"), x.shape[0]),
             aggregation.minimum(x.min(axis=0).copy("least")),
-            aggregation.maximum(x.max().copy("most")),
+            aggregation.maximum(x.max()).copy("most"),
             aggregation.concatenate(x.sum(axis=0).copy("all")),
             aggregation.take_last(x.copy("last")),
             aggregation.perplexity(x.sum(), x.shape[0]),
@@ -31,7 +32,8 @@ def test_each_scheme_agrees_with_numpy_on_two_streams(backend, width):
         batches = [rng.normal(size=(size, width)) for size in sizes]
         whole = np.concatenate(batches)
         expected = {
-            "per_batch": np.mean([batch.mean(axis=0) for batch in batches], axis=0),
+            "per_batch": np.mean([batch.sum(axis=0) for batch in batches], axis=0),
+            "mean": whole.mean(axis=0),
             "per_example": whole.mean(axis=0),
             "least": whole.min(axis=0),
             "most": whole.max(),

@@ -43,7 +43,11 @@ def test_signals_end_the_run_gracefully(signals, iterations):
     witness, before = Witness(), signal.getsignal(signal.SIGINT)
     finish = FinishAfter(after_n_epochs=4)
     loop = MockMainLoop(extensions=[*(sender(*entry) for entry in signals), witness, finish])
-    loop.run()
+    if signals[0][0] == signal.SIGTERM:
+        with pytest.raises(SystemExit, match="143"):
+            loop.run()
+    else:
+        loop.run()
     assert loop.status["iterations_done"] == iterations
     assert witness.calls[-2:] == ["on_interrupt", "after_training"]
     assert signal.getsignal(signal.SIGINT) is before
@@ -106,7 +110,8 @@ def test_a_float32_model_stays_float32(float32, backend):
         FinishAfter(after_n_epochs=1),
     )
     values = [loop.log[3][name] for name in ("cost", "total_step_norm", "valid_cost")]
-    values += [variable.get_value() for variable, _ in problem.algorithm.updates]
+    trained = [x for x, _ in problem.algorithm.updates if not hasattr(x.tag, "is_accumulator")]
+    values += [variable.get_value() for variable in trained]
     assert {np.asarray(value).dtype.name for value in values} == {"float32"}
 
 

@@ -5,15 +5,15 @@ from brickutils.compat.blocks import (
     bricks,
     configuration,
     extensions,
-    log,
-    main_loop,
     monitoring,
+    old_training,
     recurrence,
 )
+from brickutils.compat.theano import streams
 
 
 def adapt() -> None:
-    """Make the objects of brickutils and PyTensor take the old spellings too."""
-    for subject in algorithms, bricks, recurrence, main_loop, log, extensions, monitoring:
+    """Make the objects of brickutils take the old spellings too."""
+    for subject in algorithms, bricks, recurrence, old_training, extensions, monitoring, streams:
         subject.adapt()
     configuration.adapt()

@@ -7,6 +7,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
 from brickutils.bricks import Softmax
+from brickutils.compat.blocks import old_training
 from brickutils.compat.patching import Computed, add_aliases, add_keywords, wrap
 from brickutils.engine.feeding import BatchFunction
 from brickutils.engine.variables import shared_floatx_zeros_matching
@@ -18,7 +19,7 @@ variable_mismatch_error = "The sources {sources} are not the inputs {variables}.
 source_missing_error = "The sources {sources} lack some of the inputs {variables}."
 
 
-class DifferentiableCostMinimizer(UpdatesAlgorithm):
+class DifferentiableCostMinimizer(old_training.UpdatesAlgorithm):
     """The base of algorithms that minimize ``cost``; `GradientDescent` counts as one."""
 
     def __init__(
@@ -55,14 +56,6 @@ def _with_averaged_softmax_cost(
     native(self, cost, *args, **kwargs)
 
 
-def _with_any_function(native: Callable[..., None], self: Any, batch: Mapping[str, Any]) -> None:
-    """A subclass's ``initialize`` may have compiled ``_function`` itself, from ``inputs``."""
-    if self._function is None or hasattr(self._function, "feeder"):
-        native(self, batch)
-    else:
-        self._function(*(batch[x.name] for x in self.inputs))
-
-
 def _with_arrays_in_order(native: Callable[..., Any], self: Any, *values: Any) -> Any:
     """A subclass's ``process_batch`` may call ``_function`` with an array for each input."""
     if len(values) == 1 and isinstance(values[0], Mapping):
@@ -80,5 +73,4 @@ def adapt() -> None:
         minimizer._cost_computation_graph = graph  # type: ignore[union-attr]
     wrap(GradientDescent, "__init__", _with_averaged_softmax_cost)
     UpdatesAlgorithm.inputs = Computed(_inputs)
-    wrap(UpdatesAlgorithm, "process_batch", _with_any_function)
     wrap(BatchFunction, "__call__", _with_arrays_in_order)

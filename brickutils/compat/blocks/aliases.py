@@ -1,12 +1,16 @@
 """Which names each module of ``blocks`` offers."""
 
 from brickutils.compat.entries import native
+from brickutils.graph import roles
 
 
 def _old(*entries: str) -> list[str]:
     """Return entries for the modules of this package."""
     return native(*(f"compat.blocks.{entry}" for entry in entries))
 
+
+# Their classes and functions take the places of the native ones, in every module.
+OLD_MEANINGS = _old("old_bricks", "old_graphs", "old_training", "old_extensions", "old_statistics")
 
 _CONTAINERS = native("util.collections:AnnotatingList")
 _PLAIN_UTILS = native(
@@ -20,18 +24,31 @@ _THEANO_UTILS = native(
     " shared_floatx_zeros_matching check_theano_variable is_graph_input is_shared_variable"
 )
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
-_ROLES = native("graph.roles", "graph.roles:WEIGHTS=WEIGHT BIASES=BIAS FILTERS=FILTER")
+_ROLES = native(
+    "graph.roles:add_role has_roles WEIGHTS=WEIGHT BIASES=BIAS FILTERS=FILTER",
+    *(f"graph.roles:{name}" for name in vars(roles) if name.isupper() or name.endswith("Role")),
+)
+_ANNOTATIONS = native(
+    "graph.annotations:Annotation add_annotation get_annotation get_brick get_application_call",
+    "graph.roles:AUXILIARY VariableRole add_role",
+)
+_CONFIG = native("util.config:config Configuration ConfigurationError NOT_SET")
+_LOG = native("training.log:TrainingLogBase TrainingLog")
+_SCHEMES = native("training.aggregation:Aggregator Mean MonitoredQuantity TakeLast")
+_EVALUATORS = native(
+    "training.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
+)
 _PLOT = _old("plotting:Plot BOKEH_AVAILABLE")
 # What the original modules imported for themselves, and scripts then imported from there.
 _OF_ANY_BRICKS = [
     *_UTILS,
     *_ROLES,
     *native(
-        # Not all bricks, or a star import would put the brick Identity over the scheme.
+        # Not Identity or Merge, which a star import would put over a scheme and a transformer.
         "bricks:Brick application Initializable Feedforward Activation Random Linear Bias MLP"
         " Tanh Logistic Rectifier Softmax NDimensionalSoftmax LookupTable"
-        " Parallel Fork Merge Distribute",
-        "bricks.applications:Application",
+        " Parallel Fork Distribute Sequence",
+        "bricks.applications:Application ApplicationCall BoundApplication",
         "bricks.initialization:NdarrayInitialization",
         "graph:Annotation add_annotation",
     ),
@@ -42,18 +59,16 @@ _OF_ANY_EXTENSIONS = native(
     "extensions:FinishAfter",
     "util.calls:reraise_as",
 )
-# The native modules import a type of this name, which a star import would put over the brick.
-_SEQUENCE = native("bricks:Sequence")
 
 
 def _bricks(*entries: str) -> list[str]:
     """Return the entries of a module of bricks."""
-    return [*_OF_ANY_BRICKS, *native(*entries), *_SEQUENCE, *_old("laziness:lazy")]
+    return [*_OF_ANY_BRICKS, *native(*entries), *_old("laziness:lazy")]
 
 
 def _extensions(*entries: str) -> list[str]:
     """Return the entries of a module of extensions."""
-    return [*_OF_ANY_EXTENSIONS, *native(*entries), *_SEQUENCE]
+    return [*_OF_ANY_EXTENSIONS, *native(*entries)]
 
 
 MODULES = {
@@ -76,7 +91,7 @@ MODULES = {
     ],
     "blocks.bricks": _bricks(
         "bricks",
-        "bricks.applications:BoundApplication ApplicationCall copy_and_tag",
+        "bricks.applications:copy_and_tag",
         "bricks.base:BRICK_DELIMITER Parameters Children",
         "bricks.interfaces:RNGMixin",
         "bricks.laziness:NoneAllocation NoneInitialization",
@@ -85,29 +100,47 @@ MODULES = {
     ),
     "blocks.bricks.attention": _bricks("bricks.recurrent", "bricks.generation"),
     "blocks.bricks.base": [
-        *_bricks("bricks.base", "bricks.applications", "bricks.laziness"),
-        "abc:_Brick=ABCMeta",
+        *_bricks(
+            "bricks.base:BRICK_DELIMITER Parameters Children",
+            "bricks.applications:copy_and_tag",
+            "bricks.laziness:NoneAllocation NoneInitialization",
+        ),
+        *_CONTAINERS,
+        *native("compat.patching:_Brick=StandsForNative"),
     ],
-    "blocks.bricks.bn": _bricks("bricks.bn"),
-    "blocks.bricks.conv": _bricks("bricks.conv", "bricks.conv_helpers"),
+    "blocks.bricks.bn": _bricks(
+        "bricks:BatchNormalization SpatialBatchNormalization BatchNormalizedMLP",
+        "bricks.interfaces:RNGMixin",
+        "bricks.initialization:Constant",
+    ),
+    "blocks.bricks.conv": _bricks("bricks.conv"),
     "blocks.bricks.conv3d": _bricks("bricks.conv3d"),
-    "blocks.bricks.cost": _bricks("bricks.cost"),
-    "blocks.bricks.interfaces": _bricks("bricks.interfaces"),
-    "blocks.bricks.lookup": _bricks("bricks.lookup"),
-    "blocks.bricks.parallel": _bricks("bricks.parallel"),
+    "blocks.bricks.cost": _bricks(
+        "bricks.cost:Cost CostMatrix BinaryCrossEntropy AbsoluteError SquaredError"
+        " CategoricalCrossEntropy MisclassificationRate"
+    ),
+    "blocks.bricks.interfaces": _bricks("bricks.interfaces:RNGMixin LinearLike"),
+    "blocks.bricks.lookup": _bricks(),
+    "blocks.bricks.parallel": _bricks("bricks:Merge"),
     "blocks.bricks.recurrent": _bricks("bricks.recurrent"),
-    "blocks.bricks.recurrent.architectures": _bricks("bricks.recurrent.architectures"),
-    "blocks.bricks.recurrent.base": _bricks("bricks.recurrent.base"),
+    "blocks.bricks.recurrent.architectures": _bricks("bricks.recurrent"),
+    "blocks.bricks.recurrent.base": _bricks("bricks.recurrent:BaseRecurrent recurrent"),
     "blocks.bricks.recurrent.misc": _bricks("bricks.recurrent"),
-    "blocks.bricks.sequence_generators": _bricks("bricks.recurrent", "bricks.generation"),
-    "blocks.bricks.sequences": _bricks("bricks.sequences"),
-    "blocks.bricks.simple": _bricks("bricks.simple", "bricks.activations"),
+    "blocks.bricks.sequence_generators": _bricks(
+        "bricks.recurrent", "bricks.generation", "bricks:Merge"
+    ),
+    "blocks.bricks.sequences": _bricks("bricks:FeedforwardSequence"),
+    "blocks.bricks.simple": _bricks(
+        "bricks:Maxout LinearMaxout Identity Softplus LeakyRectifier",
+        "bricks.interfaces:LinearLike",
+        "bricks.wrappers:WithExtraDims",
+    ),
     "blocks.bricks.wrappers": [
-        *_bricks("bricks.wrappers"),
+        *_bricks("bricks.wrappers:BrickWrapper WithExtraDims"),
         *_old("retired_bricks:As2D WithAxesSwapped"),
     ],
-    "blocks.config": native("util.config"),
-    "blocks.config_parser": native("util.config"),
+    "blocks.config": _CONFIG,
+    "blocks.config_parser": _CONFIG,
     "blocks.dump": [
         *native("training.checkpoints:load_parameter_values=load_parameters"),
         *_old(
@@ -116,20 +149,28 @@ MODULES = {
             "pickles:pickle_dump",
         ),
     ],
-    "blocks.extensions": _extensions("training.extension", "extensions"),
+    "blocks.extensions": _extensions(
+        "training.extension:callback CallbackName Predicate has_done_epochs always_true",
+        "extensions",
+    ),
     "blocks.extensions.monitoring": [
         *_extensions(
-            "training.monitoring",
-            "training.monitoring:PREFIX_SEPARATOR=SEPARATOR",
-            "training.aggregation:MonitoredQuantity",
+            "training.monitoring:MonitoringExtension DataStreamMonitoring TrainingDataMonitoring",
+            "training.monitoring:SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
+            "training.aggregation:MonitoredQuantity take_last",
             "algorithms:UpdatesAlgorithm",
         ),
+        *_EVALUATORS,
         *_old("monitoring:_add_records=add_records", "algorithms:DifferentiableCostMinimizer"),
     ],
     "blocks.extensions.plot": [*_OF_ANY_EXTENSIONS, *_PLOT],
     "blocks.extensions.predicates": native("extensions:OnLogRecord"),
     "blocks.extensions.saveload": [
-        *_extensions("training.checkpoints", "extensions.saving", "extensions.loading"),
+        *_extensions(
+            "training.checkpoints",
+            "extensions.saving:Checkpoint SAVED_TO",
+            "extensions.loading:Load LOADED_FROM",
+        ),
         *_old(
             "pickles:SerializeMainLoop secure_pickle_dump",
             "dumps:Dump LoadFromDump MainLoopDumpManager",
@@ -137,37 +178,60 @@ MODULES = {
         *native("training.checkpoints:load_parameter_values=load_parameters"),
     ],
     "blocks.extensions.stopping": _extensions(
-        "extensions.stopping", "extensions:EarlyStopping TrackTheBest OnLogRecord"
+        "extensions:FinishIfNoImprovementAfter EarlyStopping TrackTheBest OnLogRecord",
+        "extensions:CompositeExtension",
     ),
     "blocks.extensions.training": _extensions("extensions:SharedVariableModifier TrackTheBest"),
-    "blocks.filter": [*native("graph.annotations", "graph.filter", "bricks:Brick"), *_SEQUENCE],
+    "blocks.filter": [
+        *_ANNOTATIONS,
+        *native("graph:VariableFilter", "graph.roles:has_roles", "bricks:Brick"),
+    ],
     "blocks.graph": [*_UTILS, *_ROLES, *native("graph")],
-    "blocks.graph.annotations": [*native("graph.annotations"), *_SEQUENCE],
-    "blocks.graph.bn": native("graph.bn"),
-    "blocks.initialization": [*native("bricks.initialization"), *_SEQUENCE],
-    "blocks.log": native("training.log", "training:SQLiteLog", "training.main_loop:BACKENDS"),
-    "blocks.log.sqlite": native("training.sqlite_log"),
-    "blocks.log.log": native("training.log"),
+    "blocks.graph.annotations": _ANNOTATIONS,
+    "blocks.graph.bn": native(
+        "graph.bn:batch_normalization apply_batch_normalization get_batch_normalization_updates"
+    ),
+    "blocks.initialization": native(
+        "bricks.initialization:NdarrayInitialization Constant IsotropicGaussian Uniform Identity"
+        " Orthogonal Sparse SparseND Glorot He"
+    ),
+    "blocks.log": [*_LOG, *native("training:SQLiteLog"), *_old("old_training:BACKENDS")],
+    "blocks.log.sqlite": native(
+        "training.sqlite_log:SQLiteLog SQLiteStatus SQLiteEntry", "training.log:TrainingLogBase"
+    ),
+    "blocks.log.log": _LOG,
     "blocks.main_loop": [
         *_PLAIN_UTILS,
-        *native("training.main_loop", "util.profile:Profile", "algorithms:GradientDescent"),
-        *_old("algorithms:DifferentiableCostMinimizer"),
-        *_SEQUENCE,
+        *native(
+            "training:MainLoop TrainingFinish TrainingLog Model",
+            "training.extension:CallbackName",
+            "util.profile:Profile Timer",
+            "util.config:config",
+            "algorithms:GradientDescent",
+        ),
+        *_old("algorithms:DifferentiableCostMinimizer", "old_training:BACKENDS"),
     ],
     "blocks.model": native(
-        "training.model", "bricks.select:Selector", "graph.annotations:get_brick"
+        "training:Model",
+        "graph:ComputationGraph",
+        "bricks.select:Selector",
+        "graph.annotations:get_brick",
     ),
     "blocks.monitoring": [],
     "blocks.monitoring.aggregation": [
-        *native("training.aggregation"),
+        *_SCHEMES,
+        *native(
+            "training.aggregation:AggregationScheme Perplexity Minimum Maximum Concatenate"
+            " mean perplexity take_last minimum maximum concatenate",
+            "engine.variables:shared_like",
+        ),
         *_old("monitoring:_DataIndependent=DataIndependent"),
-        *_SEQUENCE,
     ],
-    "blocks.monitoring.evaluators": [*native("training.evaluators"), *_SEQUENCE],
+    "blocks.monitoring.evaluators": [*_SCHEMES, *_EVALUATORS],
     "blocks.roles": [*_ROLES, *native("graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole")],
     "blocks.scripts": _old("pickles:continue_training"),
     "blocks.search": native("bricks.generation:BeamSearch"),
-    "blocks.select": native("bricks.select"),
+    "blocks.select": native("bricks.select:Path Selector", "bricks:Brick"),
     "blocks.serialization": [
         *native(
             "training.checkpoints",
@@ -184,8 +248,11 @@ MODULES = {
         *_old("utils:named_copy graph_inputs update_instance"),
     ],
     "blocks.utils.containers": _CONTAINERS,
-    "blocks.utils.profile": native("util.profile"),
-    "blocks.utils.testing": native("training.testing"),
+    "blocks.utils.profile": native("util.profile:Profile Timer"),
+    "blocks.utils.testing": native(
+        "training.testing:MockAlgorithm MockMainLoop silence_printing skip_if_not_available"
+        " skip_if_configuration_set"
+    ),
     "blocks.utils.theano_utils": _THEANO_UTILS,
     "blocks.utils.utils": _PLAIN_UTILS,
     "blocks.version": _old("configuration:version=__version__"),

@@ -10,7 +10,6 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
 from brickutils.bricks.applications import Application
-from brickutils.compat.patching import on_subclass
 
 
 def _state_names(brick: Any) -> list[str]:
@@ -31,7 +30,7 @@ def _initial_state(self: Any, state_name: str, batch_size: Any, *args: Any, **kw
     return dict(zip(_state_names(self), states, strict=False))[state_name]
 
 
-def _ask_for_each_state(cls: Any) -> None:
+def ask_for_each_state(cls: Any) -> None:
     """If ``cls`` defines the method ``initial_state``, give it ``initial_states`` from that."""
     own = vars(cls).get("initial_state")
     if "initial_states" in vars(cls) or not callable(own):
@@ -65,5 +64,4 @@ def adapt() -> None:
     """Add the spellings."""
     BaseRecurrent.initial_state = _initial_state  # type: ignore[attr-defined]
     BaseRecurrent.initial_states.property("outputs")(_state_names)
-    on_subclass(BaseRecurrent, _ask_for_each_state)
     GatedRecurrent.apply.__wrapped__ = _with_gates_apart(GatedRecurrent.apply.__wrapped__)

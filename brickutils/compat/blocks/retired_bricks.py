@@ -4,10 +4,15 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks import Brick, Logistic, application
+from brickutils.bricks import application
+from brickutils.compat.blocks import old_bricks
+from brickutils.compat.blocks.old_bricks import Brick
+
+# Made at run time, with the other descendants of the old Brick.
+_Logistic: Any = vars(old_bricks)["Logistic"]
 
 
-class Sigmoid(Logistic):
+class Sigmoid(_Logistic):
     """A `Logistic` whose default name is ``sigmoid``."""
 
 

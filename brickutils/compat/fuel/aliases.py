@@ -4,14 +4,18 @@ from brickutils.compat.entries import native
 
 _MORE = "compat.fuel.datasets"
 _ITERATORS = "compat.fuel.iterators"
+_CONFIG = "compat.fuel.data_path:config"
+# Their classes take the places of the native ones, in every module.
+OLD_MEANINGS = native("compat.fuel.old_streams")
 
 MODULES = {
-    "fuel": native("data:config", "compat.fuel.version:__version__=version"),
-    "fuel.config_parser": native(
-        "data:config", "util.config:Configuration ConfigurationError NOT_SET"
-    ),
+    "fuel": native(_CONFIG, "compat.fuel.version:__version__=version"),
+    "fuel.config_parser": native(_CONFIG, "util.config:Configuration ConfigurationError NOT_SET"),
     "fuel.converters": native("data.converters"),
-    "fuel.converters.base": native("data.converters.base"),
+    "fuel.converters.base": native(
+        "data.converters.base:MissingInputFiles check_exists progress_bar fill_hdf5_file",
+        "data:H5PYDataset",
+    ),
     "fuel.converters.cifar10": [],
     "fuel.converters.cifar100": [],
     "fuel.converters.mnist": native(
@@ -19,12 +23,17 @@ MODULES = {
     ),
     "fuel.datasets": native(
         "data",
+        _CONFIG,
         f"{_MORE}:Adult CalTech101Silhouettes CelebA DogsVsCats Iris OneBillionWord",
         f"{_MORE}:ILSVRC2010 ILSVRC2012",
         "compat.fuel.classes:ContainerDataset",
     ),
     "fuel.datasets.adult": native(f"{_MORE}:Adult"),
-    "fuel.datasets.base": native("data.datasets", "compat.fuel.classes:ContainerDataset"),
+    "fuel.datasets.base": native(
+        "data:Dataset IterableDataset IndexableDataset DataStream SequentialExampleScheme",
+        "data.subset:Subset",
+        "compat.fuel.classes:ContainerDataset",
+    ),
     "fuel.datasets.billion": native(f"{_MORE}:OneBillionWord"),
     "fuel.datasets.binarized_mnist": native("data:BinarizedMNIST"),
     "fuel.datasets.caltech101_silhouettes": native(f"{_MORE}:CalTech101Silhouettes"),
@@ -38,7 +47,7 @@ MODULES = {
     "fuel.datasets.mnist": native("data:MNIST"),
     "fuel.datasets.svhn": native("data:SVHN"),
     "fuel.datasets.text": native("data:TextFile"),
-    "fuel.datasets.toy": native("data.toy"),
+    "fuel.datasets.toy": native("data:Spiral SwissRoll IndexableDataset"),
     "fuel.datasets.youtube_audio": [],
     "fuel.downloaders": [],
     "fuel.downloaders.base": [],
@@ -47,30 +56,45 @@ MODULES = {
         "data.converters:MissingInputFiles",
         "util.config:ConfigurationError",
     ),
-    "fuel.iterator": native("data.iterator"),
-    "fuel.schemes": native("data.schemes"),
+    "fuel.iterator": native("data.iterator:DataIterator"),
+    "fuel.schemes": native(
+        "data.schemes:IterationScheme BatchSizeScheme BatchScheme IndexScheme ConstantScheme"
+        " SequentialScheme ShuffledScheme SequentialExampleScheme ShuffledExampleScheme"
+        " ConcatenatedScheme cross_validation"
+    ),
     "fuel.server": [],
     "fuel.streams": native(
-        "data.streams",
+        "data:AbstractDataStream DataStream",
+        "data.iterator:DataIterator",
         "data.transformers:DataStreamWrapper=Transformer DataStreamMapping=Mapping",
         "data.transformers:DataStreamFilter=Filter CachedDataStream=Cache BatchDataStream=Batch",
         "data.transformers:PaddingDataStream=Padding ForceFloatX SortMapping",
     ),
     "fuel.transformers": native(
         "data.transformers",
-        "data:AbstractDataStream config",
+        "data:AbstractDataStream",
+        _CONFIG,
         "data.schemes:BatchSizeScheme",
         "compat.fuel.classes:SingleMapping",
     ),
-    "fuel.transformers.defaults": native("data.transformers.defaults"),
-    "fuel.transformers.image": native("data.transformers.image"),
-    "fuel.transformers.sequences": native("data.transformers.sequences"),
-    "fuel.transformers.text": native("data.transformers.sequences"),
+    "fuel.transformers.defaults": native(
+        "data.transformers.defaults:uint8_pixels_to_floatX rgb_images_from_encoded_bytes",
+        "data.transformers:ToBytes ImagesFromBytes Cast ScaleAndShift SourcewiseTransformer",
+    ),
+    "fuel.transformers.image": native(
+        "data.transformers:ImagesFromBytes MinimumImageDimensions RandomFixedSizeCrop"
+        " Random2DRotation ExpectsAxisLabels SourcewiseTransformer"
+    ),
+    "fuel.transformers.sequences": native("data.transformers:Window NGrams Transformer"),
+    "fuel.transformers.text": native("data.transformers:Window NGrams Transformer"),
     "fuel.utils": native(
-        "data.utils", "data.subset:Subset", "data.datasets:iterable_fancy_indexing"
+        "data.utils:remember_cwd find_in_data_path lazy_property_factory do_not_pickle_attributes",
+        _CONFIG,
+        "data.subset:Subset",
+        "data.datasets:iterable_fancy_indexing",
     ),
     "fuel.utils.formats": native("compat.fuel.files:open_"),
-    "fuel.version": native("compat.fuel.version"),
+    "fuel.version": native("compat.fuel.version:version"),
     "picklable_itertools": [
         "builtins:range xrange=range",
         "itertools:accumulate combinations combinations_with_replacement compress dropwhile",

@@ -4,8 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from brickutils.data import IterableDataset
-from brickutils.data.transformers import AgnosticSourcewiseTransformer
+from brickutils.compat.fuel.old_streams import AgnosticSourcewiseTransformer, IterableDataset
 
 
 class ContainerDataset(IterableDataset):

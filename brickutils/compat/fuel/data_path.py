@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from brickutils.data import config
-from brickutils.util.config import NOT_SET, ConfigurationError
+from brickutils import data
+from brickutils.util.config import Configuration, ConfigurationError
 
 
 class DataPath(list[str]):
@@ -35,11 +35,15 @@ class DataPath(list[str]):
         return getattr(self.__fspath__(), name)
 
 
-def adapt() -> None:
-    """Make the setting a `DataPath`, wherever its value comes from."""
-    setting = config._setting("data_path")
-    folders = setting.convert
-    setting.convert, setting.default = lambda value: DataPath(folders(value)), DataPath
-    for origin in ("assigned", "from_file"):
-        if (value := getattr(setting, origin)) is not NOT_SET:
-            setattr(setting, origin, DataPath(value))
+class _Settings(Configuration):
+    """The data layer's settings, with the data path as a `DataPath`."""
+
+    def __init__(self) -> None:
+        vars(self).update(vars(data.config))
+
+    def __getattr__(self, key: str) -> Any:
+        value = getattr(data.config, key)
+        return DataPath(value) if key == "data_path" else value
+
+
+config = _Settings()

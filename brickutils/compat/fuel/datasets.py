@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from brickutils.compat.fuel.old_streams import Dataset
 from brickutils.data import H5PYDataset, TextFile
 from brickutils.data.transformers.defaults import (
     rgb_images_from_encoded_bytes,
@@ -12,7 +13,7 @@ from brickutils.data.transformers.defaults import (
 from brickutils.data.utils import find_in_data_path
 
 
-class _Named(H5PYDataset):
+class _Named(H5PYDataset, Dataset):
     """A dataset under a fixed file name."""
 
     filename: Any
@@ -82,7 +83,7 @@ class ILSVRC2012(ILSVRC2010):
     filename = "ilsvrc2012.hdf5"
 
 
-class OneBillionWord(TextFile):
+class OneBillionWord(TextFile, Dataset):
     """Partitions of the benchmark's ``training`` text (1 to 99) or ``heldout`` text (0 to 49)."""
 
     _PARTS = {

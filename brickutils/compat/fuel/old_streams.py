@@ -1,20 +1,32 @@
-"""Schemes, streams and transformers as they were written before Fuel's last version.
+"""Datasets, schemes, streams and transformers with the meanings that they had in Fuel.
 
-Nothing then said whether it gave examples or batches, so here it is taken to give whichever the
-transformer after it needs.
+Fuel passed over what had no partner. And before its last version nothing said whether it gave
+examples or batches, so here it is taken to give whichever the transformer after it needs.
 """
 
 import functools
+import logging
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from brickutils import data
 from brickutils.compat.fuel.iterators import imap
-from brickutils.compat.patching import Computed, add_keywords, offer, wrap
+from brickutils.compat.patching import (
+    Computed,
+    StandsForNative,
+    add_keywords,
+    offer,
+    same_signature,
+    with_descendants,
+    wrap,
+)
 from brickutils.data import iterator, schemes, state, streams
 from brickutils.data import transformers as t
-from brickutils.data.transformers import base, sourcewise
+from brickutils.data.transformers import base
+from brickutils.util.state import State
+
+logger = logging.getLogger(__name__)
 
 _HOOKS = {
     f"transform_{kind}"
@@ -24,70 +36,106 @@ _OLD_HOOKS = {
     "examples": ("get_example", "get_data_from_example"),
     "batches": ("get_batch", "get_data_from_batch"),
 }
-_NEEDS_EXAMPLES = {t.Batch: True, t.Cache: False, t.Padding: False, t.Unpack: False}
-# The streams that were told what they produce, by id, as a subclass need not be hashable.
-_told: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+class Dataset(data.Dataset, metaclass=StandsForNative):
+    def get_example_stream(self) -> "DataStream":
+        return DataStream(self, iteration_scheme=self.example_iteration_scheme)
+
+
+class IterableDataset(data.IterableDataset, Dataset):
+    _shortest = True
+
+
+class IterationScheme(schemes.IterationScheme, metaclass=StandsForNative):
+    requests_examples = Computed(lambda self: False)
+
+
+class AbstractDataStream(data.AbstractDataStream, metaclass=StandsForNative):
+    _was_told = False
+
+    @property
+    def produces_examples(self) -> bool:
+        return super().produces_examples
+
+    @produces_examples.setter
+    def produces_examples(self, value: bool) -> None:
+        vars(data.AbstractDataStream)["produces_examples"].fset(self, value)
+        self._was_told = True
+
+    def _unpaired(self, message: str) -> None:
+        logger.warning("%s What has no partner is passed over.", message)
+
+
+class DataStream(data.DataStream, AbstractDataStream):
+    pass
+
+
+class Transformer(t.Transformer, AbstractDataStream):
+    batch_input: Any = Computed(lambda self: not self.data_stream.produces_examples)
+
+    @same_signature(t.Transformer.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if "batch_input" in kwargs:
+            self.batch_input = kwargs.pop("batch_input")
+        super().__init__(*args, **kwargs)
+
+    def get_data(self, request: Any = None) -> Any:
+        if not (hooks := _old_hooks(self.__class__)):
+            return super().get_data(request)
+        kind = "batches" if self.batch_input else "examples"
+        return getattr(self, hooks.get(kind) or next(iter(hooks.values())))(request)
+
+
+class SourcewiseTransformer(t.SourcewiseTransformer, Transformer):
+    @same_signature(t.SourcewiseTransformer.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) < 2:
+            kwargs.setdefault("produces_examples", None)
+        elif len(args) == 2 and isinstance(args[1], tuple | list):
+            args = (args[0], None, args[1])
+        super().__init__(*args, **kwargs)
+
+    def _apply_sourcewise_transformation(self, data: Any, method: Any) -> Any:
+        return self._apply(method, data)
+
+
+class AgnosticTransformer(t.AgnosticTransformer, Transformer):
+    pass
+
+
+class AgnosticSourcewiseTransformer(
+    t.AgnosticSourcewiseTransformer, AgnosticTransformer, SourcewiseTransformer
+):
+    pass
+
+
+class Merge(t.Merge, AbstractDataStream):
+    def _check_all_end(self, ended: int) -> None:
+        pass
+
+
+class MultiProcessing(t.MultiProcessing, Transformer):
+    def _global_generators(self) -> State:
+        """Fuel forked, so the worker went on from the same states."""
+        return {}
 
 
 def adapt() -> None:
-    """Add the old spellings to the native schemes, streams and transformers."""
+    """Add the old spellings to the native schemes and iterators."""
     for owner in (iterator.DataIterator, iterator.Requests, state.Cursor, schemes._Chain):
         offer(owner, next=lambda self: next(self))
     wrap(streams.AbstractDataStream, "iterate_epochs", _iterate_epochs)
-
-    offer(schemes.IterationScheme, requests_examples=Computed(lambda self: False))
     for scheme in (schemes.BatchScheme, schemes.IndexScheme):
         add_keywords(scheme, num_examples="examples")
         offer(scheme, num_examples=Computed(lambda self: len(self.indices)))
     batches = Computed(lambda self: math.ceil(len(self.indices) / self.batch_size))
     offer(schemes.BatchScheme, num_batches=batches)
 
-    kind = vars(streams.AbstractDataStream)["produces_examples"]
-    offer(streams.AbstractDataStream, produces_examples=kind.setter(functools.partial(_tell, kind)))
-    wrap(t.Transformer, "__init__", _init_transformer)
-    wrap(t.Transformer, "get_data", _get_data)
-    offer(t.Transformer, batch_input=Computed(lambda self: not self.data_stream.produces_examples))
-    wrap(t.SourcewiseTransformer, "__init__", _init_sourcewise)
-    offer(
-        t.SourcewiseTransformer,
-        _apply_sourcewise_transformation=lambda self, data, method: self._apply(method, data),
-    )
-    for consumer, examples in _NEEDS_EXAMPLES.items():
-        wrap(consumer, "__init__", functools.partial(_init_consumer, examples))
-    for either in (t.Flatten, sourcewise._Entrywise):
-        wrap(either, "__init__", _init_either)
-
 
 def _iterate_epochs(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
     # A generator has no method `next`.
     return imap(lambda epoch: epoch, iterate(*args, **kwargs))
-
-
-def _tell(kind: Any, stream: Any, produces_examples: bool) -> None:
-    kind.fset(stream, produces_examples)
-    _told[id(stream)] = stream
-
-
-def _init_transformer(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
-    if "batch_input" in kwargs:
-        self.batch_input = kwargs.pop("batch_input")
-    init(self, *args, **kwargs)
-
-
-def _init_sourcewise(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
-    if len(args) < 2:
-        kwargs.setdefault("produces_examples", None)
-    elif len(args) == 2 and isinstance(args[1], tuple | list):
-        args = (args[0], None, args[1])
-    init(self, *args, **kwargs)
-
-
-def _get_data(get_data: Callable[..., Any], self: Any, request: Any = None) -> Any:
-    hooks = _old_hooks(self.__class__)
-    if not hooks:
-        return get_data(self, request)
-    hook = hooks.get("batches" if self.batch_input else "examples") or next(iter(hooks.values()))
-    return getattr(self, hook)(request)
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,7 +174,7 @@ def _settle(stream: Any, examples: bool) -> bool:
         return False
     if not isinstance(stream, streams.AbstractDataStream):
         return False
-    told = id(stream) in _told
+    told = getattr(stream, "_was_told", True)
     reader = stream.dataset if isinstance(stream, streams.DataStream) else stream
     own = state.is_users(reader.get_data) or state.is_users(stream.get_epoch_iterator)
     free = not told and (own or bool(_old_hooks(stream.__class__)))
@@ -136,3 +184,10 @@ def _settle(stream: Any, examples: bool) -> bool:
         stream._produces_examples = examples
         return True
     return False
+
+
+__all__ = with_descendants(globals(), data, t)
+for _name, _examples in {"Batch": True, "Cache": False, "Padding": False, "Unpack": False}.items():
+    wrap(globals()[_name], "__init__", functools.partial(_init_consumer, _examples))
+for _name in "Flatten", "ScaleAndShift", "Cast", "ForceFloatX":
+    wrap(globals()[_name], "__init__", _init_either)

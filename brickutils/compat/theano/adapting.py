@@ -1,17 +1,10 @@
-"""What changes in this process when ``theano`` is first imported."""
+"""What changes in this process when the program first imports ``theano``."""
 
-from brickutils.compat.theano import methods, modes, operations
-from brickutils.compat.theano.looping import OrderedUpdates
-from brickutils.compat.theano.streams import MRG_RandomStreams
-from brickutils.engine import RandomStream, compiling, loops
+from brickutils.compat.theano import methods, operations, streams
 
 
 def adapt() -> None:
-    """Make the objects of brickutils and PyTensor take the old spellings too."""
+    """Give PyTensor's variables and Ops the rules that they had in Theano."""
     methods.restore_methods()
     operations.honour_grad_in_subclasses()
-    # A brick's `theano_rng` is the engine's stream, and was an `MRG_RandomStreams`.
-    for name in ("multinomial_wo_replacement", "truncated_normal"):
-        setattr(RandomStream, name, getattr(MRG_RandomStreams, name))
-    compiling.mode_translators.append(modes.translated)
-    loops.updates_class = OrderedUpdates
+    streams.adapt()

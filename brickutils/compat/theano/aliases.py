@@ -9,7 +9,8 @@ def _own(*entries: str) -> list[str]:
 
 _NODES = ["pytensor.graph.basic:Apply Variable Constant", "pytensor.graph.type:Type"]
 _OP = _own("operations:Op PureOp=Op")
-_FUNCTION = native("engine:function")
+_FUNCTION = _own("modes:function")
+_SCAN = _own("looping:scan")
 _SHARED = ["pytensor.compile.sharedvalue:SharedVariable", *_own("variables:shared")]
 _IO = ["pytensor:Out", *_own("variables:In Param")]
 _MODES = _own("modes:Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode")
@@ -126,7 +127,9 @@ MODULES = {
         "pytensor.graph.fg:FunctionGraph",
         "pytensor.link.c.type:Generic generic",
         "pytensor.tensor:dot get_scalar_constant_value=get_underlying_scalar_constant_value",
-        *native("engine:function grad scan", "debug:pp pprint dprint=debugprint"),
+        *_FUNCTION,
+        *_SCAN,
+        *native("engine:grad", "debug:pp pprint dprint=debugprint"),
         *_own(
             "configuration:__version__=version",
             "variables:shared _asarray=asarray",
@@ -223,8 +226,8 @@ MODULES = {
     "theano.scalar.sharedvar": [
         "pytensor.tensor.sharedvar:ScalarSharedVariable=TensorSharedVariable"
     ],
-    "theano.scan_module": [*native("engine:scan"), *_VIEWS, *_CLONE, *_UNTIL],
-    "theano.scan_module.scan": native("engine:scan"),
+    "theano.scan_module": [*_SCAN, *_VIEWS, *_CLONE, *_UNTIL],
+    "theano.scan_module.scan": _SCAN,
     "theano.scan_module.scan_op": ["pytensor.scan.op:Scan"],
     "theano.scan_module.scan_utils": [*_CLONE, *_UNTIL],
     "theano.scan_module.scan_views": _VIEWS,

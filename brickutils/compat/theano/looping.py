@@ -6,7 +6,8 @@ from typing import Any
 
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils.engine import scan
+from brickutils import engine
+from brickutils.compat.patching import same_signature
 
 
 class OrderedUpdates(OrderedDict[Any, Any]):
@@ -31,6 +32,12 @@ class OrderedUpdates(OrderedDict[Any, Any]):
 
     def __radd__(self, other: Any) -> "OrderedUpdates":
         return OrderedUpdates(other) + self
+
+
+@same_signature(engine.scan)
+def scan(*args: Any, **kwargs: Any) -> tuple[Any, OrderedUpdates]:
+    results, updates = engine.scan(*args, **kwargs)
+    return results, OrderedUpdates(updates)
 
 
 def map(

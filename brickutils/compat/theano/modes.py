@@ -7,6 +7,8 @@ import pytensor.compile.mode
 from pytensor.compile.debug import nanguardmode
 from pytensor.link.basic import PerformLinker, WrapLinkerMany
 
+from brickutils import engine
+from brickutils.compat.patching import same_signature
 from brickutils.compat.theano.configuration import config
 from brickutils.engine.backends import mode_of
 
@@ -117,3 +119,8 @@ def translated(mode: Any) -> Any:
     """Return what ``mode``, as a script gives it to ``function``, is to the engine."""
     mode = get_mode(mode)
     return mode.native() if isinstance(mode, Mode) else mode
+
+
+@same_signature(engine.function)
+def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return engine.function(inputs, outputs, translated(mode), *args, **kwargs)

@@ -240,3 +240,9 @@ def _positive(size: Any) -> Any:
     if any(not isinstance(n, Variable) and n < 1 for n in size or ()):
         raise ValueError(f"Each size must be at least 1; got {size}.")
     return size
+
+
+def adapt() -> None:
+    """A brick's ``theano_rng`` is the engine's stream, and had these draws too."""
+    for name in ("multinomial_wo_replacement", "truncated_normal"):
+        setattr(RandomStream, name, getattr(MRG_RandomStreams, name))

@@ -1,13 +1,17 @@
 """Reading ahead in another process."""
 
 import copy
+import random
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream
 from brickutils.data.transformers.base import Transformer, labels_of
 from brickutils.data.worker import Message, Step, Worker, snapshot
+from brickutils.util.group import current_group
 from brickutils.util.state import State, UnsavableStateError
 
 
@@ -15,7 +19,8 @@ class MultiProcessing(Transformer):
     """Gives the data of ``data_stream``, read up to ``max_store`` items ahead by another process.
 
     That process works on a pickled copy, made when the first item is needed. The position that
-    is saved, and from which a new epoch starts, is the consumer's and not the worker's.
+    is saved, and from which a new epoch starts, is the consumer's and not the worker's. Its global
+    generators are seeded by a draw from those of this process.
     """
 
     last_share: int | None = None
@@ -88,6 +93,8 @@ class MultiProcessing(Transformer):
         start = self._start or snapshot(self.data_stream)
         if reason := self._unsavable or start.get("unsavable"):
             raise UnsavableStateError(reason)
+        # Until the first step the worker's generators are not drawn, and nor may a save draw them.
+        start = self._start or {"stream": start["stream"]}
         position = {"start": start, "steps": self._steps, "in_epoch": self._in_epoch}
         return {**AbstractDataStream.state_dict(self), "position": copy.deepcopy(position)}
 
@@ -107,6 +114,8 @@ class MultiProcessing(Transformer):
         if self._unsavable:
             self._stop()
         self._start, self._steps = position["start"], position["steps"]
+        if "numpy" not in position["start"]:
+            self._start = None
         self._in_epoch, self._unsavable = position["in_epoch"], None
         self._reading, self._done = False, None
 
@@ -115,10 +124,17 @@ class MultiProcessing(Transformer):
 
     def _add_step(self, step: Step) -> None:
         if self._start is None:
-            self._start = snapshot(self.data_stream)
+            self._start = {**snapshot(self.data_stream), **self._global_generators()}
             self._unsavable = self._start.get("unsavable")
         self._steps.append(step)
         self._in_epoch, self._reading = step == 0, False
+
+    def _global_generators(self) -> State:
+        """Return states for the worker from which no other process draws."""
+        rank = current_group().rank
+        of_numpy = np.random.RandomState([*np.random.randint(2**31, size=4), rank])
+        of_python = random.Random(f"{random.getrandbits(128)} {rank}")
+        return {"numpy": of_numpy.get_state(legacy=False), "python": of_python.getstate()}
 
     def _start_reading(self) -> None:
         if self._done is None and self._unsavable:

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from brickutils.data import mismatches
 from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream, epoch_length
 from brickutils.util.state import State
@@ -127,7 +126,7 @@ class Transformer(AbstractDataStream):
         return next(self.child_epoch_iterator)
 
     def _check_sources(self, names: Sequence[str], argument: str, *, needed: bool = True) -> None:
-        """Refuse unknown sources. Unless they are ``needed``, old scripts may name them."""
+        """Refuse unknown sources. Those that are not ``needed`` are `_unpaired`."""
         known = tuple(self.data_stream.sources)
         if isinstance(names, str) or not set(names) <= set(known):
             message = (
@@ -135,7 +134,7 @@ class Transformer(AbstractDataStream):
             )
             if needed:
                 raise ValueError(message)
-            mismatches.report(message)
+            self._unpaired(message)
 
 
 class AgnosticTransformer(Transformer):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from brickutils.data.iterator import next_of_each
 from brickutils.data.state import mismatch, state_of
 from brickutils.data.streams import AbstractDataStream, epoch_length
 from brickutils.data.transformers.base import AgnosticTransformer, labels_of
@@ -64,15 +65,24 @@ class FilterSources(AgnosticTransformer):
 
 
 class Merge(AbstractDataStream):
-    """Reads several streams in step, under the names ``sources``, until one of them ends."""
+    """Reads several streams in step, under the names ``sources``.
+
+    Streams of unequal length are an error, unless ``shortest`` lets the first to end end the epoch.
+    """
 
     child_epoch_iterators: Sequence[Any] = ()
     _ended = False
-    _changing = ("_ended",)
+    _given = 0
+    _changing = ("_ended", "_given")
     _handled = ("data_streams", "child_epoch_iterators")
 
     def __init__(
-        self, data_streams: Iterable[Any], sources: Sequence[str], axis_labels: Any = None
+        self,
+        data_streams: Iterable[Any],
+        sources: Sequence[str],
+        axis_labels: Any = None,
+        *,
+        shortest: bool = False,
     ) -> None:
         super().__init__(axis_labels=axis_labels)
         self.data_streams = list(data_streams)
@@ -83,6 +93,7 @@ class Merge(AbstractDataStream):
             raise ValueError(f"Merge needs a name for each of {given}; got {sources}.")
         self.produces_examples = self.data_streams[0].produces_examples
         self.sources = sources
+        self.shortest = shortest
 
     def close(self) -> None:
         for stream in self.data_streams:
@@ -98,7 +109,7 @@ class Merge(AbstractDataStream):
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
         self.child_epoch_iterators = [stream.get_epoch_iterator() for stream in self.data_streams]
-        self._ended = False
+        self._ended, self._given = False, 0
         return super().get_epoch_iterator(as_dict)
 
     def get_data(self, request: Any = None) -> tuple[Any, ...]:
@@ -106,13 +117,37 @@ class Merge(AbstractDataStream):
             raise ValueError("Merge takes no requests.")
         if self._ended:
             raise StopIteration
+        parts: list[Any] = []
         try:
-            parts = [next(iterator) for iterator in self.child_epoch_iterators]
+            for iterator in self.child_epoch_iterators:
+                parts.append(next(iterator))
         except StopIteration:
             # Or each further request would draw from the longer streams.
             self._ended = True
+            if not self.shortest:
+                self._check_all_end(len(parts))
             raise
+        self._given += 1
         return tuple(item for part in parts for item in part)
+
+    def _check_all_end(self, ended: int) -> None:
+        unit = "examples" if self.produces_examples else "batches"
+        if ended or next_of_each(self.child_epoch_iterators[1:])[0]:
+            raise self._unequal(ended, f"{self._given} {unit}")
+        # As many batches of one size may still differ in their last.
+        schemes = [_batch_scheme(stream) for stream in self.data_streams]
+        if all(schemes) and len({scheme.batch_size for scheme in schemes}) == 1:
+            counts = [len(scheme.indices) for scheme in schemes]
+            if min(counts) < max(counts):
+                raise self._unequal(counts.index(min(counts)), f"{min(counts)} examples")
+
+    def _unequal(self, ended: int, count: str) -> ValueError:
+        sources = tuple(self.data_streams[ended].sources)
+        return ValueError(
+            f"Merge: data_streams[{ended}], with the sources {sources}, "
+            f"ended after {count}, and another stream is longer. Make them equally long, or pass "
+            "shortest=True to end each epoch with the first stream that ends."
+        )
 
     def epoch_length(self) -> int | None:
         lengths = (epoch_length(stream) for stream in self.data_streams)
@@ -133,3 +168,11 @@ class Merge(AbstractDataStream):
         for part, part_state in zip(getattr(self, name), state[name], strict=True):
             part.load_state_dict(part_state)
         super().load_state_dict(state)
+
+
+def _batch_scheme(stream: Any) -> Any:
+    """Return the scheme that picks the examples of each batch of ``stream``, if one does."""
+    while stream is not None and not getattr(stream, "iteration_scheme", None):
+        stream = getattr(stream, "data_stream", None)
+    scheme = getattr(stream, "iteration_scheme", None)
+    return scheme if hasattr(scheme, "indices") and hasattr(scheme, "batch_size") else None

@@ -115,7 +115,9 @@ def match_algorithm(loop: MainLoop, state: State) -> Assignment:
     variables = LoopVariables(loop).algorithm
     # A variable that an update replaces whole may have had another shape when it was saved.
     free = [key for key, x in variables.items() if not hasattr(x.tag, "for_parameter")]
-    return Assignment.match(variables, state["algorithm"]["variables"], "the checkpoint", free)
+    found = Assignment.match(variables, state["algorithm"]["variables"], "the checkpoint", free)
+    found.missing = [k for k in found.missing if not hasattr(variables[k].tag, "may_be_missing")]
+    return found
 
 
 def _unfinished(examples: int | None = None, **fields: Any) -> Unfinished:

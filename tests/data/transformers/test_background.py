@@ -62,15 +62,6 @@ def test_the_data_is_the_same_wherever_the_consumer_stops_or_resumes(noisy):
     assert ahead.epoch_length() == 7
 
 
-def test_the_global_generator_goes_on_across_epochs_and_workers(monkeypatch, float32):
-    monkeypatch.setattr(np.random, "get_state", np.random.RandomState(4).get_state)
-    stream = t.MultiProcessing(t.ForceFloatX(numbers(lambda _: (np.random.rand(1),))))
-    first = take(stream.get_epoch_iterator())
-    stream.close()
-    expected = np.random.RandomState(4).rand(10, 1).astype("float32").tolist()
-    assert first + take(stream.get_epoch_iterator()) == expected
-
-
 def test_a_stream_that_cannot_be_saved_gives_the_same_data_too():
     class Generating(d.Dataset):
         provides_sources = ("x",)
@@ -179,3 +170,21 @@ def test_a_legacy_scripts_worker_survives_ctrl_c_but_not_its_parent(tmp_path):
         start_new_session=True,
     )
     assert (result.stdout, result.stderr, result.returncode) == ("435\n", "", -signal.SIGKILL)
+
+
+def test_a_worker_draws_its_own_numbers_and_repeats_them_for_a_seed(float32):
+    def two_epochs(close):
+        stream = t.MultiProcessing(t.ForceFloatX(numbers(lambda _: (np.random.rand(1),))))
+        first = take(stream.get_epoch_iterator())
+        if close:
+            stream.close()
+        draws = first + take(stream.get_epoch_iterator())
+        stream.close()
+        return draws
+
+    np.random.seed(4)
+    first, second, own = two_epochs(True), two_epochs(False), np.random.rand(10, 1)
+    assert len(np.unique([first, second, own.astype("float32")])) == 30
+    assert np.array_equal(np.float32(first), first)
+    np.random.seed(4)
+    assert two_epochs(False) == first

@@ -71,14 +71,14 @@ def test_sorting_and_filtering():
 def test_sources_are_chosen_renamed_and_merged():
     chosen = t.Rename(t.FilterSources(examples(x=[1, 2], y=[3, 4]), ["y"]), {"y": "z"})
     assert (chosen.sources, epoch(chosen)) == (("z",), [[3], [4]])
-    merged = t.Merge([examples(x="abc"), chosen], ("a", "b"))
+    merged = t.Merge([examples(x="abc"), chosen], ("a", "b"), shortest=True)
     assert (epoch(merged), merged.epoch_length()) == ([["a", 3], ["b", 4]], 2)
 
 
 def test_an_ended_merge_draws_no_more():
     seen = []
     longer = t.Mapping(examples(x=range(9)), lambda e: seen.append(e[0]) or e)
-    iterator = t.Merge([longer, examples(y=[0])], "xy").get_epoch_iterator()
+    iterator = t.Merge([longer, examples(y=[0])], "xy", shortest=True).get_epoch_iterator()
     assert (list(iterator), list(iterator), seen) == ([(0, 0)], [], [0, 1])
 
 
@@ -118,3 +118,29 @@ def test_a_ragged_batch_is_transformed_example_by_example():
 def test_misuse_is_explained(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+@pytest.mark.parametrize(("lengths", "ended"), [((3, 4), 0), ((4, 3), 1), ((4, 4, 3), 2)])
+def test_streams_of_unequal_length_are_merged_only_on_request(lengths, ended):
+    streams = [examples(x=range(n)) for n in lengths]
+    with pytest.raises(ValueError, match=rf"data_streams\[{ended}\].*after 3 examples.*shortest"):
+        list(t.Merge(streams, "abc"[: len(lengths)]).get_epoch_iterator())
+    assert (
+        len(list(t.Merge(streams, "abc"[: len(lengths)], shortest=True).get_epoch_iterator())) == 3
+    )
+
+
+def test_as_many_batches_of_fewer_examples_are_unequal_too():
+    def batched(count, size):
+        dataset = d.IndexableDataset({"x": np.arange(count)})
+        return d.DataStream(dataset, iteration_scheme=d.SequentialScheme(count, size))
+
+    with pytest.raises(ValueError, match="after 9 examples"):
+        list(t.Merge([batched(10, 5), batched(9, 5)], "ab").get_epoch_iterator())
+    assert len(list(t.Merge([batched(10, 5), batched(4, 2)], "ab").get_epoch_iterator())) == 2
+
+
+def test_iterables_of_unequal_length_are_refused():
+    with pytest.raises(ValueError, match="'y' ended after 2 examples"):
+        list(examples(x=iter("abc"), y=iter("ab")).get_epoch_iterator())
+    assert len(list(examples(x=iter("ab"), y=iter("ab")).get_epoch_iterator())) == 2

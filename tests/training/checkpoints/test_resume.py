@@ -70,7 +70,7 @@ with open("outcome", "wb") as file:
         subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment).returncode
         for _ in range(2)
     ]
-    assert codes == [-9 if number == signal.SIGKILL else 0, 0]
+    assert codes == [-9 if number == signal.SIGKILL else 143, 0]
     np.testing.assert_equal(pickle.loads((tmp_path / "outcome").read_bytes()), outcome(build(1)))
 
 
@@ -91,7 +91,7 @@ def test_continue_training_is_exact_too(seed, tmp_path):
     [
         lambda: [FinishAfter(after_n_epochs=2)],
         lambda: [FinishAfter(after_n_batches=6)],
-        lambda: [writer("score", [1, 2, 3]), EarlyStopping("score", epochs=1)],
+        lambda: [writer("loss", [1, 2, 3]), EarlyStopping("loss", epochs=1)],
     ],
 )
 def test_a_finished_run_ends_at_once(ending, tmp_path):

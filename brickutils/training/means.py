@@ -1,0 +1,161 @@
+"""Finding the means in a channel, so that its value does not depend on how the batches divide."""
+
+import functools
+import operator
+
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant, Variable
+from pytensor.scan.op import Scan
+from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import Subtensor
+
+from brickutils.engine.dtypes import float_dtype
+from brickutils.engine.traversal import clone_with, nodes_of, variables_of
+from brickutils.engine.variables import is_graph_input, shared_floatx
+from brickutils.training.aggregation import AggregationScheme, Aggregator, Mean
+
+_LINEAR = ps.Add | ps.Sub | ps.Neg | ps.Mul | ps.TrueDiv | ps.Cast | ps.Identity
+_REARRANGING = DimShuffle | Subtensor | Reshape | SpecifyShape
+
+
+class MeanOfExamples(AggregationScheme):
+    """What the means in ``variable`` would be, if all examples came in one batch.
+
+    A quotient by a size, or by a sum such as a mask's, counts in proportion to that. What is
+    computed from means, such as a root, is computed at the end. Anything else, such as a sum or a
+    gradient's norm, is averaged over the batches.
+    """
+
+    def get_aggregator(self) -> Aggregator:
+        resets, updates, readouts = [], [], {}
+        for term, weight in _Means(self.variable).terms().items():
+            value, share, units = term, 1.0, []
+            if weight is not None:
+                # In units of the first batch, so that equal batches are not rounded by a weight.
+                unit, weight = shared_floatx(0, "unit", dtype="float64"), weight.astype("float64")
+                units = [(unit, pt.switch(pt.eq(unit, 0), weight, unit))]
+                share = pt.switch(pt.eq(weight, 0), 0, weight / units[0][1])
+                value = pt.switch(pt.eq(weight, 0), 0, share * term)
+            own = Mean(value, share).get_aggregator()
+            resets += [*own.initialization_updates, *((x, x.zeros_like()) for x, _ in units)]
+            updates += [*own.accumulation_updates, *units]
+            readouts[term] = pt.cast(own.readout_variable, float_dtype(term))
+        return Aggregator(self, resets, updates, *clone_with([self.variable], readouts))
+
+
+class _Means:
+    """The means in the graph of one variable."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        # What depends on the batch, and what does so by more than its shape.
+        self.fed = {x for x in variables_of([variable]) if is_graph_input(x)}
+        self.valued = set(self.fed)
+        # For each mean, the factors of how much it has averaged. Below a sum, a function of one
+        # inherits them, which ``exact`` excludes.
+        self.counts: dict[Variable, list[Variable]] = {}
+        self.exact: set[Variable] = set()
+        self.from_means: set[Variable] = set()
+        for node in nodes_of([variable]):
+            if not self.fed.isdisjoint(node.inputs):
+                self.fed.update(node.outputs)
+            if not self.valued.isdisjoint(node.inputs) and not isinstance(node.op, Shape | Shape_i):
+                self.valued.update(node.outputs)
+                for output in node.outputs:
+                    self._look_at(output)
+
+    def terms(self) -> dict[Variable, Variable | None]:
+        """Return what to average, each with its weight if it has one."""
+        found: dict[Variable, Variable | None] = {}
+        todo, seen = [self.variable], set()
+        while todo:
+            if (x := todo.pop()) in seen or isinstance(x, Constant):
+                continue
+            seen.add(x)
+            if x in self.exact:
+                found[x] = functools.reduce(operator.mul, self.counts[x])
+            elif x in self.from_means:
+                todo += x.owner.inputs
+            else:
+                found[x] = None
+        return found
+
+    def _look_at(self, x: Variable) -> None:
+        op, inputs = x.owner.op, x.owner.inputs
+        valued = [y for y in inputs if y in self.valued]
+        counts = self.counts.get(valued[0], []) if self.counts.keys() >= set(valued) else []
+        if isinstance(op, Scan):
+            self._look_into_loop(x)
+        elif quotient := self._quotient(x):
+            numerator, count = quotient
+            self.counts[x] = [*self.counts.get(numerator, ()), count]
+            self.exact.add(x)
+        elif isinstance(op, Sum | _REARRANGING):
+            if counts and valued == inputs[:1]:
+                self.counts[x] = counts
+                if isinstance(op, Sum) or inputs[0] in self.exact:
+                    self.exact.add(x)
+        elif isinstance(op, Elemwise) and counts:
+            self.counts[x] = counts
+            is_linear = isinstance(op.scalar_op, _LINEAR) and len(valued) == 1
+            divides = isinstance(op.scalar_op, ps.TrueDiv) and inputs[1] in self.valued
+            others_fed = any(y in self.fed and y not in valued for y in inputs)
+            if is_linear and not divides and not others_fed and valued[0] in self.exact:
+                self.exact.add(x)
+        is_formula = isinstance(op, Elemwise | DimShuffle | MakeVector)
+        if is_formula and any(y in self.exact or y in self.from_means for y in valued):
+            self.from_means.add(x)
+
+    def _quotient(self, x: Variable) -> tuple[Variable, Variable] | None:
+        """Return the numerator and the count, if ``x`` is the one divided by the other."""
+        if _is(x, ps.Mul) and len(x.owner.inputs) == 2:
+            for numerator, factor in x.owner.inputs, x.owner.inputs[::-1]:
+                factor = _bare(factor)
+                is_inverse = _is(factor, ps.TrueDiv | ps.Reciprocal) and factor not in self.valued
+                if is_inverse and (count := self._count(factor.owner.inputs[-1])) is not None:
+                    return numerator, count
+        if not _is(x, ps.TrueDiv) or x.owner.inputs[0] not in self.valued:
+            return None
+        count = self._count(x.owner.inputs[1])
+        return None if count is None else (x.owner.inputs[0], count)
+
+    def _count(self, x: Variable) -> Variable | None:
+        """Return ``x`` as one size or one sum over the batch, if it is that."""
+        x = _bare(x)
+        if x.ndim or x not in self.fed:
+            return None
+        if x not in self.valued or (x.owner and isinstance(x.owner.op, Sum)):
+            return None if x in self.counts else x
+        # Guards against an empty mask, and factors such as the number of features.
+        guards = ps.Add | ps.Mul | ps.Clip
+        is_guard = _is(x, guards) or (x.owner and x.owner.op == pt.maximum)
+        valued = [y for y in x.owner.inputs if y in self.valued] if is_guard else []
+        if len(valued) == 2 and _is(x, ps.Add):
+            # As in true positives over true and false ones.
+            return x if all(self._count(y) is not None for y in valued) else None
+        return self._count(valued[0]) if len(valued) == 1 else None
+
+    def _look_into_loop(self, x: Variable) -> None:
+        """A loop whose step gives a scalar mean has averaged over its sequences' second axis."""
+        op = x.owner.op
+        sequences = [y for y in op.outer_seqs(x.owner.inputs) if y in self.fed and y.ndim > 1]
+        if x.ndim == 1 and sequences:
+            scalars = [y for y in op.inner_outputs if getattr(y, "ndim", None) == 0]
+            if any(y in (inside := _Means(y)).exact or y in inside.from_means for y in scalars):
+                self.counts[x] = [sequences[0].shape[1]]
+                self.exact.add(x)
+
+
+def _is(x: Variable, kind: type) -> bool:
+    return bool(x.owner) and isinstance(getattr(x.owner.op, "scalar_op", None), kind)
+
+
+def _bare(x: Variable) -> Variable:
+    """Return ``x`` without the casts, copies and unit axes that arithmetic has given it."""
+    while _is(x, ps.Cast | ps.Identity) or (x.owner and isinstance(x.owner.op, DimShuffle)):
+        x = x.owner.inputs[0]
+    return x

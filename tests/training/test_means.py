@@ -1,0 +1,81 @@
+"""A monitored mean is that of the examples, however the batches divide."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+from brickutils import FinishAfter, GradientDescent, MainLoop, function, scan, shared_floatx
+from brickutils.algorithms import Scale
+from brickutils.data import DataStream, IndexableDataset, IterableDataset, SequentialScheme
+from brickutils.data.transformers import TimeMajor
+from brickutils.extensions import TrainingDataMonitoring
+from brickutils.training import DatasetEvaluator
+
+RNG = np.random.default_rng(0)
+DATA = {"x": RNG.normal(size=(11, 4)) ** 2, "mask": 1.0 * (RNG.random((11, 4)) < 0.6)}
+DATA["mask"][10] = 0
+W = shared_floatx(2.0, "w")
+CHANNELS = {
+    "of all entries": lambda x, mask: x.mean(),
+    "of booleans": lambda x, mask: (x > 1).mean(),
+    "nested": lambda x, mask: x.mean(0).mean() + 2 * x.mean(1).mean(),
+    "by a size": lambda x, mask: x.sum() / x.shape[0] / x.shape[1],
+    "times an inverse": lambda x, mask: x.sum() * (1.0 / x.size),
+    "masked": lambda x, mask: (x * mask).sum() / mask.sum(),
+    "masked with a guard": lambda x, mask: (x * mask).sum() / pt.maximum(mask.sum(), 1),
+    "with a penalty": lambda x, mask: -x.mean() + 0.1 * W**2,
+    "a root": lambda x, mask: pt.sqrt((x**2).mean()),
+    "a perplexity": lambda x, mask: pt.exp((x * mask).sum() / mask.sum() + W),
+    "a ratio of means": lambda x, mask: x.mean() / mask.mean(),
+    "a precision": lambda x, mask: (x * mask).sum() / ((x * mask).sum() + (1 - mask).sum()),
+    "stacked": lambda x, mask: pt.stack([x.mean(), mask.mean()]),
+}
+BATCH_MAJOR = {
+    "by feature": lambda x, mask: x.mean(0),
+    "of sums": lambda x, mask: x.sum(1).mean(),
+    "of one feature": lambda x, mask: x.mean(0)[2],
+}
+TIME_MAJOR = {
+    "of sums over time": lambda x, mask: x.sum(0).mean(),
+    "of the last step": lambda x, mask: x[-1].mean(),
+    "within the steps": lambda x, mask: scan(lambda step: step.mean(), x)[0].sum(),
+    "within and over the steps": lambda x, mask: scan(lambda step: step.mean(), x)[0].mean(),
+}
+
+
+def stream(size, time_major=False):
+    batches = DataStream(IndexableDataset(DATA), iteration_scheme=SequentialScheme(11, size))
+    return TimeMajor(batches) if time_major else batches
+
+
+def channels_and_whole(time_major):
+    x, mask = pt.matrix("x"), pt.matrix("mask")
+    made = {**CHANNELS, **(TIME_MAJOR if time_major else BATCH_MAJOR)}
+    channels = [make(x, mask).copy(name) for name, make in made.items()]
+    (whole,) = stream(11, time_major).get_epoch_iterator()
+    return channels, dict(zip(made, function([x, mask], channels)(*whole), strict=True))
+
+
+@pytest.mark.parametrize("time_major", [False, True])
+def test_any_division_gives_the_value_of_one_batch(time_major):
+    channels, expected = channels_and_whole(time_major)
+    evaluator = DatasetEvaluator(channels)
+    for size in 1, 4, 10:
+        for name, value in evaluator.evaluate(stream(size, time_major)).items():
+            np.testing.assert_allclose(value, expected[name], err_msg=f"{name}, {size}")
+
+
+def test_the_training_monitor_weighs_them_too(backend):
+    channels, expected = channels_and_whole(time_major=False)
+    algorithm = GradientDescent(channels[0] * W, [W], Scale(0.0))
+    monitor = TrainingDataMonitoring(channels[:6])
+    loop = MainLoop(algorithm, stream(5), extensions=[monitor, FinishAfter(after_n_epochs=2)])
+    loop.run()
+    for channel in channels[:6]:
+        np.testing.assert_allclose(loop.log.current_row[channel.name], expected[channel.name])
+
+
+def test_a_long_mean_does_not_drift_in_float32(float32):
+    data = IterableDataset({"x": np.full((20_000, 1), 0.1, "float32")}).get_example_stream()
+    value = DatasetEvaluator([pt.vector("x").mean()]).evaluate(data)["mean"]
+    assert (value, value.dtype) == (np.float32(0.1), np.float32)
