@@ -179,7 +179,7 @@ def observation_of(site: Site, fn: Distribution) -> Variable:
         return value
     message = (
         f"the observation of {site.get('name', 'a site')!r} is not in {fn.support}. Count classes "
-        "from 0, binarize grey levels, and hide what is missing with mask="
+        "from 0, binarize grey levels, and hide what is missing with a mask"
     )
     return checked(value, fn.support.check(value), message)
 

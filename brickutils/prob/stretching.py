@@ -37,7 +37,7 @@ def unstretched(value: Variable, own: Shape, other: Shape, subjects: tuple[str, 
         return value
     message = (
         f"{subjects[0]} and {subjects[1]} have their entries along different axes, as (n, 1) and "
-        f"(n,) do. {COLUMN_ADVICE}."
+        f"(n,) do. {COLUMN_ADVICE}"
     )
     return CheckAndRaise(ValueError, message)(value, *(~fault for fault in faults))
 

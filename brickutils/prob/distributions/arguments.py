@@ -10,6 +10,8 @@ from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine.dtypes import as_dtype, floatx
 from brickutils.engine.interpreter import Interpreter
+from brickutils.engine.logarithms import from_logits
+from brickutils.engine.loops import loop_of
 from brickutils.prob.constraints import Constraint, real
 
 
@@ -65,11 +67,12 @@ def one_of(probs: Any, logits: Any) -> dict[str, Any]:
     return {"probs": probs} if logits is None else {"logits": logits}
 
 
-def producer_of(variable: Variable) -> Any:
-    """Return the node that computes ``variable``, past the copies that bricks make of it."""
-    while (node := variable.owner) and node.op == pt.basic.tensor_copy:
-        # Other copies, such as the value of a site, must stay in the graph.
-        if not getattr(variable.tag, "roles", None):
-            break
-        variable = node.inputs[0]
-    return node
+def log_from_logits(probs: Variable, complement: bool = False) -> Variable | None:
+    """Return ``log(probs)``, or ``log(1 - probs)``, if a logistic or a softmax gave ``probs``."""
+    return from_logits(probs, complement, _must_stay, lambda *_: None)
+
+
+def _must_stay(variable: Variable) -> bool:
+    """Estimators find a site by its value, which is a copy without a role, or by its loop."""
+    is_copy = variable.owner is not None and variable.owner.op == pt.basic.tensor_copy
+    return bool(loop_of(variable)) or (is_copy and not getattr(variable.tag, "roles", None))

@@ -54,6 +54,8 @@ class Distribution:
     has_enumerate_support: bool = False
 
     _validate_args: bool = False
+    # Whether its divergences are differences of log-gammas, of which float32 may leave no digit.
+    _cancels: bool = False
     _dtype: str | None = None
     _unexpanded: "Distribution | None" = None
 
@@ -165,6 +167,14 @@ class Distribution:
     def __repr__(self) -> str:
         shapes = f"batch_shape={shown(self.batch_shape)}, event_shape={shown(self.event_shape)}"
         return f"{type(self).__name__}({shapes})"
+
+    def _widened(self) -> Self:
+        """Return a copy whose parameters, and so its results, are in float64."""
+        wide = copy.copy(self)
+        wide._dtype = "float64"
+        for name in self.arg_constraints:
+            vars(wide)[name] = as_variable(vars(self)[name], name, "float64")
+        return wide
 
     def _extended_shape(self, sample_shape: Any = ()) -> Shape:
         """Return the shape of a draw."""

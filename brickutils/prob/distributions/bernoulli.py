@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.prob import constraints
-from brickutils.prob.distributions.arguments import one_of, producer_of
+from brickutils.prob.distributions.arguments import log_from_logits, one_of
 from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.numerics import (
     as_probability,
@@ -40,11 +39,9 @@ class Bernoulli(ExponentialFamily):
         self._by_logits = True
         if probs is None:
             self.probs = pt.sigmoid(self.logits)
-        elif isinstance(
-            getattr((node := producer_of(self.probs)) and node.op, "scalar_op", None), ps.Sigmoid
-        ):
+        elif (log_one := log_from_logits(self.probs)) is not None:
             # In float32, a logistic rounds to 1 from 17 on, and would make a 0 impossible.
-            self.logits = as_dtype(node.inputs[0], self.probs.dtype)
+            self.logits = log_one - log_from_logits(self.probs, complement=True)
         else:
             self.probs = as_probability(self.probs)
             self.logits, self._by_logits = log(self.probs) - log1m(self.probs), False

@@ -17,9 +17,11 @@ from brickutils.prob.distributions.numerics import (
     log,
     log1m,
     log_beta,
+    log_poisson,
     replaced,
     restricted,
     weighted,
+    when_large,
 )
 
 
@@ -32,6 +34,7 @@ class Beta(ExponentialFamily):
     }
     support = constraints.unit_interval
     has_rsample = True
+    _cancels = True
     concentration1: Variable
     concentration0: Variable
 
@@ -66,7 +69,8 @@ class Beta(ExponentialFamily):
         a, b = as_nonnegative(self.concentration1), as_nonnegative(self.concentration0)
 
         def formula(x: Variable) -> Variable:
-            return weighted(a - 1, log(x)) + weighted(b - 1, log1m(x)) - log_beta(a, b)
+            usual = weighted(a - 1, log(x)) + weighted(b - 1, log1m(x)) - log_beta(a, b)
+            return when_large(usual, _log_density_by_series, [a, b], x)
 
         return restricted(formula, value, self.support.check(value), 0.5)
 
@@ -93,3 +97,9 @@ class Beta(ExponentialFamily):
     @property
     def _mean_carrier_measure(self) -> Any:
         return 0
+
+
+def _log_density_by_series(a: Variable, b: Variable, x: Variable) -> Variable:
+    n = a + b
+    binomial = log_poisson(a, n * x) + log_poisson(b, n * (1 - x)) - log_poisson(n, n)
+    return binomial + pt.log(a / n * b) - pt.log(x) - pt.log1p(-x)

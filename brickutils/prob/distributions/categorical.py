@@ -6,11 +6,15 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
-from pytensor.tensor.special import Softmax
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.prob import constraints
-from brickutils.prob.distributions.arguments import as_variable, check_constant, one_of, producer_of
+from brickutils.prob.distributions.arguments import (
+    as_variable,
+    check_constant,
+    log_from_logits,
+    one_of,
+)
 from brickutils.prob.distributions.base import Distribution
 from brickutils.prob.distributions.numerics import (
     as_nonnegative,
@@ -56,7 +60,7 @@ class Categorical(Distribution):
             raise ValueError(f"{name} needs a last axis with an entry for each class.")
         unnormalized = None
         if probs is not None:
-            unnormalized = _before_softmax(self.probs)
+            unnormalized = log_from_logits(self.probs)
             if unnormalized is None:
                 self.probs = _as_weights(self.probs, validate_args)
             self.probs = self.probs / self.probs.sum(axis=-1, keepdims=True)
@@ -130,18 +134,6 @@ def _as_weights(probs: Variable, validate_args: bool | None) -> Variable:
         message = "Categorical: probs must be in simplex, but for their sum. Pass logits as logits="
         check_constant(probs, constraints.nonnegative, message)
     return as_nonnegative(probs)
-
-
-def _before_softmax(probs: Variable) -> Variable | None:
-    """Return the logits if ``probs`` is their softmax, in which small entries underflow."""
-    node = producer_of(probs)
-    if (
-        node
-        and isinstance(node.op, Softmax)
-        and np.ravel(node.op.axis).tolist() in ([-1], [probs.ndim - 1])
-    ):
-        return as_dtype(node.inputs[0], probs.dtype)
-    return None
 
 
 def _picked(table: Variable, index: Variable) -> Variable:

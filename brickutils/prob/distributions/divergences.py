@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine.dtypes import as_dtype
 from brickutils.prob import constraints
-from brickutils.prob.distributions.arguments import as_variable
+from brickutils.prob.distributions.arguments import as_variable, common_dtype
 from brickutils.prob.distributions.base import Distribution, Independent
 from brickutils.prob.distributions.bernoulli import Bernoulli
 from brickutils.prob.distributions.beta import Beta
@@ -70,8 +70,12 @@ def kl_divergence(p: Distribution, q: Distribution) -> Variable:
     broadcast_shapes(p.event_shape, q.event_shape)
     shape = broadcast_shapes(p.batch_shape, q.batch_shape)
     for pair in itertools.product(type(p).__mro__, type(q).__mro__):
-        if pair in _RULES:
-            return broadcast(as_variable(_RULES[pair](p, q), "The divergence"), shape)
+        if pair not in _RULES:
+            continue
+        if p._cancels and q._cancels:
+            dtype = common_dtype(p.mean, q.mean)
+            return broadcast(as_dtype(_RULES[pair](p._widened(), q._widened()), dtype), shape)
+        return broadcast(as_variable(_RULES[pair](p, q), "The divergence"), shape)
     raise _no_rule(p, q)
 
 

@@ -18,9 +18,11 @@ from brickutils.prob.distributions.numerics import (
     finite_positive,
     like,
     log,
+    log_poisson,
     replaced,
     restricted,
     weighted,
+    when_large,
 )
 from brickutils.prob.distributions.shapes import (
     Shape,
@@ -33,6 +35,7 @@ class Gamma(ExponentialFamily):
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _cancels = True
     concentration: Variable
     rate: Variable
 
@@ -59,10 +62,12 @@ class Gamma(ExponentialFamily):
     def log_prob(self, value: Any) -> Variable:
         a, rate = as_nonnegative(self.concentration), self.rate
         normalizer = pt.gammaln(a) - a * pt.log(rate)
-        inside = (value >= 0) & ~pt.isinf(value)
-        return restricted(
-            lambda x: weighted(a - 1, log(x)) - rate * x - normalizer, value, inside, 1
-        )
+
+        def formula(x: Variable) -> Variable:
+            usual = weighted(a - 1, log(x)) - rate * x - normalizer
+            return when_large(usual, _log_density_by_series, [a], rate, x)
+
+        return restricted(formula, value, (value >= 0) & ~pt.isinf(value), 1)
 
     def cdf(self, value: Any) -> Variable:
         below, above = value <= 0, pt.isinf(value) & (value > 0)
@@ -86,6 +91,10 @@ class Gamma(ExponentialFamily):
     @property
     def _mean_carrier_measure(self) -> Any:
         return 0
+
+
+def _log_density_by_series(a: Variable, rate: Variable, x: Variable) -> Variable:
+    return log_poisson(a, rate * x) + pt.log(a) - pt.log(x)
 
 
 def standard_entropy(concentration: Variable) -> Variable:

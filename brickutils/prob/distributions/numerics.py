@@ -4,7 +4,9 @@ A gradient flows into both branches of a ``switch``, and 0 times infinity is NaN
 that is discarded gets a harmless input too.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -96,6 +98,30 @@ def log_beta(a: Variable, b: Variable) -> Variable:
     series = small - small * pt.log(x + small) - (x - 0.5) * pt.log1p(small / x)
     series += _stirling_remainder(x) - _stirling_remainder(x + small)
     return pt.gammaln(small) + pt.switch(far, series, pt.gammaln(large) - pt.gammaln(a + b))
+
+
+def when_large(
+    usual: Variable, series: Callable[..., Variable], counts: list[Variable], *others: Variable
+) -> Variable:
+    """Return ``usual``, but ``series(*counts, *others)`` where float32 would cancel in that."""
+    if usual.dtype == "float64":
+        return usual
+    far = functools.reduce(operator.and_, [count > 100 for count in counts], pt.isfinite(usual))
+    harmless = [
+        *(replaced(x, ~far, 100) for x in counts),
+        *(replaced(x, ~far, 0.5) for x in others),
+    ]
+    return pt.switch(far, series(*harmless), usual)
+
+
+def log_poisson(count: Variable, rate: Variable) -> Variable:
+    """Return the log-probability of a large ``count``, by Stirling's series."""
+    near = rate > count / 2
+    # Inside switches, no rewrite can reorder the sum so that a large term swallows a small one.
+    excess = replaced(rate - count, ~near, 0)
+    by_excess = count * pt.log1p(excess / count) - excess
+    gain = pt.switch(near, by_excess, count * pt.log(rate / count) + count - rate)
+    return gain - (like(LOG_SQRT_TAU, count) + 0.5 * pt.log(count) + _stirling_remainder(count))
 
 
 def _stirling_remainder(x: Variable) -> Variable:

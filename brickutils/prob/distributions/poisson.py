@@ -12,8 +12,10 @@ from brickutils.prob import constraints
 from brickutils.prob.distributions.family import ExponentialFamily
 from brickutils.prob.distributions.numerics import (
     log,
+    log_poisson,
     restricted,
     weighted,
+    when_large,
 )
 
 
@@ -22,6 +24,7 @@ class Poisson(ExponentialFamily):
 
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer
+    _cancels = True
     rate: Variable
 
     def __init__(self, rate: Any, validate_args: bool | None = None) -> None:
@@ -44,7 +47,8 @@ class Poisson(ExponentialFamily):
 
     def log_prob(self, value: Any) -> Variable:
         def formula(count: Variable) -> Variable:
-            return weighted(count, log(self.rate)) - self.rate - pt.gammaln(count + 1)
+            usual = weighted(count, log(self.rate)) - self.rate - pt.gammaln(count + 1)
+            return when_large(usual, log_poisson, [count], self.rate)
 
         return restricted(formula, value, self.support.check(value), 0)
 

@@ -72,3 +72,38 @@ def test_a_second_derivative_of_a_draw_is_refused(make):
     slope = grad(make(a).rsample(), a)
     with pytest.raises(NotImplementedError, match="no second derivative"):
         grad(slope, a)
+
+
+def test_large_counts_keep_their_digits_in_float32(backend):
+    x, n = pt.fvector(), np.array([1e4, 1e6, 1e7])
+    outputs = [dist.Poisson(x).log_prob(x), dist.Gamma(x, x).log_prob(1)]
+    outputs += [dist.Beta(x, x).log_prob(0.5), dist.kl_divergence(*map(dist.Poisson, (x, x + 99)))]
+    wanted = [stats.poisson(n).logpmf(n), stats.gamma(n, scale=1 / n).logpdf(1)]
+    wanted += [stats.beta(n, n).logpdf(0.5), 99 - n * np.log1p(99 / n)]
+    assert {output.dtype for output in outputs} == {"float32"}
+    assert_allclose(function([x], outputs)(n.astype("float32")), wanted, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["Poisson", "Gamma", "Beta"])
+def test_float32_agrees_with_float64_on_both_sides_of_the_series(name):
+    def values(dtype):
+        n, u = pt.col(dtype=dtype), pt.row(dtype=dtype)
+        fn, value = {
+            "Poisson": (dist.Poisson(2 * u * n), n),
+            "Gamma": (dist.Gamma(n, 2 * n), u),
+            "Beta": (dist.Beta(n, n), u),
+        }[name]
+        log_prob = fn.log_prob(value)
+        compute = function([n, u], [log_prob, *grad(log_prob.sum(), [u])])
+        return compute([[2], [100], [101], [4096]], [[2**-60, 0.125, 0.5, 0.53125, 0.875]])
+
+    for narrow, wide in zip(values("float32"), values("float64"), strict=True):
+        assert_allclose(narrow, wide, rtol=1e-4, atol=1e-3)
+
+
+def test_probabilities_that_were_moved_do_not_saturate():
+    x = pt.fmatrix()
+    flip = dist.Bernoulli(pt.sigmoid(x).T[::-1].ravel())
+    pick = dist.Categorical(pt.special.softmax(x.T, axis=0)[:, 0])
+    found = function([x], [flip.log_prob([1, 0]), pick.log_prob([0, 1])])([[200, -300]])
+    assert_allclose(found, [[-300, -200], [0, -500]])
