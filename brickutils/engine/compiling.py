@@ -2,6 +2,7 @@
 
 import copyreg
 import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,8 +28,6 @@ MAX_OPTIMIZED_DEPTH = 1200
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
 # Called with a function before it runs. The JAX back end fetches shared values from its device so.
 before_call: list[Callable[[Function], None]] = []
-# Each may replace a caller's mode: by one of PyTensor's, or by None for the back end's.
-mode_translators: list[Callable[[Any], Any]] = []
 # NumPy would warn of each NaN and overflow, where a kernel does not.
 _quiet_call = np.errstate(all="ignore")(Function.__call__)
 
@@ -46,17 +45,20 @@ class SourcedFunction(Function):
             if hasattr(compiled, name):
                 setattr(self, name, getattr(compiled, name))
         self.source_inputs, self.source_outputs = inputs, outputs
+        # The inputs and the results of a call lie in storage that is the function's own.
+        self._in_use = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for prepare in before_call:
-            prepare(self)
         for position, (name, value) in self.defaults.items():
             if position == len(args) and name not in kwargs:
                 args = (*args, value)
             elif position > len(args) and name is not None:
                 kwargs.setdefault(name, value)
         try:
-            results = _quiet_call(self, *args, **kwargs)
+            with self._in_use:
+                for prepare in before_call:
+                    prepare(self)
+                results = _quiet_call(self, *args, **kwargs)
         except (ValueError, TypeError, IndexError, AssertionError) as error:
             values = dict(zip(self.source_inputs, args, strict=False))
             values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
@@ -69,14 +71,16 @@ class SourcedFunction(Function):
 
     def __reduce__(self) -> tuple[Any, ...]:
         reduce: Any = copyreg.dispatch_table[Function]
-        rebuild, arguments = reduce(self)
+        with self._in_use:
+            rebuild, arguments = reduce(self)
         sources = self.source_inputs, self.source_outputs
         state = {"result_keys": self.result_keys, "defaults": self.defaults}
         return _rebuilt, (rebuild, arguments, *sources), state
 
 
 def _rebuilt(rebuild: Any, arguments: Any, inputs: list[Variable], outputs: list[Variable]) -> Any:
-    return SourcedFunction(rebuild(*arguments), inputs, outputs)
+    with compiler_for(arguments[0].mode):
+        return SourcedFunction(rebuild(*arguments), inputs, outputs)
 
 
 def function(
@@ -104,8 +108,6 @@ def function(
     if isinstance(inputs, Variable):
         raise TypeError(f"The inputs must be a list, even of one: [{inputs}].")
     inputs = list(inputs)
-    for translate in mode_translators:
-        mode = translate(mode)
     keys = list(outputs) if isinstance(outputs, Mapping) else None
     outputs = outputs if keys is None else list(outputs.values())
     updates, givens = pairs(updates), pairs(givens)
@@ -116,13 +118,13 @@ def function(
     updates += _implied_updates(results, supplied, dict(updates), no_default_updates)
     if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
         logger.warning(
-            "A graph %d operations deep would take too long to optimize, so it runs on NumPy "
-            "as written, without stabilizing rewrites. Use scan for a loop, or pass mode=.",
+            "A graph %d operations deep would take too long to optimize, so it runs on NumPy, "
+            "which is slow. Use scan for a loop, or pass mode=.",
             depth,
         )
         mode = deep_graph_mode()
     mode = mode or mode_of(backend or config.backend)
-    with room_to_recurse(results), compiler_for(mode):
+    with compiler_for(mode), room_to_recurse(results):
         compiled = pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
     variables = [getattr(x, "variable", x) for x in inputs]

@@ -1,9 +1,12 @@
 """Expressions that models share and PyTensor lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad, pushforward
 from pytensor.graph.basic import Variable
@@ -13,14 +16,18 @@ from brickutils.engine.dtypes import as_dtype, float_dtype
 from brickutils.engine.gradients import grad
 
 
-def rectify(x: Any) -> Variable:
+def rectify(x: Any) -> Any:
     """Return ``max(x, 0)`` in the dtype of ``x``. A NaN stays a NaN, and the slope at 0 is 0.
+
+    A variable gives a variable, and an array or a number an array.
 
     >>> from brickutils import function
     >>> x = pt.fvector("x")
     >>> function([x], rectify(x))([-1, 2])
     array([0., 2.], dtype=float32)
     """
+    if not isinstance(x, Variable) and (array := np.asarray(x)).dtype != object:
+        return np.maximum(array, np.zeros((), array.dtype))
     x = pt.as_tensor_variable(x)
     return pt.switch(x <= 0, as_dtype(0, x.dtype), x)
 
@@ -59,10 +66,48 @@ def in_range(indices: Variable, size: Any, kind: str) -> Variable:
 
 
 def l2_norm(tensors: Iterable[Any], squared: bool = False) -> Variable:
-    """Return the L2 norm of all entries of all ``tensors`` together."""
-    variables = [pt.as_tensor_variable(tensor) for tensor in tensors]
-    total = pt.add(*(pt.sqr(as_dtype(x, float_dtype(x))).sum() for x in variables))
-    return total if squared else pt.sqrt(total)
+    """Return the L2 norm of all entries of all ``tensors`` together.
+
+    It is right wherever its dtype can hold it, even if the squares overflow or underflow.
+    """
+    variables = [_real(tensor) for tensor in tensors]
+
+    def sum_of_squares(xs: list[Variable]) -> Variable:
+        return pt.add(*(pt.sqr(x).sum() for x in xs))
+
+    return sum_of_squares(variables) if squared else _root(sum_of_squares, variables)
+
+
+def l2_norm_over(x: Any, axis: int | Sequence[int] | None, keepdims: bool = False) -> Variable:
+    """Return the L2 norms over one axis, several, or all. They are as safe as `l2_norm`'s.
+
+    >>> from brickutils import function
+    >>> function([], l2_norm_over(np.float32([[3e30, 4e30], [0, 1e-30]]), axis=1))()
+    array([5.e+30, 1.e-30], dtype=float32)
+    """
+    norms = _root(lambda xs: pt.sqr(xs[0]).sum(axis=axis, keepdims=True), [_real(x)])
+    return norms if keepdims else norms.squeeze(range(norms.ndim) if axis is None else axis)
+
+
+def _real(tensor: Any) -> Variable:
+    x = pt.as_tensor_variable(tensor)
+    return as_dtype(x, float_dtype(x))
+
+
+def _root(sum_of_squares: Callable[[list[Variable]], Variable], xs: list[Variable]) -> Variable:
+    """Take the root of a sum of squares. If that is out of range, sum again at another scale."""
+    dtype = ps.upcast(*(x.dtype for x in xs))
+    info = np.finfo(np.promote_types(dtype, "float32"))
+    xs = [as_dtype(x, info.dtype.name) for x in xs]
+    # A power of two, so exact, that brings the squares at either end well into range.
+    factor = 2.0 ** (info.maxexp * 5 // 8)
+    up, down, one = (as_dtype(value, info.dtype.name) for value in (factor, 1 / factor, 1))
+    root = pt.sqrt(sum_of_squares(xs))
+    seen = disconnected_grad(root)
+    is_small, is_large = seen < pt.sqrt(down), pt.isinf(seen)
+    scale = pt.switch(is_small, up, pt.switch(is_large, down, one))
+    rescaled = pt.sqrt(sum_of_squares([x * scale for x in xs])) / scale
+    return as_dtype(pytensor.ifelse((is_small | is_large).any(), rescaled, root), dtype)
 
 
 def hessian_times_vector(

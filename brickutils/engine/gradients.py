@@ -6,6 +6,7 @@ from typing import Any
 import pytensor
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine.locking import settings_lock
 from brickutils.engine.shortcuts import Shortcut
 from brickutils.engine.traversal import room_to_recurse
 
@@ -29,7 +30,7 @@ def grad(
     constants = None if consider_constant is None else list(consider_constant)
     outputs = [*([] if cost is None else [cost]), *(known or ())]
     # Recording the stack for each new variable takes most of the time, and names no user's line.
-    with room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
+    with settings_lock, room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
         return pytensor.grad(cost, wrt, constants, disconnected_inputs, add_names, known, **kwargs)
 
 

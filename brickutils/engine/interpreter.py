@@ -12,10 +12,12 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 
 from brickutils.engine.backends import fitted_to_numpy, inlined
+from brickutils.engine.branches import on_demand
+from brickutils.engine.locking import settings_lock
 from brickutils.engine.loops import Loop, generator_at, loop_of
 from brickutils.engine.random import draw_key
 from brickutils.engine.shortcuts import Shortcut
-from brickutils.engine.traversal import nodes_of
+from brickutils.engine.versions import IfElse
 
 
 class OperationError(ValueError):
@@ -38,8 +40,8 @@ class Interpreter:
         if variable not in self.values:
             if isinstance(variable, SharedVariable):
                 return variable.get_value(borrow=True)
-            for node in nodes_of([variable], self.values):
-                inputs = [self[x] for x in node.inputs]
+            for node, needs in on_demand([variable], self.values, self.__getitem__):
+                inputs = [self[x] for x in needs]
                 try:
                     results = _run(node, inputs)
                 except Exception as error:
@@ -51,16 +53,16 @@ class Interpreter:
 
 
 def _run(node: Apply, inputs: list[Any]) -> list[Any]:
-    if node.op == pt.basic.tensor_copy:
+    if node.op == pt.basic.tensor_copy or isinstance(node.op, IfElse):
         return inputs
     given = dict(zip(node.inputs, inputs, strict=True))
     if isinstance(node.op, OpFromGraph | Shortcut):
         return list(map(Interpreter(given).__getitem__, inlined(node)))
     node = node.clone()
-    node.op = fitted_to_numpy(node.op)
+    node.op = fitted_to_numpy(node)
     storage = {x: [given.get(x)] for x in (*node.inputs, *node.outputs)}
     computed = {x: [x in given] for x in storage}
-    with np.errstate(all="ignore"), pytensor.config.change_flags(cxx=""):
+    with settings_lock, np.errstate(all="ignore"), pytensor.config.change_flags(cxx=""):
         node.op.make_thunk(node, storage, computed, [], impl="py")()
     return [storage[output][0] for output in node.outputs]
 

@@ -4,10 +4,21 @@ from typing import Any
 
 import pytensor
 import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import clone_replace
 from pytensor.scan.op import Scan
 from pytensor.tensor.special import LogSoftmax, Softmax
 
-__all__ = ["IfElse"]
+__all__ = ["IfElse", "step_of"]
+
+
+def step_of(op: Scan) -> tuple[list[Variable], list[Variable]]:
+    """Return the inputs and the outputs of a new copy of a loop's step."""
+    inputs = [x.type() for x in op.inner_inputs]
+    given = dict(zip(op.inner_inputs, inputs, strict=True))
+    # PyTensor 3.0 does not freeze the step.
+    frozen = hasattr(op.fgraph, "bind")
+    return inputs, list(op.fgraph.bind(given) if frozen else clone_replace(op.inner_outputs, given))
 
 
 def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:

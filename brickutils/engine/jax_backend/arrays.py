@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import DeepCopyOp
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import (
@@ -27,12 +27,13 @@ from pytensor.tensor.basic import (
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.extra_ops import Repeat, Unique
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
 from brickutils.engine.jax_backend.callbacks import by_callback
 from brickutils.engine.jax_backend.tracing import Trace, is_traced, lower, with_numpy
+from brickutils.engine.passes.matching import kind_of
 
 # Importing PyTensor's forms switches this setting for the whole process.
 _x64 = jax.config.values["jax_enable_x64"]
@@ -43,6 +44,8 @@ jax.config.update("jax_enable_x64", _x64)
 # A filled array up to this size stays concrete, as it may be a shape. A larger one would be
 # compiled in as a constant.
 _MAX_CONCRETE = 64
+# Up to so many terms are added in float32, which is quicker. Beyond, the total would drift.
+_MAX_NARROW_SUM = 128
 _VARIADIC = {ps.Add: jnp.add, ps.Mul: jnp.multiply}
 
 
@@ -77,8 +80,15 @@ def _entrywise(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
     elif dtype.kind == "f" or type(scalar_op) in _VARIADIC:
         # JAX would take the logarithm of an integer, say, in a precision of its own choice.
         arrays = [x if x.dtype.kind == "c" else x.astype(dtype) for x in arrays]
+    pairs = zip(node.inputs, arrays, strict=True)
+    arrays = [jax.lax.optimization_barrier(y) if _is_regrouped(node, x) else y for x, y in pairs]
     if type(scalar_op) in _VARIADIC:
         return functools.reduce(_VARIADIC[type(scalar_op)], arrays)
+    if isinstance(scalar_op, ps.IntDiv | ps.Mod) and dtype.kind in "biu":
+        # By zero, NumPy gives 0, and XLA whatever the processor does.
+        divide = jnp.floor_divide if isinstance(scalar_op, ps.IntDiv) else jnp.mod
+        above, below = (x.astype("int8" if dtype.kind == "b" else dtype) for x in arrays)
+        return jnp.where(below == 0, 0, divide(above, below))
     if isinstance(scalar_op, ps.Erfcinv):
         # PyTensor's form needs TensorFlow Probability.
         return jax.scipy.special.ndtri(arrays[0] / 2) * -math.sqrt(0.5)
@@ -86,6 +96,28 @@ def _entrywise(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
         return jax_funcify(scalar_op, node=node)(*arrays)
     except (NotImplementedError, AttributeError):
         return by_callback(node, trace, inputs)
+
+
+def _is_regrouped(node: Apply, x: Variable) -> bool:
+    """Whether XLA would move the operand ``x`` into another operation, to the harm of the value."""
+    result = node.outputs[0]
+    if kind_of(result) is kind_of(x) is ps.TrueDiv:
+        # It multiplies the divisors. For an array over a number, as in Adam, a pass costs too much.
+        return all(x.broadcastable) or not all(x.owner.inputs[1].broadcastable)
+    # It adds the constants first, which rounds the guard in (1 - p) + 1e-8 away.
+    return isinstance(x, Constant) and _is_shifted(result) and any(map(_is_shifted, node.inputs))
+
+
+def _is_shifted(x: Variable) -> bool:
+    return kind_of(x) in (ps.Add, ps.Sub) and any(isinstance(y, Constant) for y in x.owner.inputs)
+
+
+@lower.register(Sum)
+def _sum(op: Sum, node: Apply, trace: Trace, x: Any) -> Any:
+    count = math.prod(x.shape if op.axis is None else [x.shape[axis] for axis in op.axis])
+    dtype = node.outputs[0].dtype
+    is_short = dtype == "float32" and count <= _MAX_NARROW_SUM
+    return jnp.sum(x, op.axis, dtype if is_short else op.acc_dtype or dtype)
 
 
 @lower.register(Blockwise)

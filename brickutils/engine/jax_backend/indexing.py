@@ -30,6 +30,8 @@ def _write(op: Op, node: Apply, trace: Trace, x: Any, y: Any, *operands: Any) ->
         window = window.at[indices].set(y)
     elif getattr(op, "ignore_duplicates", False):
         window = window.at[indices].set(window[indices] + y)
+    elif window.dtype == bool:
+        window = window.at[indices].max(y)
     else:
         window = window.at[indices].add(y)
     return lax.dynamic_update_slice(x, window, starts) if any(map(is_traced, starts)) else window

@@ -17,9 +17,10 @@ def as_key(value: Any) -> Any:
     if not isinstance(value, np.random.Generator):
         return value
     state = value.bit_generator.state
-    key = value.bit_generator.random_raw(2).astype(np.uint32)
-    value.bit_generator.state = state
-    return key
+    try:
+        return value.bit_generator.random_raw(2).astype(np.uint32)
+    finally:
+        value.bit_generator.state = state
 
 
 def as_generator(key: Any, kind: Any = np.random.PCG64) -> np.random.Generator:

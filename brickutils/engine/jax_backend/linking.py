@@ -7,11 +7,10 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.jax.linker import JAXLinker
 from pytensor.scan.op import Scan
 
-from brickutils.engine.backends import FORGET_STACKS
+from brickutils.engine.backends import rewrites
 
 # Importing these registers their forms.
 from brickutils.engine.jax_backend import arrays, draws, indexing, loops, windows  # noqa: F401
@@ -33,7 +32,8 @@ class _Linker(JAXLinker):
         def thunk() -> list[Any]:
             return program()
 
-        vars(thunk).update(inputs=inputs, outputs=outputs, lazy=False, reads_device=True)
+        vars(thunk).update(inputs=inputs, outputs=outputs, lazy=False)
+        vars(thunk).update(reads_device=True, need_update_inputs=False)
         return [thunk], order[-1:], program
 
 
@@ -52,5 +52,5 @@ def _inner_graph(op: Op) -> tuple[list[Variable], list[Variable]]:
 def jax_mode() -> Mode:
     """Return the mode of the JAX back end."""
     # XLA fuses by itself. The other rewrite drops the rows of a loop's results that go unused.
-    rewrites = RewriteDatabaseQuery(["fast_run", "scan_save_mem_no_prealloc"], exclude=["fusion"])
-    return Mode(_Linker(), rewrites.register(FORGET_STACKS, EXPAND_SHORTCUTS))
+    query = rewrites(["fast_run", "scan_save_mem_no_prealloc"], ["fusion"])
+    return Mode(_Linker(), query.register(EXPAND_SHORTCUTS))

@@ -1,7 +1,10 @@
 """A graph as compiled JAX functions, one for each set of shapes."""
 
 import logging
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 import jax
@@ -14,10 +17,13 @@ from pytensor.graph.op import Op
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.type import DenseTensorType
 
+from brickutils.engine.commits import commit, stores, update_targets
 from brickutils.engine.interpreter import Interpreter, OperationError
+from brickutils.engine.jax_backend.devices import compiler_options, full_precision, own_device
 from brickutils.engine.jax_backend.keys import as_generator, as_key, is_keyed
 from brickutils.engine.jax_backend.residence import OnDevice, allow_on_device, on_device, on_host
 from brickutils.engine.jax_backend.tracing import Question, Trace, Untraceable
+from brickutils.engine.locking import settings_lock
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +48,8 @@ class _Stage:
                 return [question.value]
             return [*map(as_key, values), trace.status]
 
-        jaxpr = jax.make_jaxpr(traced)(*arguments)
+        with settings_lock, full_precision():
+            jaxpr = jax.make_jaxpr(traced)(*arguments)
         # An update can be written over the old value, if it has the same shape.
         self.donated = {
             output: i
@@ -58,22 +65,26 @@ class _Stage:
                     outputs[output] = jnp.where(outputs[-1] == 0, outputs[output], inputs[i])
             return outputs
 
-        self.run = jax.jit(step, donate_argnums=tuple(self.donated.values()))
+        donated = tuple(self.donated.values())
+        self.run = jax.jit(step, donate_argnums=donated, compiler_options=compiler_options())
+        self.has_run = False
 
 
 class Program:
-    """Computes the outputs of ``fgraph`` from the values in ``cells``, its inputs' storage."""
+    """Computes ``fgraph`` from ``cells``, its inputs' storage, and applies all updates or none."""
 
     def __init__(
         self, fgraph: FunctionGraph, cells: list[list[Any]], optimized: Callable[[Op], Any]
     ) -> None:
         self.fgraph, self.cells, self.optimized = fgraph, cells, optimized
-        self._stages: dict[Any, _Stage] = {}
+        self._stages: OrderedDict[Any, _Stage] = OrderedDict()
         self._readers = [_reader(x) for x in fgraph.inputs]
         self._updates = dict(fgraph.update_mapping or {})
         self.resident_updates = {
             output: i for output, i in self._updates.items() if self._readers[i] is on_device
         }
+        self._targets = update_targets(fgraph, cells)
+        self._device = own_device()
         self._keyed = [is_keyed(output) for output in fgraph.outputs]
         self._traceable = True
         for x in (*fgraph.inputs, *fgraph.outputs):
@@ -84,7 +95,7 @@ class Program:
         if self._traceable:
             try:
                 # Indices are int64 even where floats are float32. The graph says which is which.
-                with jax.enable_x64(True):
+                with jax.enable_x64(True), self._device():
                     return self._on_jax()
             except Untraceable as reason:
                 self._give_up(str(reason))
@@ -96,20 +107,46 @@ class Program:
         answers: tuple[Any, ...] = ()
         while (stage := self._stage(shapes, answers, arguments)).asks:
             answers += (tuple(np.ravel(np.asarray(stage.run(*arguments)[0])).tolist()),)
-        *outputs, status = stage.run(*arguments)
-        for output, i in stage.donated.items():
-            self.cells[i][0].array = outputs[output]
+        if not stage.has_run:
+            # JAX's first call is Python code, where an interruption would lose what was donated.
+            for i in stage.donated.values():
+                arguments[i] = jnp.copy(arguments[i])
+        ran: list[list[jax.Array]] = []
+        try:
+            # As one call into C, so that results which exist are also kept.
+            ran.extend(starmap(stage.run, [arguments]))
+            stage.has_run = True
+            failure, outputs = self._settle(stage, ran[0])
+        except BaseException:
+            # The old values are gone, so the step has to be finished.
+            while ran:
+                with suppress(KeyboardInterrupt):
+                    self._settle(stage, ran[0])
+                    break
+            raise
+        if failure:
+            raise stage.errors[failure - 1]()
+        return outputs
+
+    def _settle(self, stage: _Stage, results: list[jax.Array]) -> tuple[int, list[Any]]:
+        """Store what a stage has computed, and return its status and outputs. This may repeat."""
+        *values, status = results
         # This waits for the device, which may be reading the caller's arrays until then.
         if failure := int(np.asarray(status)):
-            raise stage.errors[failure - 1]()
-        return [self._delivered(output, value) for output, value in enumerate(outputs)]
+            for output, i in stage.donated.items():
+                self.cells[i][0] = OnDevice(values[output])
+            return failure, []
+        outputs = [self._delivered(output, value) for output, value in enumerate(values)]
+        commit(stores(self._targets, outputs))
+        return 0, outputs
 
     def _stage(self, shapes: Any, answers: Any, arguments: list[Any]) -> _Stage:
-        # The stage goes back in last, so the first is the one that has gone unused the longest.
-        stage = self._stages.pop((shapes, answers), None) or _Stage(self, arguments, answers)
-        self._stages[shapes, answers] = stage
+        if (stage := self._stages.get((shapes, answers))) is None:
+            stage = self._stages[shapes, answers] = _Stage(self, arguments, answers)
+        # So the first is the one that has gone unused the longest.
+        self._stages.move_to_end((shapes, answers))
         if len(self._stages) > _MAX_STAGES:
-            del self._stages[next(iter(self._stages))]
+            self._stages.popitem(last=False)
         return stage
 
     def _delivered(self, output: int, value: jax.Array) -> Any:
@@ -132,9 +169,11 @@ class Program:
     def _on_numpy(self) -> list[Any]:
         values = Interpreter(dict(zip(self.fgraph.inputs, map(on_host, self.cells), strict=True)))
         try:
-            return [values[output] for output in self.fgraph.outputs]
+            outputs = [values[output] for output in self.fgraph.outputs]
         except OperationError as error:
             raise (error.__cause__ or error) from None
+        commit(stores(self._targets, outputs))
+        return outputs
 
 
 def _is_array(variable: Any) -> bool:

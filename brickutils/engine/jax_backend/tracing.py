@@ -19,13 +19,13 @@ from pytensor.printing import Print
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
+from brickutils.engine.branches import branches_of, unconditional
 from brickutils.engine.interpreter import Interpreter, OperationError
+from brickutils.engine.jax_backend.keys import as_key
 from brickutils.engine.versions import IfElse
 
 # These have a form even for concrete inputs: they may print, or fill a large array.
 _NEVER_FOLDED = (Print, HasInnerGraph, Alloc, AllocEmpty)
-# The status of a branch that is not taken.
-_SKIPPED = -1
 
 
 class Untraceable(Exception):
@@ -82,7 +82,7 @@ class Trace:
         self.optimized = optimized
         self._answers = list(answers)
         self._known: list[tuple[jax.Array, np.ndarray]] = []
-        self._loop_depth = 0
+        self._nesting = 0
 
     def evaluate(self, outputs: Sequence[Variable], values: dict[Variable, Any]) -> list[Any]:
         """Return the values of ``outputs``. Those of the nodes on the way join ``values``."""
@@ -90,7 +90,7 @@ class Trace:
         def value_of(variable: Variable) -> Any:
             return variable.data if isinstance(variable, Constant) else values[variable]
 
-        for node in _unconditional(outputs, values):
+        for node in unconditional(list(toposort(outputs, values)), outputs):
             if isinstance(node.op, IfElse):
                 results = self._choose(node, value_of(node.inputs[0]), values)
             else:
@@ -105,7 +105,7 @@ class Trace:
         for asked, answer in self._known:
             if asked is value:
                 return answer
-        if self._loop_depth:
+        if self._nesting:
             raise Untraceable("a shape inside a loop depends on the values of its step")
         if len(self._known) == len(self._answers):
             raise Question(value)
@@ -122,14 +122,14 @@ class Trace:
 
     @contextmanager
     def step(self, status: Any) -> Iterator[None]:
-        """Trace the step of a loop, which carries ``status``."""
+        """Trace the step of a loop, or a branch, which carries ``status``."""
         outer, self.status = self.status, status
-        self._loop_depth += 1
+        self._nesting += 1
         try:
             yield
         finally:
             self.status = outer
-            self._loop_depth -= 1
+            self._nesting -= 1
 
     def _run(self, node: Apply, inputs: list[Any]) -> list[Any]:
         if not isinstance(node.op, _NEVER_FOLDED) and not any(map(is_traced, inputs)):
@@ -144,38 +144,27 @@ class Trace:
         return [_typed(value, x) for value, x in zip(results, node.outputs, strict=True)]
 
     def _choose(self, node: Apply, condition: Any, values: dict[Variable, Any]) -> list[Any]:
-        count = len(node.outputs)
-        branches = node.inputs[1 : 1 + count], node.inputs[1 + count :]
+        branches = branches_of(node)
         if is_traced(condition):
-            before = self.status
             try:
-                return self._select(condition != 0, branches, values)
-            except (ValueError, IndexError):
-                # The branches differ in shape, or one of them does not suit these shapes.
-                self.status = before
+                return self._branch(condition != 0, branches, values)
+            except (TypeError, ValueError, IndexError, AssertionError, Untraceable):
+                # The branches differ in shape, one of them does not suit these shapes, or it has
+                # a question of its own.
                 condition = self.known(condition != 0)
         return self.evaluate(branches[0 if condition else 1], values)
 
-    def _select(self, condition: Any, branches: Any, values: dict[Variable, Any]) -> list[Any]:
-        """Compute both branches, but let only the one that is taken fail or print."""
-        before, sides = self.status, []
-        for taken, branch in zip((condition, ~condition), branches, strict=True):
-            self.status = jnp.where(taken, before, np.int32(_SKIPPED))
-            sides.append([*self.evaluate(branch, dict(values)), self.status])
-        if any(np.shape(a) != np.shape(b) for a, b in zip(*sides, strict=True)):
-            raise ValueError("The branches differ in shape.")
-        *results, self.status = (jnp.where(condition, a, b) for a, b in zip(*sides, strict=True))
+    def _branch(self, condition: Any, branches: Any, values: dict[Variable, Any]) -> list[Any]:
+        """Compile both branches, and run the one that is taken."""
+
+        def side(outputs: list[Variable], status: Any) -> list[Any]:
+            with self.step(status):
+                results = [*self.evaluate(outputs, dict(values)), self.status]
+            return [jnp.asarray(as_key(result)) for result in results]
+
+        sides = (functools.partial(side, outputs) for outputs in branches)
+        *results, self.status = jax.lax.cond(condition, *sides, self.status)
         return results
-
-
-def _unconditional(outputs: Sequence[Variable], values: dict[Variable, Any]) -> Iterator[Apply]:
-    """Yield, in order, the nodes to run whichever way each ``ifelse`` goes."""
-    nodes, needed, chosen = list(toposort(outputs, values)), set(outputs), []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs[:1] if isinstance(node.op, IfElse) else node.inputs)
-            chosen.append(node)
-    return reversed(chosen)
 
 
 def _typed(value: Any, variable: Variable) -> Any:

@@ -21,11 +21,39 @@ from brickutils.engine.pooling import Pool, Unpool
 from brickutils.engine.windows import padding_of
 
 
-def _convolve(op: Any, images: Any, filters: Any) -> Any:
-    padding = [(pad, pad) for pad in padding_of(op.border_mode, filters.shape[2:])]
+def _padded(x: Any, edges: list[tuple[int, int, int]]) -> Any:
+    """Add zeros before, after and between the pixels, where XLA cannot take them away again.
+
+    XLA swaps the operands of a convolution whose first is the smaller, and can abort on the result.
+    """
+    return lax.optimization_barrier(lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0)] * 2 + edges))
+
+
+def _is_smaller(first: Sequence[int], second: Sequence[int]) -> bool:
+    return any(a < b for a, b in zip(first[2:], second[2:], strict=True))
+
+
+def _convolve(op: Any, images: Any, filters: Any, may_swap: bool = False) -> Any:
+    padding = padding_of(op.border_mode, filters.shape[2:])
+    if may_swap:
+        images, padding = _padded(images, [(pad, pad, 0) for pad in padding]), (0,) * len(padding)
     if op.flip:
         filters = jnp.flip(filters, range(2, filters.ndim))
-    return lax.conv_general_dilated(images, filters, op.step, padding)
+    return lax.conv_general_dilated(images, filters, op.step, [(pad, pad) for pad in padding])
+
+
+def _spread(op: Any, maps: Any, filters: Any, shape: Sequence[int]) -> Any:
+    """Return the transposed convolution as a plain one, over maps that are spaced out."""
+    window = filters.shape[2:]
+    axes = zip(
+        shape[2:], maps.shape[2:], window, op.step, padding_of(op.border_mode, window), strict=True
+    )
+    edges = [
+        (k - 1 - pad, n + pad - 1 - (count - 1) * step, step - 1) for n, count, k, step, pad in axes
+    ]
+    if not op.flip:
+        filters = jnp.flip(filters, range(2, filters.ndim))
+    return lax.conv(_padded(maps, edges), jnp.swapaxes(filters, 0, 1), (1,) * len(window), "VALID")
 
 
 def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Any) -> Any:
@@ -37,13 +65,15 @@ def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Any)
 @lower.register(Convolution)
 def _maps(op: Any, node: Apply, trace: Trace, images: Any, filters: Any) -> Any:
     op.checked(images.shape, filters.shape)
-    return _convolve(op, images, filters)
+    return _convolve(op, images, filters, _is_smaller(images.shape, filters.shape))
 
 
 @lower.register(ConvolutionInputGradient)
 def _images(op: Any, node: Apply, trace: Trace, maps: Any, filters: Any, size: Any) -> Any:
     shape = (len(maps), filters.shape[1], *trace.known(size).tolist())
     op.checked(shape, filters.shape, maps.shape)
+    if _is_smaller(maps.shape, filters.shape):
+        return _spread(op, maps, filters, shape)
     return _transposed(lambda images: _convolve(op, images, filters), shape, maps)
 
 
@@ -51,7 +81,8 @@ def _images(op: Any, node: Apply, trace: Trace, maps: Any, filters: Any, size: A
 def _filters(op: Any, node: Apply, trace: Trace, images: Any, maps: Any, size: Any) -> Any:
     shape = (maps.shape[1], images.shape[1], *trace.known(size).tolist())
     op.checked(images.shape, shape, maps.shape)
-    return _transposed(functools.partial(_convolve, op, images), shape, maps)
+    may_swap = _is_smaller(images.shape, maps.shape)
+    return _transposed(lambda filters: _convolve(op, images, filters, may_swap), shape, maps)
 
 
 def _reduce(op: Any, operands: Any, identity: Any, combine: Any, shape: Sequence[int]) -> Any:

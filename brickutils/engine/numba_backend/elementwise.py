@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from brickutils.engine.numba_backend.caching import cached_kernel
 from brickutils.engine.numba_backend.scalars import NAMES, Formula
 from brickutils.engine.numba_backend.source import defined, indented
-from brickutils.engine.numba_backend.threads import MIN_PART, in_parallel
+from brickutils.engine.numba_backend.threads import MIN_PART, in_parallel, parallel_calls
 
 
 def elementwise(node: Apply) -> Callable[..., Any] | None:
@@ -29,9 +29,16 @@ def elementwise(node: Apply) -> Callable[..., Any] | None:
     return _function(node, loops.call(), kernel=_kernel(*loops.source()), in_parallel=in_parallel)
 
 
-def _function(node: Apply, body: list[str], **names: Any) -> Callable[..., Any]:
-    operands = [f"x{i}" for i in range(len(node.inputs))]
-    return defined("elementwise", operands, body, {**NAMES, "refuse": _refuse, **names})
+def postponed_elementwise(node: Apply) -> Callable[..., Any]:
+    """Like `elementwise`, but the function adds the kernel's calls to a list, its last argument."""
+    loops = _Loops(node, Formula(node))
+    names = {"kernel": _kernel(*loops.source()), "parallel_calls": parallel_calls, "cold": [True]}
+    return _function(node, loops.postponed_call(), "calls", **names)
+
+
+def _function(node: Apply, body: list[str], *more: str, **names: Any) -> Callable[..., Any]:
+    arguments = [*(f"x{i}" for i in range(len(node.inputs))), *more]
+    return defined("elementwise", arguments, body, {**NAMES, "refuse": _refuse, **names})
 
 
 def _refuse(*operands: np.ndarray) -> None:
@@ -135,6 +142,21 @@ class _Loops:
 
     def call(self) -> list[str]:
         """Return the lines that prepare the arrays, and call the kernel."""
+        return self._lines(
+            ["kernel({arguments}, 0, {count})"],
+            ["in_parallel(kernel, {count}, {cost}, ({arguments},))"],
+        )
+
+    def postponed_call(self) -> list[str]:
+        """Return the lines that prepare the arrays, and add the kernel's calls to ``calls``."""
+        # Numba runs Python code to learn the types that it has not seen.
+        warm = "if cold: kernel({arguments}, 0, 0); cold.clear()"
+        return self._lines(
+            [warm, "calls.append((kernel, {arguments}, 0, {count}))"],
+            [warm, "calls += parallel_calls(kernel, {count}, {cost}, ({arguments},))"],
+        )
+
+    def _lines(self, small: list[str], large: list[str]) -> list[str]:
         lines = _checked_shape(self.node)
         lines += [
             f"if not x{i}.flags.carray: x{i} = x{i}.copy()" for i in self.overwritten.values()
@@ -144,12 +166,13 @@ class _Loops:
         operands = [f"x{i}.ravel()" if loops else f"x{i}" for i, loops in enumerate(self.levels)]
         arguments = ", ".join([*sizes, *operands, *(f"y{j}.ravel()" for j in self.fresh)])
         size, cost = f"{self.targets[0]}.size", self.formula.cost
+        fields = {"arguments": arguments, "count": count, "cost": f"{size} * {cost}"}
         return [
             *lines,
             f"if {size} < {round(2 * MIN_PART / cost)}:",
-            f"    kernel({arguments}, 0, {count})",
+            *indented(line.format(**fields) for line in small),
             "else:",
-            f"    in_parallel(kernel, {count}, {size} * {cost}, ({arguments},))",
+            *indented(line.format(**fields) for line in large),
             f"return {', '.join(self.targets)}",
         ]
 

@@ -1,7 +1,7 @@
 """How each Op is computed: by a NumPy expression, by a kernel, or else by its own ``perform``."""
 
-import copy
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,16 +19,16 @@ from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 from brickutils.engine.backends import fitted_to_numpy
+from brickutils.engine.commits import Call
 from brickutils.engine.convolution import (
     Convolution,
     ConvolutionFilterGradient,
     ConvolutionInputGradient,
 )
 from brickutils.engine.numba_backend import convolution, pooling, products, reductions
-from brickutils.engine.numba_backend.elementwise import elementwise
+from brickutils.engine.numba_backend.elementwise import elementwise, postponed_elementwise
 from brickutils.engine.numba_backend.program import Form, is_single, is_tensor
 from brickutils.engine.pooling import Pool, Unpool
-from brickutils.engine.versions import IfElse
 
 _REALS = ("float32", "float64")
 
@@ -42,10 +42,34 @@ def _fields(kind: str, node: Apply, start: int = 0) -> str:
     return "".join(f"{{{kind}[{i}]}}, " for i in range(start, len(node.inputs)))
 
 
+def _operands(node: Apply) -> str:
+    return ", ".join(f"{{{'s' if is_single(x) else 'a'}[{i}]}}" for i, x in enumerate(node.inputs))
+
+
 def _elemwise(node: Apply) -> Form | None:
     function = None if is_single(node.outputs[0]) else elementwise(node)
-    fields = (f"{{{'s' if is_single(x) else 'a'}[{i}]}}" for i, x in enumerate(node.inputs))
-    return function and Form(f"{{f}}({', '.join(fields)})", function)
+    return function and Form(f"{{f}}({_operands(node)})", function)
+
+
+def postponed(node: Apply) -> Form:
+    """Return the form of an ``Elemwise`` whose results are filled in when the step is applied."""
+    return Form(f"{{f}}({_operands(node)}, postponed)", postponed_elementwise(node))
+
+
+def note_for_undo(node: Apply) -> Form:
+    """Return the form that notes what a draw, or a write to some entries, is about to change."""
+    if is_tensor(node.inputs[0]):
+        return Form(f"{{f}}(undo, {{a[0]}}, {_index(node, 2)})", _note_entries)
+    return Form("{f}(undo, {a[0]}.bit_generator)", _note_state)
+
+
+def _note_entries(undo: list[Call], array: np.ndarray, index: Any) -> None:
+    if array.flags.writeable:
+        undo.append((operator.setitem, array, index, array[index].copy()))
+
+
+def _note_state(undo: list[Call], bits: np.random.BitGenerator) -> None:
+    undo.append((setattr, bits, "state", bits.state))
 
 
 def _dimshuffle(node: Apply) -> Form:
@@ -139,18 +163,6 @@ def _check(node: Apply) -> Form:
     return Form(f"{'{s[0]}' if single else '{a[0]}'} if {tests} else {{f}}()", refuse, single)
 
 
-def _choice(node: Apply) -> Form:
-    count = len(node.outputs)
-
-    def choose(condition: Any, *values: Any) -> Any:
-        chosen = values[:count] if condition else values[count:]
-        # Only the first branch may be returned as a view.
-        chosen = chosen if condition and node.op.view_map else tuple(map(copy.deepcopy, chosen))
-        return chosen if count > 1 else chosen[0]
-
-    return call(node, choose)
-
-
 def _reduction(node: Apply) -> Form:
     op, (x,), (result,) = node.op, node.inputs, node.outputs
     axes = tuple(range(x.ndim) if op.axis is None else op.axis)
@@ -203,7 +215,6 @@ _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     subtensor.AdvancedIncSubtensor: _increment,
     getattr(subtensor, "AdvancedIncSubtensor1", None): _increment,
     Alloc: _alloc,
-    IfElse: _choice,
     SpecifyShape: _specify_shape,
     Shape_i: lambda node: Form(f"int64({{a[0]}}.shape[{node.op.i}])", gives_scalar=True),
     ScalarFromTensor: lambda node: Form("{s[0]}", gives_scalar=True),
@@ -232,7 +243,7 @@ def fast_form(node: Apply) -> Form | None:
 
 def performed(node: Apply) -> Form:
     """Return the form that computes ``node`` by the Op's own Python code."""
-    node = Apply(fitted_to_numpy(node.op), node.inputs, [x.type() for x in node.outputs])
+    node = Apply(fitted_to_numpy(node), node.inputs, [x.type() for x in node.outputs])
     storage: dict[Any, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
     thunk = node.op.make_thunk(node, storage, {x: [True] for x in storage}, [], impl="py")
     inputs = [storage[x] for x in node.inputs]

@@ -1,5 +1,6 @@
 """The mode of the Numba back end."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +9,24 @@ import pytensor
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import clone_replace
 from pytensor.link.basic import JITLinker
 from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
 
-from brickutils.engine.numba_backend.forms import call, fast_form, performed
+from brickutils.engine.commits import Call, commit, stores, update_targets
+from brickutils.engine.numba_backend.forms import (
+    call,
+    fast_form,
+    note_for_undo,
+    performed,
+    postponed,
+)
+from brickutils.engine.numba_backend.overwriting import Overwriting
 from brickutils.engine.numba_backend.program import Form, program_of
 from brickutils.engine.numba_backend.rewrites import REWRITES
 from brickutils.engine.numba_backend.scans import looped
+from brickutils.engine.numba_backend.threads import team_in_use
+from brickutils.engine.versions import step_of
 
 # glibc hands freed memory back to the system, and each step would fault its arrays in again. Once
 # it has seen a block this large freed, it keeps up to twice as much. The block is never touched.
@@ -29,7 +40,7 @@ class ProgramLinker(JITLinker):
     c_thunks = False
 
     def fgraph_convert(self, fgraph: FunctionGraph, order: list[Apply], **kwargs: Any) -> Any:
-        return program_of(fgraph, order, _form)
+        return program_of(fgraph, order, _forms)
 
     def jit_compile(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         return fn
@@ -42,7 +53,50 @@ class ProgramLinker(JITLinker):
     ) -> Any:
         # PyTensor's own thunk would blame the first output's node for any error.
         program = self.fgraph_convert(self.fgraph, order)
-        return [lambda: program(*[cell[0] for cell in inputs])], order[-1:], program
+        updates = update_targets(self.fgraph, inputs)
+        return [_step(program, inputs, updates)], order[-1:], program
+
+
+def _step(
+    program: Callable[..., Any], inputs: list[list[Any]], updates: list[tuple[list[Any], int]]
+) -> Callable[[], list[Any]]:
+    """Return a thunk that changes the shared variables all together, or else none of them."""
+
+    def thunk() -> list[Any]:
+        calls: list[Call] = []
+        undo: list[Call] = []
+        try:
+            outputs = program(*[cell[0] for cell in inputs], calls, undo)
+            calls += stores(updates, outputs)
+            calls.append((undo.clear,))
+            with team_in_use:
+                commit(calls)
+        except BaseException:
+            commit(reversed(undo))
+            raise
+        return outputs
+
+    vars(thunk).update(need_update_inputs=False)
+    return thunk
+
+
+def _forms(node: Apply, fate: Overwriting | None) -> list[Form]:
+    if fate is Overwriting.POSTPONED:
+        return [postponed(node)]
+    if fate is Overwriting.NOTED:
+        return [note_for_undo(node), _form(node)]
+    if fate is None:
+        return [_form(node)]
+    if type(node.op) is Elemwise:
+        return [
+            _form(Apply(Elemwise(node.op.scalar_op), node.inputs, [x.type() for x in node.outputs]))
+        ]
+    form = _form(node)
+    template = form.template
+    for positions in node.op.destroy_map.values():
+        for i in positions:
+            template = template.replace(f"{{a[{i}]}}", f"deepcopy({{a[{i}]}})")
+    return [dataclasses.replace(form, template=template)]
 
 
 def _form(node: Apply) -> Form:
@@ -52,12 +106,7 @@ def _form(node: Apply) -> Form:
 
 
 def _step_program(op: Scan) -> Callable[..., Any]:
-    inputs = [x.type() for x in op.inner_inputs]
-    given = dict(zip(op.inner_inputs, inputs, strict=True))
-    # PyTensor 3.0 does not freeze the step.
-    frozen = hasattr(op.fgraph, "bind")
-    outputs = op.fgraph.bind(given) if frozen else clone_replace(op.inner_outputs, given)
-    return pytensor.function(inputs, outputs, mode(), on_unused_input="ignore").vm.jit_fn
+    return pytensor.function(*step_of(op), mode(), on_unused_input="ignore").vm.jit_fn
 
 
 def mode() -> Mode:

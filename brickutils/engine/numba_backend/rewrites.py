@@ -5,45 +5,34 @@ from typing import Any
 
 import pytensor
 import pytensor.scalar as ps
-from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import optdb
 from pytensor.graph.basic import Apply
 from pytensor.graph.destroyhandler import inplace_candidates
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting.elemwise import InplaceElemwiseOptimizer
 
-from brickutils.engine.backends import FORGET_STACKS, inlined
+from brickutils.engine.backends import Inline, rewrites
+from brickutils.engine.numba_backend.choices import SealBranches
 from brickutils.engine.numba_backend.forms import fast_form
 from brickutils.engine.numba_backend.program import is_single
 from brickutils.engine.numba_backend.scalars import Formula
+from brickutils.engine.passes.fidelity import Unseal
 from brickutils.engine.shortcuts import EXPAND_ALL_BUT_KERNELS
-
-
-class _Inline(GraphRewriter):
-    """Opens each ``OpFromGraph`` that has no kernel, so that its operations can be fused."""
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        def closed() -> list[Apply]:
-            nodes = fgraph.toposort()
-            return [x for x in nodes if isinstance(x.op, OpFromGraph) and not fast_form(x)]
-
-        while nodes := closed():
-            for node in nodes:
-                fgraph.replace_all(zip(node.outputs, inlined(node), strict=True), reason="inlined")
 
 
 class _Fuse(GraphRewriter):
     """Fuses elementwise operations, but for those that no kernel can compute."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
+        SealBranches().apply(fgraph)
         # Told of no compiler, PyTensor keeps to a ufunc's 32 operands, and warns. None is called.
         with pytensor.config.change_flags(cxx="g++"), warnings.catch_warnings():
             # Beyond a thousand operands it leaves an expression in parts, which is as correct.
             warnings.filterwarnings("ignore", "Loop fusion failed")
             optdb["elemwise_fusion"].query("+fusion", "-cxx_only").rewrite(fgraph)
+        Unseal().apply(fgraph)
         for node in fgraph.toposort():
             fused = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Composite)
             if fused and not (formula := Formula(node)).is_supported:
@@ -76,6 +65,6 @@ class _Overwrite(InplaceElemwiseOptimizer):
 _REPLACED = ["elemwise_fusion", "inplace_elemwise"]
 # Inner graphs are rewritten when their programs are made.
 _UNWANTED = ["cxx_only", "BlasOpt", "scan_inner_graph", "ofg_inner_graph"]
-REWRITES = RewriteDatabaseQuery(["fast_run"], exclude=_REPLACED + _UNWANTED).register(
-    FORGET_STACKS, EXPAND_ALL_BUT_KERNELS, (_Inline(), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
+REWRITES = rewrites(["fast_run"], _REPLACED + _UNWANTED).register(
+    EXPAND_ALL_BUT_KERNELS, (Inline(fast_form), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
 )

@@ -6,10 +6,14 @@ the team works, and large products are divided here like everything else.
 
 import atexit
 import functools
+import operator
 import os
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import numba
@@ -17,6 +21,7 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401 (Numba's BLAS, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
+from brickutils.engine.commits import Call, commit
 from brickutils.engine.numba_backend.caching import cached_kernel
 
 # Work is counted in rough nanoseconds. A part any smaller gains less than handing it over costs.
@@ -29,6 +34,8 @@ _give_way = numba.types.ExternalFunction(
 )
 
 Work = Callable[..., Any]
+# Held by the thread that the team works for.
+team_in_use = threading.Lock()
 
 
 @cached_kernel("boolean(int64[::1], int64, int64)")
@@ -57,21 +64,37 @@ class _Team:
     def __init__(self) -> None:
         self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
         self.cores = os.cpu_count() or 1
-        self.in_use = threading.Lock()
         # The number of the present job, and then whether each worker is busy.
         self._board = np.zeros(self.cores, np.int64)
         self._workers: dict[int, threading.Thread] = {}
-        self._parts: Iterator[tuple[Work, int, int]] = iter(())
+        self._parts: Iterator[Call] = iter(())
         self._errors: list[BaseException] = []
         self._dismissed = False
 
-    def run(self, parts: list[tuple[Work, int, int]]) -> None:
-        self._parts = iter(parts)
-        self._board[0] += 1
-        for seat in range(1, len(parts)):
+    def size(self, count: int, cost: float, limits: Sequence[int]) -> int:
+        return max(1, min(count, int(cost // MIN_PART), self.cores, *limits))
+
+    def staff(self, size: int) -> None:
+        for seat in range(1, size):
             if seat not in self._workers:
-                self._workers[seat] = threading.Thread(target=self._serve, args=[seat], daemon=True)
-                self._workers[seat].start()
+                (worker := threading.Thread(target=self._serve, args=[seat], daemon=True)).start()
+                while seat not in self._workers and worker.is_alive():
+                    time.sleep(0)
+
+    def calls(self, parts: list[Call]) -> list[Call]:
+        """Return `run` as calls to commit, for parts that cannot fail."""
+        shared = iter(parts)
+        return [
+            (setattr, self, "_parts", shared),
+            (operator.iadd, self._board[:1], 1),
+            (deque, starmap(operator.call, shared), 0),
+            (_await_workers, self._board),
+        ]
+
+    def run(self, parts: list[Call]) -> None:
+        self._parts, self._errors = iter(parts), []
+        self._board[0] += 1
+        self.staff(len(parts))
         self._work()
         _await_workers(self._board)
         if self._errors:
@@ -80,7 +103,7 @@ class _Team:
 
     def dismiss(self) -> None:
         """End the workers, which must not be inside a kernel when Python forks or exits."""
-        with self.in_use:
+        with team_in_use:
             self._dismissed = True
             self._board[0] += 1
             for worker in list(self._workers.values()):
@@ -89,12 +112,15 @@ class _Team:
 
     def _work(self) -> None:
         try:
-            for work, start, stop in self._parts:
-                work(start, stop)
+            commit(self._parts)
         except BaseException as error:
             self._errors.append(error)
 
     def _serve(self, seat: int) -> None:
+        # A worker takes its seat itself, since an interrupted caller may send a second one.
+        worker = threading.current_thread()
+        if self._workers.setdefault(seat, worker) is not worker:
+            return
         np.seterr(all="ignore")
         while True:
             job = self._board.item(0)
@@ -130,21 +156,34 @@ def in_parallel(
     if cost < 2 * MIN_PART and not blas:
         work(*arguments, 0, count)
         return
-    team, work = _team(), functools.partial(work, *arguments)
-    wanted = min(count, int(cost // MIN_PART))
-    with team.in_use:
+    team = _team()
+    with team_in_use:
         allowed = [library.get_num_threads() for library in team.blas[: None if blas else 1]]
-        parts = max(1, min(wanted, team.cores, *allowed))
+        size = team.size(count, cost, allowed)
         held = [pair for pair in zip(team.blas, allowed, strict=False) if blas and pair[1] > 1]
         try:
             for library, _ in held:
                 library.set_num_threads(1)
-            if parts == 1:
-                work(0, count)
+            if size == 1:
+                work(*arguments, 0, count)
             else:
-                team.run(
-                    [(work, count * i // parts, count * (i + 1) // parts) for i in range(parts)]
-                )
+                team.run(_parts(work, arguments, count, size))
         finally:
             for library, threads in held:
                 library.set_num_threads(threads)
+
+
+def parallel_calls(kernel: Work, count: int, cost: float, arguments: Sequence[Any]) -> list[Call]:
+    """Return `in_parallel` of a kernel as calls, to commit while holding ``team_in_use``."""
+    team = _team()
+    size = team.size(count, cost, [library.get_num_threads() for library in team.blas[:1]])
+    parts = _parts(kernel, arguments, count, size)
+    if size == 1:
+        return parts
+    with team_in_use:
+        team.staff(size)
+    return team.calls(parts)
+
+
+def _parts(work: Work, arguments: Sequence[Any], count: int, size: int) -> list[Call]:
+    return [(work, *arguments, count * i // size, count * (i + 1) // size) for i in range(size)]

@@ -1,0 +1,80 @@
+"""Telling what computes a variable, and replacing it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.tensor import subtensor
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape, SpecifyShape
+
+# Only PyTensor 3.0 has Ops of their own for a single vector of indices.
+READS = tuple(
+    getattr(subtensor, name)
+    for name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
+    if name in vars(subtensor)
+)
+WRITES = tuple(getattr(subtensor, read.__name__.replace("Sub", "IncSub")) for read in READS)
+# These pick and move the entries of their first input.
+VIEWS = (*READS, DimShuffle, Reshape, SpecifyShape)
+
+
+def kind_of(x: Variable) -> Any:
+    """Return the class of the Op that computes ``x``; for an ``Elemwise``, of its scalar Op."""
+    if x.owner is None:
+        return None
+    return type(x.owner.op.scalar_op if type(x.owner.op) is Elemwise else x.owner.op)
+
+
+def operands(x: Variable, kind: type) -> list[Variable]:
+    """Return the inputs that ``x`` is computed from, or none unless that is by this ``kind``."""
+    return list(x.owner.inputs) if kind_of(x) is kind else []
+
+
+def number_of(x: Variable) -> Any:
+    """Return the value of a constant with one entry, and ``None`` for anything else."""
+    if not (isinstance(x.type, pt.TensorType) and all(x.broadcastable)):
+        return None
+    while kind_of(x) is DimShuffle:
+        x = x.owner.inputs[0]
+    return x.data.item() if isinstance(x, Constant) else None
+
+
+def beside_one(x: Variable) -> Variable | None:
+    """Return ``y`` if ``x`` is ``1 + y``."""
+    terms = operands(x, ps.Add)
+    others = [term for term in terms if number_of(term) != 1]
+    return others[0] if len(terms) == 2 and len(others) == 1 else None
+
+
+def with_first(node: Apply, x: Variable) -> Variable:
+    """Return what ``node`` would compute with ``x`` as its first input."""
+    return node.op(x, *node.inputs[1:])
+
+
+def behind_views(x: Variable, change: Callable[[Variable], Variable | None]) -> Variable | None:
+    """Apply an entrywise ``change`` to what ``x`` is a view of, if it applies there."""
+    views = []
+    while kind_of(x) in VIEWS:
+        views.append(x.owner)
+        x = x.owner.inputs[0]
+    if (changed := change(x)) is None:
+        return None
+    for node in reversed(views):
+        changed = with_first(node, changed)
+    return changed
+
+
+def sweep(fgraph: FunctionGraph, rule: Callable[[Variable], Variable | None]) -> bool:
+    """Replace each array by what ``rule`` makes of it, from the inputs up. Say whether any was."""
+    changed = False
+    for node in fgraph.toposort():
+        old = node.outputs[0]
+        is_live = node in fgraph.apply_nodes and len(node.outputs) == 1
+        if is_live and type(old.type) is pt.TensorType and (new := rule(old)) is not None:
+            fgraph.replace(old, pt.cast(new, old.dtype), reason=rule.__name__)
+            changed = True
+    return changed
