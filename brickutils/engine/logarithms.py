@@ -20,9 +20,9 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.scan.op import Scan
 from pytensor.tensor.special import Softmax
 
+from brickutils.engine.bare_scans import stacked_beside
 from brickutils.engine.dtypes import as_dtype, float_dtype
 from brickutils.engine.loop_results import loop_of
-from brickutils.engine.recurrence.ops import Recurrence
 from brickutils.engine.routes import is_one_minus, moved_inputs, route_to, scalar_op_of
 from brickutils.engine.shortcuts import Shortcut
 from brickutils.engine.traversal import behind_copies, nodes_of
@@ -145,6 +145,8 @@ def _log_at(x: Variable, complement: bool, earlier: dict[Any, Any]) -> Variable 
     node = x.owner
     if loop := loop_of(x):
         return loop.logs_of(x, complement)
+    if node and isinstance(node.op, Scan):
+        return stacked_beside(x, lambda inner: from_logits(inner, complement))
     if isinstance(scalar_op_of(x), ps.math.Sigmoid):
         logits = as_dtype(node.inputs[0], x.dtype)
         return -pt.softplus(logits if complement else -logits)
@@ -178,7 +180,7 @@ def _described(p: Variable) -> tuple[tuple[str, ...], list[Variable]]:
         if behind_copies(x) is not x:
             continue
         moved, op = moved_inputs(x), x.owner and x.owner.op
-        is_source = isinstance(op, Softmax | Scan | Recurrence)
+        is_source = isinstance(op, Softmax | Scan | Shortcut)
         if moved or is_source or isinstance(scalar_op_of(x), ps.math.Sigmoid):
             steps.append(f"{op}.{x.index}/{x.owner.nin}")
             operands += [operand for i, operand in enumerate(x.owner.inputs) if i not in moved]

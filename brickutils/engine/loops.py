@@ -11,7 +11,7 @@ from typing import Any, Self
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import ScalarType
 from pytensor.scan.op import Scan
@@ -19,9 +19,9 @@ from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
 from brickutils.engine.loop_logarithms import stacked_logs, with_logs_passed_in
-from brickutils.engine.loop_results import loop_of, operation_of
+from brickutils.engine.loop_results import loop_of
 from brickutils.engine.random import draw_key, new_generators, step_generator
-from brickutils.engine.recurrence.ops import Recurrence
+from brickutils.engine.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine.recurrence.recognition import fused_results
 from brickutils.engine.traversal import clone_with
 from brickutils.util.collections import pack, pairs, unpack
@@ -192,6 +192,19 @@ def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:
 def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:
     """Return where an update of ``target`` goes: to its image, if that can be updated."""
     return new if isinstance(new := image(target), SharedVariable) else target
+
+
+def operation_of(result: Variable) -> Apply:
+    """Return the node that runs the loop of which ``result`` is a slice or a copy."""
+    while not isinstance(result.owner.op, Scan | Recurrence):
+        result = result.owner.inputs[0]
+    return result.owner
+
+
+def is_backward_pass(node: Apply) -> bool:
+    """Whether ``node`` runs the gradient of a loop. It holds a bare copy of that loop's step."""
+    is_derived = isinstance(node.op, Scan) and str(node.op.name).startswith("grad_of_")
+    return is_derived or isinstance(node.op, RecurrenceGradient)
 
 
 def loop_depth() -> int:

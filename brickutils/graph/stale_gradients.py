@@ -4,8 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.loop_results import is_backward_pass, loop_of
-from brickutils.engine.loops import Loop
+from brickutils.engine.loops import Loop, is_backward_pass, loop_of
 from brickutils.graph.paths import path_of
 
 

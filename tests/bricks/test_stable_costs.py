@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
@@ -30,6 +31,7 @@ ROUTES = {
     "loop": lambda f, x: scan(f, x, go_backwards=True)[0][::-1],
     "state": lambda f, x: scan(lambda item, _: f(item), x, pt.zeros_like(x[0]))[0],
     "nested": lambda f, x: scan(lambda rows: scan(f, rows)[0], x)[0],
+    "bare loop": lambda f, x: pytensor.scan(f, x, return_updates=False),
     "through a loop": lambda f, x: scan(lambda p: p.T.T, f(x))[0],
 }
 
