@@ -1,7 +1,7 @@
 """Loops whose step graph can still be read and rewritten after they are built."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,13 +18,14 @@ from pytensor.scan.op import Scan
 from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from brickutils.engine.loop_arguments import as_variable, listed, split_step, with_taps
 from brickutils.engine.loop_logarithms import stacked_logs, with_logs_passed_in
 from brickutils.engine.loop_results import loop_of
 from brickutils.engine.random import draw_key, new_generators, step_generator
 from brickutils.engine.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine.recurrence.recognition import fused_results
 from brickutils.engine.traversal import clone_with
-from brickutils.util.collections import pack, pairs, unpack
+from brickutils.util.collections import pack, unpack
 
 Receiver = Callable[[list[Variable]], None]
 # For each step that is being built, what has been asked for with `stack_over_steps`.
@@ -226,17 +227,17 @@ def trace_loop(
     **options: Any,
 ) -> Loop:
     """Call ``fn`` once on placeholders, and return the loop that it describes, not yet built."""
-    sequences = [_with_taps(entry, "input", 0) for entry in _listed(sequences)]
-    infos = [_with_taps(entry, "initial", -1) for entry in _listed(outputs_info)]
+    sequences = [with_taps(entry, "input", 0) for entry in listed(sequences)]
+    infos = [with_taps(entry, "initial", -1) for entry in listed(outputs_info)]
     placeholders = [entry["input"][0].type() for entry in sequences for _ in entry["taps"]]
     for info in filter(None, infos):
         first = info["initial"] if info["taps"] == [-1] else info["initial"][0]
         placeholders += [first.type() for _ in info["taps"]]
     for placeholder in placeholders:
         placeholder.tag.is_step_input = True
-    constants = [_as_variable(value) for value in _listed(non_sequences)]
+    constants = [as_variable(value) for value in listed(non_sequences)]
     with new_generators() as generators:
-        condition, outputs, updates = _split(fn(*placeholders, *constants))
+        condition, outputs, updates = split_step(fn(*placeholders, *constants))
     if infos and len(infos) != len(outputs):
         raise ValueError(
             f"The step returns {len(outputs)} outputs, and outputs_info has {len(infos)} entries. "
@@ -302,43 +303,3 @@ def scan(
         receive(list(islice(results, len(variables))))
     result = outputs if return_list else unpack(outputs) if outputs else None
     return result, dict(zip(loop.updates, results, strict=True))
-
-
-def _split(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:
-    """Sort what a step returned into its stopping condition, its outputs and its updates."""
-    outputs: list[Variable] = []
-    condition, updates = None, {}
-    for part in [result] if _is_updates(result) else _listed(result):
-        if isinstance(part, until):
-            condition = part.condition
-        elif _is_updates(part):
-            updates.update({target: _as_variable(value) for target, value in pairs(part)})
-        else:
-            outputs += map(_as_variable, _listed(part))
-    return condition, outputs, updates
-
-
-def _is_updates(value: Any) -> bool:
-    return isinstance(value, Mapping) or (
-        isinstance(value, list | tuple)
-        and all(
-            isinstance(pair, list | tuple) and pair and isinstance(pair[0], SharedVariable)
-            for pair in value
-        )
-    )
-
-
-def _listed(value: Any) -> Sequence[Any]:
-    return [] if value is None else pack(value)
-
-
-def _as_variable(value: Any) -> Variable:
-    return value if isinstance(value, Variable) else pt.as_tensor_variable(value)
-
-
-def _with_taps(entry: Any, key: str, default_tap: int) -> Any:
-    entry = entry if isinstance(entry, Mapping) else {key: entry}
-    if entry.get(key) is None:
-        return None
-    taps = entry.get("taps")
-    return {key: _as_variable(entry[key]), "taps": [default_tap] if taps is None else pack(taps)}
