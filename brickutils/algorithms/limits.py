@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.algorithms.rules import StepRule, Steps, Updates, hyperparameter, like
 from brickutils.engine.dtypes import as_dtype, float_dtype
-from brickutils.engine.expressions import l2_norm
+from brickutils.engine.expressions import l2_norm, l2_norm_over
 from brickutils.graph.paths import path_of
 
 
@@ -67,7 +67,7 @@ class VariableClipping(StepRule):
             )
         (g,) = like(parameter, previous_step)
         after = parameter - g
-        norm = pt.sqrt(pt.sqr(after).sum(axis=self.axis or None, keepdims=True))
+        norm = l2_norm_over(after, self.axis or None, keepdims=True)
         factor = _shrinkage(norm, self.threshold)
         return pt.switch(factor < 1, parameter - factor * after, g), []
 

@@ -11,6 +11,7 @@ from brickutils.bricks.applications import ApplicationCall, application, copy_an
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.bricks.interfaces import Feedforward, RNGMixin
 from brickutils.bricks.laziness import lazy
+from brickutils.bricks.parameters import own_parameters_in
 from brickutils.bricks.sequences import MLP, Sequence
 from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine.variables import shared_floatx
@@ -155,7 +156,8 @@ class BatchNormalization(RNGMixin, Feedforward):
     def _initialize(self) -> None:
         for parameter in self.parameters:
             scheme = self.shift_init if parameter is self.shift else self.scale_init
-            scheme.initialize(parameter, self.rng)
+            for own in own_parameters_in(parameter, self):
+                scheme.initialize(own, self.rng)
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(

@@ -29,7 +29,7 @@ def describe_failure(failure: OperationError, values: Interpreter | None = None)
     if isinstance(failure.node.op, CheckAndRaise):
         # A brick's own check begins with its path.
         reason = reason.removeprefix(f"{origins.place_of(result)}: ")
-        lines = [f"{where}: {reason}."]
+        lines = [f"{where}: {reason.removesuffix('.')}."]
         operands = [(x, values[x]) for x in _measured_for(failure.node)] if values else []
         if len(operands) < 2:
             lines, operands = [*lines, f"  got {Statistics.of(failure.inputs[0])}"], []

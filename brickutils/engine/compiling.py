@@ -13,6 +13,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from brickutils.engine.backends import compiler_for, deep_graph_mode, mode_of
+from brickutils.engine.logarithms import without_bypassing
 from brickutils.engine.random import generator_updates
 from brickutils.engine.traversal import clone_with, depth_of, room_to_recurse
 from brickutils.util.collections import pack, pairs
@@ -63,7 +64,9 @@ class SourcedFunction(Function):
             values = dict(zip(self.source_inputs, args, strict=False))
             values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
             if found := list(filter(None, (explain(self, values) for explain in explainers))):
-                own = [] if str(error) in found[0] else [f"PyTensor's own message: {error}"]
+                # To declare an axis broadcastable, as PyTensor advises, would hide the mistake.
+                is_needless = str(error) in found[0] or "specify_broadcastable" in str(error)
+                own = [] if is_needless else [f"PyTensor's own message: {error}"]
                 error.args = ("\n\n".join([*found, *own]),)
             raise
         keys = self.result_keys
@@ -125,7 +128,8 @@ def function(
         mode = deep_graph_mode()
     mode = mode or mode_of(backend or config.backend)
     with compiler_for(mode), room_to_recurse(results):
-        compiled = pytensor.function(inputs, outputs, mode, updates, givens, **kwargs)
+        replaced = [*givens, *without_bypassing(results, supplied)]
+        compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
     variables = [getattr(x, "variable", x) for x in inputs]
     sourced = SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])

@@ -32,16 +32,6 @@ def rectify(x: Any) -> Any:
     return pt.switch(x <= 0, as_dtype(0, x.dtype), x)
 
 
-def categorical_cross_entropy(log_probabilities: Variable, targets: Any) -> Variable:
-    """Return the cross-entropy over the last axis, against class indices or distributions."""
-    targets = pt.as_tensor_variable(targets)
-    # A column of labels would broadcast over the classes, and pass for a distribution.
-    is_column = targets.type.shape[-1:] == (1,) != log_probabilities.type.shape[-1:]
-    if targets.ndim == log_probabilities.ndim and not is_column:
-        return -(as_dtype(targets, log_probabilities.dtype) * log_probabilities).sum(axis=-1)
-    return -values_at(log_probabilities, targets)
-
-
 def values_at(scores: Variable, classes: Variable) -> Variable:
     """Pick from the last axis of ``scores`` the entry of each of ``classes``."""
     if classes.ndim != scores.ndim - 1 or not classes.dtype.startswith(("int", "uint")):

@@ -147,6 +147,9 @@ def _fitted(value: Any, variable: Variable) -> Any:
         for size, given in zip(needed.shape, array.shape, strict=True)
     ):
         advice = "Reshape the source, as Flatten does, or declare an input of its shape."
+        if array.shape[needed.ndim :] == (1,):
+            # An input of its shape would be stretched against the vectors that it meets.
+            advice = "Drop the source's last axis, as Mapping(stream, ...) with x[..., 0] does."
         if array.dtype == object:
             advice = "If its rows differ in length, pad it with Padding."
         raise _refusal(variable, _describe(array), advice)

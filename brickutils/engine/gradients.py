@@ -6,6 +6,7 @@ from typing import Any
 import pytensor
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine.derivatives import gradients_of
 from brickutils.engine.locking import settings_lock
 from brickutils.engine.shortcuts import Shortcut
 from brickutils.engine.traversal import room_to_recurse
@@ -29,9 +30,17 @@ def grad(
         wrt = list(wrt)
     constants = None if consider_constant is None else list(consider_constant)
     outputs = [*([] if cost is None else [cost]), *(known or ())]
+    variables = [wrt] if isinstance(wrt, Variable) else list(wrt)
+
+    def differentiate(group: list[Variable]) -> Any:
+        options = constants, disconnected_inputs, add_names, known
+        return pytensor.grad(cost, group, *options, **kwargs)
+
     # Recording the stack for each new variable takes most of the time, and names no user's line.
     with settings_lock, room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
-        return pytensor.grad(cost, wrt, constants, disconnected_inputs, add_names, known, **kwargs)
+        stops = [*(constants or ()), *(known or ())]
+        found = gradients_of(outputs, variables, stops, differentiate)
+    return found[0] if isinstance(wrt, Variable) else type(wrt)(found)
 
 
 class _WithGradientOf(Shortcut):

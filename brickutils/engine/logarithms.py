@@ -17,6 +17,7 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.printing import Print
 from pytensor.scan.op import Scan
 from pytensor.tensor.special import Softmax
 
@@ -158,6 +159,9 @@ def _log_at(x: Variable, complement: bool, earlier: dict[Any, Any]) -> Variable 
         return None
     if is_one_minus(x) or isinstance(scalar_op_of(x), ps.Identity):
         return parts.popitem()[1]
+    if isinstance(node.op, Print):
+        # It is to print the probabilities, and only does where its result is needed.
+        return pt.switch(pt.isnan(x), as_dtype(np.nan, x.dtype), parts[0])
     inputs = list(node.inputs)
     for i, part in parts.items():
         inputs[i] = Log(complement)(as_dtype(inputs[i], x.dtype)) if part is None else part

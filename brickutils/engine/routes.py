@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import pytensor.scalar as ps
 from pytensor.gradient import DisconnectedGrad, ZeroGrad
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.printing import Print
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector, Split
@@ -17,7 +18,7 @@ from brickutils.engine.versions import IfElse
 
 _MOVE_THE_FIRST = (
     *(Reshape, JoinDims, SplitDims, DimShuffle, Alloc, Repeat, Split, ExtractDiag),
-    *(SpecifyShape, CheckAndRaise, DisconnectedGrad, ZeroGrad),
+    *(SpecifyShape, CheckAndRaise, DisconnectedGrad, ZeroGrad, Print),
     *(subtensor.Subtensor, subtensor.AdvancedSubtensor),
     # Only PyTensor 3.0 has an Op of its own for a single vector of indices.
     vars(subtensor).get("AdvancedSubtensor1", subtensor.AdvancedSubtensor),

@@ -72,10 +72,10 @@ def test_values_and_gradients_equal_those_of_the_general_loop(cell):
     with threadpool_limits(2):
         for steps, batch in ((1, 1), (4, 3), (12, 21)):
             assert_same(compiled, values(brick, inputs, steps, batch))
-    # As in scan, the shortest sequence decides.
     arrays = values(brick, inputs, 5, 2)
-    assert_same(compiled, [arrays[0][:3], *arrays[1:]])
-    assert_same(compiled, [*arrays[:-1], arrays[-1][:3]])
+    for run in compiled:
+        with pytest.raises(ValueError, match="mask"):
+            run(*arrays[:-1], arrays[-1][:3])
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru", "simple-Tanh"])
