@@ -92,6 +92,18 @@ def test_terms_and_factors_are_grouped_as_written(any_backend):
     assert_allclose(function(inputs, expressions(*inputs))(*values), expressions(*values), 1e-6)
 
 
+def test_a_backward_slice_with_one_entry():
+    x = pt.tensor("x", shape=(2, 3))
+    sums = function([x], [x[::-3].sum(axis=0), x[5:0:-1].sum(axis=0)])(np.arange(6.0).reshape(2, 3))
+    assert_array_equal(sums, [[3, 4, 5]] * 2)
+
+
+def test_the_sides_of_a_switch_have_its_dtype():
+    x = pt.vector("x")
+    total = pt.switch(x > 0, x, 100) + pt.switch(x > 0, 2 * x, 100)
+    assert function([x], total)([1.0, -1.0]).tolist() == [3, 200]
+
+
 def test_a_divisor_stays_inside_its_sum():
     x = pt.fvector("x")
     mean = function([x], (x / x.shape[0].astype("float32")).sum())

@@ -7,6 +7,7 @@ says outright what it means where that is not so, and hides the rest from them b
 import functools
 from typing import Any
 
+import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
@@ -15,6 +16,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.math import Dot
 from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import IncSubtensor
 
@@ -25,6 +27,7 @@ UNSOUND = [
     "local_set_to_inc_subtensor",  # x[i].set(x[i] + 1), where i repeats
     "local_div_by_one",  # 2.5 // 1
     "local_sum_prod_of_mul_or_div",  # (x / n).sum(), where x is empty or its own sum overflows
+    "local_dimshuffle_subtensor",  # x[::-3].sum(), where that slice has one entry
     "extract_diag_lift_pass",  # (a + b).diagonal(), of rank 3
 ]
 
@@ -96,15 +99,22 @@ def _explicit(x: Variable) -> Variable | None:
         return functools.reduce(_LOGIC[kind], inputs) if kind in _LOGIC and inputs[1:] else None
     if kind is ps.Neg and x.dtype.startswith("uint"):
         return ~inputs[0] + pt.constant(1, dtype=x.dtype)
+    if kind is ps.Switch:
+        # Operations move into its sides, where they would compute in each side's own dtype.
+        sides = [_promoted(y, x.dtype) if _is_discrete(y) else y for y in inputs[1:]]
+        return None if sides == inputs[1:] else op(inputs[0], *sides)
     is_function = isinstance(op.scalar_op, ps.UnaryScalarOp) and kind is not ps.Cast
     if kind in _PROMOTING or (is_function and kind.__module__.startswith("pytensor.")):
-        # Numbers stay as they are, for rewrites to recognize.
-        promoted = [
-            pt.cast(y, x.dtype) if _is_discrete(y) and (is_function or number_of(y) is None) else y
-            for y in inputs
-        ]
+        promoted = [_promoted(y, x.dtype) if _is_discrete(y) else y for y in inputs]
         return None if promoted == inputs else op(*promoted)
     return None
+
+
+def _promoted(x: Variable, dtype: str) -> Variable:
+    # A number stays one, for rewrites to recognize.
+    if x.dtype == dtype or (number := number_of(x)) is None:
+        return pt.cast(x, dtype)
+    return pt.constant(np.full(x.type.shape, number, dtype))
 
 
 def _misleads(fgraph: FunctionGraph, node: Apply) -> bool:
@@ -118,8 +128,10 @@ def _misleads(fgraph: FunctionGraph, node: Apply) -> bool:
         # As (a * c) / (b * d), (a / b) * (c / d) could overflow.
         products = [user for user in _users(fgraph, x) if kind_of(user) in _PRODUCTS]
         return bool(products) and not any(_gains(fgraph, product) for product in products)
-    wraps = type(op) is Elemwise and x.dtype.startswith(("int", "uint")) and x.dtype != "int64"
-    return wraps and kind_of(x) in _ARITHMETIC
+    is_product = isinstance(getattr(op, "core_op", op), Dot)
+    if is_product or (type(op) is Elemwise and kind_of(x) in _ARITHMETIC):
+        return _is_discrete(x) and x.dtype != "int64"
+    return False
 
 
 def _users(fgraph: FunctionGraph, x: Variable) -> list[Variable]:
