@@ -18,6 +18,7 @@ from pytensor.scan.op import Scan
 from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from brickutils.engine.locking import settings_lock
 from brickutils.engine.loop_arguments import as_variable, listed, split_step, with_taps
 from brickutils.engine.loop_logarithms import stacked_logs, with_logs_passed_in
 from brickutils.engine.loop_results import loop_of
@@ -128,7 +129,7 @@ class Loop:
             updates = {target: next(values) for target in self.updates}
             return (outputs, updates, *map(until, values))
 
-        with warnings.catch_warnings():
+        with settings_lock, warnings.catch_warnings():
             # Only the deprecated form of the result has the updates.
             warnings.filterwarnings("ignore", "Scan return signature", DeprecationWarning)
             outputs, updates = pytensor.scan(

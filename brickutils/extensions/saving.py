@@ -122,7 +122,7 @@ class Checkpoint(SimpleExtension):
             return
         if iteration != self.main_loop.status["iterations_done"]:
             with replacing(path.with_stem(f"{path.stem}.iteration-{iteration:08d}")) as staging:
-                shutil.copy2(path, staging)
+                shutil.copyfile(path, staging)
 
     def _prune(self, path: Path) -> None:
         if self.keep_last > 1:

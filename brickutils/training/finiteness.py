@@ -127,4 +127,5 @@ def _floats(variables: list[Any]) -> list[SharedVariable]:
 
 
 def _array(variable: SharedVariable) -> np.ndarray:
-    return np.asarray(variable.get_value(borrow=True))
+    # Unlike get_value, this leaves a value on its device.
+    return np.asarray(variable.container.storage[0])

@@ -11,6 +11,7 @@ import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine.locking import settings_lock
 from brickutils.engine.traversal import nodes_of
 from brickutils.util.calls import change_recursion_limit
 from brickutils.util.config import config
@@ -77,7 +78,7 @@ def pickled(obj: Any, outside: Mapping[str, np.ndarray], protocol: int) -> bytes
     file = io.BytesIO()
     pickler = _Pickler(file, protocol, outside)
     try:
-        with change_recursion_limit(config.recursion_limit):
+        with settings_lock, change_recursion_limit(config.recursion_limit):
             pickler.dump(obj)
     except Exception as error:
         raise pickle.PicklingError(f"Cannot pickle {pickler.culprit()}: {error}") from error
@@ -86,5 +87,5 @@ def pickled(obj: Any, outside: Mapping[str, np.ndarray], protocol: int) -> bytes
 
 def unpickled(file: IO[bytes], outside: Mapping[str, np.ndarray], **kwargs: Any) -> Any:
     """Undo `pickled`. This runs whatever code the file says."""
-    with change_recursion_limit(config.recursion_limit):
+    with settings_lock, change_recursion_limit(config.recursion_limit):
         return _Unpickler(file, outside, **kwargs).load()
