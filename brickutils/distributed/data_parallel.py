@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.algorithms.descent import GradientDescent
-from brickutils.algorithms.rules import Updates
+from brickutils.algorithms.rules import StepRule, Updates
+from brickutils.distributed.objectives import Objective
 from brickutils.distributed.splitting import SplitFunction
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_shared_variable
@@ -20,15 +21,32 @@ from brickutils.util.state import State
 
 
 class DataParallel(GradientDescent):
-    """`GradientDescent`, with its arguments, on the mean of the ranks' gradients.
+    """`GradientDescent`, with its arguments, on batches of which each rank has a share.
 
-    All ranks start from the parameters of rank 0, and draw their own dropout masks. Gradients are
-    weighted by the shares that `ShardedScheme` gives, so for a cost that is a mean over the batch
-    the steps are those of a single process.
+    The steps are those of a single process on the whole batch. All ranks start from the parameters
+    of rank 0, and draw their own dropout masks. Several ranks refuse ``gradients`` and
+    ``known_grads``.
     """
 
     # The rank whose draws the generators give. Rank 0 draws what a single process would.
     _seeded_for = 0
+
+    def __init__(
+        self,
+        cost: Variable | None = None,
+        parameters: Iterable[Variable] | None = None,
+        step_rule: StepRule | None = None,
+        gradients: Any = None,
+        known_grads: Mapping[Variable, Variable] | None = None,
+        consider_constant: Iterable[Variable] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        constants = tuple(consider_constant or ())
+        super().__init__(cost, parameters, step_rule, gradients, known_grads, constants, **kwargs)
+        is_known = cost is not None and gradients is None and not known_grads
+        for parameter, gradient in self.gradients.items():
+            objective = Objective(cost, constants) if is_known else None
+            gradient.tag.gradient_of = objective, parameter
 
     def state_dict(self) -> State:
         """Return what a checkpoint needs besides the shared variables."""
@@ -37,29 +55,27 @@ class DataParallel(GradientDescent):
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`."""
         self._seeded_for = state["seeded_for"]
-        if isinstance(self._function, SplitFunction):
-            self._reseed(self._function.generators)
 
     def __getstate__(self) -> State:
         # The copy may run among another number of ranks.
         return {**vars(self), "_function": None}
 
     def _prepared(self, gradient: Variable) -> Variable:
-        gradient = pt.as_tensor_variable(gradient).copy()
-        gradient.tag.is_batch_gradient = True
-        return gradient
+        # A variable of its own, to be tagged.
+        return pt.as_tensor_variable(gradient).copy()
 
     def _function_of(self, updates: Updates) -> Any:
         if current_group().size == 1:
             return super()._function_of(updates)
         function = SplitFunction([], updates, self._guards, **self.theano_func_kwargs)
         self._broadcast(updates)
-        self._reseed(function.generators)
         return function
 
     def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
         if isinstance(step, SplitFunction):
-            step.run(values, getattr(batch, "examples", None))
+            values = step.prepare(values, batch)
+            self._reseed(step.generators)
+            step.run(values, batch)
         else:
             step.run(values)
 

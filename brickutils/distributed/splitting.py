@@ -5,154 +5,168 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.tensor.type import TensorType
 
-from brickutils.algorithms.descent import guarded
-from brickutils.distributed.cutting import Cut, Rule
+from brickutils.distributed import layouts
+from brickutils.distributed.layouts import Fed, Layout
+from brickutils.distributed.objectives import Objective
+from brickutils.distributed.plans import Plan, Task
 from brickutils.engine.feeding import BatchFunction
+from brickutils.engine.interpreter import OperationError
 from brickutils.engine.traversal import clone_with, variables_of
-from brickutils.engine.variables import is_generator, is_graph_input
-from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
+from brickutils.graph.paths import path_of
+from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.util.collections import pairs
 from brickutils.util.group import current_group
 
-_FOLDS: dict[Rule, Any] = {
-    Rule.SUM: np.add,
-    Rule.PRODUCT: np.multiply,
-    Rule.MAX: np.maximum,
-    Rule.MIN: np.minimum,
-}
+# So many ranks lend their shares to the first look at the graph.
+_SAMPLED_RANKS = 3
 
 
 class SplitFunction:
-    """Like `BatchFunction`, in two parts with an exchange between them.
-
-    The first part reads the share. The second applies the updates, alike on all ranks.
+    """Like `BatchFunction`, for a share. It plans on the first batch, which shows the axes.
 
     Attributes:
-        generators: Those that the first part draws from.
+        generators: Those that each rank draws from for itself. Known after `prepare`.
     """
 
     def __init__(
         self, outputs: Iterable[Variable], updates: Any = None, guards: Any = (), **options: Any
     ) -> None:
         outputs = list(outputs)
-        draws = [(x, new) for x, new in pairs(updates) if is_generator(x)]
-        updates = [
-            (x, x.type.filter_variable(new)) for x, new in pairs(updates) if not is_generator(x)
-        ]
-        cut = _cut([*outputs, *(condition for _, condition in guards)], updates)
-        updates = guarded(updates, guards)
-        self._rules = list(cut.rules.values())
-        self.generators = [x for x in variables_of(cut.rules) if not x.owner and is_generator(x)]
-        own_draws = [(x, new) for x, new in draws if x in self.generators]
-        self._below = BatchFunction(cut.rules, own_draws, **options)
-        self.feeder = self._below.feeder
-
-        combined = {x: x.type(name=str(i)) for i, x in enumerate(cut.rules)}
-        self._dtypes = [x.dtype for x in combined]
-        updates += [(x, new) for x, new in draws if x not in self.generators]
-        results = clone_with([*outputs, *(new for _, new in updates)], combined)
-        updates = list(zip([x for x, _ in updates], results[len(outputs) :], strict=True))
-        givens = [(x, new) for x, new in pairs(options.pop("givens", ())) if not is_graph_input(x)]
-        self._above = BatchFunction(results[: len(outputs)], updates, givens=givens, **options)
-        self._order = [int(name) for name in self._above.feeder.names]
-
-    @property
-    def has_run(self) -> bool:
-        """Whether both parts are fully compiled."""
-        return self._above.has_run
+        updates = [(x, x.type.filter_variable(new)) for x, new in pairs(updates)]
+        self.feeder = BatchFunction(outputs, [*updates, *guards], **options).feeder
+        self._task = _task(self.feeder.inputs, outputs, updates, guards, options)
+        self.generators: list[Variable] = []
+        self.has_run = False
+        # One for each layout that is still possible.
+        self._plans: list[Plan] = []
+        self._has_seen_several = False
 
     def compile(self) -> None:
-        """Compile both parts."""
-        self._below.compile()
-        self._above.compile()
+        """Do nothing yet."""
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
-        return self.run(self.feeder(batch), getattr(batch, "examples", None))
+        return self.run(self.prepare(self.feeder(batch), batch), batch)
 
-    def run(self, inputs: list[Any], examples: int | None = None) -> list[Any]:
-        """Return the outputs, given a share of that many ``examples``. By default all are equal."""
-        group, values = current_group(), [np.asarray(x) for x in self._below.run(inputs)]
-        if examples is None:
-            examples = len(inputs[0]) if inputs and np.ndim(inputs[0]) else 1
-            weight = 1
-        else:
-            weight = examples
-        gradients = [i for i, rule in enumerate(self._rules) if rule is Rule.GRADIENT]
-        others = [i for i, rule in enumerate(self._rules) if rule not in (Rule.GRADIENT, Rule.OWN)]
-        flat = np.concatenate([values[i].ravel() for i in gradients]) if gradients else np.empty(0)
-        message = weight, examples, [values[i] for i in others]
-        shares = group.gather(message, f"combining {flat.size} gradients and {len(others)} values")
-        shares = [share for share in shares if share[0]] or [(1, *message[1:])]
-        weights, counts, sent = zip(*shares, strict=True)
-        if gradients:
-            if weight:
-                flat *= weight / sum(weights)
-            else:
-                # Not by a product, which would keep a NaN.
-                flat[:] = 0
-            group.add_up(flat)
-            start = 0
-            for i in gradients:
-                values[i] = flat[start : (start := start + values[i].size)].reshape(values[i].shape)
-        with np.errstate(all="ignore"):
-            for i, parts in zip(others, zip(*sent, strict=True), strict=True):
-                values[i] = _combined(self._rules[i], parts, weights, counts)
-        return self._above.run([np.asarray(values[i], self._dtypes[i]) for i in self._order])
+    def prepare(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+        """Settle on a plan, and return the ``values`` of ``batch`` as `run` takes them."""
+        is_padded = any("mask" in name for name in batch)
+        if len(self._plans) == 1 and self._has_seen_several and not is_padded:
+            return values
+        inputs = self._task.inputs
+        ranks = current_group().gather(_fed(values, batch), "comparing the shapes of a batch")
+        holders = sum(fed.examples != 0 for fed in ranks)
+        # One example alone does not show what relates it to others.
+        if not self._plans or (holders > 1 and not self._has_seen_several):
+            self._plans = self._planned(values, ranks, is_padded)
+            self._has_seen_several = holders > 1
+        left = layouts.fitting([plan.layout for plan in self._plans], inputs, ranks)
+        plan, *others = self._plans = [plan for plan in self._plans if plan.layout in left]
+        if holders > 1 and not all(map(plan.is_like, others)):
+            raise _ambiguity(inputs, left, ranks[0])
+        if not plan.is_built:
+            self.generators = plan.build()
+        return layouts.padded(values, plan.layout, ranks) if is_padded else values
 
+    def run(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+        """Return the outputs, given what `prepare` has returned."""
+        outputs = self._plans[0].run(values, _fed(values, batch))
+        self.has_run = True
+        return outputs
 
-def _cut(outputs: list[Variable], updates: list[tuple[Variable, Variable]]) -> Cut:
-    cut = Cut([*outputs, *(new for _, new in updates)])
-    for output in outputs:
-        cut.add(output, Rule.JOIN)
-    for target, new in updates:
-        if getattr(target.tag, "is_accumulator", False):
-            for term in _terms(new, target.tag.aggregated, cut):
-                cut.add(term, Rule.JOIN)
-        else:
-            cut.add(new, Rule.MEAN if has_roles(target, [PARAMETER, PERSISTENT]) else Rule.OWN)
-    return cut
-
-
-def _terms(new: Variable, aggregated: Sequence[Variable], cut: Cut) -> list[Variable]:
-    """Return what an accumulator's update takes from the batch: if it can, its channel's terms."""
-    todo, terms = [new], []
-    while todo:
-        if (x := todo.pop()) in aggregated or cut.can_combine(x) or x.owner is None:
-            terms.append(x)
-        else:
-            todo += x.owner.inputs
-    return terms
-
-
-def _combined(
-    rule: Rule, parts: Sequence[np.ndarray], weights: Sequence[int], counts: Sequence[int]
-) -> Any:
-    if rule is Rule.SIZE:
-        grows = all(part % count == 0 for part, count in zip(parts, counts, strict=True))
-        return sum(parts) if grows else max(parts)
-    if rule is Rule.LATER_SIZE:
-        return sum(parts) if tuple(parts) == tuple(counts) else max(parts)
-    if rule is Rule.JOIN:
-        for axis in range(parts[0].ndim):
-            if tuple(part.shape[axis] for part in parts) == tuple(counts):
-                return _joined(parts, axis)
-    if len({part.shape for part in parts}) > 1:
+    def _planned(self, values: list[Any], ranks: list[Fed], is_padded: bool) -> list[Plan]:
+        group, inputs, states = current_group(), self._task.inputs, self._states()
+        lent = (values, [x.get_value() for x in states if not group.rank])
+        shares = group.gather(lent if group.rank < _SAMPLED_RANKS else None, "planning a function")
+        holders = [
+            share[0]
+            for share, fed in zip(shares, ranks, strict=True)
+            if share and fed.examples != 0
+        ]
+        possible = layouts.layouts_of(inputs, ranks)
+        if not is_padded:
+            possible = [x for x in possible if not layouts.ragged(x, ranks)] or possible
+            layouts.check_alike(possible[0], inputs, ranks)
+        plans, errors = [], []
+        for carried in {}, dict(zip(states, shares[0][1], strict=True)):
+            for layout in possible:
+                sample = dict(zip(inputs, _joined(holders, layout, ranks), strict=True))
+                count = ranks[0].count(layout)
+                sample |= {
+                    x: (v, v.shape.index(count)) for x, v in carried.items() if count in v.shape
+                }
+                try:
+                    plans.append(Plan(self._task, sample))
+                except OperationError as error:
+                    errors.append(error)
+            if plans:
+                return [plan for plan in plans if not plan.loops_over_examples] or plans
+        first = errors[0]
         raise ValueError(
-            f"A monitored value has the shapes {[part.shape for part in parts]} on the ranks, "
-            f"which hold {list(counts)} examples. Reduce it over the examples, as mean() does."
+            f"{first.node.op} fails on a few examples of {self.feeder.names}: "
+            f"{first.__cause__}. Ranks need a graph that takes any number of examples, so read "
+            "that number from an input, as in x.shape[0]."
+        ) from first.__cause__
+
+    def _states(self) -> list[Variable]:
+        """Return the shared variables that may have a row for each example, as a carried state."""
+        trained = {x for found in self._task.gradients.values() for x in found.values()}
+        read = set(variables_of(self._task.results)) - trained
+        return [
+            x
+            for x, _ in self._task.updates
+            if x in read
+            and isinstance(x.type, TensorType)
+            and not has_roles(x, [PARAMETER, ALGORITHM_BUFFER])
+            and not hasattr(x.tag, "is_accumulator")
+        ]
+
+
+def _task(
+    inputs: list[Variable], outputs: list[Variable], updates: Any, guards: Any, options: Any
+) -> Task:
+    images = {x: x.type.filter_variable(new) for x, new in pairs(options.pop("givens", None))}
+    results = [*outputs, *(new for _, new in (*updates, *guards))]
+    tagged = [x for x in variables_of(results) if hasattr(x.tag, "gradient_of")]
+    if unknown := [path_of(x.tag.gradient_of[1]) for x in tagged if not x.tag.gradient_of[0]]:
+        raise ValueError(
+            f"The gradients of {', '.join(unknown)} come from gradients= or known_grads=, so "
+            "DataParallel cannot know how those of the shares make that of the batch. Give it "
+            "cost= and parameters=, and change the gradients in a step rule."
         )
-    if rule in _FOLDS:
-        return _FOLDS[rule].reduce(parts)
-    if parts[0].dtype == bool:
-        return np.all(parts, axis=0)
-    return np.average(parts, axis=0, weights=weights)
+
+    def image(x: Variable) -> Variable:
+        return clone_with([x], images)[0] if images else x
+
+    gradients: dict[Objective, dict[Variable, Variable]] = {}
+    for x in tagged:
+        (cost, constants), parameter = x.tag.gradient_of
+        objective = Objective(image(cost), tuple(map(image, constants)))
+        gradients.setdefault(objective, {})[image(x)] = parameter
+    updates, guards = ([(x, image(new)) for x, new in each] for each in (updates, guards))
+    return Task(inputs, list(map(image, outputs)), updates, guards, gradients, options)
 
 
-def _joined(parts: Sequence[np.ndarray], axis: int) -> np.ndarray:
-    """Concatenate, with zeros where a rank's sequences were padded to a lesser length."""
-    shape = np.max([part.shape for part in parts], axis=0)
-    widths = [
-        [(0, 0 if i == axis else shape[i] - n) for i, n in enumerate(part.shape)] for part in parts
+def _fed(values: Sequence[Any], batch: Mapping[str, Any]) -> Fed:
+    return Fed([np.shape(value) for value in values], getattr(batch, "examples", None))
+
+
+def _joined(shares: list[list[Any]], layout: Layout, ranks: list[Fed]) -> list[Any]:
+    sources = zip(*(layouts.padded(share, layout, ranks) for share in shares), strict=True)
+    return [
+        (parts[0] if axis is None else np.concatenate(parts, axis), axis)
+        for parts, axis in zip(sources, layout, strict=True)
     ]
-    return np.concatenate([np.pad(*pair) for pair in zip(parts, widths, strict=True)], axis)
+
+
+def _ambiguity(inputs: Sequence[Variable], possible: list[Layout], fed: Fed) -> ValueError:
+    unclear = [
+        f"{x.name!r} of shape {shape}"
+        for x, shape, *axes in zip(inputs, fed.shapes, *possible, strict=True)
+        if len(set(axes)) > 1
+    ]
+    return ValueError(
+        f"The examples may lie along several axes of {', '.join(unclear)}, and the result depends "
+        f"on which. {layouts.WAY_OUT}."
+    )

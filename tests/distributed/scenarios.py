@@ -17,15 +17,17 @@ from threadpoolctl import threadpool_info
 
 from brickutils import GradientDescent, MainLoop, Model, get_rng, shared_floatx
 from brickutils import extensions as e
-from brickutils.algorithms import CompositeRule, Momentum, StepClipping
+from brickutils.algorithms import CompositeRule, Momentum, RemoveNotFinite, StepClipping
 from brickutils.bricks import MLP, BatchNormalization, Tanh
 from brickutils.bricks.initialization import Constant, IsotropicGaussian
 from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
-from brickutils.data.transformers import MultiProcessing
-from brickutils.distributed import DataParallel, ShardedScheme, launch, rank
+from brickutils.data.transformers import Mapping, MultiProcessing
+from brickutils.distributed import DataParallel, ShardedScheme, launch, rank, size
 from brickutils.graph.bn import batch_normalization
 from brickutils.training import SQLiteLog, TrainingFinish, aggregation
 from brickutils.training.checkpoints import continue_training
+from brickutils.training.finiteness import NonFiniteError
+from tests.distributed.costs import descended, measured, refused  # noqa: F401
 from tests.training.problems import Do
 
 
@@ -87,6 +89,7 @@ class Problem:
             aggregation.take_last(errors.copy("last")),
             aggregation.concatenate(errors.min().copy("each_best")),
             self.algorithm.total_gradient_norm,
+            errors.var().copy("variance"),
             Median([errors], "median"),
         ]
 
@@ -141,6 +144,54 @@ def population():
     return problem.norm.population_mean.get_value()
 
 
+def automatic_population():
+    """On three ranks the shares are 2, 2, 1, twice, then 1, 0, 0. The second batch has a NaN."""
+    problem = Problem(normalized=True)
+    problem.data["x"][list(ShuffledScheme(11, 5).get_request_iterator())[1][-1]] = np.nan
+    problem.algorithm = DataParallel(problem.cost, problem.model.parameters, RemoveNotFinite())
+    problem.run(epochs=1)
+    return [x.get_value() for x in problem.norm.population_statistics]
+
+
+def carried(parallel=True):
+    """Each example of a batch goes on from the state that its predecessor left."""
+    w, x = shared_floatx(np.eye(2), "w"), pt.matrix("x")
+    rows = np.array_split(np.arange(7), size() if parallel else 1)[rank()]
+    state = shared_floatx(np.zeros((len(rows), 2)))
+    new = pt.tanh((x + state) @ w)
+    algorithm = (DataParallel if parallel else GradientDescent)(new.sum(), [w])
+    algorithm.add_updates([(state, new)])
+    for batch in np.random.default_rng(0).normal(size=(3, 7, 2)):
+        algorithm.process_batch({"x": batch[rows]})
+    return w.get_value()
+
+
+def few_costs(parallel=True):
+    return descended(parallel, names=["terms", "contrast", "by_entry"])[0]
+
+
+def endings():
+    """Return how the loop ends when the last rank alone gets SIGTERM, and when it reads a NaN."""
+    problem, is_last, ends = Problem(), rank() == size() - 1, []
+    kill = Do(lambda loop: is_last and os.kill(os.getpid(), signal.SIGTERM), after_n_batches=2)
+    try:
+        problem.run(kill, e.Checkpoint("terminated.tar", save_main_loop=False))
+    except SystemExit as error:
+        ends.append((error.code, problem.loop.status["iterations_done"]))
+    problem.data["x"][next(ShuffledScheme(11, 5).get_request_iterator())[-1]] = np.nan
+    try:
+        problem.run()
+    except NonFiniteError as error:
+        ends.append(str(error))
+    return ends
+
+
+def worker_draws():
+    np.random.seed(0)
+    stream = MultiProcessing(Mapping(Problem().stream(), lambda _: (np.random.rand(1),) * 2))
+    return next(stream.get_epoch_iterator())[0].item()
+
+
 def noisy(*extensions):
     problem = Problem(dropout=True)
     monitor = e.TrainingDataMonitoring([problem.cost], after_epoch=True)
@@ -192,7 +243,7 @@ def stopped():
         message, saver = None, e.Checkpoint(f"{name}.tar", on_error=True, save_main_loop=False)
         try:
             problem.run(Do(action, after_n_batches=2 * rank()), saver)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = f"{type(error).__name__}: {error}"
         results[name] = problem.loop.status["iterations_done"], message
     return results

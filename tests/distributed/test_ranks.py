@@ -14,7 +14,7 @@ from brickutils import Load
 from brickutils.data import ConstantScheme, SequentialExampleScheme, ShuffledScheme
 from brickutils.data.transformers import Cache
 from brickutils.distributed import ShardedScheme
-from tests.distributed import scenarios
+from tests.distributed import costs, scenarios
 
 ROOT = Path(__file__).parents[2]
 SECONDS = 240
@@ -48,7 +48,7 @@ def assert_same(found, expected, tolerance=0.0, where=""):
 # A job takes seconds to start, so each test checks much with one.
 def test_two_ranks_train_as_one_process(tmp_path):
     job, (first, second) = results_of(
-        2, tmp_path, "monitored guarded read_ahead own_state population"
+        2, tmp_path, "monitored guarded read_ahead own_state population descended measured refused"
     )
     for name in "monitored", "guarded", "read_ahead":
         assert_same(first[name], getattr(scenarios, name)(parallel=False), 1e-10, name)
@@ -63,6 +63,27 @@ def test_two_ranks_train_as_one_process(tmp_path):
     assert_array_equal(np.concatenate(rows), batch)
     assert_array_equal(*means)
     assert_allclose(second["population"], 0.5 * batch.mean(axis=0))
+
+    weights, exchanges = first["descended"]
+    assert_same(weights, costs.descended(parallel=False)[0], 1e-10)
+    assert_same(second["descended"][0], weights)
+    assert [exchanges[name] for name in ("mean", "entropy", "sum", "masked")] == [1, 1, 1, 2]
+    # One more, to pad the shares alike.
+    assert [exchanges[name] for name in ("looped", "by_sequence")] == [2, 2]
+    assert_same(first["measured"], costs.measured(parallel=False), 1e-10)
+    assert_same(second["measured"], first["measured"])
+
+    assert first["refused"] == second["refused"]
+    assert first["refused"].pop("declared") is None
+    for name, words in {
+        "gradients": "gradients of w come from gradients=",
+        "square": "several axes of 'x' of shape (3, 3)",
+        "fixed": "any number of examples",
+        "clip": "grad_clip of w",
+        "ragged": "shares of 'x' do not join",
+        "undivided": "'x' differs among the ranks",
+    }.items():
+        assert words in first["refused"][name]
 
 
 def test_two_ranks_resume_write_and_stop(tmp_path):
@@ -81,7 +102,8 @@ def test_two_ranks_resume_write_and_stop(tmp_path):
     assert job.stdout.count("Training has finished") == job.stdout.count("Epoch 2: 3/3") == 1
 
     for ends in first["stopped"], second["stopped"]:
-        assert [ends[name] for name in ("request", "finish", "sigterm")] == [(2, None)] * 3
+        assert [ends[name] for name in ("request", "finish")] == [(2, None)] * 2
+        assert ends["sigterm"] == (2, "SystemExit: 143")
         assert ends["sigint"] == (3, None)
         assert "out of step" in ends["short"][1]
     cause = "ZeroDivisionError: division by zero"
@@ -91,10 +113,21 @@ def test_two_ranks_resume_write_and_stop(tmp_path):
 
 
 def test_three_ranks_train_as_one_process_and_share_the_cores(tmp_path):
-    _, results = results_of(3, tmp_path, "monitored threads", OMP_NUM_THREADS="")
-    expected = scenarios.monitored(parallel=False)
+    compared = ["monitored", "few_costs", "carried"]
+    names = " ".join([*compared, "threads automatic_population endings worker_draws"])
+    _, results = results_of(3, tmp_path, names, OMP_NUM_THREADS="")
+    expected = {name: getattr(scenarios, name)(parallel=False) for name in compared}
+    population = results[0]["automatic_population"]
+    assert_allclose(population[0], scenarios.automatic_population()[0])
+    assert np.isfinite(population[1]).all()
+    assert (population[1] < 1).any()
+    assert len({result["worker_draws"] for result in results}) == 3
+    assert (tmp_path / "terminated.tar").exists()
     for result in results:
-        assert_same(result["monitored"], expected, 1e-10)
+        assert_same({name: result[name] for name in compared}, expected, 1e-10)
+        assert_array_equal(result["automatic_population"], population)
+        assert result["endings"][0] == (143, 2)
+        assert "After iteration 1, these parameters are not finite" in result["endings"][1]
         assert max(result["threads"]) <= max(1, os.cpu_count() // 3)
 
 
