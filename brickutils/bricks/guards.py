@@ -5,6 +5,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine.checks import not_negative, same_sizes, shapes_of
 from brickutils.engine.entropies import are_distributions
@@ -74,8 +75,16 @@ class Guarded(BrickAnnotation):
         named = {"the targets": y, "the scores": scores}
         if are_distributions(y, scores):
             advice = "Give a weight for each class, or declare labels with one axis less: lvector"
-            return self._aligned(named, y.ndim, advice)[0]
-        # Picking by a vector of labels checks its length.
-        if 1 < y.ndim == scores.ndim - 1:
-            return self._aligned(named, y.ndim, "Labels need the leading axes of the scores")[0]
+            return self._as_weights(self._aligned(named, y.ndim, advice)[0])
+        if not y.dtype.startswith(("int", "uint")) and y.ndim == scores.ndim - 1:
+            raise TypeError(
+                f"{path_of(self)} got labels of {y.dtype}. Class indices are integers: declare "
+                'them with lvector, or cast them with .astype("int64").'
+            )
+        if 0 < y.ndim == scores.ndim - 1:
+            return self._aligned(named, y.ndim, "Each row of scores needs one label")[0]
         return y
+
+    def _as_weights(self, y: Variable) -> Variable:
+        message = f"{path_of(self)}: a target is negative. Give each class a weight from 0 up"
+        return CheckAndRaise(ValueError, message)(y, ~(y < -1e-6).any())

@@ -175,6 +175,13 @@ class LinearLike(Initializable):
         """The weights."""
         return self._parameter(0)
 
+    @W.setter
+    def W(self, value: Variable) -> None:
+        raise AttributeError(
+            f"{path_of(self)}: W cannot be assigned. To tie it, assign to parameters[0]; to "
+            "change its value, call W.set_value."
+        )
+
     @property
     def b(self) -> Variable:
         """The biases."""

@@ -58,7 +58,7 @@ def _measured_for(check: Apply) -> list[Variable]:
     """Return the variables whose shapes a check compares."""
     conditions = check.inputs[1:]
     shapes = [x for x in variables_of(conditions) if x.owner and isinstance(x.owner.op, Shape)]
-    nearest = set(variables_of(conditions, set(shapes)))
+    nearest = set(variables_of(conditions, {*shapes, check.inputs[0]}))
     return dedup(_unchecked(x.owner.inputs[0]) for x in shapes if x in nearest)
 
 

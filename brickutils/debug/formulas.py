@@ -199,6 +199,11 @@ def _as_condition(condition: Op | type | Condition) -> Condition:
         return lambda _, x: x.owner is not None and x.owner.op == condition
     if isinstance(condition, type):
         return lambda _, x: x.owner is not None and isinstance(x.owner.op, condition)
+    if str(getattr(condition, "__module__", "")).startswith("pytensor."):
+        raise TypeError(
+            f"{condition.__name__} builds a graph, and is no Op. Assign the printer to the Op of "
+            "its result, as in result.owner.op, or to that Op's class."
+        )
     return condition
 
 

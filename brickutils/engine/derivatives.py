@@ -27,9 +27,9 @@ def gradients_of(
             with passing_through(skipped.intersection([*stops, *passed])):
                 found.update(zip(group, differentiate(group), strict=True))
     through = _between(wrt, outputs, stops)
-    for gradient in found.values():
+    for x, gradient in found.items():
         if gradient is not None and gradient.owner:
-            gradient.tag.taken_through = through
+            gradient.tag.taken_through, gradient.tag.taken_for = through, x
     return [found[x] for x in wrt]
 
 

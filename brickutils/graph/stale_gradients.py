@@ -2,9 +2,13 @@
 
 from collections.abc import Container, Iterable, Sequence
 
+import pytensor.scalar as ps
 from pytensor.graph.basic import Variable
+from pytensor.tensor.shape import Shape, SpecifyShape
 
 from brickutils.engine.loops import Loop, is_backward_pass, loop_of
+from brickutils.engine.routes import scalar_op_of
+from brickutils.engine.traversal import variables_of
 from brickutils.graph.paths import path_of
 
 
@@ -37,6 +41,25 @@ def changing_in(loop: Loop) -> list[Variable]:
         *own,
         *(x for inner in set(filter(None, map(loop_of, own))) for x in changing_in(inner)),
     ]
+
+
+def bends(old: Variable, new: Variable) -> bool:
+    """Whether ``new`` is more than ``old`` plus something, so that a gradient would change."""
+
+    def uses_old(x: Variable) -> bool:
+        shapes = {y for y in variables_of([x]) if y.owner and isinstance(y.owner.op, Shape)}
+        return old in variables_of([x], shapes)
+
+    while new is not old and uses_old(new):
+        terms = [i for i, x in enumerate(new.owner.inputs) if uses_old(x)]
+        kind = scalar_op_of(new)
+        is_shift = isinstance(kind, ps.Add | ps.Identity | ps.Cast) or (
+            isinstance(kind, ps.Sub) and terms == [0]
+        )
+        if len(terms) > 1 or not (is_shift or isinstance(new.owner.op, SpecifyShape)):
+            return True
+        new = new.owner.inputs[terms[0]]
+    return False
 
 
 def gradient_refusal(replaced: Iterable[Variable]) -> ValueError:

@@ -24,7 +24,7 @@ from brickutils.graph.attachments import (
     moves_among,
 )
 from brickutils.graph.roles import OUTPUT, has_roles
-from brickutils.graph.stale_gradients import check_loop_gradients
+from brickutils.graph.stale_gradients import bends, check_loop_gradients
 
 _surgeries = itertools.count()
 
@@ -155,6 +155,8 @@ class Surgery:
         moved: dict[int, tuple[Variable, ...]] = {}
         found: dict[Variable, None] = {}
         for variable in self._order:
+            if (x := getattr(variable.tag, "taken_for", None)) in self._replacements:
+                found.update({x: None} if bends(x, self._replacements[x]) else {})
             if through := getattr(variable.tag, "taken_through", ()):
                 if id(through) not in moved:
                     moved[id(through)] = tuple(self._rebuilt.get(x, x) for x in through)

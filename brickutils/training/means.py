@@ -9,7 +9,7 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import Subtensor
 
@@ -32,7 +32,8 @@ class MeanOfExamples(AggregationScheme):
 
     def get_aggregator(self) -> Aggregator:
         resets, updates, readouts = [], [], {}
-        for term, weight in _Means(self.variable).terms().items():
+        variable = _with_moments(self.variable)
+        for term, weight in _Means(variable).terms().items():
             value, share, units = term, 1.0, []
             if weight is not None:
                 # In units of the first batch, so that equal batches are not rounded by a weight.
@@ -44,7 +45,7 @@ class MeanOfExamples(AggregationScheme):
             resets += [*own.initialization_updates, *((x, x.zeros_like()) for x, _ in units)]
             updates += [*own.accumulation_updates, *units]
             readouts[term] = pt.cast(own.readout_variable, float_dtype(term))
-        return Aggregator(self, resets, updates, *clone_with([self.variable], readouts))
+        return Aggregator(self, resets, updates, *clone_with([variable], readouts))
 
 
 class _Means:
@@ -60,13 +61,19 @@ class _Means:
         self.counts: dict[Variable, list[Variable]] = {}
         self.exact: set[Variable] = set()
         self.from_means: set[Variable] = set()
+        # What is computed from scalar means alone, and so has no axis of examples.
+        self.closed: set[Variable] = set()
         for node in nodes_of([variable]):
             if not self.fed.isdisjoint(node.inputs):
                 self.fed.update(node.outputs)
+            if (fed := [x for x in node.inputs if x in self.fed]) and self.closed.issuperset(fed):
+                self.closed.update(node.outputs)
             if not self.valued.isdisjoint(node.inputs) and not isinstance(node.op, Shape | Shape_i):
                 self.valued.update(node.outputs)
                 for output in node.outputs:
                     self._look_at(output)
+                    if output in self.exact and not output.ndim:
+                        self.closed.add(output)
 
     def terms(self) -> dict[Variable, Variable | None]:
         """Return what to average, each with its weight if it has one."""
@@ -78,7 +85,7 @@ class _Means:
             seen.add(x)
             if x in self.exact:
                 found[x] = functools.reduce(operator.mul, self.counts[x])
-            elif x in self.from_means:
+            elif x in self.from_means or x in self.closed:
                 todo += x.owner.inputs
             else:
                 found[x] = None
@@ -90,6 +97,14 @@ class _Means:
         counts = self.counts.get(valued[0], []) if self.counts.keys() >= set(valued) else []
         if isinstance(op, Scan):
             self._look_into_loop(x)
+        elif x in self.closed and (x.ndim != valued[0].ndim or self._quotient(x)):
+            self.from_means.add(x)
+        elif len(valued) == 2 and (_is(x, ps.Mul) or isinstance(op, Dot)) and not counts:
+            # Weights that were divided by their sum first.
+            shares = [y for y in valued if y.ndim and self._quotient(_bare(y))]
+            if len(shares) == 1:
+                self.counts[x] = self.counts[_bare(shares[0])]
+                self.exact.update([x] if isinstance(op, Dot) and not x.ndim else [])
         elif quotient := self._quotient(x):
             numerator, count = quotient
             self.counts[x] = [*self.counts.get(numerator, ()), count]
@@ -115,7 +130,11 @@ class _Means:
         if _is(x, ps.Mul) and len(x.owner.inputs) == 2:
             for numerator, factor in x.owner.inputs, x.owner.inputs[::-1]:
                 factor = _bare(factor)
-                is_inverse = _is(factor, ps.TrueDiv | ps.Reciprocal) and factor not in self.valued
+                is_inverse = (
+                    _is(factor, ps.TrueDiv | ps.Reciprocal)
+                    and factor not in self.valued
+                    and self.fed.isdisjoint(factor.owner.inputs[:-1])
+                )
                 if is_inverse and (count := self._count(factor.owner.inputs[-1])) is not None:
                     return numerator, count
         if not _is(x, ps.TrueDiv) or x.owner.inputs[0] not in self.valued:
@@ -148,6 +167,49 @@ class _Means:
             if any(y in (inside := _Means(y)).exact or y in inside.from_means for y in scalars):
                 self.counts[x] = [sequences[0].shape[1]]
                 self.exact.add(x)
+
+
+def _with_moments(variable: Variable) -> Variable:
+    """Write each variance over all entries as means, which add up over batches."""
+    images = {}
+    for x in variables_of([variable]):
+        if not _is(x, ps.TrueDiv) or x.ndim:
+            continue
+        above, below = x.owner.inputs
+        if (a := _centred(above)) is not None and _is_a_count(below):
+            images[x] = pt.cast(_variance(a) * (a.size / below), x.dtype)
+        elif (a := _centred(below)) is not None:
+            images[x] = pt.cast(above / a.size / _variance(a), x.dtype)
+    return clone_with([variable], images)[0]
+
+
+def _is_a_count(x: Variable) -> bool:
+    """Whether ``x`` is a size. One less than that is another number for each batch."""
+    means = _Means(x)
+    return x in means.fed and x not in means.valued and not _is(_bare(x), ps.Sub)
+
+
+def _variance(a: Variable) -> Variable:
+    a = a.astype("float64")
+    return pt.maximum(pt.sqr(a).mean() - pt.sqr(a.mean()), 0)
+
+
+def _centred(total: Variable) -> Variable | None:
+    """Return ``a``, if ``total`` is ``((a - a.mean()) ** 2).sum()``."""
+    total = _bare(total)
+    if total.ndim or not (total.owner and isinstance(total.owner.op, Sum)):
+        return None
+    square = _bare(total.owner.inputs[0])
+    if not _is(square, ps.Sqr | ps.Pow):
+        return None
+    difference, *power = map(_bare, square.owner.inputs)
+    if not _is(difference, ps.Sub) or any(getattr(x, "data", None) != 2 for x in power):
+        return None
+    a, mean = map(_bare, difference.owner.inputs)
+    if not _is(mean, ps.TrueDiv) or (summed := _bare(mean.owner.inputs[0])).ndim:
+        return None
+    is_sum = summed.owner and isinstance(summed.owner.op, Sum)
+    return a if is_sum and _bare(summed.owner.inputs[0]) is a else None
 
 
 def _is(x: Variable, kind: type) -> bool:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from brickutils import apply_dropout, function, grad
 from brickutils.bricks import CategoricalCrossEntropy, Softmax, Tanh
-from brickutils.graph import ComputationGraph
+from brickutils.graph import ComputationGraph, apply_noise
 
 x, y = pt.matrix("x"), pt.lvector("y")
 p = Softmax().apply(x)
@@ -39,3 +39,11 @@ def test_surgery_is_refused_where_a_gradient_has_passed():
     (hidden,) = [v for v in graph if v.name == "tanh_apply_output"]
     with pytest.raises(ValueError, match="gradient that was taken through /tanh/output"):
         apply_dropout(graph, [hidden], 0.5)
+
+
+def test_a_gradient_follows_noise_on_its_variable_and_refuses_a_mask():
+    graph = ComputationGraph(grad((x**3).sum(), x))
+    for change in (lambda: graph.replace({x: 2 * x})), (lambda: apply_dropout(graph, [x], 0.5)):
+        with pytest.raises(ValueError, match="take the gradient after it"):
+            change()
+    assert_allclose(apply_noise(graph, [x], 1e-9).get_theano_function()([[2]])[0], 12, rtol=1e-6)

@@ -28,6 +28,14 @@ CHANNELS = {
     "a perplexity": lambda x, mask: pt.exp((x * mask).sum() / mask.sum() + W),
     "a ratio of means": lambda x, mask: x.mean() / mask.mean(),
     "a precision": lambda x, mask: (x * mask).sum() / ((x * mask).sum() + (1 - mask).sum()),
+    "a mean of means": lambda x, mask: pt.mean([x.mean(), mask.mean()]),
+    "a weighted sum of means": lambda x, mask: pt.dot(
+        [2.0, 3.0], pt.stack([x.mean(), mask.mean()])
+    ),
+    "by weights that add up to 1": lambda x, mask: (x * (x / x.sum())).sum(),
+    "a deviation": lambda x, mask: x.std(),
+    "an explained share": lambda x, mask: 1 - ((x - mask) ** 2).mean() / x.var(),
+    "the same by sums": lambda x, mask: 1 - ((x - mask) ** 2).sum() / ((x - x.mean()) ** 2).sum(),
     "stacked": lambda x, mask: pt.stack([x.mean(), mask.mean()]),
 }
 BATCH_MAJOR = {

@@ -75,6 +75,9 @@ class Brick(bricks.Brick, metaclass=StandsForNative):
         long_enough = [x.shape[0] >= first.shape[0] for _, x in others]
         return [check(x, *long_enough) for x in sequences.values()]
 
+    def _as_weights(self, y: Variable) -> Variable:
+        return y
+
     def _entry_for_entry(self, y: Variable, y_hat: Variable) -> Variable:
         return y
 
@@ -107,19 +110,31 @@ class BaseRecurrent(bricks.BaseRecurrent, Brick):
         ask_for_each_state(cls)
 
 
-class BinaryCrossEntropy(cost.BinaryCrossEntropy, Brick):
+class Cost(cost.Cost, Brick):
+    pass
+
+
+class CostMatrix(cost.CostMatrix, Cost):
+    """It sums over axis 1, whatever that is."""
+
+    def _axis_of_features(self, ndim: int) -> int:
+        return 1
+
+
+class BinaryCrossEntropy(cost.BinaryCrossEntropy, CostMatrix):
     """Its targets may be any numbers."""
 
     def _as_probabilities(self, y: Variable) -> Variable:
         return y
 
 
-class MisclassificationRate(cost.MisclassificationRate, Brick):
-    """A negative label counts as a mistake."""
+class MisclassificationRate(cost.MisclassificationRate, Cost):
+    """A label may be of any dtype, and one that is no class counts as a mistake."""
 
     def _true_scores(self, y: Variable, y_hat: Variable) -> Variable:
         lowest = as_dtype(-np.inf, float_dtype(y_hat))
-        return pt.switch(y < 0, lowest, super()._true_scores(pt.maximum(y, 0), y_hat))
+        whole = pt.clip(pt.cast(y, "int64"), 0, y_hat.shape[-1] - 1)
+        return pt.switch(pt.eq(whole, y), super()._true_scores(whole, y_hat), lowest)
 
 
 class ConvolutionalSequence(conv.ConvolutionalSequence, RNGMixin, Brick):
