@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedInputError, DisconnectedType
 from pytensor.graph.basic import Variable
 
-from brickutils.algorithms.rules import Scale, StepRule, Updates, rules_for
+from brickutils.algorithms.rules import Scale, StepRule, Updates, rules_for, steps_by
 from brickutils.engine import grad
 from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.expressions import l2_norm
@@ -26,6 +26,8 @@ from brickutils.util.collections import dedup, pairs
 
 class TrainingAlgorithm(ABC):
     """What a main loop trains with."""
+
+    is_saved_by_the_loop = True
 
     @abstractmethod
     def initialize(self, **kwargs: Any) -> None:
@@ -181,7 +183,7 @@ class GradientDescent(UpdatesAlgorithm):
             self.gradients = OrderedDict((p, self.gradients[p]) for p in self.parameters)
         self.gradients = OrderedDict((p, self._prepared(g)) for p, g in self.gradients.items())
         self.step_rule = step_rule or Scale()
-        self.steps, self.step_rule_updates = self.step_rule.compute_steps(self.gradients)
+        self.steps, self.step_rule_updates = steps_by(self.step_rule, self.gradients)
         self._check_rules_reach_all()
         self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.base import Brick
@@ -12,9 +13,16 @@ from brickutils.engine.dtypes import as_dtype
 from brickutils.engine.variables import shared_floatx, shared_floatx_zeros_matching
 from brickutils.graph.annotations import bricks_of
 from brickutils.graph.paths import all_bricks, locate, path_of
-from brickutils.graph.roles import ALGORITHM_BUFFER, ALGORITHM_HYPERPARAMETER, add_role
+from brickutils.graph.roles import (
+    ALGORITHM_BUFFER,
+    ALGORITHM_HYPERPARAMETER,
+    PARAMETER,
+    add_role,
+    has_roles,
+)
 from brickutils.util.collections import pairs
-from brickutils.util.patterns import NoMatchError, Pattern, nearest
+from brickutils.util.patterns import NoMatchError, Pattern, nearest, numbered
+from brickutils.util.state import State
 
 Updates = list[tuple[Variable, Variable]]
 Steps = Mapping[Variable, Variable]
@@ -30,6 +38,7 @@ class StepRule:
 
     # Whether it only bounds a step, whose size some other rule has to give.
     is_limit = False
+    is_saved_by_the_loop = True
 
     def compute_step(
         self, parameter: Variable, previous_step: Variable
@@ -46,7 +55,37 @@ class StepRule:
         for parameter, previous_step in previous_steps.items():
             steps[parameter], own = self.compute_step(parameter, previous_step)
             updates += pairs(own)
+            for target, _ in pairs(own):
+                # One that all parameters share is a rule's counter, and no buffer of the first.
+                is_held = any(target is x for x in vars(self).values())
+                if not is_held and not has_roles(target, [PARAMETER]):
+                    vars(target.tag).setdefault("for_parameter", parameter)
         return steps, updates
+
+    def state_dict(self) -> State:
+        """Return the hyperparameters by name, and the buffers by name and parameter."""
+        return {name: x.get_value() for name, x in self.state_variables().items()}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        for name, variable in self.state_variables().items():
+            variable.set_value(state[name])
+
+    def state_variables(self) -> dict[str, Any]:
+        """Return the shared variables of this rule, and of those within it."""
+        held = {k: x for k, x in vars(self).items() if isinstance(x, SharedVariable)}
+        buffers = [x for x in vars(self).get("_updated", ()) if x not in held.values()]
+        names = [f"{x.name} of {path_of(getattr(x.tag, 'for_parameter', x))}" for x in buffers]
+        found = {**held, **dict(zip(numbered(names), buffers, strict=True))}
+        parts = [x for x in self.inner_rules() if isinstance(x, StepRule)]
+        for name, part in zip(numbered([type(x).__name__ for x in parts]), parts, strict=True):
+            inner = part.state_variables().items()
+            found |= {f"{name}.{key}": x for key, x in inner if x not in held.values()}
+        return found
+
+    def inner_rules(self) -> list[Any]:
+        """Return the rules that this one hands steps to."""
+        return []
 
     def rules_for(self, parameter: Variable) -> list["StepRule"]:
         """Return the rules, itself or those within it, that the step of ``parameter`` passes."""
@@ -69,12 +108,15 @@ class CompositeRule(StepRule):
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
         steps, updates = previous_steps, []
         for component in self.components:
-            steps, own = component.compute_steps(steps)
+            steps, own = steps_by(component, steps)
             updates += pairs(own)
         return steps, updates
 
     def rules_for(self, parameter: Variable) -> list[StepRule]:
         return [rule for part in self.components for rule in rules_for(part, parameter)]
+
+    def inner_rules(self) -> list[Any]:
+        return self.components
 
 
 class Restrict(StepRule):
@@ -100,11 +142,14 @@ class Restrict(StepRule):
                     f"The nearest are: {', '.join(nearest(pattern, paths))}"
                 )
         chosen = OrderedDict((p, g) for p, g in previous_steps.items() if self._takes(p))
-        steps, updates = self.step_rule.compute_steps(chosen)
+        steps, updates = steps_by(self.step_rule, chosen)
         return OrderedDict({**previous_steps, **steps}), updates
 
     def rules_for(self, parameter: Variable) -> list[StepRule]:
         return rules_for(self.step_rule, parameter) if self._takes(parameter) else []
+
+    def inner_rules(self) -> list[Any]:
+        return [self.step_rule]
 
     def _takes(self, parameter: Variable) -> bool:
         return (
@@ -117,6 +162,16 @@ class Restrict(StepRule):
 def _lies_at(parameter: Variable, pattern: str) -> bool:
     """Whether the parameter's path matches, or that of a brick above it."""
     return any(Pattern(text).matches(locate(parameter)) for text in (pattern, f"{pattern}/**"))
+
+
+def steps_by(rule: Any, previous_steps: Steps) -> tuple[Steps, Updates]:
+    """Call ``compute_steps``, and note for a checkpoint that what it updates is the rule's."""
+    steps, updates = rule.compute_steps(previous_steps)
+    own = [target for target, _ in pairs(updates) if not hasattr(target.tag, "rule")]
+    for target in own:
+        target.tag.rule = rule
+    vars(rule)["_updated"] = own
+    return steps, updates
 
 
 def rules_for(rule: Any, parameter: Variable) -> list[StepRule]:

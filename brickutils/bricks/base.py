@@ -74,6 +74,14 @@ class Brick(Guarded, ABC):
         self.allocated = self.allocation_config_pushed = False
         self.initialized = self.initialization_config_pushed = False
 
+    def unwatched_attributes(self) -> list[str]:
+        """A brick's settings have gone into the graph, so a checkpoint need not watch them."""
+        return [*vars(self), "allocated", "initialized"]
+
+    def watched_objects(self) -> dict[str, Any]:
+        """Return what an extension changes if it initializes the brick again."""
+        return {"rng": vars(self).get("_rng"), **{x.name: x for x in self.children}}
+
     def __repr__(self) -> str:
         return repr_attrs(self, "name")
 

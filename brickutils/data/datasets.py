@@ -10,7 +10,7 @@ import numpy as np
 
 from brickutils.data.iterator import next_of_each
 from brickutils.data.schemes import SequentialExampleScheme
-from brickutils.data.state import Cursor, Resumable, is_sequence, renews
+from brickutils.data.state import Cursor, Resumable, is_sequence
 from brickutils.data.streams import DataStream
 from brickutils.data.subset import RequestError, Subset
 
@@ -100,11 +100,6 @@ class Dataset(Resumable, ABC):
         """Reduce the data of all provided sources to that of `sources`."""
         by_source = dict(zip(self.provides_sources, data, strict=False))
         return tuple(by_source[source] for source in self.sources if source in by_source)
-
-    def _may_change(self, name: str, value: Any) -> bool:
-        # Only a dataset that does something between epochs is suspected of changing its data.
-        suspect = renews(self) or isinstance(value, int | float | np.number | Iterator)
-        return suspect and super()._may_change(name, value)
 
 
 class IterableDataset(Dataset):

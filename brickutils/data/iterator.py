@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from brickutils.data.shares import Share, share_counter
-from brickutils.data.state import Cursor, mismatch, skipped, state_of
+from brickutils.data.state import Cursor, mismatch, parts_of, skipped, state_of, stores_examples
+from brickutils.state.kinds import is_users
+from brickutils.state.watch import Watch
 from brickutils.util.state import State, UnsavableStateError
 
 
@@ -13,6 +15,7 @@ class DataIterator(Iterator[Any]):
 
     _shares: Any = None
     _told_of_count = False
+    has_ended = False
 
     def __init__(
         self, data_stream: Any, request_iterator: Iterator[Any] | None = None, as_dict: bool = False
@@ -23,10 +26,14 @@ class DataIterator(Iterator[Any]):
         self._shares = share_counter(data_stream) if as_dict else None
 
     def __next__(self) -> Any:
-        if self.request_iterator is None:
-            data = self.data_stream.get_data()
-        else:
-            data = self.data_stream.get_data(next(self.request_iterator))
+        try:
+            if self.request_iterator is None:
+                data = self.data_stream.get_data()
+            else:
+                data = self.data_stream.get_data(next(self.request_iterator))
+        except StopIteration:
+            self.has_ended = True
+            raise
         if not self.as_dict:
             return data
         sources = self.data_stream.sources
@@ -51,6 +58,8 @@ class DataIterator(Iterator[Any]):
     def state_dict(self) -> State:
         """Return the position in the epoch, with the state of the whole stream, as plain data."""
         requests = self.request_iterator
+        if not (stores_examples() or self.has_ended) and isinstance(requests, Requests):
+            requests.check_repeatable()
         return {
             "requests": None if requests is None else state_of(requests),
             "stream": state_of(self.data_stream),
@@ -79,17 +88,28 @@ class Requests(Iterator[Any]):
             self._before = state_of(scheme)
         except UnsavableStateError as error:
             self._before = error.with_traceback(None)
+        # For a pickled copy, whose scheme no longer knows how it was at first.
+        self._earlier = self._new_watch().all_entries() if self._users_parts() else None
         self._iterator: Iterator[Any] | None = iter(scheme.get_request_iterator())
         self._made = 0
 
     def __next__(self) -> Any:
-        if self._iterator is None:
+        if self._iterator is None and self._earlier is not None:
+            (watch := self._new_watch()).load(self._earlier, only=True)
+            self._iterator = skipped(self.scheme.get_request_iterator(), self._made)
+            watch.load([])
+        elif self._iterator is None:
             now = self.scheme.state_dict()
             self._iterator = self._replayed()
             self.scheme.load_state_dict(now)
         # The call that finds the end counts too, as a generator may act after its last request.
         self._made += 1
         return next(self._iterator)
+
+    def check_repeatable(self) -> None:
+        """Refuse a user's scheme, which may draw from a generator that others draw from too."""
+        if parts := self._users_parts():
+            raise UnsavableStateError(f"{type(parts[0]).__name__} makes its own requests")
 
     def state_dict(self) -> State:
         if isinstance(self._before, UnsavableStateError):
@@ -106,8 +126,17 @@ class Requests(Iterator[Any]):
         # A user's iterator is often a generator, which cannot be pickled.
         return {**vars(self), "_iterator": None}
 
+    def _users_parts(self) -> list[Any]:
+        parts = [x for x in parts_of(self.scheme) if hasattr(x, "get_request_iterator")]
+        return [part for part in parts if is_users(part.get_request_iterator)]
+
+    def _new_watch(self) -> Watch:
+        return Watch({"scheme": self.scheme}, reads_data=True, sampled_over=2**24)
+
     def _replayed(self) -> Iterator[Any]:
         self.scheme.load_state_dict(self._before)
+        if self._earlier is not None:
+            self._earlier = self._new_watch().all_entries()
         return skipped(self.scheme.get_request_iterator(), self._made)
 
 

@@ -107,6 +107,8 @@ class ShuffledScheme(BatchScheme):
     ``sorted_indices`` sorts within each batch, which reads faster from a disk.
     """
 
+    state_attributes = ("rng",)
+
     def __init__(
         self, *args: Any, rng: Any = None, sorted_indices: bool = False, **kwargs: Any
     ) -> None:
@@ -129,6 +131,8 @@ class SequentialExampleScheme(IndexScheme):
 class ShuffledExampleScheme(IndexScheme):
     """Single examples in a new order each epoch, drawn from ``rng``."""
 
+    state_attributes = ("rng",)
+
     def __init__(self, *args: Any, rng: Any = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rng = default_rng(rng)
@@ -139,8 +143,6 @@ class ShuffledExampleScheme(IndexScheme):
 
 class ConcatenatedScheme(IterationScheme):
     """The requests of each of ``schemes`` in turn."""
-
-    _essential = ("schemes",)
 
     def __init__(self, schemes: Iterable[IterationScheme]) -> None:
         self.schemes = list(schemes)

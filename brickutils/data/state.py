@@ -1,83 +1,148 @@
 """How datasets, schemes and streams save the position that they have reached."""
 
-import copy
 import itertools
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from types import FunctionType, ModuleType
 from typing import Any, Self
 
 import numpy as np
 
-from brickutils.util.state import (
-    GENERATORS,
-    State,
-    UnsavableStateError,
-    generator_state,
-    generators_of,
-    is_plain,
-    restore_generator,
-)
+from brickutils.state.changes import Spot
+from brickutils.state.kinds import is_users
+from brickutils.state.reaching import Part
+from brickutils.state.watch import Watch, unstored
+from brickutils.util.state import Declaring, State, UnsavableStateError, is_plain
 
-# The ids of the objects whose state is being gathered, outermost first.
-_enclosing: ContextVar[tuple[int, ...]] = ContextVar("enclosing", default=())
+# The attributes through which one part of a stream reads from others.
+_PARTS = ("data_stream", "data_streams", "dataset", "iteration_scheme", "scheme", "schemes")
+# While examples may not be stored: the spots that are known to hold none.
+_stored: ContextVar[Collection[Spot] | None] = ContextVar("stored", default=None)
 
 
-class Resumable:
-    """Saves and restores what changes as data is read.
+class Resumable(Declaring):
+    """A `Stateful` dataset, scheme or stream.
 
-    That is the state of random generators and of other resumable attributes. Of a user's subclass
-    it is also every attribute of plain data. One that holds anything else, such as an open file,
-    raises `UnsavableStateError` unless it defines these two methods itself.
+    Its state is what ``state_attributes`` name, that of its parts, and whatever else has changed
+    since it was first read: in a user's subclass, or behind a function that it was given. If that
+    is no plain data, as a Python generator is not, it raises `UnsavableStateError`.
     """
 
-    # Plain attributes that change, and attributes that a subclass's own methods see to.
-    _changing: Sequence[str] = ()
+    is_watched_at_rest = True
+    # Those of ``state_attributes`` that hold examples.
+    buffer_attributes: Sequence[str] = ()
+    # The attributes that each epoch sets anew.
+    epoch_attributes: Sequence[str] = ()
+    # The parts whose state a subclass's own methods see to.
     _handled: Sequence[str] = ()
-    # Attributes that decide the data, so that they may not be passed over.
-    _essential: Sequence[str] = ("dataset", "iteration_scheme")
+    _watch: Watch | None = None
 
     def state_dict(self) -> State:
         """Return the state as plain data."""
-        state: State = {}
-        for name, value in vars(self).items():
-            if name in self._handled:
-                continue
-            if parts := _parts(value):
-                state[name] = {"parts": [_state_of(part) for part in parts]}
-            elif name in self._changing or self._may_change(name, value):
-                if not (
-                    is_plain(value, sys.maxsize) if name in self._changing else is_plain(value)
-                ):
-                    raise UnsavableStateError(f"{type(self).__name__}.{name} is not plain data")
-                state[name] = {"value": copy.deepcopy(value)}
-            elif name in self._essential and value is not None:
-                raise UnsavableStateError(f"{type(self).__name__}.{name} has no state_dict method")
-        return state
+        for name in self.buffer_attributes:
+            check_storable(getattr(self, name), f"{type(self).__name__}.{name}")
+        entries = self._own_watch().entries(_stored.get())
+        if reasons := unstored(entries):
+            raise UnsavableStateError(reasons[0])
+        parts = {name: [state_of(x) for x in found] for name, found in self._saved_parts().items()}
+        return {**super().state_dict(), "parts": parts, "changes": entries}
 
     def load_state_dict(self, state: State) -> None:
         """Go back to ``state``, which an object made in the same way has saved."""
-        for name, saved in state.items():
-            if name in self._handled:
-                continue
-            if not isinstance(saved, dict) or not saved.keys() & {"value", "parts"}:
-                raise mismatch(self)
-            if "value" in saved:
-                setattr(self, name, copy.deepcopy(saved["value"]))
-                continue
-            parts = _parts(getattr(self, name, None))
-            if len(parts) != len(saved["parts"]):
-                raise mismatch(self)
-            for part, part_state in zip(parts, saved["parts"], strict=True):
-                if isinstance(part, GENERATORS):
-                    restore_generator(part, part_state)
-                else:
-                    part.load_state_dict(part_state)
+        watch, parts = self._own_watch(), self._saved_parts()
+        counts = {name: len(found) for name, found in state.get("parts", {}).items()}
+        if "changes" not in state or counts != {name: len(found) for name, found in parts.items()}:
+            raise mismatch(self)
+        for name, found in parts.items():
+            for part, saved in zip(found, state["parts"][name], strict=True):
+                part.load_state_dict(saved)
+        watch.load(state["changes"])
+        super().load_state_dict(state)
 
-    def _may_change(self, name: str, value: Any) -> bool:
-        return is_users(type(self)) and not (callable(value) or isinstance(value, range | np.dtype))
+    def unwatched_attributes(self) -> list[str]:
+        """Return the attributes that mean nothing between two epochs."""
+        is_ours = not is_users(getattr(type(self), "get_epoch_iterator", Resumable))
+        return ["_watch", *(self.epoch_attributes if is_ours else ())]
+
+    def start_watching(self) -> None:
+        """Take this part, as it is now, for what the script has made."""
+        for name in getattr(type(self), "lazy_attributes", ()):
+            getattr(self, name)
+        own = (*self.state_attributes, *self.epoch_attributes, *self._handled, *self._saved_parts())
+        self._watch = Watch({type(self).__name__: Part(self, own, is_asked=False)}, reads_data=True)
+
+    def _own_watch(self) -> Watch:
+        if self._watch is None:
+            begin_watching(self)
+        assert self._watch is not None
+        return self._watch
+
+    def _saved_parts(self) -> dict[str, list[Any]]:
+        return {
+            name: found
+            for name, found in _parts_by_name(self).items()
+            if name not in self._handled and all(hasattr(type(x), "load_state_dict") for x in found)
+        }
+
+
+def _parts_by_name(part: Any) -> dict[str, list[Any]]:
+    held = {name: getattr(part, "__dict__", {}).get(name) for name in _PARTS}
+    listed = {name: list(x) if isinstance(x, list | tuple) else [x] for name, x in held.items()}
+    methods = ("get_epoch_iterator", "get_data", "get_request_iterator")
+    return {
+        name: found
+        for name, found in listed.items()
+        if found and all(any(hasattr(type(x), method) for method in methods) for x in found)
+    }
+
+
+def parts_of(stream: Any) -> list[Any]:
+    """Return ``stream`` and the streams, datasets and schemes that it reads from, each once."""
+    found, todo = {}, [stream]
+    while todo:
+        if id(part := todo.pop()) not in found:
+            found[id(part)] = part
+            todo += reversed([x for each in _parts_by_name(part).values() for x in each])
+    return list(found.values())
+
+
+def begin_watching(stream: Any) -> None:
+    """Start to watch those parts of ``stream`` that are not watched yet."""
+    for part in parts_of(stream):
+        if isinstance(part, Resumable) and part._watch is None:
+            part.start_watching()
+
+
+@contextmanager
+def without_examples(stored: Collection[Spot] = ()) -> Iterator[None]:
+    """Inside the block, a state that would hold examples raises `UnsavableStateError`."""
+    token = _stored.set(stored)
+    try:
+        yield
+    finally:
+        _stored.reset(token)
+
+
+def stores_examples() -> bool:
+    """Whether the state that is being gathered may hold examples."""
+    return _stored.get() is None
+
+
+def check_storable(value: Any, name: str) -> None:
+    """Raise `UnsavableStateError` unless ``value`` may go into the state."""
+    if not is_plain(value, np.inf):
+        raise UnsavableStateError(f"{name}, a {type(value).__name__}, is not plain data")
+    if not stores_examples() and _has_rows(value):
+        raise UnsavableStateError(f"{name} holds examples")
+
+
+def _has_rows(value: Any) -> bool:
+    """Whether ``value`` is more than a few counters."""
+    if isinstance(value, dict):
+        return any(map(_has_rows, value.values()))
+    if isinstance(value, list | tuple):
+        return not all(isinstance(x, list | tuple) and not x for x in value)
+    return isinstance(value, str | bytes | set) or bool(np.ndim(value))
 
 
 def mismatch(part: Any) -> ValueError:
@@ -86,11 +151,6 @@ def mismatch(part: Any) -> ValueError:
         f"{type(part).__name__} is not made as the saved one was. "
         "Build the stream as it was then, or start the data afresh."
     )
-
-
-def is_users(definition: Any) -> bool:
-    """Whether a class or a function is defined outside brickutils."""
-    return not definition.__module__.startswith("brickutils.")
 
 
 def renews(dataset: Any) -> bool:
@@ -103,52 +163,6 @@ def state_of(part: Any) -> State:
     if not hasattr(part, "state_dict"):
         raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
     return part.state_dict()
-
-
-def _state_of(part: Any) -> Any:
-    if isinstance(part, GENERATORS):
-        return generator_state(part)
-    if id(part) in _enclosing.get():
-        raise UnsavableStateError(f"{type(part).__name__} is held by one of its own parts")
-    token = _enclosing.set((*_enclosing.get(), id(part)))
-    try:
-        return part.state_dict()
-    finally:
-        _enclosing.reset(token)
-
-
-def _is_resumable(value: Any) -> bool:
-    # Asked of the class, as a dictionary that offers its keys as attributes raises KeyError.
-    return hasattr(type(value), "load_state_dict")
-
-
-def _parts(value: Any) -> list[Any]:
-    """Return the generators and the resumable objects that an attribute consists of."""
-    if isinstance(value, GENERATORS) or _is_resumable(value):
-        return [value]
-    if isinstance(value, list | tuple) and all(map(_is_resumable, value)):
-        return list(value)
-    if not callable(value):
-        return []
-    owner = getattr(value, "__self__", value)
-    if isinstance(owner, (type, FunctionType, ModuleType, *GENERATORS)) or not hasattr(
-        owner, "__dict__"
-    ):
-        return generators_of(value)
-    return [*generators_of(value), _Counters(owner)]
-
-
-@dataclass
-class _Counters:
-    """The whole numbers that a callable object holds, such as how often it was called."""
-
-    owner: Any
-
-    def state_dict(self) -> State:
-        return {name: value for name, value in vars(self.owner).items() if type(value) is int}
-
-    def load_state_dict(self, state: State) -> None:
-        vars(self.owner).update(state)
 
 
 class Cursor(Iterator[Any]):
@@ -200,3 +214,12 @@ def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
 def is_sequence(value: Any) -> bool:
     """Whether ``value`` is sure to give the same items each time."""
     return isinstance(value, Sequence | np.ndarray)
+
+
+def describe(stream: Any) -> str:
+    """Name the classes that make up ``stream``, to tell whether a saved position is its own."""
+    inner = getattr(stream, "data_streams", None) or [getattr(stream, "data_stream", None)]
+    parts = [describe(part) for part in inner if part is not None]
+    own = (getattr(stream, name, None) for name in ("dataset", "iteration_scheme"))
+    parts += [type(part).__name__ for part in own if part is not None]
+    return f"{type(stream).__name__}({', '.join(parts)})"

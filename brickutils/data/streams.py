@@ -1,17 +1,39 @@
 """Streams: a dataset and a scheme together, read epoch by epoch."""
 
 import copy
+import functools
 import io
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
-from types import GeneratorType
+from types import FunctionType, GeneratorType
 from typing import Any
 
 from brickutils.data.iterator import DataIterator, Requests
-from brickutils.data.state import Cursor, Resumable, mismatch, renews, state_of
-from brickutils.util.state import State, UnsavableStateError, is_plain
+from brickutils.data.state import (
+    Cursor,
+    Resumable,
+    begin_watching,
+    check_storable,
+    mismatch,
+    renews,
+    state_of,
+)
+from brickutils.state.kinds import is_users
+from brickutils.util.state import State, UnsavableStateError
+
+
+def _watched(start_epoch: Callable[..., Any]) -> Callable[..., Any]:
+    """Reading starts with this method, so what it changes must already count as state."""
+
+    @functools.wraps(start_epoch)
+    def get_epoch_iterator(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._watch is None:
+            begin_watching(self)
+        return start_epoch(self, *args, **kwargs)
+
+    return get_epoch_iterator
 
 
 class AbstractDataStream(Resumable, ABC):
@@ -24,6 +46,11 @@ class AbstractDataStream(Resumable, ABC):
     def __init__(self, iteration_scheme: Any = None, axis_labels: Any = None) -> None:
         self.iteration_scheme = iteration_scheme
         self.axis_labels = axis_labels
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if isinstance(start_epoch := vars(cls).get("get_epoch_iterator"), FunctionType):
+            cls.get_epoch_iterator = _watched(start_epoch)  # type: ignore[method-assign]
 
     @property
     def produces_examples(self) -> bool:
@@ -83,7 +110,7 @@ class DataStream(AbstractDataStream):
     """
 
     _sources: Any = None
-    _changing = ("_fresh_state",)
+    state_attributes = ("is_fresh",)
     _handled = ("data_state",)
 
     def __init__(self, dataset: Any, **kwargs: Any) -> None:
@@ -95,7 +122,7 @@ class DataStream(AbstractDataStream):
             self.axis_labels = without_batch_axis(self.axis_labels)
         self.dataset = dataset
         self.data_state = dataset.open()
-        self._fresh_state = True
+        self.is_fresh = True
 
     @classmethod
     def default_stream(cls, dataset: Any, **kwargs: Any) -> Any:
@@ -116,19 +143,19 @@ class DataStream(AbstractDataStream):
 
     def close(self) -> None:
         self.data_state = self.dataset.close(self.data_state)
-        self._fresh_state = False
+        self.is_fresh = False
 
     def reset(self) -> None:
         self.data_state = self.dataset.reset(self.data_state)
-        self._fresh_state = True
+        self.is_fresh = True
 
     def next_epoch(self) -> None:
         self.data_state = self.dataset.next_epoch(self.data_state)
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
-        if not self._fresh_state:
+        if not self.is_fresh:
             self.next_epoch()
-        self._fresh_state = False
+        self.is_fresh = False
         return super().get_epoch_iterator(as_dict)
 
     def epoch_length(self) -> int | None:
@@ -141,9 +168,14 @@ class DataStream(AbstractDataStream):
         if isinstance(self.data_state, Cursor) and renews(self.dataset):
             name = type(self.dataset).__name__
             raise UnsavableStateError(f"{name} may give other data each time that it is opened")
-        plain = is_plain(self.data_state)
-        position = copy.deepcopy(self.data_state) if plain else state_of(self.data_state)
-        return {**super().state_dict(), "data_state": position}
+        if hasattr(type(self.data_state), "load_state_dict"):
+            return {**super().state_dict(), "data_state": state_of(self.data_state)}
+        check_storable(self.data_state, f"what {type(self.dataset).__name__}.open gave")
+        return {**super().state_dict(), "data_state": copy.deepcopy(self.data_state)}
+
+    def unwatched_attributes(self) -> list[str]:
+        carries_on = any(is_users(getattr(self.dataset, x)) for x in ("reset", "next_epoch"))
+        return [*super().unwatched_attributes(), *([] if carries_on else ["data_state"])]
 
     def load_state_dict(self, state: State) -> None:
         if "data_state" not in state:
@@ -151,14 +183,14 @@ class DataStream(AbstractDataStream):
         if self.data_state is None and state["data_state"] is not None:
             self.data_state = self.dataset.open()
         super().load_state_dict(state)
-        if state["data_state"] is None or is_plain(self.data_state):
+        if state["data_state"] is None or not hasattr(type(self.data_state), "load_state_dict"):
             self.data_state = copy.deepcopy(state["data_state"])
         else:
             self.data_state.load_state_dict(state["data_state"])
 
     def __getstate__(self) -> State:
         state = dict(vars(self))
-        if self._fresh_state and isinstance(self.data_state, GeneratorType | io.IOBase):
+        if self.is_fresh and isinstance(self.data_state, GeneratorType | io.IOBase):
             # These cannot be pickled, but nothing has been read, so the copy can open its own.
             del state["data_state"]
         return state

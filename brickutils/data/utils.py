@@ -69,6 +69,7 @@ def do_not_pickle_attributes(*lazy_properties: str) -> Callable[[T], T]:
         for name in lazy_properties:
             setattr(cls, name, property(*lazy_property_factory(name)))
         cls.__getstate__ = get_state
+        cls.lazy_attributes = (*getattr(cls, "lazy_attributes", ()), *lazy_properties)
         return cls
 
     return decorate

@@ -28,7 +28,7 @@ import pytensor
 
 from brickutils.data.settings import config
 from brickutils.data.shares import share_counter
-from brickutils.data.state import state_of
+from brickutils.data.state import state_of, without_examples
 from brickutils.util.state import State, UnsavableStateError
 
 Step = int | str
@@ -53,7 +53,8 @@ def snapshot(stream: Any) -> State:
     """Return the state of ``stream`` and of the global generators, which a mapping may use."""
     state: State = {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
     try:
-        return {**state, "stream": state_of(stream)}
+        with without_examples():
+            return {**state, "stream": state_of(stream)}
     except UnsavableStateError as error:
         return {**state, "unsavable": str(error)}
 

@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 from brickutils.debug.nonfinite import find_nonfinite
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
-from brickutils.training.checkpoints.archive import npz_bytes
-from brickutils.training.extension import TrainingExtension
+from brickutils.training.checkpoints.writing import npz_bytes
+from brickutils.training.extension import TrainingExtension, with_subextensions
 from brickutils.training.finiteness import NonFiniteError, searches
 from brickutils.training.values import set_value, value_of
 from brickutils.util.files import PathLike, check_writable, replacing
@@ -54,6 +54,10 @@ class NanGuard(TrainingExtension):
             total = pt.add(*(pt.sum(x, acc_dtype=x.dtype) for x in checked))
             self._finite = algorithm.skip_unless(abs(total) < np.inf)
             self._generators = [x for x in variables_of(checked) if not x.owner and is_generator(x)]
+        # If the batch is to be tried again, no other extension may act as if it had been applied.
+        loop = self.main_loop
+        if self.action == "raise" and _saves_on_error(loop) and self._check not in loop.step_checks:
+            loop.step_checks.append(self._check)
 
     def on_resumption(self) -> None:
         self.before_training()
@@ -62,6 +66,12 @@ class NanGuard(TrainingExtension):
         self._drawn_from = [value_of(generator) for generator in self._generators]
 
     def after_batch(self, batch: Any) -> None:
+        self._check(batch)
+
+    def reads_the_batch(self) -> bool:
+        return not self._finite.get_value(borrow=True)
+
+    def _check(self, batch: Any) -> None:
         if self._finite.get_value(borrow=True):
             return
         arrays = {x.name: np.asarray(batch[x.name]) for x in self.main_loop.algorithm.inputs}
@@ -80,6 +90,8 @@ class NanGuard(TrainingExtension):
             saved = f"The share of rank {rank}" if len(replays) > 1 else "The batch"
             lines.append(f"{saved} is in {os.fspath(self.path)}.")
         if self.action == "raise":
+            # So that a resumed run draws the same masks when it tries the batch again.
+            self._set_generators(self._drawn_from)
             error = NonFiniteError("\n".join(lines))
             error.finding = finding
             raise error
@@ -107,6 +119,11 @@ class NanGuard(TrainingExtension):
     def _set_generators(self, states: list[Any]) -> None:
         for generator, state in zip(self._generators, states, strict=True):
             set_value(generator, state)
+
+
+def _saves_on_error(loop: Any) -> bool:
+    savers = [x for x in with_subextensions(loop.extensions) if getattr(x, "saves_the_loop", False)]
+    return any(saver.has_trigger("on_error") for saver in savers)
 
 
 def _search(algorithm: Any, batch: Any) -> Any:

@@ -29,7 +29,7 @@ class ShardedScheme(IterationScheme):
 
     requests_examples = False
     last_share = 0
-    _essential = ("scheme",)
+    epoch_attributes = ("last_share",)
 
     def __init__(self, scheme: Any) -> None:
         if isinstance(scheme, BatchSizeScheme | ShardedScheme) or getattr(

@@ -61,15 +61,25 @@ class ParameterAveraging(SimpleExtension):
         own = {key: self.parameters[key].get_value(borrow=True) for key in self.averages}
         try:
             for key, average in self.averages.items():
+                # For a checkpoint that is saved meanwhile.
+                vars(self.parameters[key].tag).setdefault("trained_value", own[key])
                 self.parameters[key].set_value(average, borrow=True)
             yield
         finally:
             for key, value in own.items():
+                if getattr(self.parameters[key].tag, "trained_value", None) is value:
+                    del self.parameters[key].tag.trained_value
                 self.parameters[key].set_value(value, borrow=True)
 
     def around(self, *extensions: TrainingExtension) -> TrainingExtension:
         """Return an extension that runs ``extensions``, such as a monitor, on the averages."""
         return _OnAverages(self, extensions)
+
+    def unwatched_attributes(self) -> list[str]:
+        return ["averages"]
+
+    def records_at_stake(self) -> list[str]:
+        return list(self.parameters)
 
     def state_dict(self) -> State:
         return dict(self.averages)

@@ -103,7 +103,9 @@ class RecordReader:
 
 def _declared(extension: SimpleExtension) -> list[str]:
     others = with_subextensions(extension.main_loop.extensions)
-    return [name for x in others if isinstance(x, MonitoringExtension) for name in x.record_names()]
+    return [
+        name for x in others if isinstance(x, MonitoringExtension) for name in x.records_at_stake()
+    ]
 
 
 def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
@@ -136,6 +138,9 @@ class TrackTheBest(SimpleExtension):
         self.best_name = f"best_{record_name}"
         self.choose_best = chooser_for(record_name, choose_best)
         self._reader = self._reader_class(record_name)
+
+    def records_at_stake(self) -> list[str]:
+        return [self.record_name]
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         super().dispatch(callback_invoked, *from_main_loop)

@@ -6,8 +6,7 @@ from brickutils.extensions.best import Chooser, OnLogRecord, TrackTheBest
 from brickutils.extensions.saving import Checkpoint
 from brickutils.extensions.stopping import FinishIfNoImprovementAfter
 from brickutils.training.extension import CompositeExtension, SimpleExtension, with_subextensions
-from brickutils.util.files import PathLike, check_writable
-from brickutils.util.group import is_first
+from brickutils.util.files import PathLike
 
 
 class EarlyStopping(CompositeExtension):
@@ -22,6 +21,7 @@ class EarlyStopping(CompositeExtension):
         choose_best: As for `TrackTheBest`.
     """
 
+    _checkpoint_class: type[Checkpoint] = Checkpoint
     _tracker_class: type[TrackTheBest] = TrackTheBest
     _stopper_class: type[FinishIfNoImprovementAfter] = FinishIfNoImprovementAfter
 
@@ -45,7 +45,9 @@ class EarlyStopping(CompositeExtension):
         super().__init__([tracker, stopper], **kwargs)
         if checkpoint_filename is not None:
             if checkpoint_extension is None:
-                checkpoint_extension = Checkpoint(checkpoint_filename, after_training=False)
+                checkpoint_extension = self._checkpoint_class(
+                    checkpoint_filename, after_training=False
+                )
             saver = _SaveOnRecord(
                 checkpoint_extension, checkpoint_filename, notification, **triggers
             )
@@ -66,8 +68,8 @@ class _SaveOnRecord(SimpleExtension):
         self.checkpoint, self.path, self.is_best = checkpoint, path, OnLogRecord(record)
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training" and is_first():
-            check_writable(self.path)
+        if callback_invoked in ("before_training", "on_resumption"):
+            self.checkpoint.claim(self.path)
         super().dispatch(callback_invoked, *from_main_loop)
 
     def do(self, which_callback: str, *args: Any) -> None:

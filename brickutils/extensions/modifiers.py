@@ -3,7 +3,7 @@
 import inspect
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ class _Modifier(SimpleExtension):
     factor = 1.0
     # In full precision, so that small changes add up and a warm-up ends where it should.
     _level: Any = None
+    _saved_factor: float | None = None
     _siblings: list["_Modifier"] | None = None
 
     def __init__(self, parameter: SharedVariable, **kwargs: Any) -> None:
@@ -54,11 +55,35 @@ class _Modifier(SimpleExtension):
         super().dispatch(callback_invoked, *from_main_loop)
 
     def state_dict(self) -> State:
-        return {"value": self.parameter.get_value(), "level": self._level}
+        value = {"value": self.parameter.get_value(), "factor": self._factors()}
+        return {**super().state_dict(), **value, "level": self._present_level()}
 
     def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
         self.parameter.set_value(self._cast(state["value"]), borrow=True)
-        self._level = state.get("level", state.get("target"))
+        self._level, self._saved_factor = (
+            state.get("level", state.get("target")),
+            state.get("factor"),
+        )
+
+    def after_restoring(self, given: Mapping[Any, Any]) -> None:
+        """Go on from the value that the script has newly ``given``, or with other warm-ups."""
+        loaded = [x for x in self.siblings if x._saved_factor is not None]
+        if self.parameter in given:
+            self._set_level(given[self.parameter].astype("float64"))
+        elif loaded and loaded[0]._saved_factor != self._factors():
+            self._set_level(loaded[0]._level)
+        elif loaded:
+            self._level = loaded[0]._level
+        elif self is self.siblings[0] and self._factors() != 1 and self._is_new_warm_up():
+            self._set_level(self.parameter.get_value().astype("float64"))
+
+    def _is_new_warm_up(self) -> bool:
+        """Whether the variable has lost the factor that was applied before it was restored."""
+        if self._level is None:
+            return True
+        expected = self._cast(self._level * self._factors())
+        return not np.array_equal(expected, self.parameter.get_value())
 
     def _present_level(self) -> np.ndarray:
         value, factor = self.parameter.get_value(), self._factors()
@@ -115,6 +140,9 @@ class SharedVariableModifier(_Modifier):
             self._num_args = sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in arguments)
         return self._num_args
 
+    def watched_objects(self) -> dict[str, Any]:
+        return {**super().watched_objects(), "function": self._function}
+
     def function(self, *args: Any) -> Any:
         """Return the new value."""
         return self._function(*args)
@@ -149,8 +177,9 @@ class Schedule(_Modifier):
 
     triggered = 0
     _fallback_trigger = "after_epoch"
-    _progress: tuple[str, ...] = ("triggered",)
+    state_attributes: tuple[str, ...] = ("triggered",)
     _left_by: str | None = None
+    _first: Any = None
 
     def __init__(self, parameter: SharedVariable, **triggers: Any) -> None:
         super().__init__(parameter, **triggers)
@@ -186,14 +215,9 @@ class Schedule(_Modifier):
 
     def _leaves_no_start(self) -> bool:
         """Whether the variable now has a value that no new schedule should start from."""
-        return False
-
-    def state_dict(self) -> State:
-        return {**super().state_dict(), **{name: getattr(self, name) for name in self._progress}}
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        vars(self).update({name: state[name] for name in self._progress})
+        return self._first is not None and not np.array_equal(
+            self._first, self.parameter.get_value()
+        )
 
     def _change_to(self, level: Any) -> None:
         self._set_level(level)
@@ -207,6 +231,7 @@ class Schedule(_Modifier):
         left = getattr(self.parameter.tag, "left_by_schedule", None)
         is_left = left is not None and left.array is self.parameter.get_value(borrow=True)
         self._left_by = left.name if left and is_left else None
+        self._first = self._cast(self._present_level())
         for other in self.siblings:
             if isinstance(other, SharedVariableModifier) and other._overwrites():
                 self._check_outlasts(other)

@@ -8,18 +8,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from brickutils.extensions.best import Chooser, RecordReader, chooser_for, is_better
-from brickutils.graph.paths import path_of
+from brickutils.state.kinds import is_users
 from brickutils.training.checkpoints import archive
 from brickutils.training.checkpoints.serialization import write_checkpoint
-from brickutils.training.checkpoints.snapshot import LoopVariables
+from brickutils.training.checkpoints.snapshot import not_finite
 from brickutils.training.extension import SimpleExtension
 from brickutils.util.calls import checked_count, warn
-from brickutils.util.files import PathLike, check_writable, replacing
+from brickutils.util.files import PathLike, check_writable, is_device_or_pipe, replacing
 from brickutils.util.group import is_first
-from brickutils.util.state import State
+from brickutils.util.locks import locked
 
 SAVED_TO = "saved_to"
 
@@ -27,25 +25,29 @@ SAVED_TO = "saved_to"
 class Checkpoint(SimpleExtension):
     """Saves all that the run needs to go on, by default at its end, and records ``saved_to``.
 
-    The write is atomic. Parameters that are not finite are never saved: the last good file stays,
-    and a warning says so. A condition's argument, from ``add_condition``, overrides ``path``.
+    The write is atomic. Nothing that is not finite is saved: the last good file stays. A path that
+    another run is using is refused. A condition's argument, from ``add_condition``, overrides
+    ``path``.
 
     Args:
         parameters: The parameters to save; by default all of the model and of the algorithm.
         save_separately: Attributes of the loop to pickle by themselves too, such as ``["log"]``.
-        save_main_loop: Whether to pickle the loop, for `load`. `Load` does not need that.
+        save_main_loop: Whether to pickle the loop, with its data, for `load`. Neither `Load` nor
+            `Resume` needs that.
         keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named
             by their iteration, as in ``run.iteration-00001200.tar``.
     """
 
+    saves_the_loop = True
     _is_collective = True
+    _names_obstacles = True
 
     def __init__(
         self,
         path: PathLike,
         parameters: Iterable[Any] | None = None,
         save_separately: Iterable[str] | None = None,
-        save_main_loop: bool = True,
+        save_main_loop: bool = False,
         use_cpickle: bool = False,
         *,
         keep_last: int = 1,
@@ -61,12 +63,8 @@ class Checkpoint(SimpleExtension):
         self._told: set[str] = set()
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        # A user's own `do` may make the folder, or take the path for a folder or a template.
-        is_ours = type(self).do.__module__ == __name__
-        if callback_invoked in ("before_training", "on_resumption") and is_ours and is_first():
-            for _, _, arguments in self._conditions:
-                check_writable(arguments[0] if arguments else self.path)
-            self._objects()
+        if callback_invoked in ("before_training", "on_resumption"):
+            self._get_ready()
         super().dispatch(callback_invoked, *from_main_loop)
 
     def do(self, callback_name: str, *args: Any) -> None:
@@ -76,10 +74,11 @@ class Checkpoint(SimpleExtension):
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to ``path`` now."""
         loop, path = self.main_loop, os.fspath(path)
-        parameters = self.parameters or LoopVariables(loop).parameters.values()
-        if bad := [
-            path_of(p) for p in parameters if not np.isfinite(p.get_value(borrow=True)).all()
-        ]:
+        if loop.callback == "on_error" and (
+            loop.is_in_doubt or not loop.status["training_started"]
+        ):
+            return
+        if bad := not_finite(loop):
             if loop.callback != "on_error":
                 loop.check_finite()
             kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
@@ -92,7 +91,14 @@ class Checkpoint(SimpleExtension):
             if is_first():
                 self._set_aside(Path(path))
             objects = self._objects()
-            shortcomings = write_checkpoint(path, loop, self.parameters, objects, collective=True)
+            shortcomings = write_checkpoint(
+                path,
+                loop,
+                self.parameters,
+                objects,
+                collective=True,
+                names_obstacles=self._names_obstacles,
+            )
         except BaseException:
             row[SAVED_TO] = earlier
             raise
@@ -100,6 +106,26 @@ class Checkpoint(SimpleExtension):
             self._prune(Path(path))
         for shortcoming in shortcomings:
             self._tell(f"{path}: {shortcoming}")
+
+    def reads_the_batch(self) -> bool:
+        return is_users(type(self).do)
+
+    def claim(self, path: PathLike) -> None:
+        """Check that ``path`` can be written, and keep other runs off it until this one ends."""
+        if is_first():
+            check_writable(path)
+            if not is_device_or_pipe(path):
+                self._lock(path)
+
+    def _lock(self, path: PathLike) -> None:
+        self.main_loop.resources.enter_context(locked(path, self.main_loop))
+
+    def _get_ready(self) -> None:
+        # A user's own `do` may make the folder, or take the path for a folder or a template.
+        if not is_users(type(self).do):
+            for _, _, arguments in self._conditions:
+                self.claim(arguments[0] if arguments else self.path)
+            self._objects()
 
     def _objects(self) -> dict[str, Any]:
         whole = {archive.PICKLE: self.main_loop} if self.save_main_loop else {}
@@ -139,6 +165,8 @@ class SaveBest(Checkpoint):
     Other arguments are those of `Checkpoint`.
     """
 
+    state_attributes = ("best",)
+
     def __init__(
         self,
         record_name: str,
@@ -161,8 +189,5 @@ class SaveBest(Checkpoint):
             self.best = value
             super().do(callback_name, *args)
 
-    def state_dict(self) -> State:
-        return {"best": self.best}
-
-    def load_state_dict(self, state: State) -> None:
-        self.best = state["best"]
+    def records_at_stake(self) -> list[str]:
+        return [self._reader.record_name]

@@ -1,7 +1,7 @@
 """Schedules for a shared variable, such as a learning rate."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,9 @@ class ExponentialDecay(Schedule):
         self.minimum = None if minimum is None else _finite("minimum", minimum)
 
     def _next(self, value: np.ndarray) -> Any:
-        value = value * self.rate
-        return value if self.minimum is None else np.maximum(value, self.minimum)
-
-    def _leaves_no_start(self) -> bool:
-        at_minimum = self.minimum is not None and np.all(self._present_level() <= self.minimum)
-        return bool(self.triggered and at_minimum)
+        # Another schedule may have gone below the floor, which is no reason to rise.
+        floor = -np.inf if self.minimum is None else np.minimum(value, self.minimum)
+        return np.maximum(value * self.rate, floor)
 
 
 class StepDecay(ExponentialDecay):
@@ -77,7 +74,7 @@ class ReduceOnPlateau(ExponentialDecay):
     Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
     """
 
-    _progress = ("triggered", "best", "waited")
+    state_attributes = ("triggered", "best", "waited")
 
     def __init__(
         self,
@@ -100,6 +97,9 @@ class ReduceOnPlateau(ExponentialDecay):
         super().dispatch(callback_invoked, *from_main_loop)
         self._reader.review(self, callback_invoked)
 
+    def records_at_stake(self) -> list[str]:
+        return [self._reader.record_name]
+
     def _next(self, value: np.ndarray) -> Any:
         if (record := self._reader.read(self)) is None:
             return value
@@ -119,7 +119,7 @@ class LinearDecay(Schedule):
     would have without a `WarmUp`.
     """
 
-    _progress = ("triggered", "start")
+    state_attributes = ("triggered", "start")
 
     def __init__(
         self,
@@ -147,13 +147,18 @@ class LinearDecay(Schedule):
             scaled = np.where(before == 0, value + now, value * (now / before))
         return np.where(value == before, now, scaled)
 
+    def after_restoring(self, given: Mapping[Any, Any]) -> None:
+        super().after_restoring(given)
+        done = self.triggered - self.delay
+        if self.parameter in given and 0 < done < self.steps:
+            # The curve goes from the new value to the same end.
+            share = self._share_left(done / self.steps)
+            self.start = self.final + (self._present_level() - self.final) / share
+
     def _alone(self, done: int) -> Any:
         if not done:
             return self.start
         return self.final + (self.start - self.final) * self._share_left(done / self.steps)
-
-    def _leaves_no_start(self) -> bool:
-        return self.triggered - self.delay >= self.steps
 
     def _share_left(self, progress: float) -> float:
         return 1 - progress
@@ -198,9 +203,6 @@ class WarmUp(Schedule):
 
     def _check_outlasts(self, other: Any) -> None:
         pass
-
-    def _leaves_no_start(self) -> bool:
-        return self.factor < 1
 
 
 def _positive(name: str, value: Any) -> Any:

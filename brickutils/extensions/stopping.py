@@ -1,13 +1,22 @@
 """Extensions that end a run."""
 
-from typing import Any
+from typing import Any, Self
 
 from brickutils.training.extension import Condition, Predicate, SimpleExtension, always_true
-from brickutils.util.state import State
 
 
 class FinishAfter(SimpleExtension):
     """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``."""
+
+    def set_conditions(self, **kwargs: Any) -> Self:
+        super().set_conditions(**kwargs)
+        for trigger in self._limits_of_zero(kwargs):
+            self.add_condition(["after_batch"], Predicate(trigger, 0))
+        return self
+
+    def _limits_of_zero(self, triggers: dict[str, Any]) -> list[str]:
+        limits = {name: x for name, x in triggers.items() if name.startswith("after_n")}
+        return [name for name, x in limits.items() if x is not False and x == 0]
 
     def do(self, which_callback: str, *args: Any) -> None:
         self.main_loop.log.current_row["training_finish_requested"] = True
@@ -34,6 +43,8 @@ class FinishIfNoImprovementAfter(FinishAfter):
     It runs after each epoch, and records how much patience is left as ``patience_log_record``, by
     default ``{notification_name}_patience_epochs`` or ``_iterations``.
     """
+
+    state_attributes = ("last_best_iter", "last_best_epoch")
 
     def __init__(
         self,
@@ -77,11 +88,8 @@ class FinishIfNoImprovementAfter(FinishAfter):
         checked = self.patience_log_record in self.main_loop.log.current_row
         return checked and (patience := self._patience()) is not None and patience <= 0
 
-    def state_dict(self) -> State:
-        return {"iteration": self.last_best_iter, "epoch": self.last_best_epoch}
-
-    def load_state_dict(self, state: State) -> None:
-        self.last_best_iter, self.last_best_epoch = state["iteration"], state["epoch"]
+    def records_at_stake(self) -> list[str]:
+        return [self.notification_name]
 
     def _patience(self) -> int | None:
         status = self.main_loop.status

@@ -37,6 +37,9 @@ class Timing(SimpleExtension):
                 row[f"{self.prefix}time_{action}_this_{unit}"], mark[action] = mean, seconds
         mark["done"] = done
 
+    def records_at_stake(self) -> list[str]:
+        return [f"{self.prefix}time_train_total"]
+
     def state_dict(self) -> State:
         return {unit: dict(mark) for unit, mark in self._marks.items()}
 

@@ -29,6 +29,9 @@ class WholeData:
 class Peeked:
     """``data_stream``, whose first batch is known before training and is still trained on."""
 
+    # Its parts have been watched since before they gave that batch.
+    has_begun = True
+
     def __init__(self, data_stream: Any) -> None:
         if not hasattr(data_stream, "get_epoch_iterator"):
             raise TypeError(
@@ -39,14 +42,18 @@ class Peeked:
         self.first = next(iterator, None)
         if self.first is None:
             raise ValueError("The data stream gives no batch.")
-        self._opened: _Epoch | None = _Epoch(self.first, iterator)
+        self.opened: _Epoch | None = _Epoch(self.first, iterator)
+
+    def unwatched_attributes(self) -> list[str]:
+        """The first batch is data."""
+        return ["first"]
 
     @property
     def sources(self) -> Any:
         return self.data_stream.sources
 
     def get_epoch_iterator(self, as_dict: bool = True) -> Iterator[Any]:
-        opened, self._opened = self._opened, None
+        opened, self.opened = self.opened, None
         return opened or self.data_stream.get_epoch_iterator(as_dict=as_dict)
 
     def epoch_length(self) -> int | None:

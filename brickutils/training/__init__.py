@@ -6,6 +6,7 @@ from brickutils.training.log import TrainingLog
 from brickutils.training.main_loop import MainLoop, TrainingFinish
 from brickutils.training.model import Model
 from brickutils.training.sqlite_log import SQLiteLog
+from brickutils.util.state import Stateful, UnsavableStateError
 
 __all__ = [
     "CompositeExtension",
@@ -14,7 +15,9 @@ __all__ = [
     "Model",
     "SQLiteLog",
     "SimpleExtension",
+    "Stateful",
     "TrainingExtension",
     "TrainingFinish",
     "TrainingLog",
+    "UnsavableStateError",
 ]

@@ -110,6 +110,10 @@ class MonitoredQuantity(ABC):
         self.requires = list(requires or ())
         self.name = name
 
+    def unwatched_attributes(self) -> list[str]:
+        """Which monitor holds it is no part of a run's state."""
+        return ["_held_by"]
+
     @abstractmethod
     def initialize(self) -> None:
         """Forget all batches."""

@@ -1,7 +1,6 @@
 """Aggregating channels over batches."""
 
 import copy
-import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -25,10 +24,10 @@ from brickutils.training.aggregation import (
     TakeLast,
 )
 from brickutils.training.means import MeanOfExamples
-from brickutils.training.values import set_value, value_of
+from brickutils.training.values import keyed, set_value, value_of
 from brickutils.util.collections import dedup, pairs
 from brickutils.util.group import current_group
-from brickutils.util.state import State, is_plain
+from brickutils.util.state import State
 
 
 def channel_list(channels: Any) -> list[Any]:
@@ -120,18 +119,6 @@ class MonitoredQuantityBuffer:
         """Return the results by name."""
         _check_initialized(self._initialized, "initialize_quantities")
         return {quantity.name: quantity.get_aggregated_value() for quantity in self.quantities}
-
-    def state_dict(self) -> State:
-        """Return those attributes of each quantity that are plain data."""
-        return {
-            str(quantity.name): {k: x for k, x in vars(quantity).items() if is_plain(x, math.inf)}
-            for quantity in self.quantities
-        }
-
-    def load_state_dict(self, state: State) -> None:
-        """Go on from `state_dict`."""
-        for quantity in self.quantities:
-            vars(quantity).update(state.get(str(quantity.name), {}))
 
 
 class AggregationBuffer:
@@ -270,14 +257,17 @@ class DatasetEvaluator:
 
     def state_dict(self) -> State:
         """Return what carries over from one evaluation to the next: generators and ``updates``."""
-        carried = [value_of(variable) for variable in self._carried()]
+        carried = {key: value_of(variable) for key, variable in keyed(self._carried()).items()}
         return {"channels": self.theano_buffer.state_dict(), "carried": carried}
 
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`."""
         self.theano_buffer.load_state_dict(state["channels"])
-        for variable, value in zip(self._carried(), state["carried"], strict=False):
-            set_value(variable, value)
+        variables, saved = keyed(self._carried()), state["carried"]
+        # Format 1 listed them.
+        saved = dict(zip(variables, saved, strict=False)) if isinstance(saved, list) else saved
+        for key in variables.keys() & saved.keys():
+            set_value(variables[key], saved[key])
 
     def __getstate__(self) -> State:
         # The copy may run among another number of ranks.

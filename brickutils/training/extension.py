@@ -8,8 +8,9 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeVar
 
+from brickutils.state.kinds import is_users
 from brickutils.util.group import current_group
-from brickutils.util.state import State
+from brickutils.util.state import Declaring
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,8 +42,11 @@ class CallbackName(str):
         return not self == other
 
 
-class TrainingExtension:
+class TrainingExtension(Declaring):
     """Is called back by a main loop. A subclass overrides the callbacks that it needs.
+
+    A checkpoint keeps whatever training changes in it. To say yourself what that is, define
+    ``state_dict`` and ``load_state_dict``.
 
     Args:
         name: By default, the class name.
@@ -74,12 +78,13 @@ class TrainingExtension:
         """Run the callback of that name."""
         getattr(self, callback_name)(*args)
 
-    def state_dict(self) -> State:
-        """Return what a checkpoint must hold for the extension to go on, as plain data."""
-        return {}
+    def records_at_stake(self) -> list[str]:
+        """Return the records that it writes or follows, which tell it from others of its name."""
+        return []
 
-    def load_state_dict(self, state: State) -> None:
-        """Go on from what `state_dict` returned."""
+    def reads_the_batch(self) -> bool:
+        """Whether a callback about a batch needs that batch's data."""
+        return is_users(type(self))
 
     @callback
     def before_training(self) -> None:
@@ -124,6 +129,7 @@ class Predicate:
 
     condition: str
     num: int
+    is_plain_object = True
 
     @cached_property
     def _counter(self) -> str:
@@ -193,7 +199,9 @@ class SimpleExtension(TrainingExtension, ABC):
         """Replace all conditions by these triggers."""
         if unknown := [key for key in kwargs if not self._is_trigger(key)]:
             raise KeyError(f"There are no triggers {unknown}. {self._known_triggers()}")
-        self._conditions: list[Condition] = []
+        # In place, as a checkpoint watches this list.
+        self._conditions: list[Condition] = vars(self).get("_conditions", [])
+        self._conditions.clear()
         for trigger, value in kwargs.items():
             if not value:
                 continue
@@ -225,6 +233,14 @@ class SimpleExtension(TrainingExtension, ABC):
         own = tuple(arguments or ())
         self._conditions += [Condition(x, predicate or always_true, own) for x in callbacks_names]
         return self
+
+    def has_trigger(self, callback_name: str) -> bool:
+        """Whether any of its conditions is on this callback."""
+        return any(on == callback_name for on, _, _ in self._conditions)
+
+    def watched_objects(self) -> dict[str, Any]:
+        """Return the private parts in which a checkpoint is to look for a user's state."""
+        return {"conditions": vars(self).get("_conditions")}
 
     @abstractmethod
     def do(self, which_callback: str, *args: Any) -> None:
@@ -288,14 +304,17 @@ class CompositeExtension(SimpleExtension):
             extension.main_loop = main_loop
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if self.run_before_children:
+        loop = self.main_loop
+        # A resumed run may have to complete a callback that some have had already.
+        waiting = getattr(loop, "waiting", None)
+        if self.run_before_children and (waiting is None or self in waiting):
             super().dispatch(callback_invoked, *from_main_loop)
-        log = self.main_loop.log
         for extension in self.sub_extensions:
-            log.writer = extension
-            extension.dispatch(callback_invoked, *from_main_loop)
-        log.writer = self
-        if not self.run_before_children:
+            if waiting is None or any(x in waiting for x in with_subextensions([extension])):
+                loop.log.writer = extension
+                extension.dispatch(callback_invoked, *from_main_loop)
+        loop.log.writer = self
+        if not self.run_before_children and (waiting is None or self in waiting):
             super().dispatch(callback_invoked, *from_main_loop)
 
     def do(self, which_callback: str, *args: Any) -> None:

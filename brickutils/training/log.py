@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
+from brickutils.training.encoded_rows import EncodedRows
 from brickutils.util.calls import warn
 from brickutils.util.optional import require
 from brickutils.util.state import State
@@ -37,11 +38,13 @@ class TrainingLogBase:
     status: Any
     writer: Any = None
     finish_requester: Any = None
+    is_saved_by_the_loop = True
 
     def __init__(self, uuid: UUID | None = None) -> None:
         self.uuid = uuid or uuid4()
         self._owners: dict[str, Any] = {}
         self._owned_time = -1
+        self.encoded = EncodedRows()
         if uuid is None:
             self.status.update(iterations_done=0, epochs_done=0, _epoch_ends=[], resumed_from=None)
 
@@ -96,11 +99,21 @@ class TrainingLogBase:
     def state_dict(self) -> State:
         """Return all rows and the status, for a checkpoint."""
         rows = {time: dict(self[time]) for time in self if self[time]}
-        return {"uuid": self.h_uuid, "status": dict(self.status), "rows": rows}
+        return {**self.heading(), "rows": rows}
+
+    def heading(self) -> State:
+        """Return all of `state_dict` but the rows."""
+        return {"uuid": self.h_uuid, "status": dict(self.status)}
+
+    def rows_between(self, start: int, stop: int | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
+        """Yield in order the rows that have records, from ``start`` on and before ``stop``."""
+        times = sorted(t for t in self if start <= t and (stop is None or t < stop))
+        return ((time, row) for time in times if (row := self.peek(time)))
 
     def load_state_dict(self, state: State) -> None:
         """Replace all rows and the status by those from `state_dict`."""
         self.uuid, self._owners, self._owned_time = UUID(state["uuid"]), {}, -1
+        self.encoded = EncodedRows()
         self.status.clear()
         self.status.update(state["status"])
         self._replace_rows(state["rows"])
@@ -110,6 +123,8 @@ class TrainingLogBase:
 
     def note_write(self, time: int, record: str) -> None:
         """Note that `writer` sets ``record``, and warn if that replaces another extension's."""
+        if time < self.encoded.stop:
+            self.encoded.forget(time)
         if record == "training_finish_requested" and self.writer is not None:
             self.finish_requester = self.writer
         if self.writer is None or time < self._owned_time or record in _SHARED_RECORDS:
@@ -165,6 +180,23 @@ class Row(dict[str, Any]):
         for record, value in dict(*args, **kwargs).items():
             self[record] = value
 
+    def __delitem__(self, record: str) -> None:
+        self._log.encoded.forget(self._time)
+        super().__delitem__(record)
+
+    def pop(self, *args: Any) -> Any:
+        self._log.encoded.forget(self._time)
+        return super().pop(*args)
+
+    def clear(self) -> None:
+        self._log.encoded.forget(self._time)
+        super().clear()
+
+    def setdefault(self, record: str, default: Any = None) -> Any:
+        if record not in self:
+            self[record] = default
+        return self[record]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
@@ -180,6 +212,7 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
 
     _status_class: type[dict[str, Any]] = dict
     _row_class = Row
+    _last = -1
 
     def __init__(self) -> None:
         defaultdict.__init__(self)
@@ -192,10 +225,22 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
 
     def __setitem__(self, time: int, records: Any) -> None:
         time = checked_time(time)
+        if time > self._last:
+            self._last = time
+        elif records or time in self:
+            self.encoded.forget(time)
         super().__setitem__(time, self._row_class(self, time, records))
 
     def peek(self, time: int) -> Mapping[str, Any]:
         return self.get(time) or {}
+
+    def __delitem__(self, time: int) -> None:
+        self.encoded.forget(time)
+        super().__delitem__(time)
+
+    def rows_between(self, start: int, stop: int | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
+        times = range(start, self._last + 1 if stop is None else stop)
+        return ((time, row) for time in times if (row := self.get(time)))
 
     def _replace_rows(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
         self.clear()

@@ -4,26 +4,24 @@ import logging
 import signal
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from typing import Any
 
-import numpy as np
-
-from brickutils.engine.traversal import variables_of
-from brickutils.engine.variables import is_shared_variable
-from brickutils.graph.paths import path_of
-from brickutils.graph.roles import PARAMETER, has_roles
+from brickutils.state.kinds import is_users
 from brickutils.training import populations
+from brickutils.training.baseline import Baseline
+from brickutils.training.callbacks import Unfinished, called_after, may_reach_the_data
 from brickutils.training.endings import Ending, limit_reached
 from brickutils.training.extension import CallbackName, may_act, with_subextensions
 from brickutils.training.finiteness import FiniteWatch
 from brickutils.training.interrupts import Interrupts
 from brickutils.training.log import TrainingLog, TrainingLogBase
 from brickutils.training.model import Model
-from brickutils.training.parts import parameters_of, updates_of
+from brickutils.training.parts import updates_of
 from brickutils.training.position import Position
 from brickutils.training.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
+from brickutils.training.readiness import check_initialized
 from brickutils.training.sqlite_log import SQLiteLog
-from brickutils.util.collections import dedup
 from brickutils.util.config import config
 from brickutils.util.group import alone, current_group, is_first
 from brickutils.util.profile import Timer
@@ -31,14 +29,6 @@ from brickutils.util.profile import Timer
 logger = logging.getLogger(__name__)
 
 BACKENDS: dict[str, Callable[[], TrainingLogBase]] = {"python": TrainingLog, "sqlite": SQLiteLog}
-
-
-class Unfinished(NamedTuple):
-    """A callback in the middle of which the loop was saved, and those who have yet to get it."""
-
-    callback: str
-    arguments: tuple[Any, ...]
-    extensions: list[Any]
 
 
 class TrainingFinish(Exception):
@@ -63,10 +53,14 @@ class MainLoop:
 
     Attributes:
         profile: Where the time has gone; see ``profile.report()``.
+        step_checks: Called with the batch straight after each step. One that raises says that the
+            step was not applied.
+        resources: What is to be released when `run` ends, however it does.
     """
 
     # What `BatchNormalizationUpdates` sets.
     population_decay = populations.DEFAULT_DECAY
+    is_saved_by_the_loop = True
     _backends = BACKENDS
 
     def __init__(
@@ -90,6 +84,13 @@ class MainLoop:
         self.profile = LoopProfile()
         self.epoch_iterator: Iterator[Any] | None = None
         self.position = Position()
+        self.baseline: Baseline | None = None
+        self.step_checks: list[Callable[[Any], None]] = []
+        self.resources = ExitStack()
+        # While a callback is being completed, the extensions that have yet to get it.
+        self.waiting: list[Any] | None = None
+        self.is_in_doubt = False
+        self._failed: Unfinished | None = None
         self._model = model
         self._calling: tuple[str, tuple[Any, ...]] | None = None
         self._unfinished: Unfinished | None = None
@@ -98,6 +99,8 @@ class MainLoop:
         self._interrupts = Interrupts()
         self._ending: Ending | None = None
         self._watch: FiniteWatch | None = None
+        self._visitors: set[int] = set()
+        self._algorithm_visits = False
         self.status.update(
             training_started=False,
             epoch_started=False,
@@ -153,13 +156,26 @@ class MainLoop:
 
     def unfinished_callback(self) -> Unfinished | None:
         """Return what is left to do of the callback that is running, for a checkpoint to keep."""
+        if self.callback == "on_error":
+            return self._failed
         if self._calling is None or not self._calling[0].endswith(("batch", "epoch")):
             return self._unfinished
-        order = with_subextensions(self.extensions)
-        later = order[order.index(self.log.writer) + 1 :] if self.log.writer in order else []
-        # A composite extension hands the callback on to its own.
-        nested = with_subextensions(x for e in later for x in getattr(e, "sub_extensions", ()))
-        return Unfinished(*self._calling, [e for e in later if e not in nested])
+        later = called_after(self.log.writer, self.extensions)
+        return Unfinished(
+            *self._calling, [x for x in later if self.waiting is None or x in self.waiting]
+        )
+
+    def start_reading(self, is_saved: bool) -> None:
+        """Take the stream, as it is now, for what the script has made."""
+        self.position.start(self.data_stream, is_saved)
+
+    def watched(self) -> Baseline:
+        """Return the loop as it was when it started. One that has not started is taken as it is."""
+        if self.baseline is None:
+            self.baseline = Baseline(self)
+        if not self.baseline.watches:
+            self.baseline.complete(self)
+        return self.baseline
 
     def expect_restored(self, unfinished: Unfinished | None) -> None:
         """Have `run` complete ``unfinished``, and then end at once if the run was already over."""
@@ -167,7 +183,7 @@ class MainLoop:
 
     def __getstate__(self) -> dict[str, Any]:
         idle = {"_unfinished": self.unfinished_callback(), "_calling": None, "_deferred": None}
-        return {**vars(self), **idle, "_watch": None}
+        return {**vars(self), **idle, "_watch": None, "waiting": None, "resources": ExitStack()}
 
     def check_finite(self) -> None:
         """Raise `NonFiniteError` if training has left a value that is not finite."""
@@ -180,7 +196,7 @@ class MainLoop:
             if isinstance(extension, type) or not hasattr(extension, "dispatch"):
                 raise TypeError(f"Expected an extension, such as Printing(); got {extension!r}.")
             extension.main_loop = self
-        with self._interrupts.listening():
+        with self._interrupts.listening(), self.resources:
             try:
                 self._train()
                 self.check_finite()
@@ -217,6 +233,10 @@ class MainLoop:
         self._forget_ending()
         if not self.status["training_started"]:
             self._set_up()
+        self.watched()
+        self._visitors = {id(x) for x in self.extensions if may_reach_the_data(x)}
+        self._algorithm_visits = is_users(type(self.algorithm))
+        self._failed, self.is_in_doubt = None, False
         if self.status["iterations_done"]:
             # An extension may have put the log of an interrupted run in place.
             self._forget_ending()
@@ -225,7 +245,7 @@ class MainLoop:
 
     def _may_be_over(self) -> bool:
         """Whether to ask for the limits before anything is trained."""
-        return bool(self.status["training_started"])
+        return True
 
     def _new_watch(self) -> FiniteWatch | None:
         return FiniteWatch(self.algorithm)
@@ -233,16 +253,17 @@ class MainLoop:
     def _set_up(self) -> None:
         if isinstance(self._model, Model):
             self._model.check_sanity(self.algorithm)
+        self.baseline = Baseline(self)
         deferred = self._run_deferring("before_training")
-        # Before a checkpoint is put in place, which has the state of these updates.
         self._attend_to_populations()
-        for action in deferred:
-            action()
-            self._forget_ending()
-        self._check_initialized()
+        check_initialized(self.algorithm, self._model)
         self._check_populations()
         with Timer("initialization", self.profile):
             self.algorithm.initialize()
+        self.baseline.complete(self)
+        for action in deferred:
+            action()
+            self._forget_ending()
         self.status["training_started"] = True
 
     def _run_deferring(self, name: str) -> list[Callable[[], None]]:
@@ -271,8 +292,19 @@ class MainLoop:
         unfinished, restored = self._unfinished, self._restored
         self._unfinished, self._restored = None, False
         if unfinished:
-            name, arguments, extensions = unfinished
-            self._run_extensions(name, *arguments, extensions=extensions)
+            name, arguments, self.waiting, is_counted = unfinished
+            if is_counted:
+                self.log.current_row.clear()
+                self.status["iterations_done"] -= 1
+            try:
+                due = [
+                    x
+                    for x in self.extensions
+                    if any(y in self.waiting for y in with_subextensions([x]))
+                ]
+                self._run_extensions(name, *arguments, extensions=due)
+            finally:
+                self.waiting = None
             if name == "before_batch":
                 self._train_on(*arguments)
         extensions = with_subextensions(self.extensions) if restored else []
@@ -290,28 +322,18 @@ class MainLoop:
             for record in ("training_finish_requested", "training_finished"):
                 self.log.current_row.pop(record, None)
 
-    def _check_initialized(self) -> None:
-        used = variables_of(x for _, x in updates_of(self.algorithm) if hasattr(x, "owner"))
-        parameters = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER])]
-        parameters += [*parameters_of(self.algorithm), *parameters_of(self._model)]
-        if unset := [path_of(p) for p in dedup(parameters) if _is_unset(p)]:
-            raise ValueError(
-                "These parameters were never initialized, and are all NaN:\n"
-                + "".join(f"  {path}\n" for path in sorted(unset))
-                + "Call initialize() on their bricks, or load their values, before training."
-            )
-
     def _run_epoch(self) -> bool:
         """Run an epoch, or what is left of one. Return whether the stream had one."""
         # A log that was loaded without its iterator may stand in the middle of an epoch.
         if not self.status["epoch_started"] or self.epoch_iterator is None:
+            self.position.before_epoch()
+            self.position.is_spoilt = True
             try:
                 with Timer(READ_DATA, self.profile):
                     self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
             except StopIteration:
                 return False
-            self.position.epochs += 1
-            self.position.batches = 0
+            self.position.opened()
             self.status.update(epoch_started=True, received_first_batch=False)
             self._run_extensions("before_epoch")
         with Timer("epoch", self.profile):
@@ -328,8 +350,13 @@ class MainLoop:
 
     def _read_batch(self) -> Any:
         assert self.epoch_iterator is not None
-        batch = self.profile.timed(READ_DATA, next, self.epoch_iterator, None)
-        self.position.batches += batch is not None
+        position = self.position
+        if position.is_due:
+            position.before_read()
+        position.is_spoilt = True
+        position.batch = batch = self.profile.timed(READ_DATA, next, self.epoch_iterator, None)
+        position.is_spoilt = False
+        position.batches += batch is not None
         if (group := current_group()).size > 1:
             group.gather(None, "at the end of an epoch" if batch is None else "reading a batch")
         if not self.log.status["received_first_batch"]:
@@ -344,9 +371,20 @@ class MainLoop:
     def _train_on(self, batch: Any) -> None:
         algorithm = self.algorithm
         section = FIRST_STEP if getattr(algorithm, "_will_compile", False) else TRAIN
-        self.profile.timed(section, algorithm.process_batch, batch)
         status = self.log.status
-        status["iterations_done"] = done = status["iterations_done"] + 1
+        done = status["iterations_done"] + 1
+        if self._algorithm_visits:
+            self.position.visit("the algorithm", is_rare=False)
+        try:
+            self.profile.timed(section, algorithm.process_batch, batch)
+            status["iterations_done"] = done
+            for check in self.step_checks:
+                check(batch)
+        except Exception:
+            self._failed = Unfinished(
+                "before_batch", (batch,), [], status["iterations_done"] == done
+            )
+            raise
         if self._watch is not None:
             self._watch.after_step(batch, done)
         self._run_extensions("after_batch", batch)
@@ -386,6 +424,8 @@ class MainLoop:
             self._ending, self.log.finish_requester = Ending(requester), None
 
     def _fail(self, error: BaseException) -> None:
+        # Ctrl-C can come between a step and its counting, and so anywhere.
+        self.is_in_doubt = isinstance(error, KeyboardInterrupt)
         current_group().announce(error, is_failure=True)
         try:
             self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
@@ -408,15 +448,18 @@ class MainLoop:
 
     def _dispatch(self, extension: Any, name: str, args: tuple[Any, ...]) -> None:
         self._calling, self.log.writer = (name, args), extension
+        if id(extension) in self._visitors:
+            self.position.visit((id(extension), name), is_rare=not name.endswith("batch"))
+            if name == "before_batch":
+                self.position.before_changing(*args)
         try:
             self.profile.timed(extension.name, extension.dispatch, CallbackName(name), *args)
         except TrainingFinish:
             self.log.finish_requester = self.log.writer
             raise
+        except Exception:
+            if name != "on_error" and (rest := self.unfinished_callback()):
+                self._failed = rest._replace(extensions=[self.log.writer, *rest.extensions])
+            raise
         finally:
             self._calling = self.log.writer = None
-
-
-def _is_unset(parameter: Any) -> bool:
-    value = np.asarray(parameter.get_value(borrow=True))
-    return value.dtype.kind == "f" and value.size > 0 and bool(np.isnan(value).all())

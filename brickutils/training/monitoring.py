@@ -5,6 +5,8 @@ from typing import Any
 
 from brickutils.engine.variables import shared_floatx
 from brickutils.graph.names import renamed
+from brickutils.state.kinds import names_in
+from brickutils.state.reaching import Part
 from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 from brickutils.training.evaluators import (
     AggregationBuffer,
@@ -15,12 +17,12 @@ from brickutils.training.evaluators import (
     split_channels,
 )
 from brickutils.training.extension import SimpleExtension, TrainingExtension, with_subextensions
-from brickutils.training.position import Position, describe
+from brickutils.training.position import Position
 from brickutils.util.group import current_group
-from brickutils.util.state import State
+from brickutils.util.state import State, global_generators
 
 SEPARATOR = "_"
-_BUFFERS = ("variables", "quantities", "required")
+_BUFFERS = ("variables", "required")
 
 
 class MonitoringExtension(TrainingExtension):
@@ -39,7 +41,7 @@ class MonitoringExtension(TrainingExtension):
         channel = next((named for given, named in self._channels if given is variable), variable)
         return self._record_name(channel.name)
 
-    def record_names(self) -> list[str]:
+    def records_at_stake(self) -> list[str]:
         """Return the names of all the records that it writes."""
         return [self._record_name(channel.name) for _, channel in self._channels]
 
@@ -60,11 +62,11 @@ class MonitoringExtension(TrainingExtension):
         return named
 
     def _check_records_are_own(self) -> None:
-        own = set(self.record_names())
+        own = set(self.records_at_stake())
         for other in with_subextensions(self.main_loop.extensions):
             if other is self or not isinstance(other, MonitoringExtension):
                 continue
-            if shared := sorted(own.intersection(other.record_names())):
+            if shared := sorted(own.intersection(other.records_at_stake())):
                 raise ValueError(
                     f"{self.name} and {other.name} both write the records {shared}, so one would "
                     'replace the other. Give each a prefix, such as prefix="valid".'
@@ -86,7 +88,7 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
         self._evaluator = self._evaluator_class(self._name_channels(variables), updates)
         self.data_stream, self.updates = data_stream, updates
-        self._position = Position()
+        self.position = Position()
 
     def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
         if callback_invoked == "before_training":
@@ -94,21 +96,52 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         super().dispatch(callback_invoked, *from_main_loop)
 
     def do(self, callback_name: str, *args: Any) -> None:
+        position = self._started_position()
+        position.before_epoch()
+        position.is_spoilt = True
         values = self._evaluator.evaluate(self.data_stream)
+        position.opened()
+        position.batches = None
+        # All the training until the next evaluation may change what this stream reads.
+        position.visit(None, is_rare=True)
         # Ranks that each read the whole stream must still decide alike on what it gave.
         values = current_group().from_first(lambda: values, f"running {self.name}")
         self.add_records(self.main_loop.log, values.items())
-        self._position.epochs += 1
-        self._position.batches = None
+
+    def start_reading(self, is_saved: bool) -> None:
+        """Take the stream, as it is now, for what the script has made."""
+        # What it shares with the training stream, such as a dataset, is saved with that.
+        training = self.main_loop.position.watch
+        shared = (
+            training.reach.paths.keys() - map(id, global_generators().values()) if training else ()
+        )
+        self.position.start(self.data_stream, is_saved, shared)
+        self.position.visit(None, is_rare=True)
+
+    def watched_objects(self) -> dict[str, Any]:
+        # What `initialize` sets lasts for one evaluation, and may be all of the examples.
+        return super().watched_objects() | {
+            str(x.name): Part(x, names_in(type(x).initialize.__code__, "STORE_ATTR"))
+            for x in self._evaluator.monitored_quantities
+        }
 
     def state_dict(self) -> State:
-        data = self._position.state_dict(self.data_stream)
+        data = self._started_position().state_dict()
         return {"evaluator": self._evaluator.state_dict(), "data": data}
 
     def load_state_dict(self, state: State) -> None:
         self._evaluator.load_state_dict(state["evaluator"])
-        if state["data"]["stream"] == describe(self.data_stream):
-            self._position.load_state_dict(state["data"], self.data_stream)
+        if "data" in state:
+            self._started_position().load_state_dict(state["data"])
+            self.position.visit(None, is_rare=True)
+
+    def unwatched_attributes(self) -> list[str]:
+        return ["position"]
+
+    def _started_position(self) -> Position:
+        if self.position.watch is None:
+            self.start_reading(is_saved=False)
+        return self.position
 
 
 class _WasApplied(AggregationScheme):
@@ -169,6 +202,9 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
             self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
             self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
             self._restart()
+
+    def watched_objects(self) -> dict[str, Any]:
+        return super().watched_objects() | {str(x.name): x for x in self._quantities.quantities}
 
     def state_dict(self) -> State:
         buffers = {name: getattr(self, f"_{name}").state_dict() for name in _BUFFERS}

@@ -82,7 +82,7 @@ def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple
         for each in zip(*(estimate.statistics for estimate in estimates), strict=True)
     ]
     largest = shared_floatx(0, "largest_batch", dtype="int64")
-    largest.tag.for_parameter, largest.tag.may_be_missing = populations[0], True
+    largest.tag.for_parameter = populations[0]
     size = as_dtype(estimates[0].size, "int64")
     full = pt.maximum(largest, size)
     is_finite = abs(sum(x.sum() for x in found)) < float("inf")

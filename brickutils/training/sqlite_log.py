@@ -1,5 +1,6 @@
 """A log that lives in an SQLite database, where it can be queried during the run."""
 
+import itertools
 import json
 import os
 import sqlite3
@@ -28,7 +29,10 @@ CREATE TABLE IF NOT EXISTS entries (
     uuid TEXT, time INT, key TEXT, value, PRIMARY KEY (uuid, time, key)
 );
 CREATE TABLE IF NOT EXISTS status (uuid TEXT, key TEXT, value, PRIMARY KEY (uuid, key));
+CREATE TABLE IF NOT EXISTS epoch_ends (uuid TEXT, epoch INT, time INT, PRIMARY KEY (uuid, epoch));
 """
+# A list that grows with each epoch, and so has a table in which only its new end is written.
+_EPOCH_ENDS = "_epoch_ends"
 
 
 class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
@@ -79,16 +83,24 @@ class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
         # A run that was killed has written rows beyond the checkpoint that it now starts from.
         query = "DELETE FROM entries WHERE uuid = ? AND time > ?"
         self.conn.execute(query, [self.run_id, self.status["iterations_done"]])
+        self.encoded.forget(self.status["iterations_done"] + 1)
         super().resume()
 
-    def state_dict(self) -> State:
-        return {**super().state_dict(), "run_id": self.run_id}
+    def heading(self) -> State:
+        return {**super().heading(), "run_id": self.run_id}
+
+    def rows_between(self, start: int, stop: int | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
+        query = "SELECT time, key, value FROM entries WHERE uuid = ? AND time >= ? AND time < ?"
+        query += " ORDER BY time, key"
+        found = self.conn.execute(query, [self.run_id, start, 2**62 if stop is None else stop])
+        for time, records in itertools.groupby(found, lambda record: record[0]):
+            yield time, {key: _loaded(value) for _, key, value in records}
 
     def load_state_dict(self, state: State) -> None:
         run_id = state.get("run_id", self.run_id)
         with self.conn:
             self.conn.execute("BEGIN")
-            for table in "entries", "status":
+            for table in "entries", "status", "epoch_ends":
                 self.conn.execute(
                     f"DELETE FROM {table} WHERE uuid IN (?, ?)", [self.run_id, run_id]
                 )
@@ -119,14 +131,34 @@ class SQLiteStatus(MutableMapping[str, Any]):
         self.log = log
         rows = log.conn.execute("SELECT key, value FROM status WHERE uuid = ?", [log.run_id])
         self._values = {key: _loaded(value) for key, value in rows}
+        query = "SELECT time FROM epoch_ends WHERE uuid = ? ORDER BY epoch"
+        ends = [time for (time,) in log.conn.execute(query, [log.run_id])]
+        # How many of the ends are in their table. The first release kept them all in the status.
+        self._ends_written = len(ends)
+        if ends:
+            self._values[_EPOCH_ENDS] = ends
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
+        if key == _EPOCH_ENDS:
+            self._write_ends(value)
         self._values[key] = value
-        row = [self.log.run_id, key, _stored(key, value)]
+        row = [self.log.run_id, key, _stored(key, [] if key == _EPOCH_ENDS else value)]
         self.log.conn.execute("INSERT OR REPLACE INTO status VALUES (?, ?, ?)", row)
+
+    def _write_ends(self, ends: list[int]) -> None:
+        conn, run = self.log.conn, self.log.run_id
+        if ends is not self._values.get(_EPOCH_ENDS) or len(ends) < self._ends_written:
+            self._ends_written = 0
+        # A killed run has written ends beyond those of the checkpoint that it goes on from.
+        conn.execute(
+            "DELETE FROM epoch_ends WHERE uuid = ? AND epoch >= ?", [run, self._ends_written]
+        )
+        new = [(run, i, ends[i]) for i in range(self._ends_written, len(ends))]
+        conn.executemany("INSERT INTO epoch_ends VALUES (?, ?, ?)", new)
+        self._ends_written = len(ends)
 
     def __delitem__(self, key: str) -> None:
         del self._values[key]
@@ -160,6 +192,7 @@ class SQLiteEntry(MutableMapping[str, Any]):
         self.log.conn.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", row)
 
     def __delitem__(self, key: str) -> None:
+        self.log.encoded.forget(self.time)
         if not self._execute("DELETE", "AND key = ?", key).rowcount:
             raise KeyError(key)
 

@@ -1,6 +1,7 @@
 """Plain data as strict JSON, exactly and without pickle. `docs/checkpoints.md` gives the forms."""
 
 import base64
+import io
 import math
 from collections import deque
 from collections.abc import Mapping
@@ -18,14 +19,17 @@ class Encoder:
 
     Attributes:
         arrays: Large arrays by the names that stand for them; ``None`` if all go inline.
+        packs: Whether a large array that goes inline does so as the text of its bytes.
         lost: The types of the values that were not plain data, and were kept as their ``repr``.
     """
 
-    def __init__(self, arrays: dict[str, np.ndarray] | None = None) -> None:
-        self.arrays = arrays
+    def __init__(self, arrays: dict[str, np.ndarray] | None = None, packs: bool = False) -> None:
+        self.arrays, self.packs = arrays, packs
         self.lost: list[str] = []
 
     def __call__(self, value: Any) -> Any:
+        if type(value) is float and math.isfinite(value):
+            return value
         if isinstance(value, np.ndarray | np.generic):
             return self._array(value)
         if value is None or isinstance(value, int | str):
@@ -53,11 +57,18 @@ class Encoder:
     def _array(self, value: Any) -> Any:
         array = np.asarray(value)
         scalar = isinstance(value, np.generic)
-        if self.arrays is not None and array.dtype != object:
-            simple = array.dtype.kind in "biufSU" and array.dtype.char != "g"
-            if array.size > _INLINE_ENTRIES or not simple:
+        simple = array.dtype.kind in "biufSU" and array.dtype.char != "g"
+        if array.dtype != object and (array.size > _INLINE_ENTRIES or not simple):
+            if self.arrays is not None:
                 self.arrays[name := str(len(self.arrays))] = array
                 return {"$": "stored", "name": name, "scalar": scalar}
+            if self.packs:
+                np.save(file := io.BytesIO(), array, allow_pickle=False)
+                return {
+                    "$": "packed",
+                    "value": base64.b64encode(file.getvalue()).decode(),
+                    "scalar": scalar,
+                }
         if scalar:
             return {"$": "scalar", "dtype": array.dtype.str, "value": self(array.item())}
         items = self(array.ravel().tolist())
@@ -91,6 +102,9 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             return np.fromiter(items, fields["dtype"], len(items)).reshape(fields["shape"])
         case "stored":
             array = arrays[fields["name"]]
+            return array[()] if fields["scalar"] else array
+        case "packed":
+            array = np.load(io.BytesIO(base64.b64decode(fields["value"])), allow_pickle=False)
             return array[()] if fields["scalar"] else array
         case kind:
             return _COLLECTIONS[kind](fields["items"])

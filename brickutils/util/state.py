@@ -1,29 +1,85 @@
 """State as plain data: numbers, strings, arrays, and lists and dictionaries of them."""
 
-import functools
-import inspect
+import copy
 import random
+import sys
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import CodeType
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 State = dict[str, Any]
 
-GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
+
+class _OfTorch:
+    """PyTorch's global generator, with the methods of NumPy's."""
+
+    def get_state(self, legacy: bool) -> np.ndarray:
+        return sys.modules["torch"].get_rng_state().numpy()
+
+    def set_state(self, state: np.ndarray) -> None:
+        torch = sys.modules["torch"]
+        torch.set_rng_state(torch.tensor(state))
+
+
+GENERATORS = (
+    np.random.RandomState,
+    np.random.Generator,
+    np.random.BitGenerator,
+    random.Random,
+    _OfTorch,
+)
 
 
 class UnsavableStateError(TypeError):
     """An object holds state that is not plain data, and has no ``state_dict`` to make it so."""
 
 
+@runtime_checkable
+class Stateful(Protocol):
+    """Something that says what training changes in it, as plain data."""
+
+    def state_dict(self) -> State:
+        """Return numbers, text, arrays, and lists, tuples, sets and dictionaries of those."""
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from what `state_dict` returned, in an object that the script has made anew."""
+
+
+class Declaring:
+    """`Stateful` by a list: ``state_attributes`` names the attributes that training changes."""
+
+    state_attributes: Sequence[str] = ()
+
+    def state_dict(self) -> State:
+        """Return the state as plain data."""
+        values = {name: getattr(self, name) for name in self.state_attributes}
+        return {
+            name: generator_state(x) if isinstance(x, GENERATORS) else copy.deepcopy(x)
+            for name, x in values.items()
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from what `state_dict` returned."""
+        for name in self.state_attributes:
+            if name not in state:
+                raise ValueError(
+                    f"{type(self).__name__} is not made as the saved one was: its state "
+                    f"lacks {name!r}."
+                )
+            if isinstance(held := getattr(self, name, None), GENERATORS):
+                restore_generator(held, state[name])
+            else:
+                setattr(self, name, copy.deepcopy(state[name]))
+
+
 def generator_state(generator: Any) -> Any:
     """Return the state of a NumPy or Python random generator."""
     if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
+        generator = generator.bit_generator
+    if isinstance(generator, np.random.BitGenerator):
+        return generator.state
     if isinstance(generator, random.Random):
         return generator.getstate()
     return generator.get_state(legacy=False)
@@ -32,40 +88,20 @@ def generator_state(generator: Any) -> Any:
 def restore_generator(generator: Any, state: Any) -> None:
     """Put a generator back into a state from `generator_state`."""
     if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
+        generator = generator.bit_generator
+    if isinstance(generator, np.random.BitGenerator):
+        generator.state = state
     elif isinstance(generator, random.Random):
         generator.setstate(state)
     else:
         generator.set_state(state)
 
 
-def generators_of(function: Callable[..., Any]) -> list[Any]:
-    """Return the generators that ``function`` holds or names directly, in a fixed order."""
-    held: list[Any]
-    if isinstance(function, functools.partial):
-        held = [*generators_of(function.func), *function.args, *function.keywords.values()]
-    elif inspect.isfunction(function):
-        held = [*_named_by(function), *(function.__defaults__ or ())]
-        # Such as the ``self`` of ``lambda batch: self.rng.permutation(batch)``.
-        owners = [x for x in held if not (inspect.ismodule(x) or inspect.isclass(x))]
-        names = _names_in(function.__code__)
-        held += [getattr(owner, "__dict__", {}).get(name) for owner in owners for name in names]
-    else:
-        owner = getattr(function, "__self__", function)
-        held = [owner, *getattr(owner, "__dict__", {}).values()]
-    return [value for value in held if isinstance(value, GENERATORS)]
-
-
-def _named_by(function: Any) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):
-            yield cell.cell_contents
-    yield from map(function.__globals__.get, _names_in(function.__code__))
-
-
-def _names_in(code: CodeType) -> list[str]:
-    nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return list(dict.fromkeys([*code.co_names, *(x for inner in nested for x in _names_in(inner))]))
+def global_generators() -> dict[str, Any]:
+    """Return those behind the functions of ``numpy.random``, ``random`` and, if loaded, PyTorch."""
+    functions: dict[str, Any] = {"numpy.random": np.random.rand, "random": random.random}
+    found = {name: function.__self__ for name, function in functions.items()}
+    return {**found, "torch": _OfTorch()} if "torch" in sys.modules else found
 
 
 def is_plain(value: Any, limit: float = 1_000_000) -> bool:
@@ -79,7 +115,7 @@ def is_plain(value: Any, limit: float = 1_000_000) -> bool:
         elif type(item) in (list, tuple, set, frozenset, deque, dict):
             limit -= len(item)
             inside = item.items() if isinstance(item, dict) else item
-        elif item is None or isinstance(item, int | float | str | bytes | np.generic):
+        elif item is None or isinstance(item, int | float | complex | str | bytes | np.generic):
             continue
         else:
             return False

@@ -170,7 +170,7 @@ def test_variables_beat_the_files(project):
     variables = {"THEANORC": "rc", "BLOCKS_CONFIG": "blocks.yml", "BLOCKS_PROFILE": "1"}
     variables |= {"FUEL_DATA_PATH": "/a:/b", "FUEL_FLOATX": "float32"}
     output, lines = printed(SETTINGS, THEANO_FLAGS="device=cpu, floatX='float64',", **variables)
-    assert (output.split(), lines) == (["float64", "float32", "/a", "/b", "9", "9", "True"], [])
+    assert (output.split(), lines) == (["float64", "float32", "/a", "/b", "9", "1", "True"], [])
 
 
 def test_a_script_may_set_the_flags_itself(project):

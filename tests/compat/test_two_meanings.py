@@ -158,3 +158,23 @@ assert type(brickutils.scan(lambda x: x, pt.vector())[1]) is dict
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_seed_of_blocks_is_not_that_of_fuel():
+    def first(package):
+        return next(package.ShuffledScheme(8, 8).get_request_iterator())
+
+    blocks.config.default_seed = 7
+    try:
+        orders = [first(fuel.schemes), first(data)]
+    finally:
+        del brickutils.config.default_seed
+    assert orders == [np.random.RandomState(seed).permutation(8).tolist() for seed in (1, 7)]
+
+
+def test_the_costs_of_blocks_take_what_they_took():
+    y, scores = pt.vector("y"), pt.matrix("scores")
+    rate = blocks.bricks.cost.MisclassificationRate().apply(y, scores)
+    assert brickutils.function([y, scores], rate)([1, 0.5, 2, -1], [[0, 1]] * 4) == 0.75
+    ones = pt.ones((5, 4, 3))
+    assert brickutils.function([], blocks.bricks.cost.SquaredError().apply(ones, 0 * ones))() == 4

@@ -226,7 +226,7 @@ class Endless(d.Dataset):
 
     def __init__(self):
         super().__init__()
-        self.numbers = itertools.count()
+        self.numbers = itertools.cycle(range(N))
 
     def get_data(self, state=None, request=None):
         return (next(self.numbers),)
@@ -262,8 +262,6 @@ class Unrelated:
         lambda: d.DataStream(Reshuffled(ROWS)),
         lambda: d.DataStream(d.IterableDataset(iter(ROWS))),
         lambda: Buffering(indexed(d.SequentialExampleScheme(N))),
-        lambda: indexed(Unrelated()),
-        lambda: indexed(d.ConcatenatedScheme([Unrelated()])),
         lambda: t.Unpack(t.Batch(d.DataStream(d.IterableDataset([object()])), d.ConstantScheme(1))),
     ],
 )
@@ -274,6 +272,11 @@ def test_what_cannot_be_saved_says_so(make):
     for part in iterator, stream, stream.data_stream:
         with pytest.raises(UnsavableStateError):
             part.state_dict()
+
+
+def test_the_requests_of_a_scheme_of_another_class_cannot_be_saved():
+    with pytest.raises(UnsavableStateError):
+        indexed(Unrelated()).get_epoch_iterator().state_dict()
 
 
 def test_a_generator_that_was_never_read_is_opened_anew_by_a_copy():

@@ -9,7 +9,6 @@ from brickutils.data import transformers as t
 from brickutils.data.converters import fill_hdf5_file
 from brickutils.data.schemes import BatchScheme
 from brickutils.data.subset import Subset
-from brickutils.util.state import UnsavableStateError
 
 
 def pairs():
@@ -121,8 +120,8 @@ def test_a_scheme_may_hold_its_stream():
     scheme = type("Aware", (d.SequentialScheme,), {"__module__": __name__})(2, 2)
     scheme.stream = stream = d.DataStream(d.IndexableDataset(list("ab")), iteration_scheme=scheme)
     assert epoch(stream) == [(["a", "b"],)]
-    with pytest.raises(UnsavableStateError, match="its own parts"):
-        stream.state_dict()
+    stream.load_state_dict(stream.state_dict())
+    assert epoch(stream) == [(["a", "b"],)]
 
 
 def test_counts_may_be_whole_floats_and_a_limit_of_zero_is_none():

@@ -201,7 +201,10 @@ def noisy(*extensions):
 def resumed():
     before_fifth = e.Checkpoint("before.tar", after_training=False)
     before_fifth.add_condition(["before_batch"], lambda log: log.status["iterations_done"] == 4)
-    whole = noisy(e.Checkpoint("run.tar", after_n_batches=4, after_training=False), before_fifth)
+    whole = noisy(
+        e.Checkpoint("run.tar", save_main_loop=True, after_n_batches=4, after_training=False),
+        before_fifth,
+    )
     loaded = [noisy(e.Load(path, True, True)) for path in ("run.tar", "before.tar")]
     return whole, *loaded, outcome(continue_training("run.tar"))
 

@@ -157,7 +157,9 @@ def test_a_resumed_run_equals_an_uninterrupted_one(saved, tmp_path):
 
 
 def test_an_unpickled_loop_goes_on_updating(saved, tmp_path):
-    checkpoint = Checkpoint(tmp_path / "run.tar", after_training=False, after_n_epochs=3)
+    checkpoint = Checkpoint(
+        tmp_path / "run.tar", save_main_loop=True, after_training=False, after_n_epochs=3
+    )
     Classifier().train(8, checkpoint)
     expected = saved[0].model.get_parameter_values().persistent
     found = continue_training(tmp_path / "run.tar").model.get_parameter_values().persistent

@@ -46,6 +46,13 @@ def test_a_floor_and_a_final_value_are_those_without_the_warm_up():
     np.testing.assert_allclose(seen, np.minimum(K / 2, 2) * warm)
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_floor_does_not_undo_another_decay(order):
+    rate = shared_floatx(0.1, "rate")
+    decays = e.ExponentialDecay(rate, 0.5, 0.04, **EACH), e.StepDecay(rate, 0.1, [3], **EACH)
+    np.testing.assert_allclose(values(rate, *order(decays), batches=4), [0.05, 0.04, 0.004, 0.004])
+
+
 def test_a_modifier_is_warmed_up_and_undoes_no_decay():
     rate = shared_floatx(1.0, "rate")
     modifier = e.SharedVariableModifier(rate, lambda done: 1 / done)
@@ -67,6 +74,7 @@ def test_in_float32_a_warm_up_ends_on_its_value_and_a_slow_decay_adds_up():
         lambda x: e.CosineDecay(x, 5, **EACH),
         lambda x: e.ExponentialDecay(x, 0.5, 0.1, **EACH),
         lambda x: e.WarmUp(x, 100, **EACH),
+        lambda x: e.ExponentialDecay(x, 0.5),
     ],
 )
 @pytest.mark.parametrize("second", [make for make, _ in FACTORS[:3]])
@@ -84,7 +92,7 @@ def test_but_a_resumed_run_does(tmp_path):
     for batches in 4, 12:
         schedules = e.WarmUp(rate, 7, **EACH), e.CosineDecay(rate, 20, **EACH)
         seen = values(rate, *schedules, Resume(tmp_path / "run.tar"), batches=batches)
-    np.testing.assert_allclose(seen, (FACTORS[0][1] * FACTORS[2][1])[4:12])
+    np.testing.assert_allclose(seen, (FACTORS[0][1] * FACTORS[2][1])[:12])
 
 
 def test_variables_of_one_name_get_a_record_each():

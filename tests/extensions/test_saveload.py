@@ -13,7 +13,8 @@ from brickutils.extensions import (
     SaveBest,
     TrackTheBest,
 )
-from brickutils.training.checkpoints import CheckpointError, load
+from brickutils.training.checkpoints import CheckpointError
+from brickutils.training.checkpoints.archive import opened
 from tests.training.problems import Do, Regression, column, writer
 
 
@@ -21,6 +22,11 @@ from tests.training.problems import Do, Regression, column, writer
 def path(tmp_path):
     Regression().run(Checkpoint(tmp_path / "run.tar"), FinishAfter(after_n_epochs=1))
     return tmp_path / "run.tar"
+
+
+def status_in(path):
+    with opened(path) as checkpoint:
+        return checkpoint.state("log")["log"]["status"]
 
 
 def changed_by(load, problem):
@@ -95,7 +101,7 @@ def test_an_unwritable_folder_is_reported_before_training(kind, tmp_path):
 
 def test_keep_last(tmp_path):
     Regression().run(Resume(tmp_path / "run.tar", keep_last=3), FinishAfter(after_n_epochs=5))
-    kept = {name: load(tmp_path / name).status["iterations_done"] for name in os.listdir(tmp_path)}
+    kept = {name: status_in(tmp_path / name)["iterations_done"] for name in os.listdir(tmp_path)}
     assert kept == {
         "run.iteration-00000009.tar": 9,
         "run.iteration-00000012.tar": 12,
@@ -110,7 +116,7 @@ def test_nan_parameters_do_not_replace_a_good_checkpoint(tmp_path):
     kept = pytest.warns(UserWarning, match=r"keeps the last good checkpoint.*/mlp/linear_0/W")
     with kept, pytest.raises(FloatingPointError):
         loop.run()
-    assert load(path).status["iterations_done"] == 3
+    assert status_in(path)["iterations_done"] == 3
     assert column(loop.log, "saved_to") == {3: (str(path),)}
 
 
@@ -149,7 +155,7 @@ def test_each_way_to_save_the_best_works_with_its_defaults(pairing, tmp_path):
     Regression().run(
         writer("loss", [3, 1, 2, 2]), *pairing(best, last), FinishAfter(after_n_epochs=4)
     )
-    assert [load(path).status["epochs_done"] for path in (best, last)] == [2, 4]
+    assert [status_in(path)["epochs_done"] for path in (best, last)] == [2, 4]
 
 
 def test_the_averages_are_evaluated_and_saved_in_place_of_the_parameters(tmp_path):

@@ -282,7 +282,7 @@ def test_a_resumed_run_is_the_uninterrupted_one(streamed, stop, tmp_path):
         )
 
     whole, path = run(12), tmp_path / "run.tar"
-    run(stop, Resume(path, after_epoch=False))
+    run(stop, Resume(path, save_main_loop=True, after_epoch=False))
     assert set(load_parameters(path)) == set(whole.parameters)
     assert load(path).status["iterations_done"] == stop
     resumed = run(12, Resume(path, after_epoch=False))

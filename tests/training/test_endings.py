@@ -91,3 +91,10 @@ def test_patience_counts_from_the_start_if_no_value_is_finite():
     for _ in range(2):
         loop.run()
         assert loop.status["epochs_done"] == 3
+
+
+@pytest.mark.parametrize("limit", ["after_n_epochs", "after_n_batches"])
+def test_a_limit_of_zero_trains_nothing(limit):
+    loop = MockMainLoop(extensions=[FinishAfter(**{limit: 0}), FinishAfter(after_n_epochs=1)])
+    loop.run()
+    assert loop.status["iterations_done"] == 0

@@ -16,7 +16,7 @@ from brickutils.extensions.saving import SAVED_TO
 from brickutils.graph import ComputationGraph
 from brickutils.training import Model
 from brickutils.training.checkpoints import load_parameters
-from brickutils.training.checkpoints.archive import npz_bytes
+from brickutils.training.checkpoints.writing import npz_bytes
 from brickutils.training.values import Assignment, keyed, value_of
 from brickutils.util.files import PathLike, replacing
 

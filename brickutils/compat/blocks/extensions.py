@@ -47,16 +47,6 @@ def _drop_the_exception(cls: Any) -> None:
         cls.on_error = on_error
 
 
-def _with_attributes_second(
-    native: Callable[..., None], self: Any, *args: Any, **kwargs: Any
-) -> None:
-    """``save_separately`` once came right after the path."""
-    second = args[1] if len(args) > 1 else None
-    if isinstance(second, list | tuple) and second and all(isinstance(x, str) for x in second):
-        args = (args[0], None, *args[1:])
-    native(self, *args, **kwargs)
-
-
 def save_separately_filenames(checkpoint: Any, path: str) -> dict[str, str]:
     """Return a file name for each attribute to be saved by itself: ``run_log.pkl``."""
     root, suffix = os.path.splitext(path)
@@ -75,6 +65,5 @@ def adapt() -> None:
     wrap(SimpleExtension, "set_conditions", _with_old_triggers)
     wrap(SimpleExtension, "add_condition", _with_one_callback)
     on_subclass(TrainingExtension, _drop_the_exception)
-    wrap(Checkpoint, "__init__", _with_attributes_second)
     Checkpoint.save_separately_filenames = save_separately_filenames  # type: ignore[attr-defined]
     Printing._print_attributes = _print_attributes  # type: ignore[attr-defined]

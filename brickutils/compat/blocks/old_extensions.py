@@ -11,13 +11,47 @@ from brickutils.training.extension import with_subextensions
 
 logger = logging.getLogger(__name__)
 
-__all__ = ["EarlyStopping", "FinishIfNoImprovementAfter", "Load", "TrackTheBest"]
+__all__ = [
+    "Checkpoint",
+    "EarlyStopping",
+    "FinishAfter",
+    "FinishIfNoImprovementAfter",
+    "Load",
+    "TrackTheBest",
+]
 
 
 class _LenientReader(RecordReader):
     def _tell(self, message: str) -> None:
         self._settled = True
         logger.warning("%s", message)
+
+
+class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
+    """It pickles the loop, which is how a run of Blocks goes on, and it locks no path."""
+
+    _names_obstacles = False
+
+    def __init__(
+        self,
+        path: Any,
+        parameters: Any = None,
+        save_separately: Any = None,
+        save_main_loop: bool = True,
+        use_cpickle: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        # `save_separately` once came right after the path.
+        if (
+            isinstance(parameters, list | tuple)
+            and parameters
+            and all(isinstance(x, str) for x in parameters)
+        ):
+            parameters, save_separately = None, parameters
+        super().__init__(path, parameters, save_separately, save_main_loop, use_cpickle, **kwargs)
+
+    def _lock(self, path: Any) -> None:
+        pass
 
 
 class TrackTheBest(extensions.TrackTheBest, metaclass=StandsForNative):
@@ -35,7 +69,13 @@ class TrackTheBest(extensions.TrackTheBest, metaclass=StandsForNative):
         super().__init__(record_name, notification_name, choose_best, **kwargs)
 
 
-class FinishIfNoImprovementAfter(extensions.FinishIfNoImprovementAfter, metaclass=StandsForNative):
+class FinishAfter(extensions.FinishAfter, metaclass=StandsForNative):
+    def _limits_of_zero(self, triggers: dict[str, Any]) -> list[str]:
+        """A count of 0 was no limit."""
+        return []
+
+
+class FinishIfNoImprovementAfter(extensions.FinishIfNoImprovementAfter, FinishAfter):
     """It counts from the record's first value, which was the best so far even as a NaN."""
 
     def update_best(self) -> None:
@@ -55,6 +95,7 @@ class FinishIfNoImprovementAfter(extensions.FinishIfNoImprovementAfter, metaclas
 
 
 class EarlyStopping(extensions.EarlyStopping, metaclass=StandsForNative):
+    _checkpoint_class = Checkpoint
     _tracker_class, _stopper_class = TrackTheBest, FinishIfNoImprovementAfter
 
     def __init__(
@@ -75,5 +116,7 @@ class EarlyStopping(extensions.EarlyStopping, metaclass=StandsForNative):
 
 
 class Load(extensions.Load, metaclass=StandsForNative):
+    _needs_exactness = False
+
     def _may_be_missing(self) -> bool:
         return True

@@ -3,7 +3,7 @@
 from typing import Any
 
 from brickutils import data
-from brickutils.util.config import Configuration, ConfigurationError
+from brickutils.util.config import NOT_SET, Configuration, ConfigurationError
 
 
 class DataPath(list[str]):
@@ -42,6 +42,10 @@ class _Settings(Configuration):
         vars(self).update(vars(data.config))
 
     def __getattr__(self, key: str) -> Any:
+        setting = self._settings.get(key)
+        if key == "default_seed" and setting and setting.assigned is setting.from_file is NOT_SET:
+            # Natively it follows the general seed, which is that of Blocks.
+            return 1
         value = getattr(data.config, key)
         return DataPath(value) if key == "data_path" else value
 

@@ -10,7 +10,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from numpy.random import RandomState
+
 from brickutils import data
+from brickutils.compat.fuel.data_path import config
 from brickutils.compat.fuel.iterators import imap
 from brickutils.compat.patching import (
     Computed,
@@ -24,6 +27,7 @@ from brickutils.compat.patching import (
 from brickutils.data import iterator, schemes, state, streams
 from brickutils.data import transformers as t
 from brickutils.data.transformers import base
+from brickutils.state.kinds import is_users
 from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
@@ -114,6 +118,9 @@ class Merge(t.Merge, AbstractDataStream):
     def _check_all_end(self, ended: int) -> None:
         pass
 
+    def _check_apart(self) -> None:
+        pass
+
 
 class MultiProcessing(t.MultiProcessing, Transformer):
     def _global_generators(self) -> State:
@@ -164,6 +171,13 @@ def _init_either(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any
     init(self, *args, **kwargs)
 
 
+def _init_seeded(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    """Fuel had a default seed of its own, which that of Blocks did not change."""
+    seed = config.default_seed
+    name, default = ("seed", seed) if isinstance(self, data.Dataset) else ("rng", RandomState(seed))
+    init(self, *args, **{**kwargs, name: default if kwargs.get(name) is None else kwargs[name]})
+
+
 def _settle(stream: Any, examples: bool) -> bool:
     """If no part of ``stream`` has said what it produces, decide it. Return whether it was open."""
     if scheme := getattr(stream, "iteration_scheme", None):
@@ -176,7 +190,7 @@ def _settle(stream: Any, examples: bool) -> bool:
         return False
     told = getattr(stream, "_was_told", True)
     reader = stream.dataset if isinstance(stream, streams.DataStream) else stream
-    own = state.is_users(reader.get_data) or state.is_users(stream.get_epoch_iterator)
+    own = is_users(reader.get_data) or is_users(stream.get_epoch_iterator)
     free = not told and (own or bool(_old_hooks(stream.__class__)))
     # Those such as `Flatten` are told only what their own child produces.
     passes_on = not told or isinstance(stream, t.SourcewiseTransformer)
@@ -191,3 +205,12 @@ for _name, _examples in {"Batch": True, "Cache": False, "Padding": False, "Unpac
     wrap(globals()[_name], "__init__", functools.partial(_init_consumer, _examples))
 for _name in "Flatten", "ScaleAndShift", "Cast", "ForceFloatX":
     wrap(globals()[_name], "__init__", _init_either)
+for _name in (
+    "ShuffledScheme",
+    "ShuffledExampleScheme",
+    "RandomFixedSizeCrop",
+    "Random2DRotation",
+    "Spiral",
+    "SwissRoll",
+):
+    wrap(globals()[_name], "__init__", _init_seeded)

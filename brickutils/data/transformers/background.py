@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.data.state import mismatch, state_of
+from brickutils.data.state import describe, mismatch
 from brickutils.data.streams import AbstractDataStream
 from brickutils.data.transformers.base import Transformer, labels_of
 from brickutils.data.worker import Message, Step, Worker, snapshot
@@ -24,17 +24,9 @@ class MultiProcessing(Transformer):
     """
 
     last_share: int | None = None
-    _handled = (
-        "last_share",
-        "data_stream",
-        "_worker",
-        "_done",
-        "_reading",
-        "_start",
-        "_steps",
-        "_in_epoch",
-        "_unsavable",
-    )
+    # Its state lies in another process.
+    is_watched_at_rest = False
+    epoch_attributes = ("last_share",)
 
     def __init__(self, data_stream: Any, max_store: int = 100, **kwargs: Any) -> None:
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
@@ -96,21 +88,19 @@ class MultiProcessing(Transformer):
         # Until the first step the worker's generators are not drawn, and nor may a save draw them.
         start = self._start or {"stream": start["stream"]}
         position = {"start": start, "steps": self._steps, "in_epoch": self._in_epoch}
-        return {**AbstractDataStream.state_dict(self), "position": copy.deepcopy(position)}
+        return {
+            **AbstractDataStream.state_dict(self),
+            "position": copy.deepcopy(position),
+            "reads": describe(self.data_stream),
+        }
 
     def load_state_dict(self, state: State) -> None:
         if "position" not in state:
             raise mismatch(self)
         position = copy.deepcopy(state["position"])
-        # A trial here reports a mismatch now, and not in the middle of training.
-        own = state_of(self.data_stream)
-        try:
-            self.data_stream.load_state_dict(position["start"]["stream"])
-        finally:
-            self.data_stream.load_state_dict(own)
-        AbstractDataStream.load_state_dict(
-            self, {k: v for k, v in state.items() if k != "position"}
-        )
+        if state["reads"] != describe(self.data_stream):
+            raise mismatch(self)
+        AbstractDataStream.load_state_dict(self, state)
         if self._unsavable:
             self._stop()
         self._start, self._steps = position["start"], position["steps"]
@@ -140,10 +130,19 @@ class MultiProcessing(Transformer):
         if self._done is None and self._unsavable:
             # The worker has run ahead and cannot be put back, so a new one repeats the steps.
             self._stop()
+        is_new = self._worker is None
         self._worker = self._worker or Worker(self.data_stream, self.max_store)
         self._worker.run(self._start if self._done is None else None, self._steps[self._done :])
         self._reading, self._done = True, None
-        self._rebase(self._receive()[1], self._steps[-1:])
+        try:
+            start = self._receive()[1]
+        except UnsavableStateError:
+            if is_new:
+                raise
+            # It has changed data in place, and cannot go back.
+            self._stop()
+            return self._start_reading()
+        self._rebase(start, self._steps[-1:])
 
     def _receive(self) -> Message:
         assert self._worker is not None

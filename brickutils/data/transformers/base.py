@@ -19,15 +19,17 @@ class AxisLabelsMismatchError(ValueError):
 class ExpectsAxisLabels:
     """A mixin for transformers that need a source's axes in a certain order."""
 
+    _unlabelled_sources: tuple[str, ...] = ()
+
     def verify_axis_labels(
         self, expected: Sequence[str], actual: Sequence[str] | None, source_name: str
     ) -> None:
         """Raise unless the labels are as ``expected``. Where there are none, log that once."""
-        name, told = type(self).__name__, vars(self).setdefault("_unlabelled_sources", [])
+        name, told = type(self).__name__, self._unlabelled_sources
         if actual is not None and "" in actual and set(actual) <= {"", "batch"}:
             actual = None  # An HDF5 file gives empty labels where it has none.
         if actual is None and source_name not in told:
-            told.append(source_name)
+            self._unlabelled_sources = (*told, source_name)
             logger.warning("%s assumes that %r has the axes %s.", name, source_name, expected)
         elif actual is not None and tuple(actual) != tuple(expected):
             raise AxisLabelsMismatchError(
@@ -45,7 +47,8 @@ class Transformer(AbstractDataStream):
 
     child_epoch_iterator: Any = None
     _sources: Any = None
-    _handled: Sequence[str] = ("data_stream", "child_epoch_iterator")
+    _handled: Sequence[str] = ("data_stream",)
+    epoch_attributes: Sequence[str] = ("child_epoch_iterator",)
 
     def __init__(self, data_stream: Any, produces_examples: bool | None = None, **kwargs: Any):
         super().__init__(**kwargs)

@@ -58,7 +58,8 @@ class Cache(Transformer):
     It reads at most one batch for each request, so it may give fewer examples than were asked for.
     """
 
-    _changing = ("cache",)
+    state_attributes = buffer_attributes = ("cache",)
+    epoch_attributes = (*Transformer.epoch_attributes, "cache")
 
     def __init__(self, data_stream: Any, iteration_scheme: Any, **kwargs: Any) -> None:
         _check_stream(self, data_stream, examples=False)
@@ -87,24 +88,27 @@ class Cache(Transformer):
 class Unpack(Transformer):
     """Splits batches into examples."""
 
-    _changing = ("_batch", "_position")
+    state_attributes, buffer_attributes = ("batch", "position"), ("batch",)
+    epoch_attributes = (*Transformer.epoch_attributes, *state_attributes)
 
     def __init__(self, data_stream: Any, **kwargs: Any) -> None:
         _check_stream(self, data_stream, examples=False)
         kwargs.setdefault("axis_labels", without_batch_axis(labels_of(data_stream)) or None)
         super().__init__(data_stream, produces_examples=True, **kwargs)
-        self._batch: Sequence[Any] = ((),)
-        self._position = 0
+        self.batch: Sequence[Any] = ((),)
+        self.position = 0
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
-        self._batch, self._position = ((),), 0
+        self.batch, self.position = ((),), 0
         return super().get_epoch_iterator(as_dict)
 
     def get_data(self, request: Any = None) -> tuple[Any, ...]:
-        while self._position == len(self._batch[0]):
-            self._batch, self._position = self._next_from_child(request), 0
-        self._position += 1
-        return tuple(source[self._position - 1] for source in self._batch)
+        while self.position == len(self.batch[0]):
+            # Emptied first, so that nothing is held once the epoch is over.
+            self.batch, self.position = ((),), 0
+            self.batch = self._next_from_child(request)
+        self.position += 1
+        return tuple(source[self.position - 1] for source in self.batch)
 
     def epoch_length(self) -> None:
         return None

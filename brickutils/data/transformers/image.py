@@ -127,6 +127,8 @@ class MinimumImageDimensions(_Imagewise):
 class RandomFixedSizeCrop(_Imagewise):
     """Cuts ``window_shape``, a height and a width, out of each image, at a place from ``rng``."""
 
+    state_attributes = ("rng",)
+
     def __init__(
         self, data_stream: Any, window_shape: tuple[int, int], *, rng: Any = None, **kwargs: Any
     ) -> None:
@@ -168,6 +170,8 @@ class Random2DRotation(_Imagewise):
     The size stays, and what comes into view is 0. ``resample`` is ``"nearest"``, ``"bilinear"`` or
     ``"bicubic"``.
     """
+
+    state_attributes = ("rng",)
 
     def __init__(
         self,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.data.state import Resumable
 from brickutils.data.transformers.base import Transformer, labels_of
 
 
@@ -49,12 +48,16 @@ class Mapping(Transformer):
         return tuple(result) if isinstance(result, abc.Iterator) else result
 
 
-class SortMapping(Resumable):
+class SortMapping:
     """A mapping that sorts the examples of a batch by ``key`` of each example's tuple."""
 
     def __init__(self, key: Callable[[Any], Any], reverse: bool = False) -> None:
         self.key = key
         self.reverse = reverse
+
+    def unwatched_attributes(self) -> list[str]:
+        """None: a checkpoint is to find what ``key`` keeps."""
+        return []
 
     def __call__(self, batch: Sequence[Any]) -> tuple[Any, ...]:
         keys = [self.key(example) for example in zip(*batch, strict=True)]

@@ -18,7 +18,8 @@ class Window(Transformer):
     [('ab', 'bc'), ('bc', 'cd')]
     """
 
-    _changing = ("sentence", "index")
+    state_attributes, buffer_attributes = ("sentence", "index"), ("sentence",)
+    epoch_attributes = (*Transformer.epoch_attributes, *state_attributes)
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class Window(Transformer):
     def get_data(self, request: Any = None) -> tuple[Any, Any]:
         reach = max(self.source_window, self.offset + self.target_window)
         while self.index + reach > len(self.sentence):
+            self.sentence = ()
             (self.sentence,) = self._next_from_child(request)
             self.index = max(0, -self.offset)
         source, target = self.index, self.index + self.offset

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from brickutils.data.iterator import next_of_each
-from brickutils.data.state import mismatch, state_of
-from brickutils.data.streams import AbstractDataStream, epoch_length
-from brickutils.data.transformers.base import AgnosticTransformer, labels_of
+from brickutils.data.schemes import ShuffledExampleScheme, ShuffledScheme
+from brickutils.data.state import mismatch, parts_of, state_of
+from brickutils.data.streams import AbstractDataStream, DataStream, epoch_length
+from brickutils.data.transformers.background import MultiProcessing
+from brickutils.data.transformers.base import AgnosticTransformer, Transformer, labels_of
 from brickutils.util.state import State
 
 logger = logging.getLogger(__name__)
@@ -71,10 +73,11 @@ class Merge(AbstractDataStream):
     """
 
     child_epoch_iterators: Sequence[Any] = ()
-    _ended = False
-    _given = 0
-    _changing = ("_ended", "_given")
-    _handled = ("data_streams", "child_epoch_iterators")
+    is_over = False
+    items_given = 0
+    state_attributes = ("is_over", "items_given")
+    epoch_attributes = ("child_epoch_iterators", *state_attributes)
+    _handled = ("data_streams",)
 
     def __init__(
         self,
@@ -94,6 +97,7 @@ class Merge(AbstractDataStream):
         self.produces_examples = self.data_streams[0].produces_examples
         self.sources = sources
         self.shortest = shortest
+        self._check_apart()
 
     def close(self) -> None:
         for stream in self.data_streams:
@@ -109,13 +113,13 @@ class Merge(AbstractDataStream):
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
         self.child_epoch_iterators = [stream.get_epoch_iterator() for stream in self.data_streams]
-        self._ended, self._given = False, 0
+        self.is_over, self.items_given = False, 0
         return super().get_epoch_iterator(as_dict)
 
     def get_data(self, request: Any = None) -> tuple[Any, ...]:
         if request is not None:
             raise ValueError("Merge takes no requests.")
-        if self._ended:
+        if self.is_over:
             raise StopIteration
         parts: list[Any] = []
         try:
@@ -123,17 +127,44 @@ class Merge(AbstractDataStream):
                 parts.append(next(iterator))
         except StopIteration:
             # Or each further request would draw from the longer streams.
-            self._ended = True
+            self.is_over = True
             if not self.shortest:
                 self._check_all_end(len(parts))
             raise
-        self._given += 1
+        self.items_given += 1
         return tuple(item for part in parts for item in part)
+
+    def _check_apart(self) -> None:
+        """Refuse streams that would take each other's items, or each other's order."""
+        counts: Counter[int] = Counter()
+        for stream in self.data_streams:
+            parts = parts_of(stream)
+            # A worker reads from a copy.
+            copied = {
+                id(x)
+                for part in parts
+                if isinstance(part, MultiProcessing)
+                for x in parts_of(part)[1:]
+            }
+            for part in (x for x in parts if id(x) not in copied):
+                counts[id(part)] += 1
+                scheme = getattr(part, "iteration_scheme", None)
+                moves_on = isinstance(part, Transformer) or (
+                    isinstance(part, DataStream) and not scheme
+                )
+                if counts[id(part)] > 1 and (
+                    moves_on or isinstance(part, ShuffledScheme | ShuffledExampleScheme)
+                ):
+                    raise ValueError(
+                        f"Merge: two of the streams read from one {type(part).__name__}, so their "
+                        "items would not belong together. Build each stream by itself, with equal "
+                        "seeds, or derive the sources of one stream with Mapping(add_sources=)."
+                    )
 
     def _check_all_end(self, ended: int) -> None:
         unit = "examples" if self.produces_examples else "batches"
         if ended or next_of_each(self.child_epoch_iterators[1:])[0]:
-            raise self._unequal(ended, f"{self._given} {unit}")
+            raise self._unequal(ended, f"{self.items_given} {unit}")
         # As many batches of one size may still differ in their last.
         schemes = [_batch_scheme(stream) for stream in self.data_streams]
         if all(schemes) and len({scheme.batch_size for scheme in schemes}) == 1:

@@ -1,36 +1,40 @@
-"""The files on disk: our tar, and the three older containers. Nothing here unpickles."""
+"""Reading the files on disk: our tar, and the three older containers. Nothing here unpickles."""
 
+import functools
 import io
 import json
 import math
 import os
 import tarfile
-import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 import numpy as np
 
+from brickutils.training.encoded_rows import decoded_rows
 from brickutils.util.files import PathLike
 from brickutils.util.plain_json import decode
 
 File = PathLike | IO[bytes]
 
-FORMAT, VERSION = "brickutils checkpoint", 1
-MANIFEST, PARAMETERS, STATE, ARRAYS, PICKLE = (
-    "_manifest.json",
-    "_parameters",
-    "_state.json",
-    "_arrays",
-    "_pkl",
-)
+FORMAT, VERSION = "brickutils checkpoint", 2
+MANIFEST, PARAMETERS, STATE, ARRAYS = "_manifest.json", "_parameters", "_state.json", "_arrays"
+LOG, PICKLE = "_log.jsonl", "_pkl"
 SERIALIZATION_BRICK_DELIMITER = "|"
 MAX_ARRAY_BYTES = 16 * 2**30
 
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError)
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+)
 
 
 class CheckpointError(ValueError):
@@ -89,13 +93,22 @@ class Archive:
             return {}
         with self._reading(), zipfile.ZipFile(self.member(ARRAYS)) as container:
             state, arrays = json.load(self.member(STATE)), _LazyArrays(self, container)
-            return {name: decode(state[name], arrays) for name in sections if name in state}
+            found = {name: decode(state[name], arrays) for name in sections if name in state}
+            if "log" in found and LOG in self:
+                found["log"]["rows"] = decoded_rows(self.member(LOG))
+                status = found["log"]["status"]
+                status["_epoch_ends"] = status["_epoch_ends"].tolist()
+            return found
+
+    def members(self) -> dict[str, bytes]:
+        """Return the content of each member but the manifest."""
+        return {name: self.member(name).read() for name in self._members if name != MANIFEST}
 
     def _open_tar(self) -> None:
         self._tar = tarfile.TarFile(fileobj=self._file)
         self._members = {member.name: member for member in self._tar}
         if MANIFEST in self:
-            self.manifest = json.load(self.member(MANIFEST))
+            self.manifest = self._read_manifest()
             if self.manifest["version"] > VERSION:
                 raise CheckpointError(
                     f"{self.name} has the format version {self.manifest['version']}, newer than "
@@ -103,8 +116,27 @@ class Archive:
                 )
             if missing := [name for name in self.manifest["members"] if name not in self]:
                 raise EOFError(f"it ends before {', '.join(missing)}")
+            self._check_sums()
         elif PARAMETERS not in self and PICKLE not in self:
             raise CheckpointError(f"{self.name} is not a checkpoint: it is a tar of other files.")
+
+    def _read_manifest(self) -> dict[str, Any]:
+        try:
+            manifest = json.load(self.member(MANIFEST))
+            is_first_format = manifest["version"] == 1 and "checksums" not in manifest
+            # A later format may have other checksums, or none.
+            is_unchecked = is_first_format or manifest["version"] > VERSION
+            if is_unchecked or manifest_checksum(manifest) == manifest["checksums"][MANIFEST]:
+                return manifest
+        except (KeyError, TypeError, ValueError):
+            pass
+        raise ValueError(f"its member {MANIFEST} is not as it was written")
+
+    def _check_sums(self) -> None:
+        for name, expected in self.manifest.get("checksums", {}).items():
+            pieces = iter(functools.partial(self.member(name).read, 2**20), b"")
+            if name != MANIFEST and checksum_of(pieces) != expected:
+                raise ValueError(f"its member {name} is not as it was written")
 
     def _older_parameters(self) -> dict[str, np.ndarray]:
         with zipfile.ZipFile(self._file) as container:
@@ -189,22 +221,12 @@ def opened(file: File) -> Iterator[Archive]:
         yield Archive(file, name)
 
 
-def npz_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
-    """Return an npz file of ``arrays``, whose names may be any text."""
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as container:
-        for name, array in arrays.items():
-            if array.nbytes > MAX_ARRAY_BYTES:
-                raise CheckpointError(f"{name} is over the limit of {MAX_ARRAY_BYTES} bytes.")
-            with container.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
-    return file.getvalue()
+def checksum_of(pieces: Iterable[Any]) -> str:
+    """Return the CRC-32 of some bytes, in hexadecimal."""
+    return f"{functools.reduce(lambda crc, piece: zlib.crc32(piece, crc), pieces, 0):08x}"
 
 
-def write_members(file: IO[bytes], members: Mapping[str, bytes], append: bool = False) -> None:
-    """Write a tar of ``members`` to ``file``, or add them to the tar that it holds."""
-    with tarfile.open(fileobj=binary(file), mode="a" if append else "w") as tar:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size, info.mtime = len(content), int(time.time())
-            tar.addfile(info, io.BytesIO(content))
+def manifest_checksum(manifest: Mapping[str, Any]) -> str:
+    """Return that of a manifest, which is taken without its own entry among the checksums."""
+    others = {name: x for name, x in manifest["checksums"].items() if name != MANIFEST}
+    return checksum_of([json.dumps({**manifest, "checksums": others}, sort_keys=True).encode()])

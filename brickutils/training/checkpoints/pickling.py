@@ -1,6 +1,8 @@
 """Pickles of objects that hold graphs of any depth, with their parameters left outside."""
 
+import functools
 import io
+import os
 import pickle
 import platform
 from collections.abc import Mapping
@@ -19,6 +21,7 @@ from brickutils.util.config import config
 DEFAULT_PROTOCOL = pickle.HIGHEST_PROTOCOL
 
 
+@functools.cache
 def library_versions() -> dict[str, str]:
     """Return the versions that a pickle depends on."""
     python = ".".join(platform.python_version_tuple()[:2])
@@ -41,6 +44,8 @@ class _Pickler(cloudpickle.Pickler):
         return self._keys.get(id(obj))
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, np.ndarray) and (place := _place_in_file(obj)):
+            return _mapped, place
         if type(obj) is not Apply:
             self._instances.append(obj)
             return super().reducer_override(obj)
@@ -58,6 +63,28 @@ class _Pickler(cloudpickle.Pickler):
                 if value is self._last or any(item is self._last for item in inside):
                     return f"{type(holder).__name__}.{name}, which holds {self._last!r:.200}"
         return f"{self._last!r:.200}"
+
+
+def _place_in_file(array: np.ndarray) -> tuple[Any, ...] | None:
+    """Return where a memory map's array, or any view of it, lies in its file."""
+    whole = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    # A map that copies on writing may hold what its file does not.
+    if (
+        not isinstance(whole, np.memmap)
+        or not whole.filename
+        or whole.mode == "c"
+        or not array.size
+    ):
+        return None
+    start = whole.offset + array.ctypes.data - whole.ctypes.data
+    mode = "r+" if array.flags.writeable else "r"
+    return os.fspath(whole.filename), mode, array.shape, array.dtype, start, array.strides
+
+
+def _mapped(path: str, mode: Any, shape: Any, dtype: Any, start: int, strides: Any) -> np.ndarray:
+    return np.ndarray(shape, dtype, np.memmap(path, "B", mode), start, strides)
 
 
 def _set_node_state(node: Apply, state: tuple[list[Apply], dict[str, Any]]) -> None:

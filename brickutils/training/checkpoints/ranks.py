@@ -49,7 +49,9 @@ def of_this_rank(state: State, name: str, with_data: bool) -> State:
 
 
 def _entries(state: State) -> dict[Place, Any]:
-    found: dict[Place, Any] = {(key,): state[key] for key in ("data", "unfinished") if key in state}
+    found: dict[Place, Any] = {
+        (key,): state[key] for key in ("data", "unfinished", "obstacles") if key in state
+    }
     found |= {("extensions", key): x for key, x in state["extensions"].items()}
     found |= {("algorithm", key): x for key, x in state["algorithm"].items() if key != "variables"}
     found |= {("algorithm", "variables", k): x for k, x in state["algorithm"]["variables"].items()}

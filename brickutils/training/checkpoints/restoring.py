@@ -3,22 +3,33 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from brickutils.training.checkpoints import snapshot
+from brickutils.state.watch import tell
+from brickutils.training.checkpoints import structure
 from brickutils.training.checkpoints.archive import CheckpointError, File, opened
+from brickutils.training.checkpoints.going_on import Continuation, restore_log
 from brickutils.training.checkpoints.ranks import of_this_rank
+from brickutils.training.checkpoints.version_1 import FirstContinuation
+from brickutils.training.inventory import Inventory
 from brickutils.training.main_loop import MainLoop
-from brickutils.training.position import describe
 from brickutils.training.values import Assignment
 from brickutils.util.calls import warn
 from brickutils.util.collections import pack
 from brickutils.util.group import current_group
 from brickutils.util.patterns import Location, Pattern, nearest
 
-_SECTIONS = ("algorithm", "log", "profile", "data", "extensions", "unfinished", "ranks")
+_SECTIONS = (
+    *("algorithm", "log", "profile", "data", "extensions", "unfinished", "ranks"),
+    *("trained", "structure", "obstacles"),
+)
 
 
 class Restoration:
-    """A checkpoint that has been read, and found to fit ``loop``. See `Load` for the arguments."""
+    """A checkpoint that has been read, and found to fit ``loop``. See `Load` for the arguments.
+
+    Args:
+        same_model: Whether the model must have the saved one's bricks and connections.
+        exact: Whether to refuse a checkpoint that says it lacks some of the run's state.
+    """
 
     def __init__(
         self,
@@ -29,12 +40,15 @@ class Restoration:
         skip: str | Sequence[str],
         rename: Mapping[str, str],
         strict: bool,
+        *,
+        same_model: bool = False,
+        exact: bool = True,
     ) -> None:
         self.loop, self.with_data, self.with_log, self.strict = loop, with_data, with_log, strict
         self.goes_on = with_data or with_log
         # Other machines need not see the file.
         read = current_group().from_first(lambda: self._read(file), "loading a checkpoint")
-        self.name, values, self.state = read
+        self.name, self.version, values, self.state = read
         if self.goes_on and "log" not in self.state:
             raise CheckpointError(
                 f"{self.name} holds parameters, but no log or position in the data that can be "
@@ -42,9 +56,17 @@ class Restoration:
             )
         if self.goes_on:
             self.state = of_this_rank(self.state, self.name, with_data)
-        variables = snapshot.LoopVariables(loop)
+        if exact and (obstacles := self.state.get("obstacles")):
+            self._refuse(
+                f"It cannot be resumed exactly: {'; '.join(obstacles)}.",
+                "Give that object state_dict and load_state_dict and start again, or to go on "
+                "without its state, pass strict=False.",
+            )
+        if same_model and "structure" in self.state:
+            self._compare_models()
+        variables = Inventory(loop)
         wanted = {**variables.parameters, **variables.persistent}
-        values = {**values, **self.state.get("persistent", {})}
+        values = {**values, **self.state.get("persistent", {}), **self.state.get("trained", {})}
         new_keys = self._new_keys(list(values), rename)
         values = _renamed(values, new_keys)
         self._skipped = self._matching(pack(skip), [*wanted, *values], "skip")
@@ -56,12 +78,7 @@ class Restoration:
             {key: value for key, value in values.items() if key not in self._skipped},
             "the checkpoint",
         )
-        self._check(self._parameter_faults() + self._state_faults())
-        if with_data and (ours := describe(loop.data_stream)) != self.state["data"]["stream"]:
-            raise CheckpointError(
-                f"{self.name} was saved while reading {self.state['data']['stream']}, and this "
-                f"loop reads {ours}. Pass load_iteration_state=False to start the data afresh."
-            )
+        self._check(self._parameter_faults())
         if self._values.unknown:
             warn("\n  ".join([f"{self.name} has extra entries:", *self._values.unknown_lines()]))
 
@@ -72,25 +89,39 @@ class Restoration:
         """
         self._values.apply()
         if self.with_log:
-            snapshot.restore_log(self.loop, self.state, self.with_data)
+            restore_log(self.loop, self.state, self.with_data)
         if self.goes_on:
             self.loop.once_set_up(self._apply_rest)
 
-    def _read(self, file: File) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    def _read(self, file: File) -> tuple[str, Any, dict[str, Any], dict[str, Any]]:
         with opened(file) as checkpoint:
             values = checkpoint.parameters()
             state = checkpoint.state("persistent", *(_SECTIONS if self.goes_on else ()))
-            return checkpoint.name, values, state
+            return checkpoint.name, checkpoint.manifest.get("version"), values, state
 
     def _apply_rest(self) -> None:
-        if self.strict:
-            self._check(self._state_faults())
         if self.with_log and self.with_data:
             # A later extension may have set starting values, which the saved run has left behind.
             self._values.apply()
-        if extra := snapshot.match_algorithm(self.loop, self.state).unknown:
-            warn(f"{self.name} has state that the algorithm lacks: {', '.join(extra)}.")
-        snapshot.restore_rest(self.loop, self.state, self.with_log, self.with_data)
+        # The buffers of a parameter that is skipped, or is already reported, start afresh.
+        excused = {*self._skipped, *self._values.misfits, *self._values.missing}
+        kind = FirstContinuation if self.version == 1 else Continuation
+        kind(self.loop, self.state, self.with_log, self.with_data, excused, self._refuse).apply()
+
+    def _compare_models(self) -> None:
+        saved, present = self.state["structure"], structure.structure_of(self.loop.algorithm)
+        if lines := structure.differences(saved, present):
+            shown = [*lines[:8], *([f"There are {len(lines) - 8} more."] if lines[8:] else [])]
+            self._refuse(
+                "\n  ".join(shown),
+                "To start a new run from its weights, use Load. To go on all the same, pass "
+                "strict=False.",
+            )
+        for line in structure.changed_constants(saved, present):
+            tell(line)
+
+    def _refuse(self, fault: str, way_out: str) -> None:
+        self._check([fault, way_out])
 
     def _parameter_faults(self) -> list[str]:
         faults = [*self._values.misfit_lines(), *self._values.missing_lines()]
@@ -103,20 +134,6 @@ class Restoration:
                 "another path, or strict=False to load what fits."
             )
         return faults
-
-    def _state_faults(self) -> list[str]:
-        if not self.goes_on:
-            return []
-        found = snapshot.match_algorithm(self.loop, self.state)
-        # The buffers of a parameter that is skipped, or is already reported, start afresh.
-        excused = {*self._skipped, *self._values.misfits, *self._values.missing}
-        keys = [*found.misfits, *found.missing]
-        if keys := [key for key in keys if key.partition(" of ")[2] not in excused]:
-            return [
-                f"The algorithm needs state that is missing or misshapen: {', '.join(keys)}.",
-                "To go on with another step rule or graph, pass strict=False.",
-            ]
-        return []
 
     def _check(self, faults: list[str]) -> None:
         if faults and self.strict:
@@ -145,6 +162,13 @@ class Restoration:
             buffer, _, owner = key.partition(" of ")
             if owner in new_keys:
                 moved[key] = f"{buffer} of {new_keys[owner]}"
+        if self.version != 1:
+            for key, new in moved.items():
+                kind, *rest = saved[key]["label"]
+                saved[key]["label"] = (
+                    f"{kind.partition(' of ')[0]} of {new.partition(' of ')[2]}",
+                    *rest,
+                )
         saved = _renamed(saved, moved)
         return {key: x for key, x in saved.items() if key.partition(" of ")[2] not in self._skipped}
 

@@ -7,7 +7,6 @@ is accepted, and has no effect.
 import json
 import os
 import pickle
-import shutil
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -24,6 +23,8 @@ from brickutils.training.checkpoints.pickling import (
 )
 from brickutils.training.checkpoints.ranks import with_other_ranks
 from brickutils.training.checkpoints.restoring import Restoration
+from brickutils.training.checkpoints.writing import npz_pieces, write_archive
+from brickutils.training.inventory import Inventory
 from brickutils.training.main_loop import MainLoop
 from brickutils.training.values import ParameterValues, keyed, persistent_variables, value_of
 from brickutils.util.calls import warn
@@ -34,7 +35,14 @@ from brickutils.util.plain_json import Encoder
 
 Parameters = Iterable[SharedVariable] | None
 
-_RESERVED = (archive.MANIFEST, archive.PARAMETERS, archive.STATE, archive.ARRAYS, archive.PICKLE)
+_RESERVED = (
+    archive.MANIFEST,
+    archive.PARAMETERS,
+    archive.STATE,
+    archive.ARRAYS,
+    archive.LOG,
+    archive.PICKLE,
+)
 
 
 def dump(
@@ -97,13 +105,11 @@ def add_to_dump(
         stored = checkpoint.parameters() if outside else {}
         if absent := [key for key in outside if key not in stored]:
             raise CheckpointError(f"{checkpoint.name} does not hold the parameters {absent}.")
-    member = {name: pickled(object_, outside, protocol)}
-    if isinstance(file_, str | os.PathLike):
-        with replacing(file_) as staging, open(shutil.copyfile(file_, staging), "r+b") as file:
-            archive.write_members(file, member, append=True)
-    else:
+        manifest, members = checkpoint.manifest, checkpoint.members()
+    members[name] = pickled(object_, outside, protocol)
+    if not isinstance(file_, str | os.PathLike):
         file_.seek(0)
-        archive.write_members(file_, member, append=True)
+    write_archive(file_, manifest, {name: [content] for name, content in members.items()})
 
 
 def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: Any) -> Any:
@@ -119,6 +125,11 @@ def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: A
             raise CheckpointError(f"{checkpoint.name} holds no pickle of brickutils. {way_out}")
         if reason := manifest["not_pickled"].get(name):
             raise CheckpointError(f"{checkpoint.name} has no {name}. {reason}. {way_out}")
+        if name == archive.PICKLE and name not in checkpoint:
+            raise CheckpointError(
+                f"{checkpoint.name} holds no pickle. {way_out} For one, save with "
+                "save_main_loop=True."
+            )
         here = library_versions()
         if differing := [
             f"{library} {theirs} (this is {here.get(library)})"
@@ -150,7 +161,11 @@ def continue_training(path: File) -> MainLoop:
         raise CheckpointError(f"{path} holds a {type(loop).__name__}, not a main loop.")
     if current_group().size > 1:
         # The pickle is that of rank 0, and each rank needs its own generators back.
-        Restoration(path, loop, True, True, (), {}, True).apply()
+        Restoration(path, loop, True, True, (), {}, True, exact=False).apply()
+    for parameter in Inventory(loop).parameters.values():
+        # It was saved while its average stood in for it.
+        if (trained := vars(parameter.tag).pop("trained_value", None)) is not None:
+            parameter.set_value(trained)
     loop.expect_restored(loop.unfinished_callback())
     loop.run()
     return loop
@@ -163,18 +178,19 @@ def write_checkpoint(
     objects: Mapping[str, Any],
     protocol: int = DEFAULT_PROTOCOL,
     collective: bool = False,
+    names_obstacles: bool = False,
 ) -> list[str]:
     """Save the state of ``loop``, ``parameters`` and pickles. Return what could not be saved.
 
-    If ``collective``, all ranks call this, and rank 0 writes the state of all.
+    If ``collective``, all ranks call this, and rank 0 writes the state of all. ``names_obstacles``
+    adds what will keep the file from being resumed exactly.
     """
-    variables = snapshot.LoopVariables(loop) if loop else None
     if parameters is not None:
         chosen = keyed(parameters)
     else:
-        chosen = variables.parameters if variables else {}
-    if loop and variables:
-        state = snapshot.take(loop, variables)
+        chosen = loop.watched().inventory.parameters if loop else {}
+    if loop:
+        state = snapshot.take(loop)
         if collective:
             state = with_other_ranks(state)
             if not is_first():
@@ -185,61 +201,42 @@ def write_checkpoint(
     values = _arrays(chosen)
     names = _stored_names(values)
     arrays: dict[str, np.ndarray] = {}
-    encoded, shortcomings = _encoded(state, arrays)
+    encoded = (encode := Encoder(arrays))(state)
     members = {
-        archive.PARAMETERS: archive.npz_bytes({names[key]: values[key] for key in values}),
-        archive.STATE: json.dumps(encoded, allow_nan=False).encode(),
-        archive.ARRAYS: archive.npz_bytes(arrays),
+        archive.PARAMETERS: npz_pieces({names[key]: values[key] for key in values}),
+        archive.STATE: [json.dumps(encoded, allow_nan=False).encode()],
+        archive.ARRAYS: npz_pieces(arrays),
     }
-    not_pickled = {}
+    if loop:
+        members[archive.LOG] = loop.log.encoded.of(loop.log)
+    shortcomings, not_pickled = [], {}
+    if lost := sorted({*encode.lost, *(loop.log.encoded.lost if loop else ())}):
+        shortcomings.append(f"The checkpoint keeps {', '.join(lost)} in the log only as text.")
     for name, object_ in objects.items():
         try:
-            members[name] = pickled(object_, values, protocol)
+            members[name] = [pickled(object_, values, protocol)]
         except pickle.PicklingError as error:
             if not (loop or values):
                 raise
             not_pickled[name] = str(error)
             shortcomings.append(f"{error}. All else is saved: Load works, but load does not.")
+    if names_obstacles:
+        shortcomings += [
+            f"A resume will be refused: {obstacle}. Give that object state_dict and "
+            "load_state_dict, which deal in numbers, text, arrays, lists and dictionaries."
+            for obstacle in state.get("obstacles", ())
+            if obstacle != snapshot.UNPICKLED
+        ]
     manifest = {
         "format": archive.FORMAT,
         "version": archive.VERSION,
         "libraries": library_versions(),
-        "members": list(members),
         "keys": {name: key for key, name in names.items()},
         "not_pickled": not_pickled,
         "iterations_done": loop.status["iterations_done"] if loop else None,
     }
-    members = {archive.MANIFEST: json.dumps(manifest, indent=1).encode(), **members}
-    if isinstance(file, str | os.PathLike):
-        with replacing(file) as staging, open(staging, "wb") as stream:
-            archive.write_members(stream, members)
-    else:
-        archive.write_members(file, members)
+    write_archive(file, manifest, members)
     return shortcomings
-
-
-def _encoded(state: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Any, list[str]]:
-    """Encode each section. An extension's state that is not plain data is left out whole."""
-    encoded: dict[str, Any] = {}
-    shortcomings = []
-    for section, content in state.items():
-        if section != "extensions":
-            encoded[section] = (encode := Encoder(arrays))(content)
-            if encode.lost and section != "unfinished":
-                kinds = ", ".join(sorted(set(encode.lost)))
-                shortcomings.append(f"The checkpoint keeps {kinds} in the {section} only as text.")
-            continue
-        encoded[section] = {}
-        for key, own in content.items():
-            result = (encode := Encoder(arrays))(own)
-            if encode.lost:
-                shortcomings.append(
-                    f"The checkpoint lacks the state of {key}, as a {encode.lost[0]} is not plain "
-                    "data. Have state_dict return numbers, text, arrays, lists and dictionaries."
-                )
-            else:
-                encoded[section][key] = result
-    return encoded, shortcomings
 
 
 def _arrays(variables: Mapping[str, SharedVariable]) -> dict[str, np.ndarray]:

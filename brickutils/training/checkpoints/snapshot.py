@@ -1,165 +1,158 @@
-"""All that a main loop needs to go on, as plain data: taking it, and putting it back."""
+"""All that a main loop needs to go on, as plain data."""
 
-import random
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
 
 from brickutils.data.shares import Share
-from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator
-from brickutils.graph.computation import ComputationGraph
-from brickutils.graph.paths import locate
-from brickutils.graph.roles import PARAMETER, has_roles
-from brickutils.training.extension import with_subextensions
+from brickutils.graph.paths import path_of
+from brickutils.state.digests import digest
+from brickutils.state.kinds import declares_state
+from brickutils.state.watch import unstored
+from brickutils.training.baseline import Baseline, held_by, keyed_extensions
+from brickutils.training.checkpoints.structure import structure_of
+from brickutils.training.extension import may_act
+from brickutils.training.journal import global_states
 from brickutils.training.main_loop import MainLoop, Unfinished
-from brickutils.training.parts import parameters_of, updates_of
-from brickutils.training.values import Assignment, keyed, persistent_variables, value_of
-from brickutils.util.calls import warn
-from brickutils.util.collections import dedup
-from brickutils.util.patterns import numbered
-from brickutils.util.state import State, generator_state, restore_generator
+from brickutils.util.plain_json import Encoder
+from brickutils.util.state import State
 
-# A shared variable that training only reads is saved up to this size; a larger one is data.
-_MAX_SETTING_ENTRIES = 100_000
+UNPICKLED = "its loop came from a pickle, and so goes on by continue_training alone"
 
 
-class LoopVariables:
-    """The shared variables of a loop by key, in three groups that a checkpoint keeps apart."""
+def take(loop: MainLoop) -> State:
+    """Return the sections of the state of ``loop``, all but its parameters and its log's rows.
 
-    def __init__(self, loop: MainLoop) -> None:
-        algorithm = loop.algorithm
-        # A monitor saves its own accumulators, so that channels can be added to a resumed run.
-        updates = [
-            (target, value)
-            for target, value in updates_of(algorithm)
-            if not getattr(target.tag, "is_accumulator", False)
-        ]
-        targets = [target for target, _ in updates]
-        trained = variables_of(value for _, value in updates if isinstance(value, Variable))
-        model = getattr(loop, "model", None)
-        modelled = model.variables if isinstance(model, ComputationGraph) else parameters_of(model)
-        parameters = [x for x in _shared([*modelled, *trained]) if has_roles(x, [PARAMETER])]
-        self.parameters = keyed(dedup([*parameters, *parameters_of(algorithm)]))
-        self.persistent = persistent_variables([*modelled, *targets, *trained])
-        taken, updated = {*self.parameters.values(), *self.persistent.values()}, set(targets)
-        rest = [
-            x
-            for x in _shared([*targets, *trained])
-            if x not in taken
-            and (x in updated or np.size(x.get_value(borrow=True)) <= _MAX_SETTING_ENTRIES)
-        ]
-        self.algorithm = dict(zip(numbered([_state_key(x) for x in rest]), rest, strict=True))
-
-
-def _shared(variables: Iterable[Variable]) -> list[SharedVariable]:
-    return dedup(variable for variable in variables if isinstance(variable, SharedVariable))
-
-
-def _state_key(variable: SharedVariable) -> str:
-    if is_generator(variable):
-        return "random generator"
-    owner = getattr(variable.tag, "for_parameter", None)
-    return locate(variable).key if owner is None else f"{variable.name} of {locate(owner).key}"
-
-
-def keyed_extensions(loop: MainLoop) -> dict[str, Any]:
-    """Return all extensions by name; where a name repeats, from the second on with ``[i]``."""
-    extensions: dict[str, Any] = {}
-    for extension in with_subextensions(loop.extensions):
-        key, repeat = extension.name, 0
-        while key in extensions:
-            key = f"{extension.name}[{(repeat := repeat + 1)}]"
-        extensions[key] = extension
-    return extensions
-
-
-def take(loop: MainLoop, variables: LoopVariables) -> State:
-    """Return the sections of the state of ``loop``, all but its parameters."""
-    extensions = keyed_extensions(loop)
+    The section ``obstacles`` names what has changed, and can be neither stored nor replayed.
+    """
+    baseline, obstacles = loop.watched(), list[str]()
+    inventory, extensions = baseline.inventory, keyed_extensions(loop)
+    if baseline.structure is None:
+        baseline.structure = structure_of(loop.algorithm)
+    heading = loop.log.heading()
+    heading["status"]["_epoch_ends"] = loop.log.encoded.epoch_ends(loop.status["_epoch_ends"])
+    trained = {k: getattr(x.tag, "trained_value", None) for k, x in inventory.parameters.items()}
     state: State = {
-        "persistent": _values(variables.persistent),
+        "persistent": {key: held_by(x) for key, x in inventory.persistent.items()},
+        "trained": {key: value for key, value in trained.items() if value is not None},
+        "structure": baseline.structure,
         "algorithm": {
-            "variables": _values(variables.algorithm),
-            "own": getattr(loop.algorithm, "state_dict", dict)(),
-            "numpy.random": generator_state(np.random),
-            "random": random.getstate(),
+            "variables": {key: _of_variable(x, baseline) for key, x in inventory.others.items()},
+            "rules": rule_names(loop.algorithm),
+            "globals": global_states(),
+            **_of_owner(loop.algorithm, "the algorithm", baseline, obstacles),
         },
-        "log": loop.log.state_dict(),
+        "log": heading,
         "profile": dict(loop.profile.total),
-        "data": loop.position.state_dict(loop.data_stream, loop.epoch_iterator),
-        "extensions": {},
+        "extensions": {
+            key: {
+                "label": tuple(baseline.label_of_extension(x)),
+                **_of_owner(x, key, baseline, obstacles),
+            }
+            for key, x in extensions.items()
+        },
     }
-    for key, extension in extensions.items():
-        try:
-            state["extensions"][key] = extension.state_dict()
-        except Exception as error:
-            warn(f"The checkpoint lacks the state of {key}, whose state_dict raised {error!r}.")
+    with_batch = False
     if unfinished := loop.unfinished_callback():
-        waiting = [key for key, found in extensions.items() if found in unfinished.extensions]
-        state["unfinished"] = unfinished._replace(extensions=waiting)._asdict()
-        if unfinished.arguments and isinstance(batch := unfinished.arguments[0], Share):
-            state["unfinished"]["examples"] = batch.examples
-    return state
+        state["unfinished"], with_batch = _of_unfinished(loop, unfinished, extensions)
+    state["data"] = loop.position.state_dict(loop.epoch_iterator, with_batch)
+    places = [
+        state["data"],
+        *(x["own"].get("data") for x in state["extensions"].values() if isinstance(x["own"], dict)),
+    ]
+    obstacles += [x["obstacle"] for x in places if isinstance(x, dict) and "obstacle" in x]
+    watches = [*baseline.watches.values(), loop.position.watch]
+    if baseline.is_of_a_copy and any(watch and watch.reach.has_users_code for watch in watches):
+        obstacles.append(UNPICKLED)
+    return {**state, "obstacles": obstacles}
 
 
-def _values(variables: Mapping[str, SharedVariable]) -> State:
-    return {key: value_of(variable) for key, variable in variables.items()}
+def not_finite(loop: MainLoop) -> list[str]:
+    """Name the parameters, statistics, buffers and rates that have turned to NaN or inf."""
+    baseline, found = loop.watched(), []
+    inventory = baseline.inventory
+    for variable in (
+        *inventory.parameters.values(),
+        *inventory.persistent.values(),
+        *inventory.others.values(),
+    ):
+        start = baseline.starts[variable]
+        is_other = variable in inventory.in_the_step
+        # Data that the script gives may have gaps, and is not saved.
+        if is_generator(variable) or (
+            is_other and variable not in inventory.updated and start.value is None
+        ):
+            continue
+        for array in held_by(variable), getattr(variable.tag, "trained_value", None):
+            if array is None or array.dtype.kind not in "fc" or _is_finite(array):
+                continue
+            is_as_given = is_other and digest(array) == start.digest
+            if not is_as_given and (np.isnan(array).any() or not start.has_infinity):
+                found.append(inventory.name_of(variable) if is_other else path_of(variable))
+    return list(dict.fromkeys(found))
 
 
-def match_algorithm(loop: MainLoop, state: State) -> Assignment:
-    """Pair the saved buffers, hyperparameters and generators with those of ``loop``."""
-    variables = LoopVariables(loop).algorithm
-    # A variable that an update replaces whole may have had another shape when it was saved.
-    free = [key for key, x in variables.items() if not hasattr(x.tag, "for_parameter")]
-    found = Assignment.match(variables, state["algorithm"]["variables"], "the checkpoint", free)
-    found.missing = [k for k in found.missing if not hasattr(variables[k].tag, "may_be_missing")]
-    return found
+def rule_names(algorithm: Any) -> list[str]:
+    """Return the classes of the step rules that do the work, in no order."""
+    todo: list[Any] = [getattr(algorithm, "step_rule", None)]
+    found: set[str] = set()
+    while todo:
+        rule = todo.pop()
+        todo += (inner := rule.inner_rules() if hasattr(rule, "inner_rules") else [])
+        found |= set() if inner or rule is None else {type(rule).__name__}
+    return sorted(found)
 
 
-def _unfinished(examples: int | None = None, **fields: Any) -> Unfinished:
-    if examples is not None:
-        fields["arguments"] = (Share(fields["arguments"][0], examples),)
-    return Unfinished(**fields)
+def _is_finite(array: np.ndarray) -> bool:
+    # One quick pass with no array of flags. Only if it overflows is each entry asked.
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(np.vdot(array, array)) or np.isfinite(array).all())
 
 
-def restore_log(loop: MainLoop, state: State, with_data: bool) -> None:
-    """Put back the log and the status, but for what describes this process's own run."""
-    own = ["training_started", *([] if with_data else ["epoch_started", "received_first_batch"])]
-    kept = {name: loop.status[name] for name in own}
-    loop.log.load_state_dict(state["log"])
-    loop.status.update(kept)
-    loop.profile.total.update(state["profile"])
+def _of_variable(variable: Any, baseline: Baseline) -> State:
+    held, start = held_by(variable), baseline.starts[variable]
+    entry: State = {"label": tuple(baseline.label_of(variable)), "start": start.digest}
+    is_state = is_generator(variable) or variable in baseline.inventory.updated
+    # A large array that training has left alone is the script's data.
+    if is_state or np.size(held) == 1 or digest(held) != start.digest:
+        entry["value"] = held
+    return entry
 
 
-def restore_rest(loop: MainLoop, state: State, with_log: bool, with_data: bool) -> None:
-    """Put back the extensions, the position in the data, the algorithm and the generators."""
-    extensions = keyed_extensions(loop)
-    if with_log:
-        restore_log(loop, state, with_data)
-        for key, extension in extensions.items():
-            if key in state["extensions"]:
-                extension.load_state_dict(state["extensions"][key])
-        if lost := [
-            key for key, own in state["extensions"].items() if own and key not in extensions
-        ]:
-            warn(f"The checkpoint has the state of {', '.join(lost)}, which this loop lacks.")
-        unfinished = _unfinished(**state["unfinished"]) if "unfinished" in state else None
-        if unfinished and (with_data or unfinished.callback.startswith("after")):
-            waiting = [extensions[key] for key in unfinished.extensions if key in extensions]
-            loop.expect_restored(unfinished._replace(extensions=waiting))
-        else:
-            loop.expect_restored(None)
-    if with_data:
-        loop.epoch_iterator = loop.position.load_state_dict(state["data"], loop.data_stream)
-        for name in "epoch_started", "received_first_batch":
-            loop.status[name] = state["log"]["status"][name]
-    saved = state["algorithm"]
-    match_algorithm(loop, state).apply()
-    if saved["own"] and hasattr(loop.algorithm, "load_state_dict"):
-        loop.algorithm.load_state_dict(saved["own"])
-    restore_generator(np.random, saved["numpy.random"])
-    random.setstate(saved["random"])
+def _of_owner(owner: Any, key: str, baseline: Baseline, obstacles: list[str]) -> State:
+    watch = baseline.watches.get(id(owner))
+    changes = watch.entries() if watch else []
+    obstacles += unstored(changes)
+    try:
+        own = owner.state_dict() if hasattr(owner, "state_dict") else {}
+    except Exception as error:
+        obstacles.append(f"it lacks the state of {key}, whose state_dict raised {error!r}")
+        own = {}
+    if (declares_state(owner) or "state_dict" in getattr(owner, "__dict__", ())) and (
+        lost := _not_plain(own)
+    ):
+        obstacles.append(f"it lacks the state of {key}, as a {lost} is not plain data")
+        own = {}
+    return {"own": own, "changes": [x for x in changes if "unstored" not in x]}
+
+
+def _not_plain(value: Any) -> str | None:
+    (encode := Encoder({}))(value)
+    return encode.lost[0] if encode.lost else None
+
+
+def _of_unfinished(loop: MainLoop, unfinished: Unfinished, extensions: State) -> tuple[State, bool]:
+    """Return the section, and whether a resume has to read the batch again."""
+    name, arguments, waiting, is_counted = unfinished
+    section: State = {"callback": name, "is_counted": is_counted}
+    section["extensions"] = [key for key, x in extensions.items() if any(x is y for y in waiting)]
+    if not name.endswith("batch"):
+        return section, False
+    readers = [x for x in waiting if not hasattr(x, "reads_the_batch") or x.reads_the_batch()]
+    if name == "after_batch" and not any(may_act(x, name, loop.log) for x in readers):
+        return section, False
+    if loop.position.can_give_again(batch := arguments[0]):
+        return {**section, "needs_batch": True}, True
+    examples = batch.examples if isinstance(batch, Share) else None
+    return {**section, "batch": dict(batch), "examples": examples}, False

@@ -144,3 +144,17 @@ def test_iterables_of_unequal_length_are_refused():
     with pytest.raises(ValueError, match="'y' ended after 2 examples"):
         list(examples(x=iter("abc"), y=iter("ab")).get_epoch_iterator())
     assert len(list(examples(x=iter("ab"), y=iter("ab")).get_epoch_iterator())) == 2
+
+
+def test_two_views_of_one_stream_are_merged_only_if_they_stay_together():
+    dataset = d.IndexableDataset({"x": np.arange(4), "y": np.arange(4)})
+
+    def views(stream):
+        return t.Merge([t.FilterSources(stream, (name,)) for name in "xy"], "xy")
+
+    in_order = d.DataStream(dataset, iteration_scheme=d.SequentialScheme(4, 2))
+    assert all((x == y).all() for x, y in views(in_order).get_epoch_iterator())
+    shuffled = d.DataStream(dataset, iteration_scheme=d.ShuffledScheme(4, 2))
+    for stream in shuffled, t.Cast(in_order, int), examples(x="ab", y="ab"):
+        with pytest.raises(ValueError, match="would not belong together"):
+            views(stream)

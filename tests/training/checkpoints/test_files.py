@@ -19,12 +19,12 @@ from brickutils.graph.roles import PERSISTENT, add_role
 from brickutils.training.checkpoints import (
     CheckpointError,
     add_to_dump,
-    archive,
     dump,
     load,
     load_parameters,
     secure_dump,
 )
+from brickutils.training.checkpoints.writing import write_archive
 from tests.training.problems import INIT, Do, Regression
 
 W = np.arange(6.0).reshape(2, 3)
@@ -34,7 +34,8 @@ W = np.arange(6.0).reshape(2, 3)
 def saved(tmp_path):
     path = tmp_path / "run.tar"
     loop = Regression().run(
-        Checkpoint(path, save_separately=["log"]), FinishAfter(after_epoch=True)
+        Checkpoint(path, save_separately=["log"], save_main_loop=True),
+        FinishAfter(after_epoch=True),
     )
     return path, loop
 
@@ -48,9 +49,8 @@ def rewrite(path, **changes):
     with tarfile.open(path) as tar:
         members = {member.name: tar.extractfile(member).read() for member in tar}
     manifest = {**json.loads(members["_manifest.json"]), **changes.pop("manifest", {})}
-    with open(path, "wb") as file:
-        encoded = json.dumps(manifest).encode()
-        archive.write_members(file, {**members, **changes, "_manifest.json": encoded})
+    members = {name: [x] for name, x in {**members, **changes}.items() if name != "_manifest.json"}
+    write_archive(path, manifest, members)
 
 
 def test_the_parameters_are_laid_out_as_in_blocks(saved):
@@ -141,7 +141,11 @@ def test_a_graph_5000_operations_deep_is_pickled(tmp_path):
 def test_an_open_file_costs_only_the_pickle(tmp_path):
     path, holder = tmp_path / "run.tar", Do(None)
     with open(tmp_path / "notes", "w") as holder.notes, pytest.warns(UserWarning) as warned:
-        Regression().run(holder, Checkpoint(path, after_epoch=True), FinishAfter(after_n_epochs=2))
+        Regression().run(
+            holder,
+            Checkpoint(path, save_main_loop=True, after_epoch=True),
+            FinishAfter(after_n_epochs=2),
+        )
     assert ["Do.notes" in str(warning.message) for warning in warned] == [True]
     loop = Regression().run(Do(None), Load(path, True, True), FinishAfter(after_n_epochs=3))
     assert loop.status["iterations_done"] == 9
@@ -170,8 +174,8 @@ def test_a_file_of_another_kind(content, cause, tmp_path):
 
 
 def test_a_newer_version_is_refused(saved):
-    rewrite(saved[0], manifest={"version": 2})
-    with pytest.raises(CheckpointError, match=r"run\.tar has the format version 2"):
+    rewrite(saved[0], manifest={"version": 3})
+    with pytest.raises(CheckpointError, match=r"run\.tar has the format version 3"):
         load_parameters(saved[0])
 
 

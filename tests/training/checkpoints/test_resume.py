@@ -76,7 +76,9 @@ with open("outcome", "wb") as file:
 
 @pytest.mark.parametrize("seed", [0, 3, 5])
 def test_continue_training_is_exact_too(seed, tmp_path):
-    saver = Checkpoint(tmp_path / "run.tar", after_n_batches=4, after_training=False)
+    saver = Checkpoint(
+        tmp_path / "run.tar", save_main_loop=True, after_n_batches=4, after_training=False
+    )
     loop = build(seed, saver)
     loop.extensions = [e for e in loop.extensions if getattr(e, "prefix", None) != "valid"]
     loop.extensions.insert(0, writer("valid_cost", [3, 2, 1]))
@@ -96,7 +98,7 @@ def test_continue_training_is_exact_too(seed, tmp_path):
 )
 def test_a_finished_run_ends_at_once(ending, tmp_path):
     for _ in range(3):
-        loop = Regression().run(Resume(tmp_path / "run.tar"), *ending())
+        loop = Regression().run(Resume(tmp_path / "run.tar", save_main_loop=True), *ending())
         assert loop.status["iterations_done"] == 6
     assert continue_training(tmp_path / "run.tar").status["iterations_done"] == 6
 

@@ -1,0 +1,1 @@
+"""Finding out what training has changed in objects that do not say so themselves."""
