@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from typing import NamedTuple
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -17,6 +18,7 @@ from brickutils.engine.dtypes import float_dtype
 from brickutils.engine.traversal import clone_with, nodes_of, variables_of
 from brickutils.engine.variables import is_graph_input, shared_floatx
 from brickutils.training.aggregation import AggregationScheme, Aggregator, Mean
+from brickutils.training.example_axes import sums_over_examples
 
 _LINEAR = ps.Add | ps.Sub | ps.Neg | ps.Mul | ps.TrueDiv | ps.Cast | ps.Identity
 _REARRANGING = DimShuffle | Subtensor | Reshape | SpecifyShape
@@ -35,7 +37,9 @@ class MeanOfExamples(AggregationScheme):
         variable = _with_moments(self.variable)
         for term, weight in _Means(variable).terms().items():
             value, share, units = term, 1.0, []
-            if weight is not None:
+            if weight is not None and weight.ndim:
+                share, value = weight, pt.switch(pt.eq(weight, 0), 0, weight * term)
+            elif weight is not None:
                 # In units of the first batch, so that equal batches are not rounded by a weight.
                 unit, weight = shared_floatx(0, "unit", dtype="float64"), weight.astype("float64")
                 units = [(unit, pt.switch(pt.eq(unit, 0), weight, unit))]
@@ -44,7 +48,14 @@ class MeanOfExamples(AggregationScheme):
             own = Mean(value, share).get_aggregator()
             resets += [*own.initialization_updates, *((x, x.zeros_like()) for x, _ in units)]
             updates += [*own.accumulation_updates, *units]
-            readouts[term] = pt.cast(own.readout_variable, float_dtype(term))
+            readout = own.readout_variable
+            if weight is not None and weight.ndim:
+                # A class that never came has the value that the channel gives it in any batch.
+                plain = Mean(term, 1.0).get_aggregator()
+                resets += plain.initialization_updates
+                updates += plain.accumulation_updates
+                readout = pt.switch(pt.isnan(readout), plain.readout_variable, readout)
+            readouts[term] = pt.cast(readout, float_dtype(term))
         return Aggregator(self, resets, updates, *clone_with([variable], readouts))
 
 
@@ -61,8 +72,9 @@ class _Means:
         self.counts: dict[Variable, list[Variable]] = {}
         self.exact: set[Variable] = set()
         self.from_means: set[Variable] = set()
-        # What is computed from scalar means alone, and so has no axis of examples.
+        # What has no axis of examples, as it is computed from means alone, or from such sums.
         self.closed: set[Variable] = set()
+        self.pooled = sums_over_examples(variable)
         for node in nodes_of([variable]):
             if not self.fed.isdisjoint(node.inputs):
                 self.fed.update(node.outputs)
@@ -70,9 +82,11 @@ class _Means:
                 self.closed.update(node.outputs)
             if not self.valued.isdisjoint(node.inputs) and not isinstance(node.op, Shape | Shape_i):
                 self.valued.update(node.outputs)
+                if self.pooled.issuperset(self.valued.intersection(node.inputs)):
+                    self.pooled.update(node.outputs)
                 for output in node.outputs:
                     self._look_at(output)
-                    if output in self.exact and not output.ndim:
+                    if self._is_closed(output):
                         self.closed.add(output)
 
     def terms(self) -> dict[Variable, Variable | None]:
@@ -90,6 +104,11 @@ class _Means:
             else:
                 found[x] = None
         return found
+
+    def _is_closed(self, x: Variable) -> bool:
+        if x in self.exact:
+            return not x.ndim or any(count.ndim for count in self.counts[x])
+        return x in self.pooled and x in self.from_means
 
     def _look_at(self, x: Variable) -> None:
         op, inputs = x.owner.op, x.owner.inputs
@@ -121,7 +140,7 @@ class _Means:
             others_fed = any(y in self.fed and y not in valued for y in inputs)
             if is_linear and not divides and not others_fed and valued[0] in self.exact:
                 self.exact.add(x)
-        is_formula = isinstance(op, Elemwise | DimShuffle | MakeVector)
+        is_formula = isinstance(op, Elemwise | DimShuffle | MakeVector) or x in self.pooled
         if is_formula and any(y in self.exact or y in self.from_means for y in valued):
             self.from_means.add(x)
 
@@ -139,13 +158,15 @@ class _Means:
                     return numerator, count
         if not _is(x, ps.TrueDiv) or x.owner.inputs[0] not in self.valued:
             return None
-        count = self._count(x.owner.inputs[1])
-        return None if count is None else (x.owner.inputs[0], count)
+        numerator, count = x.owner.inputs[0], self._count(x.owner.inputs[1])
+        if count is None or (count.ndim and (x not in self.pooled or count.ndim != x.ndim)):
+            return None
+        return numerator, count
 
     def _count(self, x: Variable) -> Variable | None:
         """Return ``x`` as one size or one sum over the batch, if it is that."""
         x = _bare(x)
-        if x.ndim or x not in self.fed:
+        if x not in self.fed or (x.ndim and x not in self.pooled):
             return None
         if x not in self.valued or (x.owner and isinstance(x.owner.op, Sum)):
             return None if x in self.counts else x
@@ -170,16 +191,20 @@ class _Means:
 
 
 def _with_moments(variable: Variable) -> Variable:
-    """Write each variance over all entries as means, which add up over batches."""
-    images = {}
+    """Write each variance over the examples as means, which add up over batches."""
+    images, pooled = {}, sums_over_examples(variable)
     for x in variables_of([variable]):
-        if not _is(x, ps.TrueDiv) or x.ndim:
+        if not _is(x, ps.TrueDiv):
             continue
         above, below = x.owner.inputs
-        if (a := _centred(above)) is not None and _is_a_count(below):
-            images[x] = pt.cast(_variance(a) * (a.size / below), x.dtype)
-        elif (a := _centred(below)) is not None:
-            images[x] = pt.cast(above / a.size / _variance(a), x.dtype)
+        if (found := _centred(above, pooled)) and _is_a_count(below):
+            image = found.variance * (found.count / below)
+        elif found := _centred(below, pooled):
+            image = above / found.count / found.variance
+        else:
+            continue
+        if found.variance.ndim == x.ndim:
+            images[x] = pt.specify_shape(pt.cast(image, x.dtype), x.type.shape)
     return clone_with([variable], images)[0]
 
 
@@ -189,15 +214,17 @@ def _is_a_count(x: Variable) -> bool:
     return x in means.fed and x not in means.valued and not _is(_bare(x), ps.Sub)
 
 
-def _variance(a: Variable) -> Variable:
-    a = a.astype("float64")
-    return pt.maximum(pt.sqr(a).mean() - pt.sqr(a.mean()), 0)
+class _Moments(NamedTuple):
+    variance: Variable
+    count: Variable
 
 
-def _centred(total: Variable) -> Variable | None:
-    """Return ``a``, if ``total`` is ``((a - a.mean()) ** 2).sum()``."""
+def _centred(total: Variable, pooled: set[Variable]) -> _Moments | None:
+    """Return the moments of ``a``, if ``total`` is ``((a - a.mean(axes)) ** 2).sum(axes)``."""
     total = _bare(total)
-    if total.ndim or not (total.owner and isinstance(total.owner.op, Sum)):
+    if not (total.owner and isinstance(total.owner.op, Sum)) or (
+        total.ndim and total not in pooled
+    ):
         return None
     square = _bare(total.owner.inputs[0])
     if not _is(square, ps.Sqr | ps.Pow):
@@ -206,10 +233,16 @@ def _centred(total: Variable) -> Variable | None:
     if not _is(difference, ps.Sub) or any(getattr(x, "data", None) != 2 for x in power):
         return None
     a, mean = map(_bare, difference.owner.inputs)
-    if not _is(mean, ps.TrueDiv) or (summed := _bare(mean.owner.inputs[0])).ndim:
+    if not _is(mean, ps.TrueDiv):
         return None
-    is_sum = summed.owner and isinstance(summed.owner.op, Sum)
-    return a if is_sum and _bare(summed.owner.inputs[0]) is a else None
+    summed, axes = _bare(mean.owner.inputs[0]), total.owner.op.axis
+    if not (summed.owner and isinstance(summed.owner.op, Sum)) or summed.ndim != total.ndim:
+        return None
+    if _bare(summed.owner.inputs[0]) is not a or (total.ndim and summed.owner.op.axis != axes):
+        return None
+    a = a.astype("float64")
+    variance = pt.maximum(pt.sqr(a).mean(axes) - pt.sqr(a.mean(axes)), 0)
+    return _Moments(variance, pt.prod([a.shape[i] for i in axes or range(a.ndim)]))
 
 
 def _is(x: Variable, kind: type) -> bool:

@@ -42,9 +42,15 @@ BATCH_MAJOR = {
     "by feature": lambda x, mask: x.mean(0),
     "of sums": lambda x, mask: x.sum(1).mean(),
     "of one feature": lambda x, mask: x.mean(0)[2],
+    "of the columns' roots": lambda x, mask: pt.sqrt((x**2).mean(0)).mean(),
+    "of the rows' roots": lambda x, mask: pt.sqrt((x**2).mean(1)).mean(),
+    "the worst column": lambda x, mask: x.mean(0).max(),
+    "of the columns' variances": lambda x, mask: x.var(0).mean(),
+    "of entropies": lambda x, mask: pt.sqr(x / x.sum(1, keepdims=True)).sum(1).mean(),
 }
 TIME_MAJOR = {
     "of sums over time": lambda x, mask: x.sum(0).mean(),
+    "of each sequence's": lambda x, mask: ((x * mask).sum(0) / (mask.sum(0) + 1)).mean(),
     "of the last step": lambda x, mask: x[-1].mean(),
     "within the steps": lambda x, mask: scan(lambda step: step.mean(), x)[0].sum(),
     "within and over the steps": lambda x, mask: scan(lambda step: step.mean(), x)[0].mean(),
@@ -81,6 +87,27 @@ def test_the_training_monitor_weighs_them_too(backend):
     loop.run()
     for channel in channels[:6]:
         np.testing.assert_allclose(loop.log.current_row[channel.name], expected[channel.name])
+
+
+@pytest.mark.parametrize("size", [1, 4, 7])
+def test_figures_by_class_are_those_of_all_examples(backend, size):
+    rng = np.random.default_rng(1)
+    data = {"scores": rng.random((30, 4)), "y": rng.integers(3, size=30)}
+    scores, y = pt.matrix("scores"), pt.lvector("y")
+    guessed, true = pt.eye(4)[scores.argmax(1)], pt.eye(4)[y]
+    hits = (guessed * true).sum(0)
+    recall, precision = hits / pt.maximum(true.sum(0), 1), hits / (guessed.sum(0) + 1e-12)
+    f1 = 2 * precision * recall / (precision + recall + 1e-12)
+    channels = [recall.copy("recall"), recall.mean().copy("macro"), f1.mean().copy("f1")]
+    batches = DataStream(IndexableDataset(data), iteration_scheme=SequentialScheme(30, size))
+    found = DatasetEvaluator(channels).evaluate(batches)
+
+    guesses, labels = data["scores"].argmax(1), data["y"]
+    recalls = [np.mean(guesses[labels == k] == k) for k in range(3)] + [0]
+    counts = np.bincount(guesses, minlength=4) + np.bincount(labels, minlength=4)
+    f1s = 2 * np.bincount(labels[guesses == labels], minlength=4) / counts
+    np.testing.assert_allclose(found["recall"], recalls)
+    np.testing.assert_allclose([found["macro"], found["f1"]], [np.mean(recalls), f1s.mean()])
 
 
 def test_a_long_mean_does_not_drift_in_float32(float32):
