@@ -26,10 +26,7 @@ class Cost(Brick):
 
 
 class CostMatrix(Cost):
-    """A cost for each entry, summed over the features and then averaged.
-
-    The features are axis 1, but in sequences of (time, batch, features) the last.
-    """
+    """A cost for each entry, summed over axis 1 and then averaged."""
 
     @application(outputs=["cost"])
     def apply(self, *args: Any, **kwargs: Any) -> Variable:
@@ -39,10 +36,7 @@ class CostMatrix(Cost):
                 f"{path_of(self)} sums over axis 1, so it needs (batch, features); got rank "
                 f"{costs.ndim}. Make columns of both the target and the prediction, with [:, None]."
             )
-        return costs.sum(axis=self._axis_of_features(costs.ndim)).mean()
-
-    def _axis_of_features(self, ndim: int) -> int:
-        return 2 if ndim == 3 else 1
+        return costs.sum(axis=1).mean()
 
     @application
     @abstractmethod

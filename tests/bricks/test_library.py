@@ -197,7 +197,7 @@ def test_costs_and_gradients_survive_saturation(cost, activation, targets, expec
 def test_labels_and_indices_must_fit():
     with pytest.raises(TypeError, match="flatten"):
         bricks.MisclassificationRate().apply(pt.lmatrix(), pt.matrix())
-    with pytest.raises(AssertionError, match="SpecifyShape"):
+    with pytest.raises(ValueError, match="Each row of scores needs one label"):
         run(bricks.CategoricalCrossEntropy().apply, [0], P)
     with pytest.raises(ValueError, match="integer indices"):
         bricks.LookupTable(2, 2).apply(pt.vector())

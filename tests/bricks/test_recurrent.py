@@ -194,7 +194,9 @@ def test_a_recurrent_run_with_dropout_goes_on_from_its_pickle(tmp_path):
     graph = Model((ready(LSTM(2, **INIT)).apply(x)[0] ** 2).sum())
     (cost,) = apply_dropout(graph, find(graph, "/lstm/cells", [INPUT]), 0.3).outputs
     stream = IterableDataset({"x": RNG.normal(size=(4, 3, 2, 8))}).get_example_stream()
-    saver = Checkpoint(tmp_path / "run.tar", after_n_batches=2, after_training=False)
+    saver = Checkpoint(
+        tmp_path / "run.tar", after_n_batches=2, after_training=False, save_main_loop=True
+    )
     extensions = [saver, FinishAfter(after_n_epochs=1)]
     MainLoop(
         GradientDescent(cost, graph.parameters, Adam()), stream, graph, None, None, extensions

@@ -176,5 +176,3 @@ def test_the_costs_of_blocks_take_what_they_took():
     y, scores = pt.vector("y"), pt.matrix("scores")
     rate = blocks.bricks.cost.MisclassificationRate().apply(y, scores)
     assert brickutils.function([y, scores], rate)([1, 0.5, 2, -1], [[0, 1]] * 4) == 0.75
-    ones = pt.ones((5, 4, 3))
-    assert brickutils.function([], blocks.bricks.cost.SquaredError().apply(ones, 0 * ones))() == 4

@@ -110,25 +110,14 @@ class BaseRecurrent(bricks.BaseRecurrent, Brick):
         ask_for_each_state(cls)
 
 
-class Cost(cost.Cost, Brick):
-    pass
-
-
-class CostMatrix(cost.CostMatrix, Cost):
-    """It sums over axis 1, whatever that is."""
-
-    def _axis_of_features(self, ndim: int) -> int:
-        return 1
-
-
-class BinaryCrossEntropy(cost.BinaryCrossEntropy, CostMatrix):
+class BinaryCrossEntropy(cost.BinaryCrossEntropy, Brick):
     """Its targets may be any numbers."""
 
     def _as_probabilities(self, y: Variable) -> Variable:
         return y
 
 
-class MisclassificationRate(cost.MisclassificationRate, Cost):
+class MisclassificationRate(cost.MisclassificationRate, Brick):
     """A label may be of any dtype, and one that is no class counts as a mistake."""
 
     def _true_scores(self, y: Variable, y_hat: Variable) -> Variable:
