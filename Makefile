@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Importing the old names changes classes for the whole process, so these tests get their own.
+# Importing the old names adds their spellings for the whole process, so these tests get their own.
 LEGACY := brickutils/compat tests/compat tests/conformance tests/cli/test_check.py
 
 .PHONY: test lint demo bench docs test-wheel test-newest

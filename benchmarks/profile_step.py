@@ -46,9 +46,19 @@ def timing(form_of, spent: Counter):
     return timed_form
 
 
+def timing_the_commit(commit, spent: Counter):
+    def timed_commit(calls):
+        start = perf_counter()
+        commit(calls)
+        spent["The update of the parameters"] += perf_counter() - start
+
+    return timed_commit
+
+
 def main(name: str) -> None:
     plain, spent = run_for_a_while(make_loop(name)), Counter()
     linker._form = timing(linker._form, spent)
+    linker.commit = timing_the_commit(linker.commit, spent)
     timed = run_for_a_while(make_loop(name), spent.clear)
     spent["Views, shapes and calls between kernels"] = timed["train"] - spent.total()
     shares = {part: x / timed["train"] * plain["train"] for part, x in spent.most_common()}
