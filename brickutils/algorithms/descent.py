@@ -18,10 +18,11 @@ from brickutils.engine.feeding import BatchFunction
 from brickutils.engine.traversal import variables_of
 from brickutils.engine.variables import is_generator, is_shared_variable, shared_floatx
 from brickutils.graph.annotations import TrainingState, get_annotation
-from brickutils.graph.paths import path_of
+from brickutils.graph.paths import locate, path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.util.calls import warn
 from brickutils.util.collections import dedup, pairs
+from brickutils.util.patterns import numbered
 
 
 class TrainingAlgorithm(ABC):
@@ -96,6 +97,14 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self._guards.append((held, condition))
         self._function = None
         return held
+
+    def watched_objects(self) -> dict[str, Any]:
+        """Return the shared variables, for a checkpoint of a loop whose extension runs this."""
+        ends = [x for pair in self._updates for x in pair if isinstance(x, Variable)]
+        shared = [x for x in variables_of(ends) if is_shared_variable(x)]
+        shared = [x for x in shared if not getattr(x.tag, "is_accumulator", False)]
+        names = [f"{x.name} of {locate(getattr(x.tag, 'for_parameter', x)).key}" for x in shared]
+        return dict(zip(numbered(names), shared, strict=True))
 
     def initialize(self, **kwargs: Any) -> None:
         """Compile the updates."""

@@ -13,19 +13,22 @@ from brickutils.state.kinds import belongs_to_script, is_fixed_data
 
 _SAMPLES = 256
 _PIECE_BYTES = 2**22
+_COLLECTIONS = list | tuple | Mapping | np.ndarray
 
 
 def digest(value: Any, sampled_over: float = np.inf) -> int:
     """Return a checksum that is the same in every process.
 
-    Of an array of more than ``sampled_over`` bytes, or a list of more than a sixty-fourth as many
+    Of an array of more than ``sampled_over`` bytes, or a list of more than a thousandth as many
     items, it covers only some rows, evenly spread.
     """
+    if isinstance(value, np.ma.MaskedArray):
+        return digest([value.data, np.ma.getmaskarray(value)])
     if isinstance(value, np.ndarray) and value.dtype != object:
         return _of_array(value, sampled_over)
     if isinstance(value, set | frozenset):
         value = sorted(map(repr, value))
-    if isinstance(value, list | tuple | Mapping | np.ndarray) and 64 * _count(value) > sampled_over:
+    if isinstance(value, _COLLECTIONS) and 1000 * _count(value) > sampled_over:
         items = value.items() if isinstance(value, Mapping) else value
         value = len(value), list(itertools.islice(items, 0, None, len(value) // _SAMPLES + 1))
     for has_cycles in False, True:
@@ -72,8 +75,12 @@ class _Sink:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if value is int or value is str:
+        if value is int or value is str or value is bytes:
             return NotImplemented
+        # Rows of data may come by the million.
+        is_row = type(value) is np.ndarray and value.nbytes < 4096 and value.flags.writeable
+        if is_row and not value.dtype.hasobject:
+            return bytes, (value.tobytes(), value.shape)
         if isinstance(value, np.ndarray) and value.dtype != object:
             return int, (_of_array(value),)
         if isinstance(value, type | FunctionType):

@@ -1,6 +1,7 @@
 """Objects that hold others under keys: containers, instances, classes, closures and modules."""
 
 import functools
+import threading
 import weakref
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Hashable
@@ -11,6 +12,7 @@ from typing import Any
 from pytensor.compile.executor import Function
 
 from brickutils.state.digests import digest
+from brickutils.state.imports import imported_by
 from brickutils.state.kinds import SCALARS, VALUES, is_library, names_in
 from brickutils.util.patterns import numbered
 
@@ -161,10 +163,13 @@ class Closure(Holder):
         """Return the namespace of each user's module that the function uses, with the names."""
         code, own = self.subject.__code__, self.subject.__globals__
         names = names_in(code, "LOAD_GLOBAL", "STORE_GLOBAL")
-        attributes = names_in(code, "LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
-        held = [*map(own.get, names), *self.start.values()]
+        attributes = names_in(code, "LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM")
+        held = [*map(own.get, names), *self.start.values(), *imported_by(self.subject)]
         modules = [x for x in held if isinstance(x, ModuleType) and not is_library(x.__name__)]
-        return [(own, names), *((vars(module), attributes) for module in modules)]
+        spaces = [vars(module) for module in modules]
+        if "getattr" in names:
+            return [(own, names), *((x, [k for k in x if k[:2] != "__"]) for x in spaces)]
+        return [(own, names), *((space, attributes) for space in spaces)]
 
 
 class Items(Holder):
@@ -255,6 +260,8 @@ def holders_of(value: Any, path: str) -> list[Holder]:
     fixed = MethodType | BuiltinMethodType | functools.partial | staticmethod | classmethod
     if isinstance(value, fixed | property | Function):
         return [Holder(value, path)]
+    if isinstance(value, threading.local):
+        return [Items(value.__dict__, path)]
     found: list[Holder] = []
     if isinstance(value, dict | list | tuple | deque):
         found.append((Items if isinstance(value, dict) else Row)(value, path))

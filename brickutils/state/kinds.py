@@ -9,6 +9,7 @@ import mmap
 import re
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
@@ -55,6 +56,11 @@ def is_library(module_name: Any) -> bool:
     if name.partition(".")[0] in ("brickutils", "builtins", *sys.builtin_module_names):
         return True
     path = str(vars(sys.modules.get(name, sys)).get("__file__") or "") * (name != "__main__")
+    return is_installed(path)
+
+
+def is_installed(path: str) -> bool:
+    """Whether a module's file lies among Python's own or the installed ones."""
     return "-packages" in path or path.startswith(_LIBRARY_FOLDERS)
 
 
@@ -84,6 +90,8 @@ def belongs_to_script(value: Any) -> bool:
     kind = type(value)
     if isinstance(value, np.ndarray):
         return is_fixed_data(value)
+    if isinstance(value, threading.local):
+        return False
     if isinstance(value, (SharedVariable, Function, FunctionType, *GENERATORS)):
         return kind.__name__ == "SystemRandom"
     if isinstance(value, type | ModuleType):
@@ -98,6 +106,25 @@ def belongs_to_script(value: Any) -> bool:
         return package_of(kind) != "_csv" or not isinstance(value, Iterator)
     is_resource = any(hasattr(kind, name) for name in ("close", "flush", "acquire", "stop"))
     return is_resource and is_library(kind.__module__) and not isinstance(value, Iterator)
+
+
+def is_stream_part(value: Any) -> bool:
+    """Whether ``value`` is a dataset, a scheme or a stream, of our classes or derived from them."""
+    return hasattr(type(value), "is_watched_at_rest")
+
+
+def draws_unseen(value: Any) -> bool:
+    """Whether ``value`` is a cached or jitted function that seems to draw random numbers."""
+    if not (hasattr(type(value), "cache_info") or package_of(type(value)) == "numba"):
+        return False
+    inner = getattr(value, "__wrapped__", None)
+    if not isinstance(inner, FunctionType):
+        return False
+    names = names_in(inner.__code__, "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
+    named = map(inner.__globals__.get, names)
+    return any(re.search("[Rr]andom|rng", x) for x in names) or any(
+        isinstance(x, GENERATORS) for x in named
+    )
 
 
 def declares_state(value: Any) -> bool:
@@ -118,8 +145,8 @@ def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def private_names_of_ours(kind: Any) -> frozenset[str]:
-    """Return the private attributes that the bases of ``kind`` in brickutils set."""
+def attributes_of_ours(kind: Any) -> frozenset[str]:
+    """Return the attributes that the bases of ``kind`` in brickutils set."""
     members = [x for base in kind.__mro__ if not is_users(base) for x in vars(base).values()]
     members += [x.fset for x in members if isinstance(x, property)]
     members += [
@@ -128,4 +155,4 @@ def private_names_of_ours(kind: Any) -> frozenset[str]:
         if isinstance(x, FunctionType) and "__wrapped__" in vars(x)
     ]
     codes = [x.__code__ for x in members if isinstance(x, FunctionType)]
-    return frozenset(x for code in codes for x in names_in(code, "STORE_ATTR") if x[0] == "_")
+    return frozenset(x for code in codes for x in names_in(code, "STORE_ATTR"))

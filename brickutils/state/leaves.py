@@ -13,6 +13,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils.state.digests import digest
+from brickutils.state.kinds import draws_unseen
 from brickutils.util.state import (
     GENERATORS,
     UnsavableStateError,
@@ -58,7 +59,8 @@ class Leaf:
 
 class Array(Leaf):
     def content(self) -> Any:
-        return self.subject if type(self.subject) is np.ndarray else super().content()
+        is_bare = type(self.subject) in (np.ndarray, np.memmap)
+        return np.asarray(self.subject) if is_bare else super().content()
 
     def load(self, content: Any) -> None:
         if content.shape != self.subject.shape:
@@ -194,6 +196,13 @@ class Running(Leaf):
         raise UnsavableStateError(f"a {type(self.subject).__name__} cannot tell where it is")
 
 
+class Drawing(Running):
+    """A function that keeps its generator, or what it drew, where Python cannot see it."""
+
+    def content(self) -> Any:
+        raise UnsavableStateError("its cache or its compiled code hides what it has drawn")
+
+
 _SIZED: list[Any] = [[], (), range(0), "", "é", np.empty(0)]
 _SIZED_ITERATORS = tuple({type(iter(x)) for x in _SIZED})
 
@@ -206,6 +215,8 @@ def leaf_class(value: Any) -> type[Leaf] | None:
         return Generator
     if isinstance(value, SharedVariable):
         return Shared
+    if draws_unseen(value):
+        return Drawing
     if isinstance(value, set | bytearray):
         return Table
     if isinstance(value, list | tuple | deque | dict):

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from pytensor.compile.executor import Function
+
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.state import kinds, leaves
 from brickutils.state.holders import Attributes, Closure, Globals, Holder, Weak, holders_of
@@ -43,7 +45,7 @@ class Reach:
         self.leaves: list[leaves.Leaf] = []
         self.paths: dict[int, str] = {}
         self.objects: dict[str, Any] = {}
-        self.has_users_code = False
+        self.has_users_code = self.has_parameters = False
         self._known, self._reads_data = known, reads_data
         self._modules: dict[int, Globals] = {}
         parts = [x.subject for x in roots.values() if isinstance(x, Part)]
@@ -75,8 +77,11 @@ class Reach:
             self.leaves.append(kind(value, path, sampled_over))
         if kind and (kind is not leaves.Declared or not self._has_undeclared_state(value)):
             return
-        if hasattr(type(value), "unwatched_attributes") or (
-            part and not isinstance(value, FunctionType)
+        if (
+            hasattr(type(value), "unwatched_attributes")
+            or kind
+            or _is_algorithm(value)
+            or (part and not isinstance(value, FunctionType))
         ):
             self._add([self._attributes(value, path + "()" * bool(kind), part)], value, depth)
         elif holders := holders_of(value, path):
@@ -91,8 +96,13 @@ class Reach:
             return False
         if isinstance(value, FunctionType):
             return not kinds.is_users(value)
-        if leaves.leaf_class(value) is leaves.Shared:
-            return has_roles(value, [PARAMETER]) and self._reads_data
+        if isinstance(value, Function):
+            self.has_parameters |= any(has_roles(x, [PARAMETER]) for x in value.maker.fgraph.inputs)
+        if (kind := leaves.leaf_class(value)) is leaves.Shared:
+            self.has_parameters |= (is_parameter := has_roles(value, [PARAMETER]))
+            return is_parameter and self._reads_data
+        if kind is leaves.Drawing or (_is_algorithm(value) and not self._reads_data):
+            return False
         is_our_extension = hasattr(type(value), "dispatch") and not kinds.is_users(type(value))
         return kinds.belongs_to_script(value) or (self._reads_data and is_our_extension)
 
@@ -119,7 +129,8 @@ class Reach:
     def _attributes(self, value: Any, path: str, part: Part | None) -> Attributes:
         kind: Any = type(value)
         own = value.unwatched_attributes() if hasattr(kind, "unwatched_attributes") else ()
-        skipped = {*own, *kinds.private_names_of_ours(kind), *(part.skipped if part else ())}
+        private = [name for name in kinds.attributes_of_ours(kind) if name[0] == "_"]
+        skipped = {*own, *private, *(part.skipped if part else ())}
         return Attributes(self.objects.get(path, value), path, skipped)
 
     def _add(
@@ -152,3 +163,7 @@ class Reach:
             self._modules[id(namespace)] = Globals(namespace, str(namespace.get("__name__")))
             self.holders.append(self._modules[id(namespace)])
         return self._modules[id(namespace)]
+
+
+def _is_algorithm(value: Any) -> bool:
+    return hasattr(type(value), "process_batch")

@@ -17,7 +17,14 @@ import numpy as np
 from pytensor.compile.executor import Function
 
 from brickutils.state.holders import Attributes, has_attributes, strong
-from brickutils.state.kinds import SCALARS, belongs_to_script, is_library, is_mapped, is_users
+from brickutils.state.kinds import (
+    SCALARS,
+    belongs_to_script,
+    is_library,
+    is_mapped,
+    is_stream_part,
+    is_users,
+)
 from brickutils.state.leaves import has_ended, refill
 from brickutils.util.state import (
     GENERATORS,
@@ -55,10 +62,14 @@ class OfTheScript(Exception):
 
 
 class Packer:
-    """Packs values. Those among ``paths``, by id, were there at the start, and are only named."""
+    """Packs values. Those among ``paths``, by id, were there at the start, and are only named.
 
-    def __init__(self, paths: Mapping[int, str]) -> None:
-        self._paths = paths
+    Args:
+        with_parts: Whether to store a dataset, a scheme or a stream that was made while training.
+    """
+
+    def __init__(self, paths: Mapping[int, str], with_parts: bool = False) -> None:
+        self._paths, self._with_parts = paths, with_parts
         self._numbers: dict[int, tuple[int, Any]] = {}
 
     def __call__(self, value: Any) -> State:
@@ -91,6 +102,14 @@ class Packer:
         kind = type(value)
         if isinstance(value, np.ndarray) and is_mapped(value):
             raise OfTheScript
+        if isinstance(value, np.ndarray) and self._is_view_of_known(value):
+            return self._view(value)
+        if kind is np.memmap:
+            return self._new(np.array(value))
+        if self._with_parts and is_stream_part(value):
+            return self._part(value)
+        if hasattr(kind, "process_batch"):
+            raise UnsavableStateError(f"the {kind.__name__} was made while training")
         is_long = kind in (list, tuple, set, deque, dict) and len(value) > 64
         if (kind is np.ndarray or is_long) and is_plain(value, np.inf):
             return {"is": "plain", "value": copy.deepcopy(value)}
@@ -116,6 +135,25 @@ class Packer:
                 "holds": {k: self(x) for k, x in held.items()},
             }
         raise UnsavableStateError(f"a {kind.__name__} is not plain data")
+
+    def _is_view_of_known(self, array: np.ndarray) -> bool:
+        base = array.base
+        is_known = id(base) in self._paths or id(base) in self._numbers
+        is_bare = type(array) is type(base) is np.ndarray and not array.dtype.hasobject
+        return is_known and is_bare and base.flags.forc and array.dtype == base.dtype  # type: ignore[union-attr]
+
+    def _view(self, array: Any) -> State:
+        offset = array.ctypes.data - array.base.ctypes.data
+        layout = [array.shape, offset, array.strides]
+        return {"is": "view", "of": self(array.base), "layout": layout}
+
+    def _part(self, part: Any) -> State:
+        idle = dict.fromkeys(["_watch", *part.epoch_attributes])
+        try:
+            holds = {k: self(x) for k, x in (Attributes(part, "").start | idle).items()}
+        except OfTheScript:
+            raise UnsavableStateError(f"the new {type(part).__name__} holds a file") from None
+        return {"is": "object", "class": _name_of(type(part)), "holds": holds}
 
     def _container(self, value: Any) -> State:
         is_dict, items, skipped = isinstance(value, dict), [], 0
@@ -153,6 +191,8 @@ class Unpacker:
                 raise UnsavableStateError(f"it held {packed.get('path', 'a value')}, which is gone")
             case "plain":
                 return self._note(packed, copy.deepcopy(packed["value"]))
+            case "view":
+                return self._note(packed, _view_of(self(packed["of"]), *packed["layout"]))
             case "member":
                 return _found(packed["of"])[packed["name"]]
             case "method":
@@ -190,7 +230,8 @@ class Unpacker:
 
     def _object(self, packed: State) -> Any:
         kind = _found(packed["class"])
-        if kind is not SimpleNamespace and not _is_simple_class(kind):
+        is_part = hasattr(kind, "is_watched_at_rest")
+        if not (kind is SimpleNamespace or is_part or _is_simple_class(kind)):
             raise UnsavableStateError(f"{kind.__name__} is no class of the script")
         made = self._note(
             packed, SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
@@ -245,6 +286,13 @@ def _found(name: list[str]) -> Any:
     if (found := _named(name)) is None:
         raise UnsavableStateError(f"the script no longer has {'.'.join(name)}")
     return found
+
+
+def _view_of(base: np.ndarray, shape: Any, offset: int, strides: Any) -> np.ndarray:
+    try:
+        return np.ndarray(shape, base.dtype, base, offset, strides)
+    except (TypeError, ValueError):
+        raise UnsavableStateError("it was part of an array that is now smaller") from None
 
 
 def _generator(name: str, state: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType
 from typing import Any
@@ -72,13 +73,18 @@ class Watch:
         return found + [change for holder in self.reach.holders for change in changes_of(holder)]
 
     def entries(
-        self, stored: Collection[Spot] | None = None, changes: list[Change] | None = None
+        self,
+        stored: Collection[Spot] | None = None,
+        changes: list[Change] | None = None,
+        named: Mapping[str, Any] | None = None,
     ) -> list[State]:
         """Return the changes as plain data. One that cannot be stored has ``unstored``, a reason.
 
         Given ``stored``, what may be examples is not stored, unless it lies at one of those spots.
+        What is ``named`` is only referred to, and `load` needs it by the same names.
         """
-        pack, found = Packer(self._paths), []
+        paths = ChainMap(self._paths, {id(x): name for name, x in (named or {}).items()})
+        pack, found = Packer(paths, with_parts=self._reads_data), []
         for change in changes or [*self.changes(), *self._declared_generators()]:
             entry: State = {"at": change.node.path, "path": change.path}
             try:
@@ -117,14 +123,17 @@ class Watch:
             found.append({name: x for name, x in entry.items() if name != "start"})
         return found
 
-    def load(self, entries: list[State], *, only: bool = False) -> None:
+    def load(
+        self, entries: list[State], *, only: bool = False, named: Mapping[str, Any] | None = None
+    ) -> None:
         """Make the changes of ``entries`` and, unless ``only`` those, undo all others.
 
         A number that the script now gives otherwise keeps the script's value.
         """
         watched: list[Any] = [*self.reach.holders, *self.reach.leaves]
         nodes = {node.path: node for node in watched}
-        unpack, entries = Unpacker(self._objects), [x for x in entries if "unstored" not in x]
+        unpack = Unpacker({**(named or {}), **self._objects})
+        entries = [x for x in entries if "unstored" not in x]
         # Objects that load themselves may touch others on the way, so they go first.
         first = [x for x in entries if isinstance(nodes.get(x["at"]), leaves.Declared)]
         for entry in first:

@@ -11,13 +11,22 @@ from brickutils.engine.variables import is_generator
 from brickutils.graph.paths import locate
 from brickutils.state.digests import digest
 from brickutils.state.holders import Attributes, Closure
-from brickutils.state.kinds import VALUES, belongs_to_script, declares_state, is_users
+from brickutils.state.imports import importing_early
+from brickutils.state.kinds import (
+    VALUES,
+    attributes_of_ours,
+    belongs_to_script,
+    declares_state,
+    is_stream_part,
+    is_users,
+)
 from brickutils.state.matching import Label
 from brickutils.state.reaching import Part
 from brickutils.state.watch import Watch
 from brickutils.training.extension import Predicate, TrainingExtension, with_subextensions
 from brickutils.training.inventory import Inventory, variables_set_by
 from brickutils.training.values import value_of
+from brickutils.util.patterns import numbered
 
 
 class Start(NamedTuple):
@@ -52,9 +61,10 @@ class Baseline:
         self.inventory = Inventory(loop)
         self.starts: dict[SharedVariable, Start] = {}
         self.watches: dict[int, Watch] = {}
+        self._watched: list[Any] = []
         self.is_of_a_copy = False
         self._note_starts()
-        self._given = {id(x): _watch(x, sampled_over=0).numbers() for x in _owners(loop)}
+        self._given = {id(x): _watch(x, {}, sampled_over=0).numbers() for x in _owners(loop)}
         self._settings = {id(x): _settings_of(x) for x in _owners(loop)}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,16 +72,23 @@ class Baseline:
             "starts": self.starts,
             "is_of_a_copy": True,
             "watches": {},
+            "_watched": [],
             "_given": {},
             "_settings": {},
         }
 
     def complete(self, loop: Any) -> None:
         """Start to watch the streams, the extensions and the algorithm."""
-        self.inventory = inventory = Inventory(loop)
+        self.inventory = Inventory(loop)
         self._note_starts()
         owners = _owners(loop)
         is_saved = any(getattr(x, "saves_the_loop", False) for x in owners)
+        with importing_early(is_saved):
+            self._start_watching(loop, owners, is_saved)
+
+    def _start_watching(self, loop: Any, owners: list[Any], is_saved: bool) -> None:
+        inventory = self.inventory
+        self._made_of = loop.algorithm, loop.data_stream
         readers = [loop, *(x for x in owners if hasattr(type(x), "start_reading"))]
         for reader in readers:
             reader.start_reading(is_saved)
@@ -80,14 +97,42 @@ class Baseline:
         known = {*map(id, [*named.values(), *owners, loop.status])}
         known.update(x for reader in readers for x in reader.position.watch.reach.paths)
         named |= {f"the extension {key}": x for key, x in keyed_extensions(loop).items()}
-        for owner in owners:
-            self.watches[id(owner)] = watch = _watch(owner, named=named, known=known)
+        self._options = {"named": named, "known": known}
+        self.note_extensions(loop)
+        if is_saved:
+            found = [item for x in self.watches.values() for item in x.reach.objects.items()]
+            spares = {id(x): (path, x) for path, x in found if is_stream_part(x)}.values()
+            names = numbered([path for path, _ in spares])
+            loop.position.wiring.offer(dict(zip(names, (x for _, x in spares), strict=True)))
+
+    def note_extensions(self, loop: Any) -> None:
+        """Take the extensions as they are for the script's, and watch those that are new."""
+        self._extensions = list(keyed_extensions(loop).values())
+        for owner in _owners(loop):
+            if id(owner) in self.watches and any(owner is x for x in self._watched):
+                continue
+            # What a script keeps on the loop goes with the algorithm, of which there is always one.
+            more = {"MainLoop": _own_part(loop)} if owner is loop.algorithm else {}
+            self.watches[id(owner)] = watch = _watch(owner, more, **self._options)
+            self._watched.append(owner)
             if id(owner) not in self._settings:
                 self._settings[id(owner)] = _settings_of(owner)
             given = self._given.get(id(owner), {})
             watch.derived = {
                 k for k, x in watch.numbers().items() if digest(given.get(k)) != digest(x)
             }
+
+    def replacements(self, loop: Any) -> list[str]:
+        """Describe what has been put into the loop itself while it ran, or taken out."""
+        then, now = (set(map(id, x)) for x in (self._extensions, keyed_extensions(loop).values()))
+        faults = []
+        if loop.algorithm is not self._made_of[0]:
+            faults.append("main_loop.algorithm was replaced. Use a loop and a file for each.")
+        if loop.data_stream is not self._made_of[1]:
+            faults.append("main_loop.data_stream was replaced. Replace its dataset or its scheme.")
+        if then != now:
+            faults.append("main_loop.extensions was changed. List all at the start, with triggers.")
+        return faults
 
     def label_of(self, variable: SharedVariable) -> Label:
         """Return what identifies a variable among those of another run of the script."""
@@ -145,13 +190,18 @@ def _owners(loop: Any) -> list[Any]:
     return [*keyed_extensions(loop).values(), loop.algorithm]
 
 
-def _watch(owner: Any, **options: Any) -> Watch:
+def _own_part(loop: Any) -> Part:
+    kind: Any = type(loop)
+    return Part(loop, {*attributes_of_ours(kind), "population_decay"}, is_asked=False)
+
+
+def _watch(owner: Any, more: dict[str, Any], **options: Any) -> Watch:
     name = type(owner).__name__
     is_extension = hasattr(owner, "dispatch")
     if declares_state(owner) or not (is_extension or is_users(type(owner))):
         inner = owner.watched_objects() if hasattr(type(owner), "watched_objects") else {}
-        return Watch({f"{name}.{key}": x for key, x in inner.items()}, **options)
-    return Watch({name: Part(owner, getattr(owner, "state_attributes", ()))}, **options)
+        return Watch({f"{name}.{key}": x for key, x in inner.items()} | more, **options)
+    return Watch({name: Part(owner, getattr(owner, "state_attributes", ())), **more}, **options)
 
 
 def _settings_of(owner: Any) -> list[str]:

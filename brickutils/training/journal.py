@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from brickutils.data.state import Resumable, parts_of
-from brickutils.state.changes import Spot
+from brickutils.state.changes import Change, Spot
 from brickutils.state.digests import digest
 from brickutils.state.holders import labels_of
 from brickutils.state.reaching import Part
-from brickutils.state.watch import Watch
+from brickutils.state.watch import Watch, unstored
+from brickutils.training.wiring import Wiring
 from brickutils.util.state import State, generator_state, global_generators
 
 # Watching may take these seconds, and this share of the run, where it has found nothing so far.
@@ -51,12 +52,15 @@ class Journal:
         entries: For each gap that changed something: the epoch, the batch and the changes.
         spots: What has been changed from outside. That is state, and no cache of examples.
         is_whole: False once it has grown too large, and has dropped its entries.
+        obstacle: Why a part that was put into the stream cannot be put there again.
     """
 
     def __init__(self, stream: Any, has_users_code: bool, known: Collection[int]) -> None:
         self.entries: list[list[Any]] = []
         self.spots: set[Spot] = set()
         self.is_whole = True
+        self.obstacle: str | None = None
+        self.wiring = Wiring(stream)
         self._settled = 0
         self._stream, self._has_users_code, self._known = stream, has_users_code, known
         self._watch: Watch | None = None
@@ -102,7 +106,9 @@ class Journal:
         if own or (changes and self._has_drawn):
             self._meddlers |= self._visitors
         if changes and self.is_whole:
-            self._add([epochs, batches, watch.entries(changes=changes)])
+            self._add([epochs, batches, watch.entries(changes=changes, named=self.wiring.named)])
+        if own and self.wiring.has_changed():
+            self._check_new_parts(watch, own)
         self._visitors, self._globals = set(), digest(global_states())
         self._spent += perf_counter() - start
 
@@ -113,7 +119,8 @@ class Journal:
     def redo(self, changes: list[State]) -> None:
         """Make the changes of one entry again."""
         watch = self._new_watch()
-        watch.load(changes, only=True)
+        watch.load(changes, only=True, named=self.wiring.named)
+        self.wiring.take_note()
         self.spots.update(change.spot for change in watch.changes())
 
     def settled(self) -> int:
@@ -125,6 +132,13 @@ class Journal:
         """Keep only ``entries``, as a newer starting point has made the others needless."""
         self.entries, self._bytes, self.is_whole = entries, _size_of(entries), True
         self._settled = 0
+
+    def _check_new_parts(self, watch: Watch, changes: list[Change]) -> None:
+        parts = set(map(id, parts_of(self._stream)))
+        swaps = [change for change in changes if id(change.value) in parts]
+        reasons = unstored(watch.entries(changes=swaps, named=self.wiring.named)) if swaps else []
+        reasons += [f"{x} had changed before the stream got it" for x in self.wiring.take_note()]
+        self.obstacle = self.obstacle or next(iter(reasons), None)
 
     def _add(self, entry: list[Any]) -> None:
         if len(self.entries) > self._settled and not self._may_have_drawn:
@@ -142,9 +156,8 @@ class Journal:
             self.entries, self.is_whole = [], False
 
     def _new_watch(self) -> Watch:
-        return watch_at_rest(
-            self._stream, global_generators(), known=self._known, sampled_over=_SAMPLED_OVER
-        )
+        more = {**global_generators(), **self.wiring.laid_aside(self._known)}
+        return watch_at_rest(self._stream, more, known=self._known, sampled_over=_SAMPLED_OVER)
 
 
 def _size_of(value: Any) -> int:

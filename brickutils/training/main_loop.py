@@ -233,7 +233,7 @@ class MainLoop:
         self._forget_ending()
         if not self.status["training_started"]:
             self._set_up()
-        self.watched()
+        self.watched().note_extensions(self)
         self._visitors = {id(x) for x in self.extensions if may_reach_the_data(x)}
         self._algorithm_visits = is_users(type(self.algorithm))
         self._failed, self.is_in_doubt = None, False
@@ -336,6 +336,9 @@ class MainLoop:
             self.position.opened()
             self.status.update(epoch_started=True, received_first_batch=False)
             self._run_extensions("before_epoch")
+        elif self.position.batches is None:
+            # An extension has put in the iterator of another run.
+            self.position.opened()
         with Timer("epoch", self.profile):
             while (batch := self._read_batch()) is not None:
                 self._run_extensions("before_batch", batch)

@@ -14,9 +14,10 @@ import numpy as np
 from brickutils.data.state import Resumable, describe, parts_of, state_of, without_examples
 from brickutils.data.transformers import Transformer, Window
 from brickutils.state.digests import digest
-from brickutils.state.kinds import is_users
+from brickutils.state.kinds import is_stream_part, is_users
 from brickutils.state.watch import Watch, tell, unstored
 from brickutils.training.journal import Journal, global_states, watch_at_rest
+from brickutils.training.wiring import Wiring
 from brickutils.util.patterns import numbered
 from brickutils.util.state import State, UnsavableStateError, global_generators, restore_generator
 
@@ -59,7 +60,7 @@ class Position:
             is_saved,
             watch_at_rest(stream, known=known),
         )
-        self._layout = _layout_of(stream)
+        self._layout, self._description = _layout_of(stream), describe(stream)
         self._journal = Journal(stream, self.watch.reach.has_users_code, known)
         self._mark: State = {
             "epochs": 0,
@@ -69,6 +70,11 @@ class Position:
         }
         self._next_mark: State | None = None
         self._marking_due = 0.0
+
+    @property
+    def wiring(self) -> Wiring:
+        """The stream's parts."""
+        return self._journal.wiring
 
     def visit(self, visitor: Hashable, is_rare: bool) -> None:
         """Note that code is about to run which may change the stream."""
@@ -111,7 +117,7 @@ class Position:
         """Return the position. ``with_batch`` has a resume read the last batch again."""
         assert self.watch is not None
         state: State = {
-            "stream": describe(self._stream),
+            "stream": self._description,
             "epochs": self.epochs,
             "batches": self.batches,
         }
@@ -119,11 +125,17 @@ class Position:
         was_open = self._journal.is_open
         self._journal.close(self.epochs, self.batches)
         try:
+            if self._journal.obstacle:
+                return {**state, "obstacle": self._journal.obstacle}
             reason = "a read failed" if self.is_spoilt else self._try_mark(iterator)
             if reason is None and not with_batch:
                 return {**state, "mark": self._next_mark}
             if not self._journal.is_whole:
                 return {**state, **self._last_resort(iterator)}
+            # A replay would see other parameters than the stream did.
+            sees_parameters = self.watch.reach.has_parameters and not with_batch
+            if sees_parameters and "mark" in (whole := self._last_resort(iterator)):
+                return {**state, **whole}
             replay: State = {
                 "because": reason or "its last batch is needed",
                 "journal": self._journal.entries,
@@ -155,7 +167,10 @@ class Position:
         mark, iterator, self._next_mark = state["mark"], None, None
         self._mark, self.epochs, self.batches = mark, mark["epochs"], mark["batches"]
         if "at_rest" in mark:
-            self.watch.load(mark["at_rest"])
+            self.watch.load(mark["at_rest"], named=self.wiring.named)
+            if self.wiring.has_changed():
+                swaps = [x for x in self.watch.changes() if is_stream_part(x.value)]
+                self._journal.spots.update(change.spot for change in swaps)
         else:
             iterator = self._stream.get_epoch_iterator(as_dict=True)
             iterator.load_state_dict(mark["iterator"])
@@ -176,6 +191,8 @@ class Position:
     def _try_mark(self, iterator: Iterator[Any] | None) -> str | None:
         """Make the present state the next mark, or return why it cannot be one."""
         mark = {"epochs": self.epochs, "batches": self.batches, "globals": global_states()}
+        if reason := self._why_parts_are_unknown():
+            return reason
         if self.batches is None:
             mark["at_rest"] = self._changes()
             if reasons := unstored(mark["at_rest"]):
@@ -190,9 +207,16 @@ class Position:
         self._next_mark, self._next_entries, self.is_due = mark, self._journal.settled(), True
         return None
 
+    def _why_parts_are_unknown(self) -> str | None:
+        if self.wiring.taken:
+            return f"it has read from {self.wiring.taken[0]}"
+        if self.batches is not None and self.wiring.has_changed():
+            return "it has got other parts"
+        return None
+
     def _changes(self) -> list[State]:
         assert self.watch is not None
-        return self.watch.entries(self._journal.spots)
+        return self.watch.entries(self._journal.spots, named=self.wiring.named)
 
     def _last_resort(self, iterator: Iterator[Any] | None) -> State:
         """Extensions have changed the stream too often for a replay, so all of it is stored."""
@@ -201,6 +225,8 @@ class Position:
         try:
             if self.is_spoilt:
                 raise UnsavableStateError("a read failed")
+            if reason := self._why_parts_are_unknown():
+                raise UnsavableStateError(reason)
             if self.batches is not None:
                 return {"mark": {**mark, "iterator": state_of(iterator)}}
             if reasons := unstored(entries := self.watch.entries()):
@@ -230,10 +256,7 @@ class Position:
     def _replayed(self, state: State, iterator: Any) -> Iterator[Any] | None:
         replay, goal = state["replay"], _order(state["epochs"], state["batches"])
         if (epochs := state["epochs"] - self.epochs) > 1:
-            tell(
-                f"Reading {epochs} epochs of the stream again, since {replay['because']}. Give it "
-                "state_dict and load_state_dict to save that time."
-            )
+            tell(f"Reading {epochs} epochs of the stream again, since {replay['because']}.")
         journal = list(reversed(replay["journal"]))
         while True:
             here = _order(self.epochs, self.batches)
@@ -262,9 +285,10 @@ class Position:
         wrong = [x["path"] for x in differing if "unstored" in x]
         if wrong and replay["script"] == self.watch.start_digest():
             raise UnsavableStateError(f"reading the stream again gave {wrong[0]} another content")
-        self.watch.load(differing, only=True)
+        self.watch.load(differing, only=True, named=self.wiring.named)
         if self.batches and replay["batch"] != (found := _marks_of(self.batch)):
-            may_differ = replay["is_pending"] or _knows_its_place(iterator)
+            is_new_data = replay["script"] != self.watch.start_digest()
+            may_differ = replay["is_pending"] or (is_new_data and _knows_its_place(iterator))
             if not may_differ or replay["batch"]["shapes"] != found["shapes"]:
                 raise UnsavableStateError(
                     f"reading the stream again gave another batch {self.batches} of the epoch"

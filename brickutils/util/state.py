@@ -79,7 +79,8 @@ def generator_state(generator: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):
-        return generator.state
+        spawned = getattr(generator.seed_seq, "n_children_spawned", 0)
+        return {**generator.state, **({"spawned": spawned} if spawned else {})}
     if isinstance(generator, random.Random):
         return generator.getstate()
     return generator.get_state(legacy=False)
@@ -90,7 +91,10 @@ def restore_generator(generator: Any, state: Any) -> None:
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):
-        generator.state = state
+        generator.state = {key: x for key, x in state.items() if key != "spawned"}
+        seeds: Any = generator.seed_seq
+        if "spawned" in state and state["spawned"] > seeds.n_children_spawned:
+            seeds.spawn(state["spawned"] - seeds.n_children_spawned)
     elif isinstance(generator, random.Random):
         generator.setstate(state)
     else:

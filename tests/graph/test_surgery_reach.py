@@ -25,7 +25,7 @@ LOOPS = {
 def test_a_step_is_not_changed_under_its_gradient(loop):
     cost = LOOPS[loop]().sum()
     graph = ComputationGraph([cost, grad(cost, x)])
-    for candidate in graph, graph.replace({x: 2 * x}):
+    for candidate in graph, graph.replace({x: x + 1}):
         with pytest.raises(ValueError, match=r"gradient that was taken through .*/tanh/output"):
             apply_dropout(candidate, find(candidate, "**/tanh/output"), 0.5)
     alone = ComputationGraph(cost)

@@ -116,7 +116,7 @@ class Continuation:
     def _restore_owner(self, owner: Any, saved: State, key: str) -> None:
         try:
             if watch := self.baseline.watches.get(id(owner)):
-                watch.load(saved["changes"], only=True)
+                watch.load(saved["changes"], only=True, named=self.loop.position.wiring.present())
             if saved["own"] and hasattr(owner, "load_state_dict"):
                 owner.load_state_dict(saved["own"])
         except UnsavableStateError as error:

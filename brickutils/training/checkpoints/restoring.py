@@ -58,9 +58,8 @@ class Restoration:
             self.state = of_this_rank(self.state, self.name, with_data)
         if exact and (obstacles := self.state.get("obstacles")):
             self._refuse(
-                f"It cannot be resumed exactly: {'; '.join(obstacles)}.",
-                "Give that object state_dict and load_state_dict and start again, or to go on "
-                "without its state, pass strict=False.",
+                f"It cannot be resumed exactly: {' '.join(obstacles)}",
+                "Start again, or to go on without that state, pass strict=False.",
             )
         if same_model and "structure" in self.state:
             self._compare_models()

@@ -222,8 +222,7 @@ def write_checkpoint(
             shortcomings.append(f"{error}. All else is saved: Load works, but load does not.")
     if names_obstacles:
         shortcomings += [
-            f"A resume will be refused: {obstacle}. Give that object state_dict and "
-            "load_state_dict, which deal in numbers, text, arrays, lists and dictionaries."
+            f"A resume will be refused: {obstacle}"
             for obstacle in state.get("obstacles", ())
             if obstacle != snapshot.UNPICKLED
         ]

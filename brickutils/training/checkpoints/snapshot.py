@@ -18,7 +18,11 @@ from brickutils.training.main_loop import MainLoop, Unfinished
 from brickutils.util.plain_json import Encoder
 from brickutils.util.state import State
 
-UNPICKLED = "its loop came from a pickle, and so goes on by continue_training alone"
+UNPICKLED = "its loop came from a pickle, and so goes on by continue_training alone."
+_DECLARE = (
+    "Give the extension or stream that holds it state_dict and load_state_dict, which deal in "
+    "numbers, text, arrays, lists and dictionaries."
+)
 
 
 def take(loop: MainLoop) -> State:
@@ -26,7 +30,8 @@ def take(loop: MainLoop) -> State:
 
     The section ``obstacles`` names what has changed, and can be neither stored nor replayed.
     """
-    baseline, obstacles = loop.watched(), list[str]()
+    baseline = loop.watched()
+    obstacles, parts = list[str](), loop.position.wiring.present()
     inventory, extensions = baseline.inventory, keyed_extensions(loop)
     if baseline.structure is None:
         baseline.structure = structure_of(loop.algorithm)
@@ -41,14 +46,14 @@ def take(loop: MainLoop) -> State:
             "variables": {key: _of_variable(x, baseline) for key, x in inventory.others.items()},
             "rules": rule_names(loop.algorithm),
             "globals": global_states(),
-            **_of_owner(loop.algorithm, "the algorithm", baseline, obstacles),
+            **_of_owner(loop.algorithm, "the algorithm", baseline, parts, obstacles),
         },
         "log": heading,
         "profile": dict(loop.profile.total),
         "extensions": {
             key: {
                 "label": tuple(baseline.label_of_extension(x)),
-                **_of_owner(x, key, baseline, obstacles),
+                **_of_owner(x, key, baseline, parts, obstacles),
             }
             for key, x in extensions.items()
         },
@@ -62,6 +67,7 @@ def take(loop: MainLoop) -> State:
         *(x["own"].get("data") for x in state["extensions"].values() if isinstance(x["own"], dict)),
     ]
     obstacles += [x["obstacle"] for x in places if isinstance(x, dict) and "obstacle" in x]
+    obstacles = [*(f"{x}. {_DECLARE}" for x in obstacles), *baseline.replacements(loop)]
     watches = [*baseline.watches.values(), loop.position.watch]
     if baseline.is_of_a_copy and any(watch and watch.reach.has_users_code for watch in watches):
         obstacles.append(UNPICKLED)
@@ -120,9 +126,11 @@ def _of_variable(variable: Any, baseline: Baseline) -> State:
     return entry
 
 
-def _of_owner(owner: Any, key: str, baseline: Baseline, obstacles: list[str]) -> State:
+def _of_owner(
+    owner: Any, key: str, baseline: Baseline, parts: State, obstacles: list[str]
+) -> State:
     watch = baseline.watches.get(id(owner))
-    changes = watch.entries() if watch else []
+    changes = watch.entries(named=parts) if watch else []
     obstacles += unstored(changes)
     try:
         own = owner.state_dict() if hasattr(owner, "state_dict") else {}

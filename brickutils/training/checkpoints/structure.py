@@ -106,6 +106,10 @@ class _Walk:
             return frozenset().union(*(self._origins.get(x, ()) for x in inputs))
         for brick in lineage(call.brick):
             self.classes[path_of(brick)] = type(brick).__name__
+        if not (is_input or is_users(type(call.brick))):
+            settings = {x for x in vars(call.brick).values() if isinstance(x, float)}
+            self.constants[path_of(variable)] |= settings
+            self.reads[path_of(variable)] |= set()
         path = path_of(variable)
         # How our own bricks compute their outputs is theirs to change.
         if is_input or is_users(type(call.brick)):

@@ -84,7 +84,7 @@ def test_operands_broadcast_and_may_be_any_view(agree, two_threads, size):
 @pytest.mark.parametrize("length", [1, 2])
 def test_sizes_that_differ_are_refused(expression, length):
     x, y = pt.vector("x"), pt.vector("y")
-    with pytest.raises(ValueError, match=rf"\(3,\), \({length},\)"):
+    with pytest.raises(ValueError, match=rf"(?s)\(3,\).*\({length},\)"):
         function([x, y], expression(x, y), backend="numba")(np.ones(3), np.ones(length))
 
 
