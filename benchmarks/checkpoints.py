@@ -72,8 +72,9 @@ def save_beside_copy(width, rows):
 
 def optimize_beside_plain(steps):
     def model():
-        mean = prob.sample("mean", prob.Gaussian(0.0, 1.0))
-        prob.sample("x", prob.Gaussian(mean, 1.0), obs=1.0)
+        guide = prob.Normal(prob.param("loc", 0.0), 0.5)
+        mean = prob.sample("mean", prob.Normal(0.0, 1.0), guide=guide)
+        prob.sample("x", prob.Normal(mean, 1.0), obs=1.0)
 
     def run(*extensions):
         with contextlib.suppress(FileNotFoundError):

@@ -1,6 +1,7 @@
 import os
 import pickle
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -125,9 +126,11 @@ def test_the_log_alone_starts_a_new_epoch(tmp_path):
     assert column(loop.log, "loaded_from") == {4: str(path)}
 
 
-def test_the_version_1_checkpoint_resumes():
-    """The file holds ``build(3)`` after four batches. Never write it again."""
-    resumed = outcome(build(3, Load(HERE / "version_1.tar", True, True)))
+@pytest.mark.parametrize("name", ["version_1.tar", "version_2.tar"])
+def test_a_checkpoint_of_each_format_resumes(name, tmp_path, caplog):
+    """Each file holds ``build(3)`` after four batches. Never write one again."""
+    resumed = outcome(loop := build(3, Resume(shutil.copy(HERE / name, tmp_path))))
+    assert list(column(loop.log, "loaded_from")) == [4] and not caplog.records
     expected = outcome(build(3))
     assert resumed["rows"].keys() == expected["rows"].keys()
     assert resumed["status"] == [expected["status"][0], pytest.approx(expected["status"][1])]
