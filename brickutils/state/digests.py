@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from types import FunctionType
@@ -83,6 +84,10 @@ class _Pickler(pickle.Pickler):
             return bytes, (value.tobytes(), value.shape)
         if isinstance(value, np.ndarray) and value.dtype != object:
             return int, (_of_array(value),)
+        # The pickle of a tensor holds the address of its memory.
+        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            tensor: Any = value
+            return int, (_of_array(tensor.detach().cpu().numpy()),)
         if isinstance(value, type | FunctionType):
             return str, (value.__qualname__,)
         if isinstance(value, Iterator):

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -61,7 +61,14 @@ def is_library(module_name: Any) -> bool:
 
 def is_installed(path: str) -> bool:
     """Whether a module's file lies among Python's own or the installed ones."""
-    return "-packages" in path or path.startswith(_LIBRARY_FOLDERS)
+    return "-packages" in path or path.startswith(_LIBRARY_FOLDERS) or _has_record(path)
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_record(path: str) -> bool:
+    """Whether pip has put the module's package somewhere else, as with ``--target``."""
+    packages = [x for x in Path(path).parents if (x / "__init__.py").is_file()] if path else []
+    return bool(packages) and any(packages[-1].parent.glob(f"{packages[-1].name}-*.dist-info"))
 
 
 def is_fixed_data(array: np.ndarray) -> bool:
