@@ -13,7 +13,7 @@ from pytensor.compile.executor import Function
 
 from brickutils.state.digests import digest
 from brickutils.state.imports import imported_by
-from brickutils.state.kinds import SCALARS, VALUES, is_library, names_in
+from brickutils.state.kinds import SCALARS, VALUES, is_library, names_in, updated_by
 from brickutils.util.patterns import numbered
 
 Slots = dict[Hashable, Any]
@@ -51,9 +51,7 @@ class Holder:
         if isinstance(subject, functools.partial):
             return {"func": subject.func, "args": subject.args, "keywords": subject.keywords}
         if isinstance(subject, Function):
-            shared = [
-                x.variable for x in subject.maker.inputs if x.implicit and x.update is not None
-            ]
+            shared = updated_by(subject)
             return dict(zip(numbered([x.name or "shared" for x in shared]), shared, strict=True))
         if isinstance(subject, property):
             return {"fget": subject.fget}

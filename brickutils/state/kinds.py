@@ -120,6 +120,16 @@ def is_stream_part(value: Any) -> bool:
     return hasattr(type(value), "is_watched_at_rest")
 
 
+def is_algorithm(value: Any) -> bool:
+    """Whether ``value`` is something that a loop could train with."""
+    return hasattr(type(value), "process_batch")
+
+
+def updated_by(function: Function) -> list[SharedVariable]:
+    """Return the shared variables that a compiled function changes."""
+    return [x.variable for x in function.maker.inputs if x.implicit and x.update is not None]
+
+
 def draws_unseen(value: Any) -> bool:
     """Whether ``value`` is a cached or jitted function that seems to draw random numbers."""
     if not (hasattr(type(value), "cache_info") or package_of(type(value)) == "numba"):

@@ -80,7 +80,7 @@ class Reach:
         if (
             hasattr(type(value), "unwatched_attributes")
             or kind
-            or _is_algorithm(value)
+            or kinds.is_algorithm(value)
             or (part and not isinstance(value, FunctionType))
         ):
             self._add([self._attributes(value, path + "()" * bool(kind), part)], value, depth)
@@ -101,7 +101,7 @@ class Reach:
         if (kind := leaves.leaf_class(value)) is leaves.Shared:
             self.has_parameters |= (is_parameter := has_roles(value, [PARAMETER]))
             return is_parameter and self._reads_data
-        if kind is leaves.Drawing or (_is_algorithm(value) and not self._reads_data):
+        if kind is leaves.Drawing or (kinds.is_algorithm(value) and not self._reads_data):
             return False
         is_our_extension = hasattr(type(value), "dispatch") and not kinds.is_users(type(value))
         return kinds.belongs_to_script(value) or (self._reads_data and is_our_extension)
@@ -163,7 +163,3 @@ class Reach:
             self._modules[id(namespace)] = Globals(namespace, str(namespace.get("__name__")))
             self.holders.append(self._modules[id(namespace)])
         return self._modules[id(namespace)]
-
-
-def _is_algorithm(value: Any) -> bool:
-    return hasattr(type(value), "process_batch")

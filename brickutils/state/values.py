@@ -20,10 +20,12 @@ from brickutils.state.holders import Attributes, has_attributes, strong
 from brickutils.state.kinds import (
     SCALARS,
     belongs_to_script,
+    is_algorithm,
     is_library,
     is_mapped,
     is_stream_part,
     is_users,
+    updated_by,
 )
 from brickutils.state.leaves import has_ended, refill
 from brickutils.util.state import (
@@ -108,7 +110,7 @@ class Packer:
             return self._new(np.array(value))
         if self._with_parts and is_stream_part(value):
             return self._part(value)
-        if hasattr(kind, "process_batch"):
+        if is_algorithm(value):
             raise UnsavableStateError(f"the {kind.__name__} was made while training")
         is_long = kind in (list, tuple, set, deque, dict) and len(value) > 64
         if (kind is np.ndarray or is_long) and is_plain(value, np.inf):
@@ -118,10 +120,7 @@ class Packer:
         if kind in _CONTAINERS.values() or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self._container(value)
         if isinstance(value, Function):
-            updated = [
-                x.variable for x in value.maker.inputs if x.implicit and x.update is not None
-            ]
-            if all(id(variable) in self._paths for variable in updated):
+            if all(id(variable) in self._paths for variable in updated_by(value)):
                 raise OfTheScript
         elif not getattr(kind, "is_plain_object", False) and (
             has_ended(value) or belongs_to_script(value) or _is_our_tool(value)

@@ -61,6 +61,7 @@ class Baseline:
         self.inventory = Inventory(loop)
         self.starts: dict[SharedVariable, Start] = {}
         self.watches: dict[int, Watch] = {}
+        # Held, or the id of one that the script drops could go to another.
         self._watched: list[Any] = []
         self.is_of_a_copy = False
         self._note_starts()
@@ -109,7 +110,7 @@ class Baseline:
         """Take the extensions as they are for the script's, and watch those that are new."""
         self._extensions = list(keyed_extensions(loop).values())
         for owner in _owners(loop):
-            if id(owner) in self.watches and any(owner is x for x in self._watched):
+            if id(owner) in self.watches:
                 continue
             # What a script keeps on the loop goes with the algorithm, of which there is always one.
             more = {"MainLoop": _own_part(loop)} if owner is loop.algorithm else {}
