@@ -26,6 +26,8 @@ from brickutils.engine.windows import (
     window_counts,
 )
 
+__all__ = ["convolve", "convolve_transposed"]
+
 WRONG_CHANNELS = (
     "The images and the filters differ in their number of channels, which is axis 1 of both. "
     "Put the channels before the spatial axes, and set num_channels to their number"

@@ -21,6 +21,8 @@ from brickutils.engine.windows import (
     window_counts,
 )
 
+__all__ = ["pool"]
+
 MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 WRONG_VALUES = "The values to pool or to spread do not have the shape that the images call for"
 

@@ -10,6 +10,8 @@ from pytensor.tensor.exceptions import NotScalarConstantError
 from brickutils.engine.random import size_tuple
 from brickutils.engine.windows import shape_of
 
+__all__ = ["shape_of"]
+
 Shape = tuple[Any, ...]
 
 
