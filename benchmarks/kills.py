@@ -39,7 +39,7 @@ from brickutils.bricks.initialization import Constant, Glorot
 from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
 from brickutils.data.transformers import Mapping
 from brickutils.extensions import SimpleExtension, TrainingDataMonitoring
-from brickutils.training.checkpoints import archive
+from brickutils.training.checkpoints import _archive as archive
 
 BATCHES, LONGEST_LIFE = 100, 0.1
 STARTING, TRAINING = 1, 2

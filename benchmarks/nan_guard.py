@@ -17,7 +17,7 @@ from brickutils.bricks import MLP, Softmax, Tanh
 from brickutils.bricks.initialization import Constant, Glorot
 from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
 from brickutils.extensions import NanGuard
-from brickutils.training.finiteness import FiniteWatch
+from brickutils.training._loop.finiteness import FiniteWatch
 
 EXAMPLES, ROUNDS = 10_000, 41
 

@@ -11,7 +11,7 @@ from time import perf_counter
 
 from with_brickutils import make_loop
 
-from brickutils.engine.numba_backend import linker
+from brickutils.engine._backends.numba import linker
 from brickutils.extensions import FinishAfter
 
 SECONDS = 3

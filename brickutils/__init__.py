@@ -7,11 +7,15 @@ import importlib
 from types import ModuleType
 
 from brickutils import compat, debug
+from brickutils._util.calls import checkargs, rebind
+from brickutils._util.collections import Scope, dedup, equizip, the
+from brickutils._util.config import config
+from brickutils._util.console import StdoutLines
 from brickutils.algorithms import GradientDescent
-from brickutils.bricks.conv_helpers import get_conv_activation, get_convolution_classes
+from brickutils.bricks._conv_helpers import get_conv_activation, get_convolution_classes
 from brickutils.engine import function, get_rng, grad, scan
-from brickutils.engine.expressions import batched_tensordot, rectify
-from brickutils.engine.variables import shared_floatx
+from brickutils.engine._ops.expressions import batched_tensordot, rectify
+from brickutils.engine._variables import shared_floatx
 from brickutils.extensions import Checkpoint, ExponentialDecay, FinishAfter, Load, Resume
 from brickutils.graph import (
     ComputationGraph,
@@ -30,10 +34,6 @@ from brickutils.graph import (
 )
 from brickutils.training import MainLoop, Model
 from brickutils.training.checkpoints import load_parameters
-from brickutils.util.calls import checkargs, rebind
-from brickutils.util.collections import Scope, dedup, equizip, the
-from brickutils.util.config import config
-from brickutils.util.console import StdoutLines
 
 __all__ = [
     "Checkpoint",

@@ -2,7 +2,7 @@
 
 import sys
 
-from brickutils.cli import main
+from brickutils._cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,9 +1,9 @@
 """Training algorithms, and the step rules that turn gradients into steps."""
 
-from brickutils.algorithms.adaptive import AdaDelta, AdaGrad, Adam, AdamW, BasicRMSProp, RMSProp
-from brickutils.algorithms.descent import GradientDescent, TrainingAlgorithm, UpdatesAlgorithm
-from brickutils.algorithms.limits import RemoveNotFinite, StepClipping, VariableClipping
-from brickutils.algorithms.rules import (
+from brickutils.algorithms._adaptive import AdaDelta, AdaGrad, Adam, AdamW, BasicRMSProp, RMSProp
+from brickutils.algorithms._descent import GradientDescent, TrainingAlgorithm, UpdatesAlgorithm
+from brickutils.algorithms._limits import RemoveNotFinite, StepClipping, VariableClipping
+from brickutils.algorithms._rules import (
     BasicMomentum,
     CompositeRule,
     Momentum,

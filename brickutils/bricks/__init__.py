@@ -1,6 +1,6 @@
 """Bricks: named, nested pieces of a model that own parameters and annotate what they compute."""
 
-from brickutils.bricks.activations import (
+from brickutils.bricks._activations import (
     GELU,
     Identity,
     LeakyRectifier,
@@ -11,9 +11,35 @@ from brickutils.bricks.activations import (
     Softplus,
     Tanh,
 )
-from brickutils.bricks.applications import application
-from brickutils.bricks.base import Brick
-from brickutils.bricks.bn import BatchNormalization, BatchNormalizedMLP, SpatialBatchNormalization
+from brickutils.bricks._attention.multi_head import MultiHeadAttention
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import (
+    Activation,
+    Feedforward,
+    Initializable,
+    LinearLike,
+    Random,
+)
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._core.wrappers import WithExtraDims
+from brickutils.bricks._cost import (
+    AbsoluteError,
+    BinaryCrossEntropy,
+    CategoricalCrossEntropy,
+    MisclassificationRate,
+    SquaredError,
+)
+from brickutils.bricks._dense.linear import Bias, Linear, LinearMaxout, Maxout
+from brickutils.bricks._dense.lookup import LookupTable
+from brickutils.bricks._dense.parallel import Distribute, Fork, Merge, Parallel
+from brickutils.bricks._dense.sequences import MLP, FeedforwardSequence, Sequence
+from brickutils.bricks._normalization.batch import (
+    BatchNormalization,
+    BatchNormalizedMLP,
+    SpatialBatchNormalization,
+)
+from brickutils.bricks._normalization.layer import LayerNormalization
 from brickutils.bricks.conv import (
     AveragePooling,
     Convolutional,
@@ -22,19 +48,6 @@ from brickutils.bricks.conv import (
     Flattener,
     MaxPooling,
 )
-from brickutils.bricks.cost import (
-    AbsoluteError,
-    BinaryCrossEntropy,
-    CategoricalCrossEntropy,
-    MisclassificationRate,
-    SquaredError,
-)
-from brickutils.bricks.interfaces import Activation, Feedforward, Initializable, LinearLike, Random
-from brickutils.bricks.layer_norm import LayerNormalization
-from brickutils.bricks.laziness import lazy
-from brickutils.bricks.lookup import LookupTable
-from brickutils.bricks.multi_head import MultiHeadAttention
-from brickutils.bricks.parallel import Distribute, Fork, Merge, Parallel
 from brickutils.bricks.recurrent import (
     LSTM,
     BaseRecurrent,
@@ -43,9 +56,6 @@ from brickutils.bricks.recurrent import (
     RecurrentStack,
     SimpleRecurrent,
 )
-from brickutils.bricks.sequences import MLP, FeedforwardSequence, Sequence
-from brickutils.bricks.simple import Bias, Linear, LinearMaxout, Maxout
-from brickutils.bricks.wrappers import WithExtraDims
 
 __all__ = [
     "GELU",

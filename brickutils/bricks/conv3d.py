@@ -7,8 +7,8 @@ three entries where that takes two.
 from typing import Any
 
 from brickutils.bricks import conv
+from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv import Flattener
-from brickutils.bricks.laziness import lazy
 
 __all__ = [
     "AveragePooling",

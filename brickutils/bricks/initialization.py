@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils.engine.dtypes import floatx
-from brickutils.graph.paths import path_of
-from brickutils.util.collections import pack
+from brickutils._util.collections import pack
+from brickutils.engine._dtypes import floatx
+from brickutils.graph._paths import path_of
 
 Rng = np.random.RandomState
 Shape = Sequence[int]

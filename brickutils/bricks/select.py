@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks.base import Brick
-from brickutils.bricks.parameters import own_parameters_in
-from brickutils.graph.paths import locate
-from brickutils.util.collections import dedup
-from brickutils.util.patterns import Location, Pattern, repeat_numbers
+from brickutils._util.collections import dedup
+from brickutils._util.patterns import Location, Pattern, repeat_numbers
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.parameters import own_parameters_in
+from brickutils.graph._paths import locate
 
 
 class Path:

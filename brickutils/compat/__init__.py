@@ -1,6 +1,6 @@
 """The import names ``theano``, ``blocks`` and ``fuel``, for scripts that were written for them."""
 
-from brickutils.compat.importing import install
+from brickutils.compat._importing import install
 
 __all__ = [
     "install",

@@ -1,9 +1,12 @@
 """Datasets, the schemes that order their examples, and streams of batches."""
 
-from brickutils.data.datasets import Dataset, IndexableDataset, IterableDataset
-from brickutils.data.digits import Digits
-from brickutils.data.hdf5 import H5PYDataset
-from brickutils.data.schemes import (
+from brickutils.data._datasets.base import Dataset, IndexableDataset, IterableDataset
+from brickutils.data._datasets.digits import Digits
+from brickutils.data._datasets.hdf5 import H5PYDataset
+from brickutils.data._datasets.standard import CIFAR10, CIFAR100, MNIST, SVHN, BinarizedMNIST
+from brickutils.data._datasets.text import TextFile
+from brickutils.data._datasets.toy import Spiral, SwissRoll
+from brickutils.data._schemes import (
     ConcatenatedScheme,
     ConstantScheme,
     IterationScheme,
@@ -13,11 +16,8 @@ from brickutils.data.schemes import (
     ShuffledScheme,
     cross_validation,
 )
-from brickutils.data.settings import config
-from brickutils.data.standard import CIFAR10, CIFAR100, MNIST, SVHN, BinarizedMNIST
-from brickutils.data.streams import AbstractDataStream, DataStream
-from brickutils.data.text import TextFile
-from brickutils.data.toy import Spiral, SwissRoll
+from brickutils.data._settings import config
+from brickutils.data._streams.base import AbstractDataStream, DataStream
 
 __all__ = [
     "CIFAR10",

@@ -1,9 +1,18 @@
 """Seeing inside a model, in terms of paths: printing, drawing, probing and finding NaNs."""
 
-from brickutils.debug.descriptors import hex_digest, position_independent_str, var_descriptor
-from brickutils.debug.drawing import default_colorCodes, pydotprint, pydotprint_variables
-from brickutils.debug.findings import Finding
-from brickutils.debug.formulas import (
+from brickutils.debug._drawing.pydotprint import (
+    default_colorCodes,
+    pydotprint,
+    pydotprint_variables,
+)
+from brickutils.debug._layers import LayerMonitoring
+from brickutils.debug._nonfinite.findings import Finding
+from brickutils.debug._nonfinite.nan_guard import NanGuard
+from brickutils.debug._nonfinite.search import find_nonfinite
+from brickutils.debug._probing import probe
+from brickutils.debug._report.page import report
+from brickutils.debug._text.descriptors import hex_digest, position_independent_str, var_descriptor
+from brickutils.debug._text.formulas import (
     DefaultPrinter,
     FunctionPrinter,
     IgnorePrinter,
@@ -16,15 +25,10 @@ from brickutils.debug.formulas import (
     pp,
     pprint,
 )
-from brickutils.debug.layers import LayerMonitoring
-from brickutils.debug.nan_guard import NanGuard
-from brickutils.debug.nonfinite import find_nonfinite
-from brickutils.debug.printing import debugprint, min_informative_str
-from brickutils.debug.probing import probe
-from brickutils.debug.reporting import report
-from brickutils.debug.summaries import summary
-from brickutils.engine.printing import Print
-from brickutils.training.finiteness import NonFiniteError
+from brickutils.debug._text.printing import debugprint, min_informative_str
+from brickutils.debug._text.summaries import summary
+from brickutils.engine._ops.printing import Print
+from brickutils.training._loop.finiteness import NonFiniteError
 
 __all__ = [
     "DefaultPrinter",

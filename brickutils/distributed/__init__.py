@@ -4,10 +4,10 @@ Under ``mpiexec``, importing this package joins the other ranks. Without it, all
 process, and mpi4py is not needed.
 """
 
-from brickutils.distributed.data_parallel import DataParallel
-from brickutils.distributed.launch import join, rank, size
-from brickutils.distributed.mpi import RankError
-from brickutils.distributed.schemes import ShardedScheme
+from brickutils.distributed._data_parallel import DataParallel
+from brickutils.distributed._launch import join, rank, size
+from brickutils.distributed._mpi import RankError
+from brickutils.distributed._schemes import ShardedScheme
 
 __all__ = ["DataParallel", "RankError", "ShardedScheme", "rank", "size"]
 

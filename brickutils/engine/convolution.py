@@ -13,8 +13,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.basic import MakeVector
 
-from brickutils.engine.unfolding import Unfolding, as_rows, batch_last
-from brickutils.engine.windows import (
+from brickutils.engine._ops.unfolding import Unfolding, as_rows, batch_last
+from brickutils.engine._ops.windows import (
     BorderMode,
     WindowOp,
     as_floats,

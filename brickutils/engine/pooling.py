@@ -12,7 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils.engine.windows import (
+from brickutils.engine._ops.windows import (
     TOO_SMALL,
     WindowOp,
     as_floats,

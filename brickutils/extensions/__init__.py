@@ -1,19 +1,19 @@
 """What attaches to a main loop."""
 
-from brickutils.debug.layers import LayerMonitoring
-from brickutils.debug.nan_guard import NanGuard
-from brickutils.extensions.averaging import ParameterAveraging
-from brickutils.extensions.batch_norm import BatchNormalizationUpdates
-from brickutils.extensions.best import OnLogRecord, TrackTheBest
-from brickutils.extensions.early_stopping import EarlyStopping
-from brickutils.extensions.loading import Load, Resume
-from brickutils.extensions.log_files import CSVWriter, JSONLinesWriter
-from brickutils.extensions.modifiers import SharedVariableModifier
-from brickutils.extensions.plotting import Plot
-from brickutils.extensions.printing import Printing
-from brickutils.extensions.progress import ProgressBar
-from brickutils.extensions.saving import Checkpoint, SaveBest
-from brickutils.extensions.schedules import (
+from brickutils.debug._layers import LayerMonitoring
+from brickutils.debug._nonfinite.nan_guard import NanGuard
+from brickutils.extensions._averaging import ParameterAveraging
+from brickutils.extensions._batch_norm import BatchNormalizationUpdates
+from brickutils.extensions._logs.files import CSVWriter, JSONLinesWriter
+from brickutils.extensions._logs.plotting import Plot
+from brickutils.extensions._logs.printing import Printing
+from brickutils.extensions._logs.progress import ProgressBar
+from brickutils.extensions._logs.tensorboard import TensorBoardWriter
+from brickutils.extensions._logs.timing import Timestamp, Timing
+from brickutils.extensions._saving.checkpoint import Checkpoint, SaveBest
+from brickutils.extensions._saving.loading import Load, Resume
+from brickutils.extensions._schedules.modifiers import SharedVariableModifier
+from brickutils.extensions._schedules.rates import (
     CosineDecay,
     ExponentialDecay,
     LinearDecay,
@@ -21,11 +21,15 @@ from brickutils.extensions.schedules import (
     StepDecay,
     WarmUp,
 )
-from brickutils.extensions.stopping import FinishAfter, FinishIfNoImprovementAfter
-from brickutils.extensions.tensorboard import TensorBoardWriter
-from brickutils.extensions.timing import Timestamp, Timing
-from brickutils.training.extension import CompositeExtension, SimpleExtension, TrainingExtension
-from brickutils.training.monitoring import DataStreamMonitoring, TrainingDataMonitoring
+from brickutils.extensions._stopping.best import OnLogRecord, TrackTheBest
+from brickutils.extensions._stopping.early_stopping import EarlyStopping
+from brickutils.extensions._stopping.finishing import FinishAfter, FinishIfNoImprovementAfter
+from brickutils.training._loop.extension import (
+    CompositeExtension,
+    SimpleExtension,
+    TrainingExtension,
+)
+from brickutils.training._monitoring.monitors import DataStreamMonitoring, TrainingDataMonitoring
 
 __all__ = [
     "BatchNormalizationUpdates",

@@ -1,19 +1,19 @@
 """Annotated graphs: roles, paths, names, order, filters and surgery."""
 
-from brickutils.graph.annotations import Annotation, add_annotation, annotated_by_a
-from brickutils.graph.bn import (
+from brickutils.graph._annotations import Annotation, add_annotation, annotated_by_a
+from brickutils.graph._bn import (
     apply_batch_normalization,
     batch_normalization,
     get_batch_normalization_updates,
 )
-from brickutils.graph.collecting import collect_parameters
-from brickutils.graph.computation import ComputationGraph
-from brickutils.graph.filter import VariableFilter
-from brickutils.graph.finding import find
-from brickutils.graph.names import uniqueify_names_last_resort, uniquify_names
-from brickutils.graph.noise import apply_dropout, apply_noise, get_dropout_mask, without_dropout
-from brickutils.graph.order import equal_computations, toposort
-from brickutils.graph.paths import all_bricks, get_path
+from brickutils.graph._collecting import collect_parameters
+from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._filter import VariableFilter
+from brickutils.graph._finding import find
+from brickutils.graph._names import uniqueify_names_last_resort, uniquify_names
+from brickutils.graph._noise import apply_dropout, apply_noise, get_dropout_mask, without_dropout
+from brickutils.graph._order import equal_computations, toposort
+from brickutils.graph._paths import all_bricks, get_path
 
 __all__ = [
     "Annotation",

@@ -1,6 +1,11 @@
 """Random choices inside the graph: distributions, traces and variational training."""
 
 from brickutils.prob import _extra, constraints  # noqa: F401
+from brickutils.prob._estimators import ELBO, EUBO, Dream
+from brickutils.prob._fitting.optimization import Result, optimize
+from brickutils.prob._tracing.plates import plate
+from brickutils.prob._tracing.primitives import factor, param, sample, trace
+from brickutils.prob._tracing.traces import ScoreParts, Trace
 from brickutils.prob.constraints import (
     greater_than,
     interval,
@@ -29,11 +34,6 @@ from brickutils.prob.distributions import (
     kl_divergence,
     register_kl,
 )
-from brickutils.prob.estimators import ELBO, EUBO, Dream
-from brickutils.prob.optimization import Result, optimize
-from brickutils.prob.plates import plate
-from brickutils.prob.primitives import factor, param, sample, trace
-from brickutils.prob.traces import ScoreParts, Trace
 
 __all__ = [
     "ELBO",

@@ -1,6 +1,6 @@
 """Imported first, so that a missing library gives an error that names the extra."""
 
-from brickutils.util.optional import require
+from brickutils._util.optional import require
 
 require("networkx", "prob")
 require("pytensor_distributions", "prob")

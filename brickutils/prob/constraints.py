@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant, Variable
 
-from brickutils.engine.dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 
 __all__ = [
     "Constraint",

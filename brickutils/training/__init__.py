@@ -1,12 +1,17 @@
 """The main loop, and what it works with: models, the log, extensions and aggregation."""
 
-from brickutils.training.evaluators import DatasetEvaluator
-from brickutils.training.extension import CompositeExtension, SimpleExtension, TrainingExtension
-from brickutils.training.log import TrainingLog
-from brickutils.training.main_loop import MainLoop, TrainingFinish
-from brickutils.training.model import Model
-from brickutils.training.sqlite_log import SQLiteLog
-from brickutils.util.state import Stateful, UnsavableStateError
+from brickutils._util.state import Stateful, UnsavableStateError
+from brickutils.data._streams.protocol import Stream
+from brickutils.training._log.base import TrainingLog
+from brickutils.training._log.sqlite import SQLiteLog
+from brickutils.training._loop.extension import (
+    CompositeExtension,
+    SimpleExtension,
+    TrainingExtension,
+)
+from brickutils.training._loop.main_loop import MainLoop, TrainingFinish
+from brickutils.training._model import Model
+from brickutils.training._monitoring.evaluators import DatasetEvaluator
 
 __all__ = [
     "CompositeExtension",
@@ -16,6 +21,7 @@ __all__ = [
     "SQLiteLog",
     "SimpleExtension",
     "Stateful",
+    "Stream",
     "TrainingExtension",
     "TrainingFinish",
     "TrainingLog",

@@ -8,9 +8,9 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.engine.dtypes import as_dtype, float_dtype
-from brickutils.engine.variables import shared_floatx, shared_like
-from brickutils.graph.names import keep_path, renamed
+from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._variables import shared_floatx, shared_like
+from brickutils.graph._names import keep_path, renamed
 
 Updates = Sequence[tuple[Variable, Variable]]
 

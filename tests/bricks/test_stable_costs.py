@@ -15,7 +15,7 @@ from brickutils import Model, apply_dropout, find, function, get_path, grad, sca
 from brickutils import bricks as b
 from brickutils.bricks.generation import SoftmaxEmitter
 from brickutils.bricks.initialization import Constant
-from brickutils.engine.backends import mode_of
+from brickutils.engine._backends.modes import mode_of
 from brickutils.graph import ComputationGraph
 
 LOGITS = np.float32(np.random.default_rng(0).normal(size=(2, 3, 4)) * 150)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from brickutils.cli import main
+from brickutils._cli import main
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from brickutils import shared_floatx
+from brickutils._cli import main
 from brickutils.bricks import Linear
-from brickutils.cli import main
 from brickutils.extensions import FinishAfter
 from brickutils.graph.roles import PERSISTENT, add_role
-from brickutils.training.checkpoints.serialization import dump
+from brickutils.training.checkpoints._serialization import dump
 from tests.training.problems import Regression
 
 

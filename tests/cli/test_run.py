@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from brickutils import load_parameters
-from brickutils.cli import main
-from brickutils.compat.importing import MODULES
-from brickutils.compat.startup.sitecustomize.hooks import LEGACY_PACKAGES
+from brickutils._cli import main
+from brickutils.compat._importing import MODULES
+from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
 
 RUN = [sys.executable, "-m", "brickutils", "run"]
 LEGACY = Path(__file__).parents[2] / "examples/legacy/train_spirals.py"

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import brickutils
-from brickutils.compat.importing import MODULES
+from brickutils.compat._importing import MODULES
 
 
 def python(code, cwd):

@@ -15,7 +15,7 @@ import pytest
 import brickutils
 from brickutils import algorithms, data, extensions, graph, training
 from brickutils.bricks import BatchNormalization
-from brickutils.compat.importing import MODULES
+from brickutils.compat._importing import MODULES
 from brickutils.data import transformers
 from tests.training.problems import Do, Regression, writer
 

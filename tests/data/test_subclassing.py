@@ -6,9 +6,9 @@ import pytest
 
 from brickutils import data as d
 from brickutils.data import transformers as t
+from brickutils.data._datasets.subset import Subset
+from brickutils.data._schemes import BatchScheme
 from brickutils.data.converters import fill_hdf5_file
-from brickutils.data.schemes import BatchScheme
-from brickutils.data.subset import Subset
 
 
 def pairs():

@@ -5,16 +5,16 @@ import pytensor
 import pytensor.tensor as pt
 
 from brickutils import GradientDescent, scan, shared_floatx
+from brickutils._util.group import current_group
 from brickutils.algorithms import Scale
 from brickutils.bricks import CategoricalCrossEntropy, Softmax, Tanh
 from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.bricks.recurrent import SimpleRecurrent
 from brickutils.data import DataStream, IndexableDataset, SequentialScheme
-from brickutils.data.shares import Share
+from brickutils.data._streams.shares import Share
 from brickutils.data.transformers import Mapping, Padding
 from brickutils.distributed import DataParallel, ShardedScheme, rank
-from brickutils.training.evaluators import DatasetEvaluator
-from brickutils.util.group import current_group
+from brickutils.training._monitoring.evaluators import DatasetEvaluator
 
 RNG = np.random.default_rng(1)
 START = RNG.normal(size=(3, 3))

@@ -22,11 +22,12 @@ from brickutils.bricks import MLP, BatchNormalization, Tanh
 from brickutils.bricks.initialization import Constant, IsotropicGaussian
 from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
 from brickutils.data.transformers import Mapping, MultiProcessing
-from brickutils.distributed import DataParallel, ShardedScheme, launch, rank, size
-from brickutils.graph.bn import batch_normalization
+from brickutils.distributed import DataParallel, ShardedScheme, rank, size
+from brickutils.distributed import _launch as launch
+from brickutils.graph._bn import batch_normalization
 from brickutils.training import SQLiteLog, TrainingFinish, aggregation
+from brickutils.training._loop.finiteness import NonFiniteError
 from brickutils.training.checkpoints import continue_training
-from brickutils.training.finiteness import NonFiniteError
 from tests.distributed.costs import descended, measured, refused  # noqa: F401
 from tests.training.problems import Do
 

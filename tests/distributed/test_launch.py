@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from brickutils.distributed import launch
+from brickutils.distributed import _launch as launch
 
 
 @pytest.fixture

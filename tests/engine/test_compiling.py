@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from brickutils import ComputationGraph, equal_computations, find, function, get_rng, grad, toposort
-from brickutils.engine import variables
+from brickutils.engine import _variables as variables
 
 
 def test_a_graph_5000_deep_is_walked_rebuilt_and_differentiated():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from brickutils import shared_floatx
-from brickutils.engine.feeding import BatchFunction, Feeder
+from brickutils.engine._feeding import BatchFunction, Feeder
 
 
 def fed(value, dtype, shape=(None,)):

@@ -6,9 +6,9 @@ import pytest
 from pytensor.gradient import disconnected_grad
 
 from brickutils import function, get_rng, grad, scan
-from brickutils.engine.expressions import in_range
-from brickutils.engine.replicas import replicated
-from brickutils.engine.traversal import nodes_of
+from brickutils.engine._ops.expressions import in_range
+from brickutils.engine._replicas import replicated
+from brickutils.engine._traversal import nodes_of
 
 TABLE = pt.as_tensor(np.arange(12.0).reshape(4, 3))
 VECTORIZED = {

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from brickutils import FinishAfter, find, get_path
+from brickutils.compat._blocks.testing import MockMainLoop
 from brickutils.debug import NanGuard
 from brickutils.extensions import (
     DataStreamMonitoring,
@@ -12,7 +13,6 @@ from brickutils.extensions import (
     TrainingDataMonitoring,
 )
 from brickutils.training.aggregation import MonitoredQuantity
-from brickutils.training.testing import MockMainLoop
 from tests.training.problems import Regression, column, writer
 
 

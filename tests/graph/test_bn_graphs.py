@@ -5,7 +5,7 @@ import pytest
 from brickutils import apply_dropout, find, function, get_path
 from brickutils.bricks import BatchNormalization, BatchNormalizedMLP, Tanh
 from brickutils.bricks.initialization import IsotropicGaussian
-from brickutils.engine.loops import scan
+from brickutils.engine._loops.scanning import scan
 from brickutils.graph import (
     ComputationGraph,
     apply_batch_normalization,

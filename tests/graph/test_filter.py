@@ -6,7 +6,7 @@ import pytest
 from brickutils import ComputationGraph, VariableFilter, get_path
 from brickutils.bricks import Activation, Linear, Tanh
 from brickutils.graph import roles
-from brickutils.graph.annotations import get_annotation, get_application_call, get_brick
+from brickutils.graph._annotations import get_annotation, get_application_call, get_brick
 from brickutils.graph.roles import AUXILIARY, BIAS, INPUT, OUTPUT, PARAMETER, PERSISTENT, WEIGHT
 
 first, second = Linear(2, 2, name="a"), Linear(2, 2, name="b")

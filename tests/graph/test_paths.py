@@ -3,10 +3,10 @@ import pytest
 
 from brickutils import all_bricks, annotated_by_a, find, get_path, scan, shared_floatx
 from brickutils.bricks import MLP, Activation, Bias, Brick, Linear, Tanh
-from brickutils.bricks.applications import ApplicationCall
+from brickutils.bricks._core.applications import ApplicationCall
 from brickutils.graph import Annotation, ComputationGraph, add_annotation
-from brickutils.graph.annotations import get_application_call
-from brickutils.graph.paths import find_bricks
+from brickutils.graph._annotations import get_application_call
+from brickutils.graph._paths import find_bricks
 from brickutils.graph.roles import BIAS, OUTPUT, WEIGHT
 
 

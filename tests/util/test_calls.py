@@ -5,7 +5,13 @@ from collections import Counter
 import pytest
 
 from brickutils import checkargs, rebind
-from brickutils.util.calls import change_recursion_limit, extract_args, repr_attrs, reraise_as, warn
+from brickutils._util.calls import (
+    change_recursion_limit,
+    extract_args,
+    repr_attrs,
+    reraise_as,
+    warn,
+)
 
 
 @checkargs

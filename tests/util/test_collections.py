@@ -7,7 +7,7 @@ from collections import OrderedDict
 import pytest
 
 from brickutils import Scope, dedup, equizip, the
-from brickutils.util.collections import dict_subset, dict_union, pack, pairs, unpack
+from brickutils._util.collections import dict_subset, dict_union, pack, pairs, unpack
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,7 +1,7 @@
 import pytest
 
 from brickutils import config
-from brickutils.util.config import Configuration, ConfigurationError
+from brickutils._util.config import Configuration, ConfigurationError
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from brickutils import StdoutLines
-from brickutils.util.console import console, format_value
-from brickutils.util.optional import require
-from brickutils.util.profile import Profile, Timer
+from brickutils._util.console import console, format_value
+from brickutils._util.optional import require
+from brickutils._util.profile import Profile, Timer
 
 
 def test_stdout_lines_nest_and_survive_an_error():

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from brickutils.util.files import check_writable, is_device_or_pipe, replacing
+from brickutils._util.files import check_writable, is_device_or_pipe, replacing
 
 
 @pytest.fixture

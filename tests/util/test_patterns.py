@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from brickutils.util.patterns import Location, Pattern, nearest, numbered
+from brickutils._util.patterns import Location, Pattern, nearest, numbered
 
 W = Location(("mlp", "linear_0"), "W")
 

@@ -4,7 +4,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from brickutils.util.plain_json import Encoder, decode
+from brickutils._util.plain_json import Encoder, decode
 
 VALUES = [
     [None, True, 2**100, -0.1, "é", b"\0\xff", 1j, float("nan"), -float("inf")],

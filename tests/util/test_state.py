@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from brickutils.util.state import generator_state, restore_generator
+from brickutils._util.state import generator_state, restore_generator
 
 
 @pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng, random.Random])

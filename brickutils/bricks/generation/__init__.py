@@ -1,12 +1,17 @@
 """Generating sequences: attention, readouts, the generator that joins them, and beam search."""
 
-from brickutils.bricks.generation.attention import (
+from brickutils.bricks._attention.content import (
     AbstractAttention,
     GenericSequenceAttention,
     SequenceContentAttention,
     ShallowEnergyComputer,
 )
-from brickutils.bricks.generation.emitters import (
+from brickutils.bricks._attention.transitions import (
+    AbstractAttentionRecurrent,
+    AttentionRecurrent,
+    FakeAttentionRecurrent,
+)
+from brickutils.bricks.generation._emitters import (
     AbstractEmitter,
     AbstractFeedback,
     LookupFeedback,
@@ -14,14 +19,9 @@ from brickutils.bricks.generation.emitters import (
     TrivialEmitter,
     TrivialFeedback,
 )
-from brickutils.bricks.generation.generators import BaseSequenceGenerator, SequenceGenerator
-from brickutils.bricks.generation.readouts import AbstractReadout, Readout
-from brickutils.bricks.generation.search import BeamSearch
-from brickutils.bricks.generation.transitions import (
-    AbstractAttentionRecurrent,
-    AttentionRecurrent,
-    FakeAttentionRecurrent,
-)
+from brickutils.bricks.generation._generators import BaseSequenceGenerator, SequenceGenerator
+from brickutils.bricks.generation._readouts import AbstractReadout, Readout
+from brickutils.bricks.generation._search import BeamSearch
 
 __all__ = [
     "AbstractAttention",

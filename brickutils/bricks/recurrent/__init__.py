@@ -1,9 +1,9 @@
 """Bricks that are applied step by step along time-major sequences."""
 
-from brickutils.bricks.recurrent.architectures import LSTM, GatedRecurrent, SimpleRecurrent
-from brickutils.bricks.recurrent.base import BaseRecurrent, recurrent
-from brickutils.bricks.recurrent.bidirectional import Bidirectional
-from brickutils.bricks.recurrent.stack import RECURRENTSTACK_SEPARATOR, RecurrentStack
+from brickutils.bricks.recurrent._architectures import LSTM, GatedRecurrent, SimpleRecurrent
+from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
+from brickutils.bricks.recurrent._bidirectional import Bidirectional
+from brickutils.bricks.recurrent._stack import RECURRENTSTACK_SEPARATOR, RecurrentStack
 
 __all__ = [
     "LSTM",

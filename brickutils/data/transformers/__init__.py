@@ -1,24 +1,17 @@
 """Streams that wrap other streams."""
 
-from brickutils.data.transformers.background import MultiProcessing
-from brickutils.data.transformers.base import (
+from brickutils.data.transformers._background import MultiProcessing
+from brickutils.data.transformers._base import (
     AgnosticTransformer,
     AxisLabelsMismatchError,
     ExpectsAxisLabels,
     Transformer,
 )
-from brickutils.data.transformers.batching import Batch, Cache, Padding, Unpack
-from brickutils.data.transformers.defaults import ToBytes
-from brickutils.data.transformers.image import (
-    ImagesFromBytes,
-    MinimumImageDimensions,
-    Random2DRotation,
-    RandomFixedSizeCrop,
-)
-from brickutils.data.transformers.mapping import Filter, Mapping, SortMapping
-from brickutils.data.transformers.sequences import NGrams, Window
-from brickutils.data.transformers.sources import FilterSources, Merge, Rename
-from brickutils.data.transformers.sourcewise import (
+from brickutils.data.transformers._batching import Batch, Cache, Padding, Unpack
+from brickutils.data.transformers._defaults import ToBytes
+from brickutils.data.transformers._mapping import Filter, Mapping, SortMapping
+from brickutils.data.transformers._sources import FilterSources, Merge, Rename
+from brickutils.data.transformers._sourcewise import (
     AgnosticSourcewiseTransformer,
     Cast,
     Flatten,
@@ -26,7 +19,14 @@ from brickutils.data.transformers.sourcewise import (
     ScaleAndShift,
     SourcewiseTransformer,
 )
-from brickutils.data.transformers.time_major import TimeMajor
+from brickutils.data.transformers._time_major import TimeMajor
+from brickutils.data.transformers.image import (
+    ImagesFromBytes,
+    MinimumImageDimensions,
+    Random2DRotation,
+    RandomFixedSizeCrop,
+)
+from brickutils.data.transformers.sequences import NGrams, Window
 
 __all__ = [
     "AgnosticSourcewiseTransformer",

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.data.arrays import ragged
-from brickutils.data.settings import default_rng
-from brickutils.data.transformers.base import ExpectsAxisLabels, labels_of
-from brickutils.data.transformers.sourcewise import SourcewiseTransformer
-from brickutils.util.optional import require
+from brickutils._util.optional import require
+from brickutils.data._arrays import ragged
+from brickutils.data._settings import default_rng
+from brickutils.data.transformers._base import ExpectsAxisLabels, labels_of
+from brickutils.data.transformers._sourcewise import SourcewiseTransformer
 
 _AXES = ("channel", "height", "width")
 

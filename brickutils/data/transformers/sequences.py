@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from brickutils.data.transformers.base import Transformer
+from brickutils.data.transformers._base import Transformer
 
 
 class Window(Transformer):

@@ -7,8 +7,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.exceptions import NotScalarConstantError
 
-from brickutils.engine.random import size_tuple
-from brickutils.engine.windows import shape_of
+from brickutils.engine._ops.windows import shape_of
+from brickutils.engine._random import size_tuple
 
 __all__ = ["shape_of"]
 

@@ -1,7 +1,7 @@
 """The checkpoint format, and the functions that read and write it."""
 
-from brickutils.training.checkpoints.archive import CheckpointError
-from brickutils.training.checkpoints.serialization import (
+from brickutils.training.checkpoints._archive import CheckpointError
+from brickutils.training.checkpoints._serialization import (
     add_to_dump,
     continue_training,
     dump,

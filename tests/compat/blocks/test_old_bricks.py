@@ -36,8 +36,8 @@ from scipy.special import expit
 from theano import function, tensor
 
 import brickutils
-from brickutils.compat.blocks.aliases import MODULES
-from brickutils.compat.blocks.omissions import LEFT_OUT
+from brickutils.compat._blocks.aliases import MODULES
+from brickutils.compat._blocks.omissions import LEFT_OUT
 
 RANDOM = {"weights_init": IsotropicGaussian(), "biases_init": IsotropicGaussian()}
 

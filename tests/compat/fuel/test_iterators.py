@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from brickutils.compat.fuel import iterators as p
+from brickutils.compat._fuel import iterators as p
 
 CASES = {
     "chain": (lambda: p.chain("ab", "", [1]), itertools.chain("ab", "", [1])),

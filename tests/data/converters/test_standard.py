@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from brickutils import data as d
-from brickutils.cli.convert import add_parser
+from brickutils._cli.convert import add_parser
 from brickutils.data.converters import MissingInputFiles, convert, fill_hdf5_file
 
 RNG = np.random.default_rng(0)
@@ -123,7 +123,7 @@ def test_a_failed_write_leaves_nothing(mnist, monkeypatch):
         raise OSError("No space left on device")
 
     before = set(mnist.iterdir())
-    monkeypatch.setattr("brickutils.data.converters.standard.fill_hdf5_file", fail)
+    monkeypatch.setattr("brickutils.data.converters._standard.fill_hdf5_file", fail)
     with pytest.raises(OSError, match="No space"):
         convert("mnist", mnist)
     assert set(mnist.iterdir()) == before

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from brickutils import data as d
+from brickutils._util.state import UnsavableStateError, is_plain
 from brickutils.data import transformers as t
 from brickutils.data.converters import fill_hdf5_file
-from brickutils.util.state import UnsavableStateError, is_plain
 
 
 def take(iterator, count=None):

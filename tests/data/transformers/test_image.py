@@ -7,8 +7,8 @@ from PIL import Image
 
 from brickutils import data as d
 from brickutils.data import transformers as t
-from brickutils.data.arrays import ragged
-from brickutils.data.transformers.defaults import rgb_images_from_encoded_bytes
+from brickutils.data._arrays import ragged
+from brickutils.data.transformers._defaults import rgb_images_from_encoded_bytes
 
 AXES = ("batch", "channel", "height", "width")
 IMAGE = np.arange(60, dtype="uint8").reshape(3, 4, 5) * 4

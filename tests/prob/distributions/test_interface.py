@@ -13,7 +13,7 @@ from scipy import special, stats
 
 from brickutils import function, get_rng, grad, scan
 from brickutils.bricks import Logistic, Softmax
-from brickutils.engine.interpreter import Interpreter
+from brickutils.engine._interpreter import Interpreter
 from brickutils.prob import constraints
 from brickutils.prob import distributions as dist
 from brickutils.prob.distributions.shapes import broadcast_shapes, shape_of

@@ -14,7 +14,7 @@ import pytest
 
 from brickutils import Checkpoint, FinishAfter, Load, Model, function, shared_floatx
 from brickutils.bricks import BatchNormalization, Linear, Sequence
-from brickutils.engine.traversal import depth_of
+from brickutils.engine._traversal import depth_of
 from brickutils.graph.roles import PERSISTENT, add_role
 from brickutils.training.checkpoints import (
     CheckpointError,
@@ -24,7 +24,7 @@ from brickutils.training.checkpoints import (
     load_parameters,
     secure_dump,
 )
-from brickutils.training.checkpoints.writing import write_archive
+from brickutils.training.checkpoints._writing import write_archive
 from tests.training.problems import INIT, Do, Regression
 
 W = np.arange(6.0).reshape(2, 3)

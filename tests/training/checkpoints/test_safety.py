@@ -16,14 +16,15 @@ import pytest
 from brickutils import GradientDescent, MainLoop, load_parameters, shared_floatx
 from brickutils import data as d
 from brickutils import extensions as e
+from brickutils._state import digests
 from brickutils.algorithms import Adam, CompositeRule, RemoveNotFinite
+from brickutils.compat._blocks.testing import MockMainLoop
 from brickutils.data import transformers as t
 from brickutils.debug import NonFiniteError
-from brickutils.state import digests
-from brickutils.training import SQLiteLog, encoded_rows
+from brickutils.training import SQLiteLog
+from brickutils.training._log import encoded_rows
 from brickutils.training.checkpoints import CheckpointError, load
-from brickutils.training.checkpoints.archive import opened
-from brickutils.training.testing import MockMainLoop
+from brickutils.training.checkpoints._archive import opened
 from tests.training.checkpoints import own_loops
 from tests.training.problems import Do, Regression, column
 
@@ -123,7 +124,7 @@ def test_buffers_that_are_not_finite_replace_no_good_file():
 def test_a_path_in_use_is_refused_until_its_process_is_gone():
     script = """
 import os, sys, time
-from brickutils.util.locks import locked
+from brickutils._util.locks import locked
 with locked("run.tar", "the other run"):
     if not os.fork():
         sys.stdin.read()
@@ -157,7 +158,7 @@ def test_so_is_one_that_another_loop_of_the_process_uses():
     ("triggers", "saves"), [({}, [10, 40]), ({"after_epoch": True}, [10, 20, 30, 40])]
 )
 def test_resume_leaves_out_a_save_that_comes_too_soon(triggers, saves, monkeypatch):
-    monkeypatch.setattr("brickutils.extensions.loading._SECONDS_BETWEEN_SAVES", 1e6)
+    monkeypatch.setattr("brickutils.extensions._saving.loading._SECONDS_BETWEEN_SAVES", 1e6)
     loop = MockMainLoop(
         extensions=[e.Resume("run.tar", **triggers), e.FinishAfter(after_n_epochs=4)]
     )

@@ -1,0 +1,104 @@
+"""A difference from the start, and whether it may be a stream's examples."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brickutils._state import leaves
+from brickutils._state.holders import Attributes, Globals, Holder, Items, Row
+from brickutils._state.kinds import VALUES, belongs_to_script
+from brickutils._util.state import GENERATORS
+
+# An object's id, and one of its keys or `WHOLE`.
+Spot = tuple[int, Any]
+WHOLE, ORDER, ABSENT = object(), object(), object()
+
+
+class Change(NamedTuple):
+    """That ``node`` now holds ``value`` under ``key``, or has changed as a whole."""
+
+    node: Any
+    key: Any
+    value: Any = None
+
+    @property
+    def path(self) -> str:
+        return self.node.path if self.key in (WHOLE, ORDER) else self.node.path_of(self.key)
+
+    @property
+    def spot(self) -> Spot:
+        return id(self.node.subject), self.key
+
+
+def changes_of(holder: Holder) -> Iterator[Change]:
+    start, now = holder.start, holder.slots()
+    if isinstance(holder, Row) and len(now) != len(start):
+        yield Change(holder, WHOLE, holder.subject)
+        return
+    differing = [k for k, x in now.items() if not is_same(start.get(k, ABSENT), x)]
+    if isinstance(holder, Row) and not all(isinstance(now[k], VALUES) for k in differing):
+        yield Change(holder, WHOLE, holder.subject)
+        return
+    yield from (Change(holder, key, now[key]) for key in differing)
+    yield from (Change(holder, key, ABSENT) for key in start if key not in now)
+    if type(holder) is Items:
+        expected = [*(k for k in start if k in now), *(k for k in now if k not in start)]
+        if any(a is not b and a != b for a, b in zip(expected, now, strict=True)):
+            yield Change(holder, ORDER, list(now))
+
+
+def may_be_examples(change: Change, paths: Mapping[int, str]) -> bool:
+    node, key, value = change
+    if isinstance(node, leaves.Leaf):
+        if not node.may_be_examples:
+            return False
+        # Such as running sums.
+        first = node.first
+        if (
+            isinstance(first, np.ndarray)
+            and first.ndim < 2
+            and 0 < first.size <= 1024
+            and np.all(first == first.flat[0])
+        ):
+            return False
+        return not are_indices(node.subject)
+    if isinstance(node, Items) and not isinstance(node, Globals) and key not in node.start:
+        # A cache grows by such keys.
+        return not isinstance(key, str) or not isinstance(value, VALUES)
+    if isinstance(node, Attributes) and hasattr(node.subject, "get_request_iterator"):
+        return False
+    is_small = value is ABSENT or isinstance(value, (*VALUES, *GENERATORS)) or callable(value)
+    is_old = key is not WHOLE and id(value) in paths
+    is_text = isinstance(value, str | bytes) and len(value) > 40
+    return is_text or not (is_small or is_old or are_indices(value) or is_of_the_script(value))
+
+
+def are_indices(value: Any) -> bool:
+    """Whether ``value`` is empty, or the numbers from 0 on in some order."""
+    if not isinstance(value, list | np.ndarray) or (
+        isinstance(value, np.ndarray) and value.ndim != 1
+    ):
+        return False
+    if isinstance(value, list) and not all(isinstance(x, int | np.integer) for x in value):
+        return False
+    array = np.asarray(value)
+    return not len(array) or (
+        array.dtype.kind in "iu" and np.array_equal(np.sort(array), np.arange(len(array)))
+    )
+
+
+def is_of_the_script(value: Any) -> bool:
+    if isinstance(value, (*VALUES, list, tuple, dict)) or value is ABSENT:
+        return False
+    return leaves.has_ended(value) or (
+        belongs_to_script(value) and not isinstance(value, np.ndarray)
+    )
+
+
+def is_same(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    if type(first) is not type(second) or not isinstance(first, VALUES):
+        return False
+    return bool(first == second or (first != first and second != second))

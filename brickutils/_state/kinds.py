@@ -1,0 +1,175 @@
+"""What kind of thing an object is, as far as resuming goes."""
+
+import datetime
+import dis
+import enum
+import functools
+import io
+import mmap
+import re
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from pytensor.compile.executor import Function
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils._util.state import GENERATORS
+
+SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
+# What never changes in place, and so is compared by its value.
+VALUES = (
+    *SCALARS,
+    *(range, slice, np.dtype, PurePath, Decimal, Fraction, enum.Enum, re.Pattern),
+    *(datetime.date, datetime.time, datetime.timedelta),
+)
+
+# Their objects are ways out of the process, or parts of a graph.
+_OF_THE_SCRIPT = {
+    *("_thread", "asyncio", "concurrent", "multiprocessing", "mpi4py", "queue", "threading"),
+    *("_csv", "csv", "h5py", "logging", "matplotlib", "mlflow", "tensorboardX", "wandb"),
+    *("numba", "progressbar", "pytensor", "rich", "tqdm", "typing", "weakref"),
+}
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
+
+
+def package_of(definition: Any) -> str:
+    """Return the top package that defines a class or a function."""
+    return str(getattr(definition, "__module__", None) or "").partition(".")[0]
+
+
+def is_users(definition: Any) -> bool:
+    """Whether a class or a function is defined outside brickutils."""
+    return package_of(definition) != "brickutils"
+
+
+def is_library(module_name: Any) -> bool:
+    """Whether a module came with Python or was installed, as opposed to being the script's."""
+    name = str(module_name or "")
+    if name.partition(".")[0] in ("brickutils", "builtins", *sys.builtin_module_names):
+        return True
+    path = str(vars(sys.modules.get(name, sys)).get("__file__") or "") * (name != "__main__")
+    return is_installed(path)
+
+
+def is_installed(path: str) -> bool:
+    """Whether a module's file lies among Python's own or the installed ones."""
+    return "-packages" in path or path.startswith(_LIBRARY_FOLDERS) or _has_record(path)
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_record(path: str) -> bool:
+    """Whether pip has put the module's package somewhere else, as with ``--target``."""
+    packages = [x for x in Path(path).parents if (x / "__init__.py").is_file()] if path else []
+    return bool(packages) and any(packages[-1].parent.glob(f"{packages[-1].name}-*.dist-info"))
+
+
+def is_fixed_data(array: np.ndarray) -> bool:
+    """Whether an array is read-only or a memory map, and so is never read to find changes."""
+    return not array.flags.writeable or is_mapped(array)
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether an array lies in a memory map."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def is_reader(value: Any) -> bool:
+    """Whether ``value`` is a file that is open for reading alone."""
+    is_open = isinstance(value, io.IOBase) and not value.closed and value is not sys.stdin
+    return is_open and value.readable() and not value.writable()
+
+
+def belongs_to_script(value: Any) -> bool:
+    """Whether ``value`` is a file, a logger, a lock, a bar or the like, which a script makes anew.
+
+    So are the objects of brickutils that have no state, or whose state a main loop saves.
+    """
+    kind = type(value)
+    if isinstance(value, np.ndarray):
+        return is_fixed_data(value)
+    if isinstance(value, threading.local):
+        return False
+    if isinstance(value, (SharedVariable, Function, FunctionType, *GENERATORS)):
+        return kind.__name__ == "SystemRandom"
+    if isinstance(value, type | ModuleType):
+        return is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__)
+    if isinstance(value, io.IOBase) or getattr(kind, "is_saved_by_the_loop", False):
+        return True
+    if not is_users(kind):
+        return not (hasattr(kind, "unwatched_attributes") or hasattr(kind, "load_state_dict"))
+    # A script may derive its own handler, thread or Op.
+    bases = [base for base in kind.__mro__ if package_of(base) != "typing" or base is kind]
+    if any(package_of(base) in _OF_THE_SCRIPT for base in bases):
+        return package_of(kind) != "_csv" or not isinstance(value, Iterator)
+    is_resource = any(hasattr(kind, name) for name in ("close", "flush", "acquire", "stop"))
+    return is_resource and is_library(kind.__module__) and not isinstance(value, Iterator)
+
+
+def is_stream_part(value: Any) -> bool:
+    """Whether ``value`` is a dataset, a scheme or a stream, of our classes or derived from them."""
+    return hasattr(type(value), "is_watched_at_rest")
+
+
+def is_algorithm(value: Any) -> bool:
+    """Whether ``value`` is something that a loop could train with."""
+    return hasattr(type(value), "process_batch")
+
+
+def updated_by(function: Function) -> list[SharedVariable]:
+    """Return the shared variables that a compiled function changes."""
+    return [x.variable for x in function.maker.inputs if x.implicit and x.update is not None]
+
+
+def draws_unseen(value: Any) -> bool:
+    """Whether ``value`` is a cached or jitted function that seems to draw random numbers."""
+    if not (hasattr(type(value), "cache_info") or package_of(type(value)) == "numba"):
+        return False
+    inner = getattr(value, "__wrapped__", None)
+    if not isinstance(inner, FunctionType):
+        return False
+    names = names_in(inner.__code__, "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
+    named = map(inner.__globals__.get, names)
+    return any(re.search("[Rr]andom|rng", x) for x in names) or any(
+        isinstance(x, GENERATORS) for x in named
+    )
+
+
+def declares_state(value: Any) -> bool:
+    """Whether the class of ``value`` has a ``state_dict`` that is not of brickutils."""
+    # Asked of the class, as a dictionary that offers its keys as attributes raises KeyError.
+    kind = type(value)
+    return hasattr(kind, "load_state_dict") and is_users(getattr(kind, "state_dict", is_users))
+
+
+@functools.lru_cache(maxsize=4096)
+def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
+    """Return the names that these operations of ``code`` take, in nested functions too."""
+    own = [x.argval for x in dis.get_instructions(code) if x.opname in operations]
+    nested = [x for x in code.co_consts if isinstance(x, CodeType)]
+    return tuple(
+        dict.fromkeys([*own, *(x for inner in nested for x in names_in(inner, *operations))])
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def attributes_of_ours(kind: Any) -> frozenset[str]:
+    """Return the attributes that the bases of ``kind`` in brickutils set."""
+    members = [x for base in kind.__mro__ if not is_users(base) for x in vars(base).values()]
+    members += [x.fset for x in members if isinstance(x, property)]
+    members += [
+        vars(x)["__wrapped__"]
+        for x in members
+        if isinstance(x, FunctionType) and "__wrapped__" in vars(x)
+    ]
+    codes = [x.__code__ for x in members if isinstance(x, FunctionType)]
+    return frozenset(x for code in codes for x in names_in(code, "STORE_ATTR"))

@@ -1,0 +1,179 @@
+"""Step rules that scale each entry by the history of its gradient."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.algorithms._rules import (
+    CompositeRule,
+    Scale,
+    StepRule,
+    Updates,
+    buffer,
+    fraction,
+    hyperparameter,
+    like,
+)
+
+
+class AdaGrad(StepRule):
+    """``learning_rate · g / (√Σg² + epsilon)``.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], AdaGrad(0.1)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.9
+    """
+
+    def __init__(self, learning_rate: Any = 0.002, epsilon: Any = 1e-6) -> None:
+        self.learning_rate = hyperparameter(learning_rate, "learning_rate")
+        self.epsilon = hyperparameter(epsilon, "epsilon")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        rate, epsilon, g = like(parameter, self.learning_rate, self.epsilon, previous_step)
+        total = buffer(parameter, "sum_of_squares")
+        new_total = total + pt.sqr(g)
+        return rate * g / (pt.sqrt(new_total) + epsilon), [(total, new_total)]
+
+
+class AdaDelta(StepRule):
+    """``g · √(d + epsilon) / √(s + epsilon)``; ``s`` and ``d`` are moving means of g² and step².
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], AdaDelta()).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.996
+    """
+
+    def __init__(self, decay_rate: Any = 0.95, epsilon: Any = 1e-6) -> None:
+        self.decay_rate = fraction(decay_rate, "decay_rate")
+        self.epsilon = hyperparameter(epsilon, "epsilon")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        decay, epsilon, g = like(parameter, self.decay_rate, self.epsilon, previous_step)
+        s, d = buffer(parameter, "mean_square"), buffer(parameter, "mean_square_step")
+        new_s = _moving_mean(s, pt.sqr(g), decay)
+        step = g * pt.sqrt(d + epsilon) / pt.sqrt(new_s + epsilon)
+        return step, [(s, new_s), (d, _moving_mean(d, pt.sqr(step), decay))]
+
+
+class BasicRMSProp(StepRule):
+    """``g / max(√s, 1 / max_scaling)``, where ``s`` is the moving mean of g²."""
+
+    def __init__(self, decay_rate: Any = 0.9, max_scaling: float = 1e5) -> None:
+        if not max_scaling > 0:
+            raise ValueError(f"max_scaling must be positive; got {max_scaling}.")
+        self.decay_rate = fraction(decay_rate, "decay_rate")
+        self.max_scaling = hyperparameter(max_scaling, "max_scaling")
+        self.epsilon = 1 / self.max_scaling
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        decay, epsilon, g = like(parameter, self.decay_rate, self.epsilon, previous_step)
+        s = buffer(parameter, "mean_square")
+        new_s = _moving_mean(s, pt.sqr(g), decay)
+        return g / pt.maximum(pt.sqrt(new_s), epsilon), [(s, new_s)]
+
+
+class RMSProp(CompositeRule):
+    """`BasicRMSProp`, times ``learning_rate``.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], RMSProp(0.1)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.684
+    """
+
+    def __init__(
+        self, learning_rate: Any = 1.0, decay_rate: Any = 0.9, max_scaling: float = 1e5
+    ) -> None:
+        normalize, scale = BasicRMSProp(decay_rate, max_scaling), Scale(learning_rate)
+        super().__init__([normalize, scale])
+        self.learning_rate = scale.learning_rate
+        self.decay_rate, self.max_scaling = normalize.decay_rate, normalize.max_scaling
+
+
+class Adam(StepRule):
+    """``learning_rate · √(1 - beta2ᵗ) / (1 - bᵗ) · m / (√v + epsilon)`` at step ``t``.
+
+    ``m`` and ``v`` are moving means of g and g², which keep the shares ``b`` and ``beta2`` of their
+    old values, as in Kingma and Ba's paper. ``b = beta1 · decay_factor^(t - 1)``.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], Adam(0.1)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.9
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.002,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        decay_factor: Any = 1,
+    ) -> None:
+        self.learning_rate = hyperparameter(learning_rate, "learning_rate")
+        self.beta1 = fraction(beta1, "beta1", below_one=True)
+        self.beta2 = fraction(beta2, "beta2", below_one=True)
+        self.epsilon = hyperparameter(epsilon, "epsilon")
+        self.decay_factor = fraction(decay_factor, "decay_factor")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        rate, epsilon, g = like(parameter, self.learning_rate, self.epsilon, previous_step)
+        beta1, beta2, decay = like(parameter, self.beta1, self.beta2, self.decay_factor)
+        m, v = buffer(parameter, "mean"), buffer(parameter, "variance")
+        done = buffer(parameter, "time", scalar=True)
+        t, b = done + 1, beta1 * decay**done
+        new_m, new_v = _moving_mean(m, g, b), _moving_mean(v, pt.sqr(g), beta2)
+        corrected_rate = rate * pt.sqrt(1 - beta2**t) / (1 - b**t)
+        step = corrected_rate * new_m / (pt.sqrt(new_v) + epsilon)
+        return step, [(m, new_m), (v, new_v), (done, t)]
+
+
+class AdamW(Adam):
+    """`Adam`'s step plus ``learning_rate · weight_decay · parameter``.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> w = shared_floatx(1.0)
+    >>> GradientDescent(w**2 / 2, [w], AdamW(0.1, weight_decay=0.5)).process_batch({})
+    >>> print(w.get_value().round(3))
+    0.85
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.002,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        decay_factor: Any = 1,
+        weight_decay: Any = 0.01,
+    ) -> None:
+        if not isinstance(weight_decay, Variable) and weight_decay < 0:
+            raise ValueError(f"weight_decay cannot be negative; got {weight_decay}.")
+        super().__init__(learning_rate, beta1, beta2, epsilon, decay_factor)
+        self.weight_decay = hyperparameter(weight_decay, "weight_decay")
+
+    def compute_step(
+        self, parameter: Variable, previous_step: Variable
+    ) -> tuple[Variable, Updates]:
+        step, updates = super().compute_step(parameter, previous_step)
+        rate, decay = like(parameter, self.learning_rate, self.weight_decay)
+        return step + rate * decay * parameter, updates
+
+
+def _moving_mean(mean: Variable, value: Variable, kept: Variable) -> Variable:
+    return kept * mean + (1 - kept) * value

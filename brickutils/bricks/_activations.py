@@ -1,0 +1,116 @@
+"""Activation functions, and the softmax."""
+
+import math
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.applications import ApplicationCall, application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Activation
+from brickutils.bricks._core.wrappers import WithExtraDims
+from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._ops.entropies import cross_entropy
+from brickutils.engine._ops.expressions import rectify
+
+
+class Identity(Activation):
+    """``x``, unchanged."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return input_
+
+
+class Tanh(Activation):
+    """``tanh(x)``."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return pt.tanh(input_)
+
+
+class Logistic(Activation):
+    """``1 / (1 + exp(-x))``."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return pt.sigmoid(input_)
+
+
+class Softplus(Activation):
+    """``log(1 + exp(x))``."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return pt.softplus(input_)
+
+
+class Rectifier(Activation):
+    """``max(x, 0)``."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return rectify(input_)
+
+
+class LeakyRectifier(Activation):
+    """``x`` where it is positive, and ``leak · x`` elsewhere."""
+
+    def __init__(self, leak: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.leak = leak
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return pt.switch(input_ > 0, input_, as_dtype(self.leak, float_dtype(input_)) * input_)
+
+
+class GELU(Activation):
+    """``x · Φ(x)``, where ``Φ`` is the standard normal distribution function.
+
+    With ``approximate``, ``Φ(x)`` is ``(1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2``.
+    """
+
+    def __init__(self, approximate: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.approximate = approximate
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        dtype = float_dtype(input_)
+        x = as_dtype(input_, dtype)
+        if self.approximate:
+            cubic = x + as_dtype(0.044715, dtype) * x**3
+            return x * (1 + pt.tanh(as_dtype(math.sqrt(2 / math.pi), dtype) * cubic)) / 2
+        # Unlike 1 + erf, erfc keeps its digits far below zero.
+        return x * pt.erfc(as_dtype(-math.sqrt(0.5), dtype) * x) / 2
+
+
+class Softmax(Brick):
+    """Turns the logits on the last axis into probabilities."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return pt.special.softmax(input_, axis=-1)
+
+    @application(inputs=["input_"], outputs=["output"])
+    def log_probabilities(self, input_: Variable) -> Variable:
+        """Return the logarithms of the probabilities, without overflow."""
+        return pt.special.log_softmax(input_, axis=-1)
+
+    @application(inputs=["y", "x"], outputs=["output"])
+    def categorical_cross_entropy(
+        self, application_call: ApplicationCall, y: Variable, x: Variable
+    ) -> Variable:
+        """Return each example's cost, from logits ``x`` and classes or distributions ``y``."""
+        log_probabilities = self.log_probabilities(x)
+        application_call.add_auxiliary_variable(log_probabilities.copy("log_probabilities"))
+        return cross_entropy(log_probabilities, self._targets_of_classes(y, log_probabilities))
+
+
+class NDimensionalSoftmax(Softmax):
+    """A `Softmax` whose applications take ``extra_ndim``."""
+
+    decorators = [WithExtraDims()]

@@ -1,0 +1,1 @@
+"""Attention: by content, with several heads, and joined to a recurrent transition."""

@@ -1,0 +1,209 @@
+"""A recurrent transition joined to an attention, or to none."""
+
+from abc import abstractmethod
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup, dict_subset, pack
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._dense.parallel import Distribute
+from brickutils.bricks.recurrent import BaseRecurrent, recurrent
+
+
+class AbstractAttentionRecurrent(BaseRecurrent):
+    """A transition whose step has two halves, so that a generator can emit between them."""
+
+    @abstractmethod
+    def apply(self, **kwargs: Any) -> Any:
+        """Return the states and the glimpses at all steps."""
+
+    @abstractmethod
+    def take_glimpses(self, **kwargs: Any) -> Any:
+        """Return the new glimpses, given the previous states and glimpses, and the contexts."""
+
+    @abstractmethod
+    def compute_states(self, **kwargs: Any) -> Any:
+        """Return the new states, given the inputs, the previous states and the new glimpses."""
+
+
+class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
+    """At each step, ``attention`` glimpses, and ``distribute`` adds that to the inputs.
+
+    Args:
+        distribute: By default it maps the first glimpse to each sequence but the mask.
+        add_contexts: Add the contexts ``attended`` and ``attended_mask``, or those named here.
+            If false, the first two contexts of ``transition`` are those.
+    """
+
+    def __init__(
+        self,
+        transition: Any,
+        attention: Any,
+        distribute: Any = None,
+        add_contexts: bool = True,
+        attended_name: str | None = None,
+        attended_mask_name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._sequence_names = list(transition.apply.sequences)
+        self._state_names = list(transition.apply.states)
+        self._context_names = list(transition.apply.contexts)
+        self._glimpse_names = list(attention.take_glimpses.outputs)
+        if not add_contexts and len(self._context_names) < 2:
+            raise ValueError(
+                f"With add_contexts=False, {transition.name} needs the attended sequence and its "
+                f"mask as its first two contexts; it has {self._context_names}."
+            )
+        defaults = ["attended", "attended_mask"] if add_contexts else self._context_names
+        self.attended_name = attended_name or defaults[0]
+        self.attended_mask_name = attended_mask_name or defaults[1]
+        self.preprocessed_attended_name = f"preprocessed_{self.attended_name}"
+        if add_contexts:
+            self._context_names += [self.attended_name, self.attended_mask_name]
+        if distribute is None:
+            targets = [name for name in self._sequence_names if "mask" not in name]
+            distribute = Distribute(targets, self._glimpse_names[0])
+        self.transition, self.attention, self.distribute = transition, attention, distribute
+        self.add_contexts = add_contexts
+        children = [transition, attention, distribute, *kwargs.pop("children", ())]
+        super().__init__(children=children, **kwargs)
+        self.previous_glimpses_needed = [
+            name for name in self._glimpse_names if name in attention.take_glimpses.inputs
+        ]
+
+    def _push_allocation_config(self) -> None:
+        self.attention.state_dims = self.transition.get_dims(self.attention.state_names)
+        self.attention.attended_dim = self.get_dim(self.attended_name)
+        self.distribute.source_dim = self.attention.get_dim(self.distribute.source_name)
+        self.distribute.target_dims = self.transition.get_dims(self.distribute.target_names)
+
+    @application
+    def take_glimpses(self, **kwargs: Any) -> Any:
+        return self.attention.take_glimpses(
+            kwargs[self.attended_name],
+            kwargs.get(self.preprocessed_attended_name),
+            kwargs.get(self.attended_mask_name),
+            **dict_subset(kwargs, [*self.attention.state_names, *self.previous_glimpses_needed]),
+        )
+
+    @take_glimpses.property("outputs")
+    def take_glimpses_outputs(self) -> list[str]:
+        return self._glimpse_names
+
+    @application
+    def compute_states(self, **kwargs: Any) -> list[Variable]:
+        shared = self.distribute.apply(
+            as_dict=True, **dict_subset(kwargs, self.distribute.apply.inputs)
+        )
+        step = self.transition.apply
+        own = dict_subset(kwargs, [*step.sequences, *step.states, *step.contexts], must_have=False)
+        outputs = step(iterate=False, as_dict=True, **{**own, **shared})
+        return [outputs[name] for name in self._state_names]
+
+    @compute_states.property("outputs")
+    def compute_states_outputs(self) -> list[str]:
+        return self._state_names
+
+    @recurrent
+    def do_apply(self, **kwargs: Any) -> list[Variable]:
+        """Like `apply`, given the preprocessed sequence too."""
+        step = self.do_apply
+        self._only(kwargs, dedup([*step.sequences, "mask", *step.states, *step.contexts]))
+        glimpses = self.take_glimpses(as_dict=True, **kwargs)
+        return [*self.compute_states(as_list=True, **{**kwargs, **glimpses}), *glimpses.values()]
+
+    @do_apply.property("sequences")
+    def do_apply_sequences(self) -> list[str]:
+        return self._sequence_names
+
+    @do_apply.property("contexts")
+    def do_apply_contexts(self) -> list[str]:
+        return [*self._context_names, self.preprocessed_attended_name]
+
+    @do_apply.property("states")
+    def do_apply_states(self) -> list[str]:
+        return [*self._state_names, *self._glimpse_names]
+
+    @do_apply.property("outputs")
+    def do_apply_outputs(self) -> list[str]:
+        return [*self._state_names, *self._glimpse_names]
+
+    @application
+    def apply(self, **kwargs: Any) -> list[Variable]:
+        preprocessed = self.attention.preprocess(kwargs[self.attended_name])
+        return self.do_apply(**{self.preprocessed_attended_name: preprocessed, **kwargs})
+
+    @apply.delegate
+    def apply_delegate(self) -> Any:
+        return self.do_apply
+
+    @apply.property("contexts")
+    def apply_contexts(self) -> list[str]:
+        return self._context_names
+
+    @application
+    def initial_states(self, batch_size: Any, **kwargs: Any) -> list[Variable]:
+        # These two need not be applications, so they are not asked for lists.
+        return [
+            *pack(self.transition.initial_states(batch_size, **kwargs)),
+            *pack(self.attention.initial_glimpses(batch_size, kwargs[self.attended_name])),
+        ]
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.do_apply.states
+
+    def get_dim(self, name: str) -> Any:
+        of_attention = {glimpse: glimpse for glimpse in self._glimpse_names}
+        of_attention[self.preprocessed_attended_name] = "preprocessed_attended"
+        if self.add_contexts:
+            of_attention[self.attended_name] = "attended"
+            of_attention[self.attended_mask_name] = "attended_mask"
+        if name in of_attention:
+            return self.attention.get_dim(of_attention[name])
+        return self.transition.get_dim(name)
+
+
+class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
+    """A plain ``transition`` with the interface of one that attends. It has no glimpses."""
+
+    def __init__(self, transition: Any, **kwargs: Any) -> None:
+        super().__init__(children=[transition, *kwargs.pop("children", ())], **kwargs)
+        self.transition = transition
+        self.state_names = transition.apply.states
+        self.context_names = transition.apply.contexts
+        self.glimpse_names: list[str] = []
+
+    @application
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        return self.transition.apply(*args, **kwargs)
+
+    @apply.delegate
+    def apply_delegate(self) -> Any:
+        return self.transition.apply
+
+    @application
+    def compute_states(self, *args: Any, **kwargs: Any) -> list[Variable]:
+        outputs = self.transition.apply(*args, iterate=False, as_dict=True, **kwargs)
+        return [outputs[name] for name in self.state_names]
+
+    @compute_states.property("outputs")
+    def compute_states_outputs(self) -> list[str]:
+        return self.state_names
+
+    @application(outputs=[])
+    def take_glimpses(self, *args: Any, **kwargs: Any) -> list[Variable]:
+        return []
+
+    @application
+    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.transition.initial_states(batch_size, *args, **kwargs)
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.state_names
+
+    def get_dim(self, name: str) -> Any:
+        return self.transition.get_dim(name)

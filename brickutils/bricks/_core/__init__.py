@@ -1,0 +1,1 @@
+"""What a brick is: its life cycle, its applications and its parameters."""

@@ -1,0 +1,286 @@
+"""Applications: the methods of a brick that build graphs, and annotate what goes in and out."""
+
+import builtins
+import functools
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.calls import user_frame
+from brickutils._util.collections import pack, unpack
+from brickutils.graph._annotations import CallAnnotation, add_annotation, annotations_of
+from brickutils.graph._paths import all_bricks, path_of
+from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
+
+# The call that is building its graph right now.
+_applying: ContextVar[Any] = ContextVar("applying", default=None)
+
+
+def current_call() -> "ApplicationCall | None":
+    """Return the innermost call that is building its graph."""
+    return _applying.get()
+
+
+class Application:
+    """A method made by `application`. Read through a brick, it is a `BoundApplication`."""
+
+    def __init__(self, application_function: Callable[..., Any]) -> None:
+        self.properties: dict[str, Callable[[Any], Any]] = {}
+        self.delegate_function: Callable[[Any], Any] | None = None
+        self.__doc__ = application_function.__doc__
+        self.__name__ = application_function.__name__
+        self.__wrapped__ = application_function
+        self.__isabstractmethod__ = getattr(application_function, "__isabstractmethod__", False)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.brick = owner
+
+    def __get__(self, brick: Any, owner: type | None = None) -> Any:
+        if brick is None:
+            return self
+        bound = BoundApplication(self, brick)
+        # One object for each brick, so that attributes can be set on it.
+        kept = vars(brick).setdefault("_bound_applications", {})
+        return kept.setdefault(bound._home, bound)
+
+    def __set__(self, brick: Any, value: Any) -> None:
+        raise AttributeError(f"The application {self.name!r} cannot be assigned to.")
+
+    def __call__(self, brick: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.__get__(brick)(*args, **kwargs)
+
+    @builtins.property
+    def application_function(self) -> Callable[..., Any]:
+        """The method as it was written."""
+        return self.__wrapped__
+
+    @builtins.property
+    def name(self) -> str:
+        """The name of the method."""
+        return self.__name__
+
+    @builtins.property
+    def inputs(self) -> list[str]:
+        """The names of the inputs, which must be arguments of the method."""
+        return self._inputs
+
+    @inputs.setter
+    def inputs(self, names: list[str]) -> None:
+        spec = inspect.getfullargspec(self.application_function)
+        strays = [name for name in names if name not in (*spec.args, *spec.kwonlyargs)]
+        if strays and not (spec.varargs or spec.varkw):
+            raise ValueError(f"The inputs {strays} are not arguments of {self.name}.")
+        self._inputs = names
+
+    def property(self, name: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
+        """Return a decorator for a method that computes the attribute ``name`` for each brick."""
+        if not isinstance(name, str):
+            raise ValueError(f'Name the attribute, as in @{self.name}.property("outputs").')
+
+        def register(getter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            self.properties[name] = getter
+            return getter
+
+        return register
+
+    def delegate(self, f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Decorate a method that returns the application to ask for attributes this one lacks."""
+        self.delegate_function = f
+        return f
+
+    def apply(self, bound_application: "BoundApplication", *args: Any, **kwargs: Any) -> Any:
+        """Call the method on annotated copies of its inputs; return such copies of its outputs."""
+        brick = bound_application.brick
+        as_dict, as_list = kwargs.pop("as_dict", False), kwargs.pop("as_list", False)
+        if as_dict and as_list:
+            raise ValueError("Pass as_dict or as_list, not both.")
+        call = ApplicationCall(bound_application)
+        call.metadata["call_id"] = kwargs.pop("call_id", None)
+        _check_is_below(brick, call.caller and call.caller.brick)
+        if not brick.allocated:
+            brick.allocate()
+        brick._before_applying()
+
+        def tagged(value: Any, role: VariableRole, name: str) -> Any:
+            if not isinstance(value, Variable):
+                return value
+            return copy_and_tag(value, brick, call, role, self.name, name)
+
+        spec = inspect.getfullargspec(self.application_function)
+        given = {"application": bound_application, "application_call": call}
+        names = [name for name in spec.args[1:] if name not in given]
+        names = [*getattr(self.application_function, "argument_names", names)]
+        names += [f"{spec.varargs}_{i}" for i in range(len(args) - len(names))]
+        inputs = [tagged(value, INPUT, name) for name, value in zip(names, args, strict=False)]
+        kwargs = {name: tagged(value, INPUT, name) for name, value in kwargs.items()}
+        for position, name in enumerate([*spec.args[1:], *spec.kwonlyargs]):
+            if name in given and position <= len(inputs) and name in spec.args:
+                inputs.insert(position, given[name])
+            elif name in given:
+                kwargs[name] = given[name]
+
+        token = _applying.set(call)
+        try:
+            results = pack(self.application_function(brick, *inputs, **kwargs))
+        except Exception as error:
+            if not getattr(error, "__notes__", None):
+                error.add_note(f"While applying {path_of(brick)}.")
+            raise
+        finally:
+            _applying.reset(token)
+
+        names = _output_names(bound_application, results, exactly=as_dict)
+        outputs = [tagged(value, OUTPUT, name) for name, value in zip(names, results, strict=False)]
+        if as_dict:
+            return OrderedDict(zip(names, outputs, strict=True))
+        return outputs if as_list else unpack(outputs)
+
+
+class BoundApplication:
+    """An application of one brick, such as ``mlp.apply``.
+
+    An attribute such as ``outputs`` is looked for here, then among the application's properties
+    and attributes, then on its delegate.
+    """
+
+    def __init__(self, application: Application, brick: Any) -> None:
+        self.brick = brick
+        # By class and attribute, since the function behind a decorator cannot be pickled.
+        homes = (
+            (owner, name)
+            for owner in type(brick).__mro__
+            for name, value in vars(owner).items()
+            if value is application
+        )
+        self._home: Any = next(homes, application)
+
+    @property
+    def application(self) -> Application:
+        """The application as the class defines it."""
+        return vars(self._home[0])[self._home[1]] if isinstance(self._home, tuple) else self._home
+
+    @property
+    def name(self) -> str:
+        """The name of the method."""
+        return self.application.name
+
+    @property
+    def __self__(self) -> Any:
+        return self.brick
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "application":
+            raise AttributeError(name)
+        application = self.application
+        if name in application.properties:
+            return application.properties[name](self.brick)
+        if hasattr(application, name):
+            return getattr(application, name)
+        if application.delegate_function:
+            return getattr(application.delegate_function(self.brick), name)
+        raise AttributeError(f"{self!r} does not declare {name!r}.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.application.apply(self, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<application {self.name} of {path_of(self.brick)}>"
+
+
+class ApplicationCall(CallAnnotation):
+    """One call of an application, and the annotation on its inputs and outputs.
+
+    Attributes:
+        application: The `BoundApplication` that was called.
+        metadata: Holds ``call_id``, and whatever the application puts there.
+        caller: The call inside which this one was made, if any.
+        source: The file and the line of the user's code that made the call.
+    """
+
+    def __init__(self, application: BoundApplication) -> None:
+        super().__init__()
+        self.application = application
+        self.metadata = {}
+        self.caller = _applying.get()
+        frame, _ = user_frame()
+        self.source = (frame.f_code.co_filename, frame.f_lineno)
+
+    def add_auxiliary_variable(
+        self,
+        variable: Variable,
+        roles: Iterable[VariableRole] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Attach ``variable`` to this call; ``name`` becomes the last part of its path."""
+        if annotations_of(variable):
+            variable = variable.copy(variable.name)
+        if name is not None:
+            variable.name = _full_name(self.brick, self.application.name, name)
+            variable.tag.name = name
+        add_annotation(variable, self.brick)
+        super().add_auxiliary_variable(variable, roles)
+
+
+def application(*args: Any, **kwargs: Any) -> Any:
+    """Make a brick's method an application, as ``@application`` or ``@application(outputs=...)``.
+
+    Keywords become its attributes. Each call takes ``as_list``, ``as_dict`` and ``call_id``. A
+    method with an argument named ``application`` or ``application_call`` is given that.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.bricks import Brick
+    >>> class Double(Brick):
+    ...     @application(inputs=["input_"], outputs=["output"])
+    ...     def apply(self, input_):
+    ...         return 2 * input_
+    >>> Double().apply(pt.vector("x"))
+    double_apply_output
+    """
+    if not args:
+        return functools.partial(application, **kwargs)
+    if len(args) > 1 or not callable(args[0]):
+        raise ValueError("Give application its attributes by keyword, as in outputs=['output'].")
+    made = Application(args[0])
+    for name, value in kwargs.items():
+        setattr(made, name, value)
+    return made
+
+
+def copy_and_tag(
+    variable: Variable,
+    brick: Any,
+    call: ApplicationCall,
+    role: VariableRole,
+    application_name: str,
+    name: str,
+) -> Variable:
+    """Return a named copy of ``variable`` that bears ``brick``, ``call`` and ``role``."""
+    copy = variable.copy()
+    copy.name, copy.tag.name = _full_name(brick, application_name, name), name
+    add_annotation(copy, brick)
+    add_annotation(copy, call)
+    add_role(copy, role)
+    return copy
+
+
+def _full_name(brick: Any, application_name: str, name: str) -> str:
+    return f"{brick.name}_{application_name}_{name}"
+
+
+def _check_is_below(brick: Any, caller: Any) -> None:
+    if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
+        caller._on_applying_stranger(brick)
+
+
+def _output_names(bound: BoundApplication, results: list[Any], exactly: bool) -> list[str]:
+    names = getattr(bound, "outputs", None)
+    if names is None:
+        return [f"output_{i}" for i in range(len(results))]
+    surplus = any(isinstance(result, Variable) for result in results[len(names) :])
+    if surplus or (exactly and len(results) < len(names)):
+        raise ValueError(f"{bound!r} returned {len(results)} outputs, and declares {list(names)}.")
+    return list(names) if exactly else [*names, *[""] * (len(results) - len(names))]

@@ -1,0 +1,215 @@
+"""The base of all bricks: its place in the hierarchy, and its life cycle."""
+
+from abc import ABC
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.calls import repr_attrs
+from brickutils._util.collections import AnnotatingList
+from brickutils._util.patterns import Location
+from brickutils.bricks._core.guards import Guarded
+from brickutils.bricks._core.laziness import NoneAllocation, NoneInitialization
+from brickutils.bricks._core.parameters import Parameters
+from brickutils.engine._variables import is_shared_variable
+from brickutils.graph._annotations import add_annotation, annotations_of, bricks_of
+from brickutils.graph._paths import all_bricks, lineage, locate, path_of
+from brickutils.graph.roles import PARAMETER, add_role
+
+BRICK_DELIMITER = "/"
+
+
+class Children(AnnotatingList):
+    """A brick's children, whose ``parents`` follow what enters and leaves."""
+
+    def __init__(self, brick: "Brick", items: Iterable[Any] | None = None) -> None:
+        self.brick = brick
+        super().__init__(items)
+
+    def _setitem(self, key: int, value: Any) -> None:
+        if not isinstance(value, Brick):
+            raise TypeError(f"A child of {self.brick.name!r} must be a brick; got {value!r}.")
+        if self.brick not in value.parents:
+            value.parents.append(self.brick)
+
+    def _delitem(self, key: int) -> None:
+        if self.count(self[key]) == 1:
+            self[key].parents.remove(self.brick)
+
+
+class Brick(Guarded, ABC):
+    """A named piece of a model, with parameters, children and applications.
+
+    A brick is configured, then allocated, which creates its parameters, then initialized, which
+    fills them. Subclasses take part through four hooks: ``_push_allocation_config`` and
+    ``_push_initialization_config`` configure the children, and ``_allocate`` and ``_initialize``
+    see to the brick's own parameters.
+
+    Args:
+        name: The brick's part of its path. By default, the class name in lower case.
+        children: The bricks that this one configures and applies.
+    """
+
+    allocation_args: Sequence[str] = ()
+    initialization_args: Sequence[str] = ()
+    _allocated_auxiliaries = slice(0)
+    _children: Children
+    # Whether a parameter was replaced from outside, which allocating again would undo.
+    _is_tied = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for wrapper in vars(cls).get("decorators", ()):
+            wrapper(cls)
+
+    def __init__(self, name: str | None = None, children: Iterable["Brick"] | None = None) -> None:
+        super().__init__()
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"The name of a {type(self).__name__} must be a string; got {name!r}.")
+        self.name = type(self).__name__.lower() if name is None else name
+        self.parents = []
+        self.children = children or ()
+        self.parameters = ()
+        self.allocated = self.allocation_config_pushed = False
+        self.initialized = self.initialization_config_pushed = False
+
+    def unwatched_attributes(self) -> list[str]:
+        """A brick's settings have gone into the graph, so a checkpoint need not watch them."""
+        return [*vars(self), "allocated", "initialized"]
+
+    def watched_objects(self) -> dict[str, Any]:
+        """Return what an extension changes if it initializes the brick again."""
+        return {"rng": vars(self).get("_rng"), **{x.name: x for x in self.children}}
+
+    def __repr__(self) -> str:
+        return repr_attrs(self, "name")
+
+    @property
+    def parameters(self) -> Any:
+        """The brick's own parameters, without those of its children."""
+        return self._parameters
+
+    @parameters.setter
+    def parameters(self, value: Iterable[Variable]) -> None:
+        before = list(vars(self).get("_parameters", ()))
+        self._parameters = Parameters(self, value)
+        self._follow_replacements(before)
+
+    def _adopt(self, parameter: Variable) -> None:
+        """Mark what enters `parameters`, unless it is an expression, or tied to another brick's."""
+        if not is_shared_variable(parameter):
+            return
+        add_role(parameter, PARAMETER)
+        is_tied = getattr(self, "allocated", False) and bricks_of(parameter)
+        if not is_tied and type(self) not in map(type, annotations_of(parameter)):
+            add_annotation(parameter, self)
+
+    def _follow_replacements(self, before: Sequence[Any]) -> None:
+        """Point the attributes that held a replaced parameter at what has taken its place."""
+        for old, new in zip(before, self.parameters, strict=False):
+            if isinstance(old, Variable) and old not in self.parameters and new not in before:
+                vars(self).update({name: new for name, x in vars(self).items() if x is old})
+                self._is_tied = True
+
+    @property
+    def children(self) -> Any:
+        """The bricks directly below this one."""
+        return self._children
+
+    @children.setter
+    def children(self, value: Iterable["Brick"]) -> None:
+        vars(self).setdefault("_children", Children(self))[:] = value
+
+    def allocate(self) -> None:
+        """Create the parameters of the children, then of this brick, in place of any old ones."""
+        self._check_lazy(self.allocation_args, NoneAllocation, "allocated")
+        if not self.allocated and (tied := [x for x in all_bricks(self.children) if x._is_tied]):
+            raise ValueError(
+                f"Allocating {path_of(self)} would make new parameters in the place of those that "
+                f"were put into {', '.join(map(path_of, tied))}. Call allocate() on "
+                f"{path_of(self)} first, and tie the weights after that."
+            )
+        if not self.allocation_config_pushed:
+            self.push_allocation_config()
+        for child in self.children:
+            child.allocate()
+        # Norms of old parameters would drag those into every graph.
+        del self.auxiliary_variables[self._allocated_auxiliaries]
+        self.parameters = ()
+        first = len(self.auxiliary_variables)
+        self._allocate()
+        self._allocated_auxiliaries = slice(first, len(self.auxiliary_variables))
+        self.allocated = True
+        # Ties that were made just now would be made again.
+        for brick in all_bricks(self):
+            brick._is_tied = False
+
+    def initialize(self) -> None:
+        """Fill the parameters of the children, then of this brick. Allocates if need be."""
+        self._check_lazy(self.initialization_args, NoneInitialization, "initialized")
+        if not self.allocated:
+            self.allocate()
+        if not self.initialization_config_pushed:
+            self.push_initialization_config()
+        for child in self.children:
+            child.initialize()
+        self._initialize()
+        self.initialized = True
+
+    def push_allocation_config(self) -> None:
+        """Configure all descendants for allocation now, so that it can be overridden after."""
+        self._push_allocation_config()
+        # Set before the children's turn, as their hooks may ask this brick for its sizes.
+        self.allocation_config_pushed = True
+        try:
+            for child in self.children:
+                child.push_allocation_config()
+        except Exception:
+            self.allocation_config_pushed = False
+            raise
+
+    def push_initialization_config(self) -> None:
+        """Configure all descendants for initialization now, so that it can be overridden after."""
+        self._push_initialization_config()
+        for child in self.children:
+            child.push_initialization_config()
+        self.initialization_config_pushed = True
+
+    def _allocate(self) -> None:
+        """Create this brick's parameters, and append them to ``parameters``."""
+
+    def _before_applying(self) -> None:
+        """Called at the start of each application, once the brick is allocated."""
+
+    def _initialize(self) -> None:
+        """Fill this brick's parameters."""
+
+    def _push_allocation_config(self) -> None:
+        """Give the children what they need to allocate, such as their dimensions."""
+
+    def _push_initialization_config(self) -> None:
+        """Give the children what they need to initialize."""
+
+    def get_dim(self, name: str) -> Any:
+        """Return the size of the input or output ``name``."""
+        raise ValueError(f"{path_of(self)} does not know the dimension of {name!r}.")
+
+    def get_dims(self, names: Iterable[str]) -> list[Any]:
+        """Return `get_dim` of each name."""
+        return [self.get_dim(name) for name in names]
+
+    def get_unique_path(self) -> list[Any]:
+        """Return the bricks from the top down to this one."""
+        return lineage(self)
+
+    def get_hierarchical_name(self, parameter: Variable, delimiter: str = BRICK_DELIMITER) -> str:
+        """Return the key of ``parameter`` in parameter dictionaries: ``/mlp/linear_0.W``."""
+        return Location(locate(self).bricks, str(parameter.name)).spell(delimiter, ".")
+
+    def _check_lazy(self, names: Sequence[str], marker: Any, stage: str) -> None:
+        if unset := [name for name in dict.fromkeys(names) if getattr(self, name, None) is marker]:
+            raise ValueError(
+                f"{path_of(self)} cannot be {stage} without {', '.join(unset)}. "
+                "Pass each to the constructor, or set the attribute of that name."
+            )

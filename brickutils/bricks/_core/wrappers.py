@@ -1,0 +1,64 @@
+"""Wrappers, which rewrite every application that a brick class inherits."""
+
+import inspect
+from abc import ABC, abstractmethod
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import pack
+from brickutils.bricks._core.applications import Application, application
+
+
+class BrickWrapper(ABC):
+    """Goes in the ``decorators`` list of a brick class, and wraps its parent's applications."""
+
+    def __call__(self, brick_class: type) -> None:
+        if len(brick_class.__bases__) != 1:
+            raise ValueError(f"{brick_class.__name__} has decorators, so it needs a single base.")
+        namespace: dict[str, Any] = {}
+        for _, member in inspect.getmembers_static(brick_class.__bases__[0]):
+            if isinstance(member, Application):
+                self.wrap(member, namespace)
+        for name, value in namespace.items():
+            setattr(brick_class, name, value)
+
+    @abstractmethod
+    def wrap(self, wrapped: Application, namespace: dict[str, Any]) -> None:
+        """Put what replaces the application ``wrapped`` into ``namespace``, under its name."""
+
+
+class WithExtraDims(BrickWrapper):
+    """Gives each application ``extra_ndim``: so many leading axes join the batch axis meanwhile."""
+
+    def wrap(self, wrapped: Application, namespace: dict[str, Any]) -> None:
+        def apply(brick: Any, *args: Any, extra_ndim: int = 0, **kwargs: Any) -> Any:
+            inputs = [x for x in (*args, *kwargs.values()) if isinstance(x, Variable)]
+            if not extra_ndim:
+                return wrapped(brick, *args, **kwargs)
+            if not inputs or any(x.ndim <= extra_ndim for x in inputs):
+                raise ValueError(
+                    f"extra_ndim={extra_ndim} needs inputs of rank {extra_ndim + 1} or more; "
+                    f"got the ranks {[x.ndim for x in inputs]}."
+                )
+
+            # Once folded, (time, batch) would pass for (batch, time).
+            named = {str(x.tag.name): x for x in inputs}
+            advice = f"With extra_ndim={extra_ndim}, the first {extra_ndim + 1} axes must agree"
+            checked = dict(zip(inputs, brick._aligned(named, extra_ndim + 1, advice), strict=True))
+
+            def folded(x: Any) -> Any:
+                if not isinstance(x, Variable):
+                    return x
+                x = checked[x]
+                return x.reshape((x.shape[: extra_ndim + 1].prod(), *x.shape[extra_ndim + 1 :]))
+
+            leading = tuple(inputs[0].shape)[: extra_ndim + 1]
+            outputs = wrapped(
+                brick, *map(folded, args), **{k: folded(x) for k, x in kwargs.items()}
+            )
+            return [y.reshape((*leading, *tuple(y.shape)[1:])) for y in pack(outputs)]
+
+        apply.__name__, apply.__doc__ = wrapped.name, wrapped.__doc__
+        namespace[wrapped.name] = wrapper = application(apply)
+        wrapper.delegate(wrapped.__get__)

@@ -1,0 +1,98 @@
+"""Affine maps, and maxout."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils._util.calls import alias
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Feedforward, Initializable, LinearLike
+from brickutils.bricks._core.laziness import lazy
+from brickutils.graph.roles import BIAS
+
+
+class Linear(LinearLike, Feedforward):
+    """``input_ · W + b``, over the last axis."""
+
+    @lazy(allocation=["input_dim", "output_dim"])
+    def __init__(self, input_dim: int, output_dim: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.input_dim = input_dim
+        self.output_dim = output_dim
+
+    def _allocate(self) -> None:
+        self._allocate_linear((self.input_dim, self.output_dim), (self.output_dim,))
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        product = pt.dot(input_, self.W)
+        return product + self.b if self.use_bias else product
+
+    def get_dim(self, name: str) -> Any:
+        if name == "input_":
+            return self.input_dim
+        return self.output_dim if name == "output" else super().get_dim(name)
+
+
+class Bias(Feedforward, Initializable):
+    """``input_ + b``."""
+
+    input_dim = output_dim = alias("dim")
+
+    @lazy(allocation=["dim"])
+    def __init__(self, dim: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dim = dim
+
+    def _allocate(self) -> None:
+        self._add_parameter("b", (self.dim,), BIAS)
+
+    def _initialize(self) -> None:
+        self._fill(self.parameters[0], "biases_init")
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return input_ + self.parameters[0]
+
+    def get_dim(self, name: str) -> Any:
+        return self.dim if name in ("input_", "output") else super().get_dim(name)
+
+
+class Maxout(Brick):
+    """The maximum of each ``num_pieces`` adjacent entries of the last axis."""
+
+    @lazy(allocation=["num_pieces"])
+    def __init__(self, num_pieces: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_pieces = num_pieces
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        *leading, last = input_.shape
+        return input_.reshape((*leading, last // self.num_pieces, self.num_pieces)).max(axis=-1)
+
+
+class LinearMaxout(Initializable, Feedforward):
+    """A `Linear` with ``num_pieces`` results for each output, then a `Maxout`."""
+
+    input_dim = alias("linear.input_dim")
+
+    @lazy(allocation=["input_dim", "output_dim", "num_pieces"])
+    def __init__(self, input_dim: int, output_dim: int, num_pieces: int, **kwargs: Any) -> None:
+        self.linear, self.maxout = Linear(), Maxout()
+        children = [self.linear, self.maxout, *kwargs.pop("children", ())]
+        super().__init__(children=children, **kwargs)
+        self.input_dim = input_dim
+        self.output_dim = output_dim
+        self.num_pieces = num_pieces
+
+    def _push_allocation_config(self) -> None:
+        self.linear.output_dim = self.output_dim * self.num_pieces
+        self.maxout.num_pieces = self.num_pieces
+        self._push_use_bias([self.linear])
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        return self.maxout.apply(self.linear.apply(input_))

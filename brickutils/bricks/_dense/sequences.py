@@ -1,0 +1,118 @@
+"""Bricks that are applied one after another."""
+
+import copy
+from collections import abc
+from typing import Any
+
+from brickutils._util.collections import dedup, pack
+from brickutils.bricks._core.applications import BoundApplication, application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._dense.linear import Linear
+from brickutils.graph._paths import path_of
+
+
+class Sequence(Brick):
+    """Feeds each application the outputs of the one before. A brick stands for its ``apply``."""
+
+    def __init__(self, application_methods: abc.Iterable[Any], **kwargs: Any) -> None:
+        self.application_methods = [_application_of(step) for step in application_methods]
+        children = dedup(method.brick for method in self.application_methods)
+        super().__init__(children=[*children, *kwargs.pop("children", ())], **kwargs)
+
+    @application
+    def apply(self, *args: Any) -> Any:
+        outputs: Any = args
+        for method in self.application_methods:
+            outputs = method(*pack(outputs))
+        return outputs
+
+    @apply.property("inputs")
+    def apply_inputs(self) -> list[str]:
+        return self.application_methods[0].inputs
+
+    @apply.property("outputs")
+    def apply_outputs(self) -> list[str]:
+        return self.application_methods[-1].outputs
+
+
+class FeedforwardSequence(Sequence, Feedforward):
+    """A `Sequence` with the input size of its first brick and the output size of its last."""
+
+    @property
+    def input_dim(self) -> int:
+        return self.children[0].input_dim
+
+    @input_dim.setter
+    def input_dim(self, value: int) -> None:
+        self.children[0].input_dim = value
+
+    @property
+    def output_dim(self) -> int:
+        return self.children[-1].output_dim
+
+    @output_dim.setter
+    def output_dim(self, value: int) -> None:
+        self.children[-1].output_dim = value
+
+
+class MLP(FeedforwardSequence, Initializable):
+    """Linear layers, ``linear_0`` and on, each followed by its activation.
+
+    Args:
+        activations: A brick, an application or ``None`` for each layer.
+        dims: The size of the input, and then of each layer's output.
+        prototype: The brick that each layer is a copy of; by default a `Linear`.
+
+    >>> from brickutils.bricks import Tanh
+    >>> [child.name for child in MLP([Tanh(), None], [784, 100, 10]).children]
+    ['linear_0', 'tanh', 'linear_1']
+    """
+
+    @lazy(allocation=["dims"])
+    def __init__(
+        self, activations: list[Any], dims: list[Any], prototype: Any = None, **kwargs: Any
+    ) -> None:
+        self.activations = activations
+        self.prototype = Linear() if prototype is None else prototype
+        self.linear_transformations = [copy.deepcopy(self.prototype) for _ in activations]
+        for i, layer in enumerate(self.linear_transformations):
+            layer.name = f"{type(layer).__name__.lower()}_{i}"
+        layers = zip(self.linear_transformations, activations, strict=True)
+        super().__init__([step for layer in layers for step in layer if step is not None], **kwargs)
+        self.dims = list(dims or [None] * (len(activations) + 1))
+
+    @property
+    def input_dim(self) -> int:
+        return self.dims[0]
+
+    @input_dim.setter
+    def input_dim(self, value: int) -> None:
+        self.dims[0] = value
+
+    @property
+    def output_dim(self) -> int:
+        return self.dims[-1]
+
+    @output_dim.setter
+    def output_dim(self, value: int) -> None:
+        self.dims[-1] = value
+
+    def _push_allocation_config(self) -> None:
+        layers = self.linear_transformations
+        if len(self.dims) != len(layers) + 1 or None in self.dims:
+            raise ValueError(
+                f"{path_of(self)} has {len(layers)} activations, so it needs {len(layers) + 1} "
+                f"dims: the input's, and each layer's. Got {self.dims}."
+            )
+        for layer, input_dim, output_dim in zip(layers, self.dims, self.dims[1:], strict=False):
+            layer.input_dim, layer.output_dim = input_dim, output_dim
+        self._push_use_bias(layers)
+
+
+def _application_of(step: Any) -> Any:
+    method = step if isinstance(step, BoundApplication) else getattr(step, "apply", None)
+    if not isinstance(method, BoundApplication):
+        raise TypeError(f"Expected a brick, such as Tanh(), or its application; got {step!r}.")
+    return method

@@ -1,0 +1,63 @@
+"""Layer normalization."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils._util.calls import alias
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks.initialization import Constant, NdarrayInitialization
+from brickutils.engine._dtypes import as_dtype
+from brickutils.graph.roles import BIAS, PARAMETER
+
+
+class LayerNormalization(Initializable, Feedforward):
+    """``scale · (x - mean) / √(biased variance + epsilon) + shift``, over the last axis.
+
+    The scale starts as ones and the shift as zeros, whatever ``weights_init`` and ``biases_init``
+    a parent has; ``scale_init`` and ``shift_init`` change that. The scale is no `WEIGHT`, so weight
+    decay by role leaves it alone. With ``use_bias=False`` there is no shift.
+    """
+
+    input_dim = output_dim = alias("dim")
+    scale: Variable
+    shift: Variable
+
+    @lazy(allocation=["dim"])
+    def __init__(
+        self,
+        dim: int,
+        epsilon: float = 1e-5,
+        scale_init: NdarrayInitialization | None = None,
+        shift_init: NdarrayInitialization | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.dim = dim
+        self.epsilon = epsilon
+        self.scale_init = Constant(1) if scale_init is None else scale_init
+        self.shift_init = Constant(0) if shift_init is None else shift_init
+
+    def _allocate(self) -> None:
+        # Not by assignment, as a subclass may have made these properties.
+        vars(self)["scale"] = self._add_parameter("scale", (self.dim,), PARAMETER)
+        if self.use_bias:
+            vars(self)["shift"] = self._add_parameter("shift", (self.dim,), BIAS)
+
+    def _initialize(self) -> None:
+        self._fill(self.scale, "scale_init")
+        if self.use_bias:
+            self._fill(self.shift, "shift_init")
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        centered = input_ - input_.mean(axis=-1, keepdims=True)
+        variance = pt.sqr(centered).mean(axis=-1, keepdims=True)
+        scaled = centered / pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype)) * self.scale
+        return scaled + self.shift if self.use_bias else scaled
+
+    def get_dim(self, name: str) -> Any:
+        return self.dim if name in ("input_", "output") else super().get_dim(name)

@@ -1,0 +1,208 @@
+"""Convolution, and its transpose."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.interfaces import LinearLike
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks.conv._spatial import Spatial
+from brickutils.engine._ops.windows import (
+    checked_border_mode,
+    padding_of,
+    per_axis,
+    shape_of,
+    window_counts,
+)
+from brickutils.engine.convolution import convolve, convolve_transposed
+from brickutils.graph._paths import path_of
+from brickutils.graph.roles import FILTER
+
+
+class Convolutional(Spatial, LinearLike):
+    """Convolves images with the flipped filters ``W``, and adds the biases ``b``.
+
+    Args:
+        filter_size: The rows and columns of a filter.
+        num_filters: The number of filters, and so of output channels.
+        num_channels: The number of input channels.
+        batch_size: Not needed; any batch size works.
+        image_size: The rows and columns of the input. Only `get_dim` and untied biases need it.
+        step: The distance between windows.
+        border_mode: The zeros on both ends of each axis: none for ``"valid"``, ``k // 2`` for
+            ``"half"``, ``k - 1`` for ``"full"``, or else their number.
+        tied_biases: Whether there is one bias for each filter, or one for each entry of the output.
+
+    >>> Convolutional((5, 5), 20, 1, image_size=(28, 28)).get_dim("output")
+    (20, 24, 24)
+    """
+
+    @lazy(allocation=["filter_size", "num_filters", "num_channels"])
+    def __init__(
+        self,
+        filter_size: Any,
+        num_filters: int,
+        num_channels: int,
+        batch_size: int | None = None,
+        image_size: Any = (None, None),
+        step: Any = (1, 1),
+        border_mode: Any = "valid",
+        tied_biases: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filter_size = filter_size
+        self.num_filters = num_filters
+        self.num_channels = num_channels
+        self.batch_size = batch_size
+        self.image_size = image_size
+        self.step = step
+        self.border_mode = border_mode
+        self.tied_biases = tied_biases
+
+    @property
+    def num_output_channels(self) -> int:
+        """The number of filters."""
+        return self.num_filters
+
+    def _geometry(self) -> tuple[Any, Any, Any]:
+        """Return the filter's size, the step and the padding, each with an entry for each axis."""
+        with self._naming_errors():
+            window = per_axis("filter_size", self.filter_size, self.spatial_ndim)
+            step = per_axis("step", self.step, self.spatial_ndim)
+            border_mode = checked_border_mode(self.border_mode, self.spatial_ndim)
+        return window, step, padding_of(border_mode, window)
+
+    def _filter_shape(self) -> tuple[int, ...]:
+        return (self.num_filters, self.num_channels, *self._geometry()[0])
+
+    def _output_size(self) -> tuple[Any, ...]:
+        with self._naming_errors():
+            return window_counts(self._sizes("image_size", self.image_size), *self._geometry())
+
+    def _allocate(self) -> None:
+        output = self.get_dim("output")
+        if self.use_bias and not self.tied_biases and None in output[1:]:
+            raise ValueError(
+                f"{path_of(self)} has a bias for each entry of its output, whose shape is "
+                f"{output}. Give image_size, or pass tied_biases=True."
+            )
+        biases = (self.num_filters,) if self.tied_biases else output
+        self._allocate_linear(self._filter_shape(), biases, FILTER)
+
+    def conv2d_impl(
+        self,
+        input_: Variable,
+        W: Variable,
+        input_shape: Any,
+        subsample: Any,
+        border_mode: Any,
+        filter_shape: Any,
+    ) -> Variable:
+        """Return the output without biases. Override this to convolve in another way."""
+        return convolve(input_, pt.specify_shape(W, filter_shape), border_mode, subsample)
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        self._check_axes(input_)
+        with self._naming_errors():
+            output = self.conv2d_impl(
+                input_,
+                self.W,
+                input_shape=(self.batch_size, *self.get_dim("input_")),
+                subsample=self.step,
+                border_mode=self.border_mode,
+                filter_shape=self._filter_shape(),
+            )
+        if not self.use_bias:
+            return output
+        shape = self.get_dim("output")[: self.b.ndim]
+        biases = pt.specify_shape(self.b, shape)
+        return output + pt.shape_padright(biases, self.spatial_ndim + 1 - self.b.ndim)
+
+    def get_dim(self, name: str) -> Any:
+        if name == "input_":
+            return (self.num_channels or None, *self._sizes("image_size", self.image_size))
+        if name == "output":
+            return (self.num_filters or None, *self._output_size())
+        return super().get_dim(name)
+
+
+class ConvolutionalTranspose(Convolutional):
+    """The input gradient of a convolution, as a layer that makes images larger.
+
+    ``num_channels`` and ``image_size`` describe this brick's input, and ``W`` is laid out as in
+    `Convolutional`. ``step`` and ``border_mode`` are those of the convolution that it transposes.
+
+    Args:
+        original_image_size: The size of the output. By default, for an input of size ``i``, it is
+            ``step·(i - 1) + filter_size - 2·padding + unused_edge``.
+        unused_edge: The rows and columns at the far ends which that convolution leaves over.
+
+    >>> ConvolutionalTranspose((4, 4), 3, 16, image_size=(7, 7), step=(2, 2)).get_dim("output")
+    (3, 16, 16)
+    """
+
+    @lazy(allocation=["filter_size", "num_filters", "num_channels"])
+    def __init__(
+        self,
+        filter_size: Any,
+        num_filters: int,
+        num_channels: int,
+        original_image_size: Any = None,
+        unused_edge: Any = (0, 0),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(filter_size, num_filters, num_channels, **kwargs)
+        self.original_image_size = original_image_size
+        self.unused_edge = unused_edge
+
+    @property
+    def original_image_size(self) -> Any:
+        """The size of the output, as it was given or else as ``image_size`` implies."""
+        return self._enlarged(self._sizes("image_size", self.image_size))
+
+    @original_image_size.setter
+    def original_image_size(self, value: Any) -> None:
+        self._original_image_size = value
+
+    def _enlarged(self, size: Any) -> tuple[Any, ...]:
+        window, step, padding = self._geometry()
+        with self._naming_errors():
+            edges = per_axis("unused_edge", self.unused_edge, self.spatial_ndim, least=0)
+        if any(edge >= stride for edge, stride in zip(edges, step, strict=True)):
+            raise ValueError(
+                f"{path_of(self)}: a convolution with the step {step} cannot leave {edges} unused. "
+                "Make unused_edge smaller than the step along each axis."
+            )
+        implied = [
+            None if n is None else stride * (n - 1) + k - 2 * pad + edge
+            for n, k, stride, pad, edge in zip(size, window, step, padding, edges, strict=True)
+        ]
+        given = self._sizes("original_image_size", self._original_image_size)
+        result = tuple(n or default for n, default in zip(given, implied, strict=True))
+        if any(isinstance(n, int) and n < 1 for n in result):
+            raise ValueError(
+                f"{path_of(self)}: the padding {padding} leaves an output of the size {result}. "
+                "Use less padding, or larger images."
+            )
+        return result
+
+    def _output_size(self) -> tuple[Any, ...]:
+        return self.original_image_size
+
+    def conv2d_impl(
+        self,
+        input_: Variable,
+        W: Variable,
+        input_shape: Any,
+        subsample: Any,
+        border_mode: Any,
+        filter_shape: Any,
+    ) -> Variable:
+        input_ = pt.as_tensor_variable(input_)
+        filters = pt.specify_shape(W, filter_shape).swapaxes(0, 1)
+        size = self._enlarged(shape_of(input_)[2:])
+        return convolve_transposed(input_, filters, size, border_mode, subsample)

@@ -1,0 +1,224 @@
+"""Sequences of convolutions, activations and pooling, which work out each other's sizes."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Activation, Feedforward, Initializable
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._dense.sequences import Sequence
+from brickutils.bricks.conv._convolutions import Convolutional
+from brickutils.bricks.conv._pooling import MaxPooling
+from brickutils.bricks.conv._spatial import Spatial
+from brickutils.engine._ops.windows import shape_of
+from brickutils.graph._paths import path_of
+
+
+class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
+    """A sequence that takes ``num_channels`` channels of the size ``image_size``."""
+
+    num_channels: Any
+    image_size: Any
+
+    @property
+    def num_output_channels(self) -> Any:
+        """The number of channels that the last layer gives."""
+        return self.get_dim("output")[0]
+
+    def _output_dim(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _hand_down(self, child: Brick, *names: str) -> None:
+        for name in names:
+            setattr(child, name, getattr(self, name))
+        self._push_use_bias([child])
+
+    def get_dim(self, name: str) -> Any:
+        if name == "input_":
+            return (self.num_channels or None, *self._sizes("image_size", self.image_size))
+        if name == "output":
+            if not self.allocation_config_pushed:
+                # The hook alone, so that what is set after this question is still pushed.
+                self._push_allocation_config()
+            return self._output_dim()
+        return super().get_dim(name)
+
+
+class ConvolutionalSequence(_SpatialSequence):
+    """Applies ``layers`` in turn, and tells each the channels and the size of its input.
+
+    Args:
+        layers: Bricks or their applications. Each is an `Activation`, or else takes
+            ``num_channels`` and ``image_size``, and offers ``num_output_channels`` and ``get_dim``.
+        num_channels: The number of input channels.
+        batch_size: Not needed; any batch size works.
+        image_size: The rows and columns of the input, where they are known.
+        border_mode: If given, it replaces that of each layer. So do ``tied_biases`` and
+            ``use_bias``.
+
+    >>> layers = [Convolutional((5, 5), 20), MaxPooling((2, 2))]
+    >>> ConvolutionalSequence(layers, 1, image_size=(28, 28)).get_dim("output")
+    (20, 12, 12)
+    """
+
+    @lazy(allocation=["num_channels"])
+    def __init__(
+        self,
+        layers: Iterable[Any],
+        num_channels: int,
+        batch_size: int | None = None,
+        image_size: Any = (None, None),
+        border_mode: Any = None,
+        tied_biases: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(layers, **kwargs)
+        self.layers = [method.brick for method in self.application_methods]
+        self.num_channels = num_channels
+        self.batch_size = batch_size
+        self.image_size = image_size
+        self.border_mode = border_mode
+        self.tied_biases = tied_biases
+
+    def _shaping_layers(self) -> list[Any]:
+        return [layer for layer in self.layers if not isinstance(layer, Activation)]
+
+    def _push_allocation_config(self) -> None:
+        channels, size = self.num_channels, self._sizes("image_size", self.image_size)
+        chosen = [key for key in ("border_mode", "tied_biases") if getattr(self, key) is not None]
+        for layer in self._shaping_layers():
+            if "num_output_channels" not in dir(layer):
+                raise TypeError(
+                    f"{path_of(layer)} has no num_output_channels, so the size of what follows is "
+                    "unknown. Apply it after the sequence, or derive it from Activation if it "
+                    "keeps the shape."
+                )
+            self._hand_down(layer, "batch_size", *chosen)
+            layer.num_channels, layer.image_size = channels, size
+            layer.push_allocation_config()
+            channels, size = layer.num_output_channels, tuple(layer.get_dim("output")[1:])
+
+    def _output_dim(self) -> tuple[Any, ...]:
+        layers = self._shaping_layers()
+        return tuple(layers[-1].get_dim("output")) if layers else self.get_dim("input_")
+
+
+_CONVOLUTION_SETTINGS = (
+    "filter_size",
+    "num_filters",
+    "num_channels",
+    "batch_size",
+    "image_size",
+    "border_mode",
+    "tied_biases",
+)
+
+
+class ConvolutionalActivation(_SpatialSequence):
+    """A `Convolutional`, kept as ``convolution``, and then ``activation``.
+
+    ``activation`` is a brick or its application. The other arguments are the convolution's.
+    """
+
+    _convolution_class: Any = Convolutional
+
+    @lazy(allocation=["filter_size", "num_filters", "num_channels"])
+    def __init__(
+        self,
+        activation: Any,
+        filter_size: Any,
+        num_filters: int,
+        num_channels: int,
+        batch_size: int | None = None,
+        image_size: Any = None,
+        step: Any = 1,
+        border_mode: Any = "valid",
+        tied_biases: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        self.convolution = self._convolution_class()
+        super().__init__([self.convolution, activation], **kwargs)
+        self.filter_size = filter_size
+        self.num_filters = num_filters
+        self.num_channels = num_channels
+        self.batch_size = batch_size
+        self.image_size = image_size
+        self.step = step
+        self.border_mode = border_mode
+        self.tied_biases = tied_biases
+
+    def _push_allocation_config(self) -> None:
+        self._hand_down(self.convolution, "step", *_CONVOLUTION_SETTINGS)
+
+    def _output_dim(self) -> tuple[Any, ...]:
+        return self.convolution.get_dim("output")
+
+
+class ConvolutionalLayer(_SpatialSequence):
+    """A `ConvolutionalActivation`, kept as ``convolution``, then a `MaxPooling`, as ``pooling``.
+
+    ``conv_step`` is the step of the first, and ``pooling_step`` that of the second.
+
+    >>> from brickutils.bricks import Tanh
+    >>> ConvolutionalLayer(Tanh(), (5, 5), 20, (2, 2), 1, image_size=(28, 28)).get_dim("output")
+    (20, 12, 12)
+    """
+
+    _convolution_class: Any = ConvolutionalActivation
+    _pooling_class: Any = MaxPooling
+
+    @lazy(allocation=["filter_size", "num_filters", "pooling_size", "num_channels"])
+    def __init__(
+        self,
+        activation: Any,
+        filter_size: Any,
+        num_filters: int,
+        pooling_size: Any,
+        num_channels: int,
+        conv_step: Any = 1,
+        pooling_step: Any = None,
+        batch_size: int | None = None,
+        image_size: Any = None,
+        border_mode: Any = "valid",
+        tied_biases: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        self.convolution, self.pooling = self._convolution_class(activation), self._pooling_class()
+        super().__init__([self.convolution, self.pooling], **kwargs)
+        self.convolution.name = f"{self.name}_convolution"
+        self.pooling.name = f"{self.name}_pooling"
+        self.filter_size = filter_size
+        self.num_filters = num_filters
+        self.pooling_size = pooling_size
+        self.num_channels = num_channels
+        self.conv_step = conv_step
+        self.pooling_step = pooling_step
+        self.batch_size = batch_size
+        self.image_size = image_size
+        self.border_mode = border_mode
+        self.tied_biases = tied_biases
+
+    def _push_allocation_config(self) -> None:
+        self._hand_down(self.convolution, *_CONVOLUTION_SETTINGS)
+        self.convolution.step = self.conv_step
+        self.convolution.push_allocation_config()
+        self.pooling.pooling_size, self.pooling.step = self.pooling_size, self.pooling_step
+        self.pooling.input_dim = self.convolution.get_dim("output")
+
+    def _output_dim(self) -> tuple[Any, ...]:
+        return self.pooling.get_dim("output")
+
+
+class Flattener(Brick):
+    """Turns each example into a vector, as between convolutions and an `MLP`."""
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        # Not `flatten`, which cannot tell the width of an empty batch.
+        batch_size, *rest = shape_of(pt.as_tensor_variable(input_))
+        return pt.reshape(input_, (batch_size, math.prod(rest)))

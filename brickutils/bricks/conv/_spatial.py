@@ -1,0 +1,50 @@
+"""What the bricks over images and volumes share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.base import Brick
+from brickutils.graph._paths import path_of
+
+
+class Spatial(Brick):
+    """A brick whose input is (batch, channels), followed by ``spatial_ndim`` axes."""
+
+    spatial_ndim = 2
+
+    def _sizes(self, name: str, value: Any) -> tuple[Any, ...]:
+        """Return a size for each spatial axis, with ``None`` for each that is unknown."""
+        if value is None:
+            return (None,) * self.spatial_ndim
+        if not (
+            isinstance(value, Sequence | np.ndarray)
+            and len(value) == self.spatial_ndim
+            and all(n is None or (isinstance(n, int | np.integer) and n > 0) for n in value)
+        ):
+            raise ValueError(
+                f"{path_of(self)}: {name} is {value!r}. Give a whole number of at least 1, "
+                f"or None, for each of the {self.spatial_ndim} spatial axes."
+            )
+        return tuple(None if n is None else int(n) for n in value)
+
+    def _check_axes(self, input_: Variable) -> None:
+        if np.ndim(input_) != self.spatial_ndim + 2:
+            raise ValueError(
+                f"{path_of(self)} takes {self.spatial_ndim + 2} axes: batch, channels and "
+                f"{self.spatial_ndim} spatial ones. Its input has {np.ndim(input_)}. Reshape it, "
+                "or use bricks.conv for images and bricks.conv3d for volumes."
+            )
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        """Put the path before what the engine, which knows no bricks, finds wrong."""
+        try:
+            yield
+        except ValueError as error:
+            if not str(error).startswith(path_of(self)):
+                error.args = (f"{path_of(self)}: {error}",)
+            raise

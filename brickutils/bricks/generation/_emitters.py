@@ -1,0 +1,134 @@
+"""Emitters, which turn readouts into outputs, and the bricks that feed outputs back."""
+
+from abc import abstractmethod
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._activations import NDimensionalSoftmax
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Initializable, Random
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._dense.lookup import LookupTable
+from brickutils.engine._dtypes import floatx
+
+
+class AbstractEmitter(Brick):
+    """Draws outputs from readouts, and says what given outputs cost."""
+
+    @abstractmethod
+    def emit(self, readouts: Variable) -> Variable:
+        """Return the outputs of one step."""
+
+    @abstractmethod
+    def cost(self, readouts: Variable, outputs: Variable) -> Variable:
+        """Return the cost of each output, at one step or at all."""
+
+    @abstractmethod
+    def initial_outputs(self, batch_size: Any) -> Variable:
+        """Return what is fed back at the first step."""
+
+
+class AbstractFeedback(Brick):
+    """Turns outputs into what the next step is fed."""
+
+    @abstractmethod
+    def feedback(self, outputs: Variable) -> Variable:
+        """Return the feedback of outputs, at one step or at all."""
+
+
+class TrivialEmitter(AbstractEmitter):
+    """Emits the readouts themselves, at no cost."""
+
+    @lazy(allocation=["readout_dim"])
+    def __init__(self, readout_dim: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.readout_dim = readout_dim
+
+    @application
+    def emit(self, readouts: Variable) -> Variable:
+        return readouts
+
+    @application
+    def cost(self, readouts: Variable, outputs: Variable) -> Variable:
+        return pt.zeros_like(readouts[..., 0])
+
+    @application
+    def initial_outputs(self, batch_size: Any) -> Variable:
+        return pt.zeros((batch_size, self.readout_dim), floatx())
+
+    def get_dim(self, name: str) -> Any:
+        return self.readout_dim if name == "outputs" else super().get_dim(name)
+
+
+class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
+    """Draws a class from the softmax of the readouts. Its cost is the negative log-probability."""
+
+    _softmax_class: Any = NDimensionalSoftmax
+
+    def __init__(self, initial_output: int = 0, **kwargs: Any) -> None:
+        self.initial_output = initial_output
+        self.softmax = self._softmax_class()
+        super().__init__(children=[self.softmax, *kwargs.pop("children", ())], **kwargs)
+
+    @application
+    def probs(self, readouts: Variable) -> Variable:
+        """Return the probability of each class."""
+        return self.softmax.apply(readouts)
+
+    @application
+    def emit(self, readouts: Variable) -> Variable:
+        return self.theano_rng.multinomial(pvals=self.probs(readouts)).argmax(axis=-1)
+
+    @application
+    def cost(self, readouts: Variable, outputs: Variable) -> Variable:
+        return self.softmax.categorical_cross_entropy(outputs, readouts)
+
+    @application
+    def initial_outputs(self, batch_size: Any) -> Variable:
+        return pt.full((batch_size,), self.initial_output, "int64")
+
+    def get_dim(self, name: str) -> Any:
+        return 0 if name == "outputs" else super().get_dim(name)
+
+
+class TrivialFeedback(AbstractFeedback):
+    """Feeds the outputs back as they are."""
+
+    @lazy(allocation=["output_dim"])
+    def __init__(self, output_dim: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.output_dim = output_dim
+
+    @application(outputs=["feedback"])
+    def feedback(self, outputs: Variable) -> Variable:
+        return outputs
+
+    def get_dim(self, name: str) -> Any:
+        return self.output_dim if name == "feedback" else super().get_dim(name)
+
+
+class LookupFeedback(AbstractFeedback, Initializable):
+    """Feeds back a learned vector of size ``feedback_dim`` for each of ``num_outputs`` classes."""
+
+    _table_class: Any = LookupTable
+
+    def __init__(
+        self, num_outputs: int | None = None, feedback_dim: int | None = None, **kwargs: Any
+    ) -> None:
+        self.num_outputs = num_outputs
+        self.feedback_dim = feedback_dim
+        self.lookup = self._table_class(num_outputs, feedback_dim)
+        super().__init__(children=[self.lookup, *kwargs.pop("children", ())], **kwargs)
+
+    def _push_allocation_config(self) -> None:
+        self.lookup.length, self.lookup.dim = self.num_outputs, self.feedback_dim
+
+    @application
+    def feedback(self, outputs: Variable) -> Variable:
+        return self.lookup.apply(outputs)
+
+    def get_dim(self, name: str) -> Any:
+        return self.feedback_dim if name == "feedback" else super().get_dim(name)

@@ -1,0 +1,162 @@
+"""Transitions on top of each other."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._dense.linear import Linear
+from brickutils.bricks._dense.parallel import Fork
+from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
+from brickutils.graph._paths import path_of
+
+RECURRENTSTACK_SEPARATOR = "#"
+
+
+class RecurrentStack(BaseRecurrent, Initializable):
+    """Feeds the states of each of ``transitions``, through a `Fork`, to the inputs of the next.
+
+    The stack is itself a transition. The states and outputs of the levels above 0 have ``#level``
+    after their names. All levels share the mask and the contexts.
+
+    Args:
+        fork_prototype: By default a `Linear`, with a bias unless ``skip_connections``.
+        states_name: The output that goes up to the next level.
+        skip_connections: The upper levels take sequences too, such as ``inputs#1``, and add them.
+    """
+
+    def __init__(
+        self,
+        transitions: Sequence[Any],
+        fork_prototype: Any = None,
+        states_name: str = "states",
+        skip_connections: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        self.transitions = list(transitions)
+        self.states_name = states_name
+        self.skip_connections = skip_connections
+        for level, transition in enumerate(self.transitions):
+            transition.name += f"{RECURRENTSTACK_SEPARATOR}{level}"
+        prototype = fork_prototype or Linear(use_bias=not skip_connections)
+        self.forks = [
+            Fork(self.normal_inputs(level), prototype=prototype, name=f"fork_{level}")
+            for level in range(1, len(self.transitions))
+        ]
+        children = [*self.transitions, *self.forks, *kwargs.pop("children", ())]
+        super().__init__(children=children, **kwargs)
+        fed = range(len(self.transitions) if skip_connections else 1)
+        masks = ["mask"] if "mask" in self._of_all("sequences") else []
+        self.apply.sequences = [
+            x for i in fed for x in self.suffixes(self.normal_inputs(i), i)
+        ] + masks
+        self.apply.states, self.apply.outputs = self._of_all("states"), self._of_all("outputs")
+        self.apply.contexts = list(dict.fromkeys(x for t in transitions for x in t.apply.contexts))
+
+    @staticmethod
+    def suffix(name: str, level: int) -> str:
+        """Return what a level's ``name`` is called in the stack."""
+        return name if name == "mask" or not level else f"{name}{RECURRENTSTACK_SEPARATOR}{level}"
+
+    @staticmethod
+    def suffixes(names: Iterable[str], level: int) -> list[str]:
+        """Return the `suffix` of each name but the mask's."""
+        return [RecurrentStack.suffix(name, level) for name in names if name != "mask"]
+
+    @staticmethod
+    def split_suffix(name: str) -> tuple[str, int]:
+        """Undo `suffix`."""
+        own, separator, level = name.rpartition(RECURRENTSTACK_SEPARATOR)
+        return (own, int(level)) if separator and level.isdigit() else (name, 0)
+
+    def normal_inputs(self, level: int) -> list[str]:
+        """Return the names of a level's sequences, but for the mask."""
+        return [name for name in self.transitions[level].apply.sequences if name != "mask"]
+
+    def _of_all(self, kind: str) -> list[str]:
+        levels = enumerate(getattr(transition.apply, kind) for transition in self.transitions)
+        return [self.suffix(name, level) for level, names in levels for name in names]
+
+    def _push_allocation_config(self) -> None:
+        for transition in self.transitions:
+            transition.push_allocation_config()
+        for below, fork, above in zip(
+            self.transitions, self.forks, self.transitions[1:], strict=False
+        ):
+            fork.input_dim = below.get_dim(self.states_name)
+            fork.output_dims = above.get_dims(fork.output_names)
+
+    def do_apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+        """Apply the levels one after the other, each to the whole sequence or to one step."""
+        names = [*self.apply.sequences, *self.apply.states, *self.apply.contexts]
+        kwargs.update(zip(names, args, strict=False))
+        options = {name: value for name, value in kwargs.items() if name in _LOOP_OPTIONS}
+        if strays := [name for name in kwargs if name not in (*names, *options)]:
+            raise TypeError(f"{path_of(self)} takes {names}; got {strays}.")
+        results: list[Variable] = []
+        below = None
+        for level, transition in enumerate(self.transitions):
+            step = transition.apply
+            given = {
+                name: kwargs.get(self.suffix(name, level))
+                for name in (*step.sequences, *step.states)
+            }
+            given.update({name: kwargs.get(name) for name in step.contexts})
+            given = {name: value for name, value in given.items() if value is not None}
+            if level:
+                for name, value in self.forks[level - 1].apply(below, as_dict=True).items():
+                    given[name] = given[name] + value if name in given else value
+            outputs = step(as_dict=True, **given, **options)
+            results += outputs.values()
+            below = outputs[self.states_name]
+            # The next level takes a sequence that lines up with the mask and the other inputs.
+            below = below[1:] if options.get("return_initial_states") else below
+            below = below[::-1] if options.get("reverse") else below
+        return results
+
+    @recurrent
+    def low_memory_apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+        """Like `apply`, in a single loop that goes through all levels at each step."""
+        return self.do_apply(*args, iterate=False, **kwargs)
+
+    @application
+    def apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+        """Takes what a `recurrent` application does; ``low_memory=True`` uses a single loop."""
+        if kwargs.pop("low_memory", False):
+            return self.low_memory_apply(*args, **kwargs)
+        return self.do_apply(*args, **kwargs)
+
+    @low_memory_apply.delegate
+    def low_memory_apply_delegate(self) -> Any:
+        return self.apply
+
+    def get_dim(self, name: str) -> Any:
+        for transition in self.transitions:
+            if name in transition.apply.contexts:
+                return transition.get_dim(name)
+        own, level = self.split_suffix(name)
+        return self.transitions[level].get_dim(own)
+
+    @application
+    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+        return [
+            state
+            for transition in self.transitions
+            for state in transition.initial_states(batch_size, *args, as_list=True, **kwargs)
+        ]
+
+    @initial_states.property("outputs")
+    def initial_states_outputs(self) -> list[str]:
+        return self.apply.states
+
+
+_LOOP_OPTIONS = (
+    "iterate",
+    "reverse",
+    "return_initial_states",
+    "n_steps",
+    "batch_size",
+    "scan_kwargs",
+)

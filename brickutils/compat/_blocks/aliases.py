@@ -1,0 +1,267 @@
+"""Which names each module of ``blocks`` offers."""
+
+from brickutils.compat._entries import native
+from brickutils.graph import roles
+
+
+def _old(*entries: str) -> list[str]:
+    """Return entries for the modules of this package."""
+    return native(*(f"compat._blocks.{entry}" for entry in entries))
+
+
+# Their classes and functions take the places of the native ones, in every module.
+OLD_MEANINGS = _old("old_bricks", "old_graphs", "old_training", "old_extensions", "old_statistics")
+
+_CONTAINERS = native("_util.collections:AnnotatingList")
+_PLAIN_UTILS = native(
+    "_util.collections:pack unpack dict_subset dict_union",
+    "_util.calls:reraise_as repr_attrs change_recursion_limit extract_args",
+    "engine._variables:ipdb_breakpoint print_sum print_shape",
+    "graph._paths:find_bricks",
+)
+_THEANO_UTILS = native(
+    "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
+    " shared_floatx_zeros_matching check_theano_variable is_graph_input is_shared_variable"
+)
+_UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
+_ROLES = native(
+    "graph.roles:add_role has_roles WEIGHTS=WEIGHT BIASES=BIAS FILTERS=FILTER",
+    *(f"graph.roles:{name}" for name in vars(roles) if name.isupper() or name.endswith("Role")),
+)
+_ANNOTATIONS = native(
+    "graph._annotations:Annotation add_annotation get_annotation get_brick get_application_call",
+    "graph.roles:AUXILIARY VariableRole add_role",
+)
+_CONFIG = native("_util.config:config Configuration ConfigurationError NOT_SET")
+_LOG = native("training._log.base:TrainingLogBase TrainingLog")
+_SCHEMES = native("training.aggregation:Aggregator Mean MonitoredQuantity TakeLast")
+_EVALUATORS = native(
+    "training._monitoring.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
+)
+_PLOT = _old("plotting:Plot BOKEH_AVAILABLE")
+# What the original modules imported for themselves, and scripts then imported from there.
+_OF_ANY_BRICKS = [
+    *_UTILS,
+    *_ROLES,
+    *native(
+        # Not Identity or Merge, which a star import would put over a scheme and a transformer.
+        "bricks:Brick application Initializable Feedforward Activation Random Linear Bias MLP"
+        " Tanh Logistic Rectifier Softmax NDimensionalSoftmax LookupTable"
+        " Parallel Fork Distribute Sequence",
+        "bricks._core.applications:Application ApplicationCall BoundApplication",
+        "bricks.initialization:NdarrayInitialization",
+        "graph:Annotation add_annotation",
+    ),
+    *_old("retired_bricks:Sigmoid"),
+]
+_OF_ANY_EXTENSIONS = native(
+    "training:SimpleExtension TrainingExtension",
+    "extensions:FinishAfter",
+    "_util.calls:reraise_as",
+)
+
+
+def _bricks(*entries: str) -> list[str]:
+    """Return the entries of a module of bricks."""
+    return [*_OF_ANY_BRICKS, *native(*entries), *_old("laziness:lazy")]
+
+
+def _extensions(*entries: str) -> list[str]:
+    """Return the entries of a module of extensions."""
+    return [*_OF_ANY_EXTENSIONS, *native(*entries)]
+
+
+MODULES = {
+    "blocks": _old("configuration:__version__"),
+    "blocks.algorithms": [
+        *_UTILS,
+        *native(
+            "algorithms",
+            "algorithms:SteepestDescent=Scale GradientClipping=StepClipping",
+            "engine._ops.expressions:l2_norm",
+            "graph:ComputationGraph",
+            "graph.roles:add_role ALGORITHM_BUFFER ALGORITHM_HYPERPARAMETER",
+        ),
+        *_old(
+            "algorithms:DifferentiableCostMinimizer variable_mismatch_error source_missing_error"
+            " _create_algorithm_buffer=create_algorithm_buffer"
+            " _create_algorithm_buffer_for=create_algorithm_buffer",
+            "utils:named_copy",
+        ),
+    ],
+    "blocks.bricks": _bricks(
+        "bricks",
+        "bricks._core.applications:copy_and_tag",
+        "bricks._core.base:BRICK_DELIMITER Parameters Children",
+        "bricks._core.interfaces:RNGMixin",
+        "bricks._core.laziness:NoneAllocation NoneInitialization",
+        "bricks.recurrent:RECURRENTSTACK_SEPARATOR",
+        "bricks._core.wrappers:BrickWrapper",
+    ),
+    "blocks.bricks.attention": _bricks("bricks.recurrent", "bricks.generation"),
+    "blocks.bricks.base": [
+        *_bricks(
+            "bricks._core.base:BRICK_DELIMITER Parameters Children",
+            "bricks._core.applications:copy_and_tag",
+            "bricks._core.laziness:NoneAllocation NoneInitialization",
+        ),
+        *_CONTAINERS,
+        *native("compat._patching:_Brick=StandsForNative"),
+    ],
+    "blocks.bricks.bn": _bricks(
+        "bricks:BatchNormalization SpatialBatchNormalization BatchNormalizedMLP",
+        "bricks._core.interfaces:RNGMixin",
+        "bricks.initialization:Constant",
+    ),
+    "blocks.bricks.conv": _bricks("bricks.conv"),
+    "blocks.bricks.conv3d": _bricks("bricks.conv3d"),
+    "blocks.bricks.cost": _bricks(
+        "bricks._cost:Cost CostMatrix BinaryCrossEntropy AbsoluteError SquaredError"
+        " CategoricalCrossEntropy MisclassificationRate"
+    ),
+    "blocks.bricks.interfaces": _bricks("bricks._core.interfaces:RNGMixin LinearLike"),
+    "blocks.bricks.lookup": _bricks(),
+    "blocks.bricks.parallel": _bricks("bricks:Merge"),
+    "blocks.bricks.recurrent": _bricks("bricks.recurrent"),
+    "blocks.bricks.recurrent.architectures": _bricks("bricks.recurrent"),
+    "blocks.bricks.recurrent.base": _bricks("bricks.recurrent:BaseRecurrent recurrent"),
+    "blocks.bricks.recurrent.misc": _bricks("bricks.recurrent"),
+    "blocks.bricks.sequence_generators": _bricks(
+        "bricks.recurrent", "bricks.generation", "bricks:Merge"
+    ),
+    "blocks.bricks.sequences": _bricks("bricks:FeedforwardSequence"),
+    "blocks.bricks.simple": _bricks(
+        "bricks:Maxout LinearMaxout Identity Softplus LeakyRectifier",
+        "bricks._core.interfaces:LinearLike",
+        "bricks._core.wrappers:WithExtraDims",
+    ),
+    "blocks.bricks.wrappers": [
+        *_bricks("bricks._core.wrappers:BrickWrapper WithExtraDims"),
+        *_old("retired_bricks:As2D WithAxesSwapped"),
+    ],
+    "blocks.config": _CONFIG,
+    "blocks.config_parser": _CONFIG,
+    "blocks.dump": [
+        *native("training.checkpoints:load_parameter_values=load_parameters"),
+        *_old(
+            "dumps:MainLoopDumpManager save_parameter_values"
+            " extract_parameter_values inject_parameter_values",
+            "pickles:pickle_dump",
+        ),
+    ],
+    "blocks.extensions": _extensions(
+        "training._loop.extension:callback CallbackName Predicate has_done_epochs always_true",
+        "extensions",
+    ),
+    "blocks.extensions.monitoring": [
+        *_extensions(
+            "training._monitoring.monitors:MonitoringExtension",
+            "extensions:DataStreamMonitoring TrainingDataMonitoring",
+            "training._monitoring.monitors:SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
+            "training.aggregation:MonitoredQuantity take_last",
+            "algorithms:UpdatesAlgorithm",
+        ),
+        *_EVALUATORS,
+        *_old("monitoring:_add_records=add_records", "algorithms:DifferentiableCostMinimizer"),
+    ],
+    "blocks.extensions.plot": [*_OF_ANY_EXTENSIONS, *_PLOT],
+    "blocks.extensions.predicates": native("extensions:OnLogRecord"),
+    "blocks.extensions.saveload": [
+        *_extensions(
+            "training.checkpoints",
+            "extensions._saving.checkpoint:Checkpoint SAVED_TO",
+            "extensions._saving.loading:Load LOADED_FROM",
+        ),
+        *_old(
+            "pickles:SerializeMainLoop secure_pickle_dump",
+            "dumps:Dump LoadFromDump MainLoopDumpManager",
+        ),
+        *native("training.checkpoints:load_parameter_values=load_parameters"),
+    ],
+    "blocks.extensions.stopping": _extensions(
+        "extensions:FinishIfNoImprovementAfter EarlyStopping TrackTheBest OnLogRecord",
+        "extensions:CompositeExtension",
+    ),
+    "blocks.extensions.training": _extensions("extensions:SharedVariableModifier TrackTheBest"),
+    "blocks.filter": [
+        *_ANNOTATIONS,
+        *native("graph:VariableFilter", "graph.roles:has_roles", "bricks:Brick"),
+    ],
+    "blocks.graph": [*_UTILS, *_ROLES, *native("graph")],
+    "blocks.graph.annotations": _ANNOTATIONS,
+    "blocks.graph.bn": native(
+        "graph._bn:batch_normalization apply_batch_normalization get_batch_normalization_updates"
+    ),
+    "blocks.initialization": native(
+        "bricks.initialization:NdarrayInitialization Constant IsotropicGaussian Uniform Identity"
+        " Orthogonal Sparse SparseND Glorot He"
+    ),
+    "blocks.log": [*_LOG, *native("training:SQLiteLog"), *_old("old_training:BACKENDS")],
+    "blocks.log.sqlite": native(
+        "training._log.sqlite:SQLiteLog SQLiteStatus SQLiteEntry",
+        "training._log.base:TrainingLogBase",
+    ),
+    "blocks.log.log": _LOG,
+    "blocks.main_loop": [
+        *_PLAIN_UTILS,
+        *native(
+            "training:MainLoop TrainingFinish TrainingLog Model",
+            "training._loop.extension:CallbackName",
+            "_util.profile:Profile Timer",
+            "_util.config:config",
+            "algorithms:GradientDescent",
+        ),
+        *_old("algorithms:DifferentiableCostMinimizer", "old_training:BACKENDS"),
+    ],
+    "blocks.model": native(
+        "training:Model",
+        "graph:ComputationGraph",
+        "bricks.select:Selector",
+        "graph._annotations:get_brick",
+    ),
+    "blocks.monitoring": [],
+    "blocks.monitoring.aggregation": [
+        *_SCHEMES,
+        *native(
+            "training.aggregation:AggregationScheme Perplexity Minimum Maximum Concatenate"
+            " mean perplexity take_last minimum maximum concatenate",
+            "engine._variables:shared_like",
+        ),
+        *_old("monitoring:_DataIndependent=DataIndependent"),
+    ],
+    "blocks.monitoring.evaluators": [*_SCHEMES, *_EVALUATORS],
+    "blocks.roles": [*_ROLES, *native("graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole")],
+    "blocks.scripts": _old("pickles:continue_training"),
+    "blocks.search": native("bricks.generation:BeamSearch"),
+    "blocks.select": native("bricks.select:Path Selector", "bricks:Brick"),
+    "blocks.serialization": [
+        *native(
+            "training.checkpoints",
+            "training.checkpoints:load_parameter_values=load_parameters",
+            "training.checkpoints._archive:SERIALIZATION_BRICK_DELIMITER",
+            "training.checkpoints._pickling:DEFAULT_PROTOCOL",
+        ),
+        *_old("pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump"),
+    ],
+    "blocks.theano_expressions": native("engine._ops.expressions:l2_norm hessian_times_vector"),
+    "blocks.utils": [
+        *_UTILS,
+        *native("_util.collections:equizip"),
+        *_old("utils:named_copy graph_inputs update_instance"),
+    ],
+    "blocks.utils.containers": _CONTAINERS,
+    "blocks.utils.profile": native("_util.profile:Profile Timer"),
+    "blocks.utils.testing": native(
+        "compat._blocks.testing:MockAlgorithm MockMainLoop silence_printing skip_if_not_available"
+        " skip_if_configuration_set"
+    ),
+    "blocks.utils.theano_utils": _THEANO_UTILS,
+    "blocks.utils.utils": _PLAIN_UTILS,
+    "blocks.version": _old("configuration:version=__version__"),
+    "blocks.extras": [],
+    "blocks.extras.extensions": [],
+    "blocks.extras.extensions.plot": _PLOT,
+    "blocks_extras": [],
+    "blocks_extras.extensions": [],
+    "blocks_extras.extensions.plot": _PLOT,
+}

@@ -1,0 +1,46 @@
+"""The older spellings of bricks, initialization schemes, selectors and filters."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from brickutils.bricks import Brick, Convolutional, LookupTable, Parallel
+from brickutils.bricks.conv import ConvolutionalActivation, ConvolutionalLayer
+from brickutils.bricks.generation import AbstractAttention, Readout
+from brickutils.bricks.initialization import Constant, IsotropicGaussian, Uniform
+from brickutils.bricks.select import Selector
+from brickutils.compat._patching import add_aliases, add_keywords, wrap
+from brickutils.graph import VariableFilter
+
+
+def _with_dims_by_name(native: Callable[..., None], self: Any) -> None:
+    for attribute in "input_dims", "output_dims":
+        if isinstance(dims := getattr(self, attribute), Mapping):
+            setattr(self, attribute, [dims[name] for name in self.input_names])
+    native(self)
+
+
+def _with_one_application(
+    native: Callable[..., None], self: Any, *args: Any, application: Any = None, **kwargs: Any
+) -> None:
+    if application is not None:
+        kwargs["applications"] = [application, *(kwargs.get("applications") or ())]
+    native(self, *args, **kwargs)
+
+
+def adapt() -> None:
+    """Add the spellings."""
+    add_aliases(Brick, params="parameters")
+    add_aliases(LookupTable, lookup="apply")
+    wrap(Parallel, "_push_allocation_config", _with_dims_by_name)
+    for convolution in Convolutional, ConvolutionalActivation, ConvolutionalLayer:
+        add_keywords(convolution, image_shape="image_size")
+    add_aliases(Convolutional, image_shape="image_size")
+    add_keywords(AbstractAttention, sequence_dim="attended_dim")
+    add_keywords(Readout, feedbacker="feedback_brick")
+    add_aliases(Readout, feedbacker="feedback_brick")
+    add_aliases(Constant, _constant="constant")
+    add_aliases(IsotropicGaussian, _mean="mean", _std="std")
+    add_aliases(Uniform, _mean="mean", _width="width")
+    add_keywords(Selector, "get_parameters", param_name="parameter_name")
+    add_aliases(Selector, get_params="get_parameters")
+    wrap(VariableFilter, "__init__", _with_one_application)

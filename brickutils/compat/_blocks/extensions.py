@@ -1,0 +1,69 @@
+"""The older spellings of triggers, conditions and callbacks, and of the standard extensions."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from brickutils._util.console import format_value
+from brickutils.compat._patching import on_subclass, wrap
+from brickutils.extensions import Checkpoint, Printing, SimpleExtension, TrainingExtension
+
+_TRIGGERS = {
+    "before_every_epoch": "before_epoch",
+    "before_every_batch": "before_batch",
+    "after_every_epoch": "after_epoch",
+    "after_every_batch": "after_batch",
+}
+
+
+def _with_old_triggers(native: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+    # The old name wins, since the new one may be there as the extension's default.
+    kwargs.update({new: kwargs.pop(old) for old, new in _TRIGGERS.items() if old in kwargs})
+    return native(self, *args, **kwargs)
+
+
+def _with_one_callback(native: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+    """A condition once took one name. A lone string stays an error, as in the last version."""
+    if "callback_name" in kwargs:
+        args = ([kwargs.pop("callback_name")], *args)
+    elif args and isinstance(args[0], str) and (args[1:] or kwargs):
+        args = ([args[0]], *args[1:])
+    return native(self, *args, **kwargs)
+
+
+def _drop_the_exception(cls: Any) -> None:
+    """``on_error`` was once not told of the exception."""
+    own = vars(cls).get("on_error")
+    if not inspect.isfunction(own) or own.__code__.co_flags & inspect.CO_VARARGS:
+        return
+    if own.__code__.co_argcount == 1:
+
+        @functools.wraps(own)
+        def on_error(self: Any, exception: BaseException | None = None) -> Any:
+            return own(self)
+
+        cls.on_error = on_error
+
+
+def save_separately_filenames(checkpoint: Any, path: str) -> dict[str, str]:
+    """Return a file name for each attribute to be saved by itself: ``run_log.pkl``."""
+    root, suffix = os.path.splitext(path)
+    return {name: f"{root}_{name}{suffix}" for name in checkpoint.save_separately}
+
+
+def _print_attributes(printing: Printing, records: Mapping[str, Any]) -> None:
+    for name, value in sorted(dict(records).items()):
+        if not name.startswith("_"):
+            print(f"  {name}: {format_value(value)}")
+
+
+def adapt() -> None:
+    """Add the spellings."""
+    wrap(SimpleExtension, "__init__", _with_old_triggers)
+    wrap(SimpleExtension, "set_conditions", _with_old_triggers)
+    wrap(SimpleExtension, "add_condition", _with_one_callback)
+    on_subclass(TrainingExtension, _drop_the_exception)
+    Checkpoint.save_separately_filenames = save_separately_filenames  # type: ignore[attr-defined]
+    Printing._print_attributes = _print_attributes  # type: ignore[attr-defined]

@@ -1,0 +1,26 @@
+"""``@lazy`` as it was before it took the names of arguments."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from brickutils.bricks._core import laziness
+
+
+def lazy(allocation: Any = None, initialization: Any = None) -> Any:
+    """The native ``lazy``. As a bare ``@lazy``, it passes ``None`` for each argument left out."""
+    if callable(allocation):
+        return _with_optional_arguments(allocation)
+    return laziness.lazy(allocation, initialization)
+
+
+def _with_optional_arguments(init: Callable[..., None]) -> Callable[..., None]:
+    spec = inspect.getfullargspec(init)
+    required = spec.args[1 : len(spec.args) - len(spec.defaults or ())]
+
+    @functools.wraps(init)
+    def lazy_init(self: Any, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **{**dict.fromkeys(required[len(args) :]), **kwargs})
+
+    return lazy_init

@@ -1,0 +1,122 @@
+"""The standard extensions with the meanings that they had in Blocks."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from brickutils import extensions
+from brickutils.compat._patching import StandsForNative
+from brickutils.extensions._stopping.best import RecordReader
+from brickutils.training._loop.extension import with_subextensions
+
+logger = logging.getLogger(__name__)
+
+__all__ = [
+    "Checkpoint",
+    "EarlyStopping",
+    "FinishAfter",
+    "FinishIfNoImprovementAfter",
+    "Load",
+    "TrackTheBest",
+]
+
+
+class _LenientReader(RecordReader):
+    def _tell(self, message: str) -> None:
+        self._settled = True
+        logger.warning("%s", message)
+
+
+class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
+    """It pickles the loop, which is how a run of Blocks goes on, and it locks no path."""
+
+    _names_obstacles = False
+
+    def __init__(
+        self,
+        path: Any,
+        parameters: Any = None,
+        save_separately: Any = None,
+        save_main_loop: bool = True,
+        use_cpickle: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        # `save_separately` once came right after the path.
+        if (
+            isinstance(parameters, list | tuple)
+            and parameters
+            and all(isinstance(x, str) for x in parameters)
+        ):
+            parameters, save_separately = None, parameters
+        super().__init__(path, parameters, save_separately, save_main_loop, use_cpickle, **kwargs)
+
+    def _lock(self, path: Any) -> None:
+        pass
+
+
+class TrackTheBest(extensions.TrackTheBest, metaclass=StandsForNative):
+    """The lowest is the best, whatever the record is named."""
+
+    _reader_class = _LenientReader
+
+    def __init__(
+        self,
+        record_name: str,
+        notification_name: str | None = None,
+        choose_best: Callable[[Any, Any], Any] = min,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(record_name, notification_name, choose_best, **kwargs)
+
+
+class FinishAfter(extensions.FinishAfter, metaclass=StandsForNative):
+    def _limits_of_zero(self, triggers: dict[str, Any]) -> list[str]:
+        """A count of 0 was no limit."""
+        return []
+
+
+class FinishIfNoImprovementAfter(extensions.FinishIfNoImprovementAfter, FinishAfter):
+    """It counts from the record's first value, which was the best so far even as a NaN."""
+
+    def update_best(self) -> None:
+        super().update_best()
+        loop = self.main_loop
+        if self.last_best_iter is None and any(
+            isinstance(tracker, TrackTheBest)
+            and tracker.notification_name == self.notification_name
+            and tracker._reader.has_read
+            for tracker in with_subextensions(loop.extensions)
+        ):
+            self.last_best_iter = loop.status["iterations_done"]
+            self.last_best_epoch = loop.status["epochs_done"]
+
+    def _patience(self) -> int | None:
+        return None if self.last_best_iter is None else super()._patience()
+
+
+class EarlyStopping(extensions.EarlyStopping, metaclass=StandsForNative):
+    _checkpoint_class = Checkpoint
+    _tracker_class, _stopper_class = TrackTheBest, FinishIfNoImprovementAfter
+
+    def __init__(
+        self,
+        record_name: str,
+        checkpoint_extension: Any = None,
+        checkpoint_filename: Any = None,
+        notification_name: str | None = None,
+        choose_best: Callable[[Any, Any], Any] = min,
+        iterations: int | None = None,
+        epochs: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        saving = checkpoint_extension, checkpoint_filename
+        super().__init__(
+            record_name, *saving, notification_name, choose_best, iterations, epochs, **kwargs
+        )
+
+
+class Load(extensions.Load, metaclass=StandsForNative):
+    _needs_exactness = False
+
+    def _may_be_missing(self) -> bool:
+        return True

@@ -1,0 +1,63 @@
+"""Monitoring and the estimates of batch normalization, with the meanings that Blocks gave them."""
+
+import logging
+
+from pytensor.graph.basic import Variable
+
+from brickutils.compat._patching import StandsForNative
+from brickutils.graph import ComputationGraph
+from brickutils.graph import _bn as bn
+from brickutils.training._monitoring import evaluators
+from brickutils.training._monitoring import monitors as monitoring
+from brickutils.training.aggregation import AggregationScheme, Mean
+
+logger = logging.getLogger(__name__)
+
+__all__ = [
+    "AggregationBuffer",
+    "DataStreamMonitoring",
+    "DatasetEvaluator",
+    "TrainingDataMonitoring",
+    "get_batch_normalization_updates",
+]
+
+
+class AggregationBuffer(evaluators.AggregationBuffer, metaclass=StandsForNative):
+    def _default_scheme(self, variable: Variable) -> AggregationScheme:
+        """Each batch counts the same, however large it is."""
+        return Mean(variable, 1.0)
+
+
+class DatasetEvaluator(evaluators.DatasetEvaluator, metaclass=StandsForNative):
+    _buffer_class = AggregationBuffer
+
+
+class DataStreamMonitoring(monitoring.DataStreamMonitoring, metaclass=StandsForNative):
+    _evaluator_class = DatasetEvaluator
+
+    def _check_records_are_own(self) -> None:
+        pass
+
+
+class TrainingDataMonitoring(monitoring.TrainingDataMonitoring, metaclass=StandsForNative):
+    _buffer_class = AggregationBuffer
+
+    def _check_records_are_own(self) -> None:
+        pass
+
+    def _hold_quantities(self) -> None:
+        pass
+
+    def _lacks_trigger(self) -> None:
+        logger.warning("%s has no trigger, and records nothing. Try after_epoch=True.", self.name)
+
+
+def get_batch_normalization_updates(
+    training_graph: ComputationGraph, allow_duplicates: bool = False
+) -> list[tuple[Variable, Variable]]:
+    """As the native one, but each estimate sees the earlier layers in inference mode."""
+    updates = bn.get_batch_normalization_updates(training_graph, allow_duplicates)
+    graph = ComputationGraph(estimate for _, estimate in updates)
+    switched = [x for x in graph.all_variables if hasattr(x.tag, "was_by_population")]
+    estimates = graph.replace({x: bn.in_mode(x, training=False) for x in switched}).outputs
+    return [(population, x) for (population, _), x in zip(updates, estimates, strict=True)]

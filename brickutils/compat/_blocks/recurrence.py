@@ -1,0 +1,67 @@
+"""The older spellings of recurrent bricks: a state at a time, and a GRU's gates apart."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
+from brickutils.bricks._core.applications import Application
+
+
+def _state_names(brick: Any) -> list[str]:
+    """Return the states of ``apply``, or where that has none, those of the other applications."""
+    if hasattr(getattr(brick, "apply", None), "states"):
+        return brick.apply.states
+    members = inspect.getmembers_static(type(brick), lambda x: isinstance(x, Application))
+    states = (getattr(getattr(brick, name), "states", ()) for name, _ in members)
+    return list(dict.fromkeys(name for names in states for name in names))
+
+
+def _initial_state(self: Any, state_name: str, batch_size: Any, *args: Any, **kwargs: Any) -> Any:
+    """Return the first value of one state."""
+    # Those that were made from `initial_state` would come back here.
+    found = (vars(owner).get("initial_states") for owner in type(self).__mro__)
+    of_all = next(x for x in found if x and not getattr(x, "asks_for_each", False))
+    states = of_all(self, batch_size, *args, as_list=True, **kwargs)
+    return dict(zip(_state_names(self), states, strict=False))[state_name]
+
+
+def ask_for_each_state(cls: Any) -> None:
+    """If ``cls`` defines the method ``initial_state``, give it ``initial_states`` from that."""
+    own = vars(cls).get("initial_state")
+    if "initial_states" in vars(cls) or not callable(own):
+        return
+    if len(inspect.signature(own).parameters) < 3:
+        return
+
+    def initial_states(self: Any, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+        # The class's own, as an instance may hold a parameter under that name.
+        of_one = type(self).initial_state
+        return [of_one(self, name, batch_size, *args, **kwargs) for name in _state_names(self)]
+
+    cls.initial_states = application(initial_states, asks_for_each=True)
+    cls.initial_states.property("outputs")(_state_names)
+
+
+def _with_gates_apart(native: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(native)
+    def apply(
+        brick: Any, application: Any, application_call: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if "update_inputs" in kwargs and "reset_inputs" in kwargs and "gate_inputs" not in kwargs:
+            halves = [kwargs.pop("update_inputs"), kwargs.pop("reset_inputs")]
+            kwargs["gate_inputs"] = pt.concatenate(halves, axis=-1)
+        return native(brick, application, application_call, *args, **kwargs)
+
+    return apply
+
+
+def adapt() -> None:
+    """Add the spellings."""
+    BaseRecurrent.initial_state = _initial_state  # type: ignore[attr-defined]
+    BaseRecurrent.initial_states.property("outputs")(_state_names)
+    GatedRecurrent.apply.__wrapped__ = _with_gates_apart(GatedRecurrent.apply.__wrapped__)

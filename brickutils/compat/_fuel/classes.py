@@ -1,0 +1,34 @@
+"""Base classes that only early versions of Fuel had."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from brickutils.compat._fuel.old_streams import AgnosticSourcewiseTransformer, IterableDataset
+
+
+class ContainerDataset(IterableDataset):
+    """An `IterableDataset` whose ``sources`` may also name a bare container."""
+
+    def __init__(self, container: Any, sources: Sequence[str] | None = None) -> None:
+        if sources is not None and not isinstance(container, Mapping):
+            if len(sources) != 1:
+                raise ValueError(f"A bare container is one source; got the names {sources!r}.")
+            container = {sources[0]: container}
+        super().__init__(container, sources=sources)
+
+
+class SingleMapping(AgnosticSourcewiseTransformer):
+    """Applies the method `mapping` to each of ``which_sources``."""
+
+    def __init__(
+        self, data_stream: Any, which_sources: Sequence[str] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(data_stream, None, which_sources, **kwargs)
+
+    @abstractmethod
+    def mapping(self, source: Any) -> Any:
+        """Return what becomes of one source of an example or a batch."""
+
+    def transform_any_source(self, source_data: Any, source_name: str) -> Any:
+        return self.mapping(source_data)

@@ -1,0 +1,131 @@
+"""The arguments and attributes that datasets had before Fuel's last version."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from brickutils import data
+from brickutils.compat._patching import Computed, offer, rename, wrap
+from brickutils.data._datasets import hdf5_layout, standard
+from brickutils.data._datasets.utils import find_in_data_path
+
+_IN_MEMORY = (data.MNIST, data.BinarizedMNIST, data.CIFAR10, data.CIFAR100)
+
+
+def adapt() -> None:
+    """Add the old spellings to the native datasets."""
+    wrap(data.Dataset, "__init__", _init_dataset)
+    offer(data.Dataset, get_default_stream=lambda self: self.get_example_stream())
+
+    wrap(data.H5PYDataset, "__init__", _init_hdf5)
+    offer(
+        data.H5PYDataset,
+        create_split_array=staticmethod(_create_split_array),
+        which_set=Computed(lambda self: self.which_sets[0]),
+        default_axis_labels=Computed(lambda self: self.get_axis_labels(self._file_handle)),
+        # Private in Fuel, but the only way for a subclass to reach the file.
+        _file_handle=Computed(lambda self: self._file().handle),
+        _out_of_memory_open=lambda self: self._file(),
+        _out_of_memory_close=lambda self: self._release(),
+    )
+    offer(standard._Standard, data_path=Computed(lambda self: find_in_data_path(self.filename)))
+    for owner in (standard._Standard, data.BinarizedMNIST, data.SVHN):
+        wrap(owner, "__init__", _init_named)
+    for owner in _IN_MEMORY:
+        wrap(owner, "__init__", _init_in_old_layout)
+        offer(
+            owner,
+            indexables=Computed(lambda self: list(self.get_data(request=slice(None)))),
+            features=Computed(functools.partial(_whole_source, "features")),
+            targets=Computed(functools.partial(_whole_source, "targets")),
+        )
+
+
+def _init_dataset(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    if not self.provides_sources and self.sources:
+        self.provides_sources = self.sources
+    init(self, *args, **kwargs)
+
+
+def _init_named(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    rename(kwargs, "which_set", "which_sets")
+    init(self, *args, **kwargs)
+
+
+def _init_hdf5(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    rename(kwargs, "path", "file_or_path")
+    rename(kwargs, "which_set", "which_sets")
+    flatten = kwargs.pop("flatten", None) or ()
+    if flatten:
+        reader = vars(self).setdefault("_read", _OldLayout(self))
+        reader.flatten = flatten = (flatten,) if isinstance(flatten, str) else tuple(flatten)
+    init(self, *args, **kwargs)
+    if not set(flatten) <= set(self.provides_sources):
+        raise ValueError(f"Cannot flatten {flatten}: the sources are {self.provides_sources}.")
+    if flatten and self.axis_labels:
+        self.axis_labels = {**self.axis_labels, **dict.fromkeys(flatten, ("batch", "feature"))}
+
+
+def _init_in_old_layout(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    """Give rows of pixels from 0 to 1, if a keyword dates from before the HDF5 files."""
+    flatten = kwargs.get("flatten")
+    if isinstance(flatten, bool) or kwargs.keys() & {"start", "stop", "binary"}:
+        if flatten is None or isinstance(flatten, bool):
+            kwargs["flatten"] = () if flatten is False else ("features",)
+        start, stop = kwargs.pop("start", None), kwargs.pop("stop", None)
+        if start is not None or stop is not None:
+            kwargs["subset"] = slice(start, stop)
+        scale = 1 if isinstance(self, data.BinarizedMNIST) else 255
+        dtype = "bool" if kwargs.pop("binary", False) else data.config.floatX
+        self._read = _OldLayout(self, scale=scale, dtype=dtype)
+        self.default_transformers = ()
+    init(self, *args, **kwargs)
+
+
+@dataclass(eq=False)
+class _OldLayout:
+    """Stands in for one dataset's reading of its file, so that a pickle still holds no data."""
+
+    dataset: Any
+    flatten: Sequence[str] = ()
+    scale: int = 1
+    dtype: str | None = None
+
+    def __call__(self, request: Any) -> tuple[Any, ...]:
+        arrays = type(self.dataset)._read(self.dataset, request)
+        one = not isinstance(request, slice) and np.ndim(request) == 0
+        pairs = zip(self.dataset.sources, arrays, strict=False)
+        return tuple(self._laid_out(source, array, one) for source, array in pairs)
+
+    def _laid_out(self, source: str, array: Any, one: bool) -> Any:
+        if source == "features" and self.dtype == "bool":
+            array = array > self.scale / 2
+        elif source == "features" and self.dtype:
+            array = array.astype(self.dtype) / self.scale
+        if source not in self.flatten:
+            return array
+        return array.ravel() if one else array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def _whole_source(source: str, dataset: Any) -> Any:
+    if source not in dataset.sources:
+        raise AttributeError(f"{type(dataset).__name__} has no attribute or source {source!r}.")
+    return (dataset.data_sources or dataset.indexables)[list(dataset.sources).index(source)]
+
+
+@functools.wraps(hdf5_layout.create_split_array)
+def _create_split_array(split_dict: Mapping[str, Mapping[str, Sequence[Any]]]) -> np.ndarray:
+    def with_comment_last(part: Sequence[Any]) -> Sequence[Any]:
+        # The comment came third before there were index lists.
+        return (*part[:2], None, part[2]) if len(part) == 3 and isinstance(part[2], str) else part
+
+    return hdf5_layout.create_split_array(
+        {
+            split: {source: with_comment_last(part) for source, part in parts.items()}
+            for split, parts in split_dict.items()
+        }
+    )

@@ -1,0 +1,218 @@
+"""Datasets, schemes, streams and transformers with the meanings that they had in Fuel.
+
+Fuel passed over what had no partner. And before its last version nothing said whether it gave
+examples or batches, so here it is taken to give whichever the transformer after it needs.
+"""
+
+import functools
+import logging
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numpy.random import RandomState
+
+from brickutils import data
+from brickutils._state.kinds import is_users
+from brickutils._util.state import State
+from brickutils.compat._fuel.data_path import config
+from brickutils.compat._fuel.iterators import imap
+from brickutils.compat._patching import (
+    Computed,
+    StandsForNative,
+    add_keywords,
+    offer,
+    same_signature,
+    with_descendants,
+    wrap,
+)
+from brickutils.data import _schemes as schemes
+from brickutils.data import transformers as t
+from brickutils.data._streams import base as streams
+from brickutils.data._streams import iterator, state
+from brickutils.data.transformers import _base as base
+
+logger = logging.getLogger(__name__)
+
+_HOOKS = {
+    f"transform_{kind}"
+    for kind in ("example", "batch", "any", "source_example", "source_batch", "any_source")
+}
+_OLD_HOOKS = {
+    "examples": ("get_example", "get_data_from_example"),
+    "batches": ("get_batch", "get_data_from_batch"),
+}
+
+
+class Dataset(data.Dataset, metaclass=StandsForNative):
+    def get_example_stream(self) -> "DataStream":
+        return DataStream(self, iteration_scheme=self.example_iteration_scheme)
+
+
+class IterableDataset(data.IterableDataset, Dataset):
+    _shortest = True
+
+
+class IterationScheme(schemes.IterationScheme, metaclass=StandsForNative):
+    requests_examples = Computed(lambda self: False)
+
+
+class AbstractDataStream(data.AbstractDataStream, metaclass=StandsForNative):
+    _was_told = False
+
+    @property
+    def produces_examples(self) -> bool:
+        return super().produces_examples
+
+    @produces_examples.setter
+    def produces_examples(self, value: bool) -> None:
+        vars(data.AbstractDataStream)["produces_examples"].fset(self, value)
+        self._was_told = True
+
+    def _unpaired(self, message: str) -> None:
+        logger.warning("%s What has no partner is passed over.", message)
+
+
+class DataStream(data.DataStream, AbstractDataStream):
+    pass
+
+
+class Transformer(t.Transformer, AbstractDataStream):
+    batch_input: Any = Computed(lambda self: not self.data_stream.produces_examples)
+
+    @same_signature(t.Transformer.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if "batch_input" in kwargs:
+            self.batch_input = kwargs.pop("batch_input")
+        super().__init__(*args, **kwargs)
+
+    def get_data(self, request: Any = None) -> Any:
+        if not (hooks := _old_hooks(self.__class__)):
+            return super().get_data(request)
+        kind = "batches" if self.batch_input else "examples"
+        return getattr(self, hooks.get(kind) or next(iter(hooks.values())))(request)
+
+
+class SourcewiseTransformer(t.SourcewiseTransformer, Transformer):
+    @same_signature(t.SourcewiseTransformer.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) < 2:
+            kwargs.setdefault("produces_examples", None)
+        elif len(args) == 2 and isinstance(args[1], tuple | list):
+            args = (args[0], None, args[1])
+        super().__init__(*args, **kwargs)
+
+    def _apply_sourcewise_transformation(self, data: Any, method: Any) -> Any:
+        return self._apply(method, data)
+
+
+class AgnosticTransformer(t.AgnosticTransformer, Transformer):
+    pass
+
+
+class AgnosticSourcewiseTransformer(
+    t.AgnosticSourcewiseTransformer, AgnosticTransformer, SourcewiseTransformer
+):
+    pass
+
+
+class Merge(t.Merge, AbstractDataStream):
+    def _check_all_end(self, ended: int) -> None:
+        pass
+
+    def _check_apart(self) -> None:
+        pass
+
+
+class MultiProcessing(t.MultiProcessing, Transformer):
+    def _global_generators(self) -> State:
+        """Fuel forked, so the worker went on from the same states."""
+        return {}
+
+
+def adapt() -> None:
+    """Add the old spellings to the native schemes and iterators."""
+    for owner in (iterator.DataIterator, iterator.Requests, state.Cursor, schemes._Chain):
+        offer(owner, next=lambda self: next(self))
+    wrap(streams.AbstractDataStream, "iterate_epochs", _iterate_epochs)
+    for scheme in (schemes.BatchScheme, schemes.IndexScheme):
+        add_keywords(scheme, num_examples="examples")
+        offer(scheme, num_examples=Computed(lambda self: len(self.indices)))
+    batches = Computed(lambda self: math.ceil(len(self.indices) / self.batch_size))
+    offer(schemes.BatchScheme, num_batches=batches)
+
+
+def _iterate_epochs(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
+    # A generator has no method `next`.
+    return imap(lambda epoch: epoch, iterate(*args, **kwargs))
+
+
+@functools.lru_cache(maxsize=256)
+def _old_hooks(transformer: type) -> dict[str, str]:
+    """Return the old hooks of a class by what they take, unless a newer hook overrides them."""
+    found: dict[str, str] = {}
+    for owner in transformer.__mro__:
+        defined = vars(owner).keys()
+        if defined & _HOOKS:
+            break
+        found = {k: x for k, names in _OLD_HOOKS.items() for x in names if x in defined} | found
+    return found
+
+
+def _init_consumer(
+    examples: bool, init: Callable[..., None], self: Any, *args: Any, **kwargs: Any
+) -> None:
+    _settle(args[0] if args else kwargs.get("data_stream"), examples)
+    init(self, *args, **kwargs)
+
+
+def _init_either(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    stream = args[0] if args else kwargs.get("data_stream")
+    if base.produces_examples_of(stream) is None:
+        _settle(stream, examples=False)
+    init(self, *args, **kwargs)
+
+
+def _init_seeded(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    """Fuel had a default seed of its own, which that of Blocks did not change."""
+    seed = config.default_seed
+    name, default = ("seed", seed) if isinstance(self, data.Dataset) else ("rng", RandomState(seed))
+    init(self, *args, **{**kwargs, name: default if kwargs.get(name) is None else kwargs[name]})
+
+
+def _settle(stream: Any, examples: bool) -> bool:
+    """If no part of ``stream`` has said what it produces, decide it. Return whether it was open."""
+    if scheme := getattr(stream, "iteration_scheme", None):
+        said = getattr(type(scheme), "requests_examples", Computed(bool))
+        if isinstance(said, Computed) and "requests_examples" not in vars(scheme):
+            scheme.requests_examples = examples
+            return True
+        return False
+    if not isinstance(stream, streams.AbstractDataStream):
+        return False
+    told = getattr(stream, "_was_told", True)
+    reader = stream.dataset if isinstance(stream, streams.DataStream) else stream
+    own = is_users(reader.get_data) or is_users(stream.get_epoch_iterator)
+    free = not told and (own or bool(_old_hooks(stream.__class__)))
+    # Those such as `Flatten` are told only what their own child produces.
+    passes_on = not told or isinstance(stream, t.SourcewiseTransformer)
+    if free or (passes_on and _settle(getattr(stream, "data_stream", None), examples)):
+        stream._produces_examples = examples
+        return True
+    return False
+
+
+__all__ = with_descendants(globals(), data, t)
+for _name, _examples in {"Batch": True, "Cache": False, "Padding": False, "Unpack": False}.items():
+    wrap(globals()[_name], "__init__", functools.partial(_init_consumer, _examples))
+for _name in "Flatten", "ScaleAndShift", "Cast", "ForceFloatX":
+    wrap(globals()[_name], "__init__", _init_either)
+for _name in (
+    "ShuffledScheme",
+    "ShuffledExampleScheme",
+    "RandomFixedSizeCrop",
+    "Random2DRotation",
+    "Spiral",
+    "SwissRoll",
+):
+    wrap(globals()[_name], "__init__", _init_seeded)

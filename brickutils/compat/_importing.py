@@ -1,0 +1,112 @@
+"""The import hook that builds the legacy modules from the alias tables."""
+
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from brickutils.compat import _settings as settings
+from brickutils.compat._blocks import aliases as of_blocks
+from brickutils.compat._entries import exports, with_old_meanings
+from brickutils.compat._fuel import aliases as of_fuel
+from brickutils.compat._omissions import advice_for, refusal, stand_ins
+from brickutils.compat._theano import aliases as of_theano
+
+MODULES = {**of_theano.MODULES, **of_blocks.MODULES, **of_fuel.MODULES}
+PACKAGES = ("theano", "blocks", "fuel")
+# The original module lacked these, and a star import would put them over others of their names.
+_NOT_BY_STAR = {"blocks.bricks": ("Merge",)}
+_OLD_MEANINGS = {"blocks": of_blocks.OLD_MEANINGS, "fuel": of_fuel.OLD_MEANINGS}
+
+
+class _Facade(ModuleType):
+    """A legacy module. Its sub-modules are imported when they are first read as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        dotted = f"{self.__name__}.{name}"
+        if dotted in MODULES:
+            return importlib.import_module(dotted)
+        if advice_for(dotted) and not name.startswith("__"):
+            raise AttributeError(refusal(dotted))
+        raise AttributeError(f"module {self.__name__!r} (by brickutils) has no attribute {name!r}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle saves a script's class with the modules that it names, and knows plain ones.
+        return importlib.import_module, (self.__name__,)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Stand in for the function of the module's own name, as ``recurrent`` is both."""
+        return getattr(self, self.__name__.rpartition(".")[2])(*args, **kwargs)
+
+
+class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Finds and builds the legacy modules."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname not in MODULES:
+            if advice_for(fullname):
+                # Not ModuleNotFoundError, whose message `from package import name` would drop.
+                raise ImportError(refusal(fullname), name=fullname)
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _Facade(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in PACKAGES:
+            _set_up(module.__name__)
+        names: dict[str, Any] = {}
+        for source in MODULES[module.__name__]:
+            names.update(exports(source))
+        names = with_old_meanings(names, _OLD_MEANINGS.get(module.__name__.partition(".")[0], ()))
+        names.update(stand_ins(module.__name__))
+        hidden = _NOT_BY_STAR.get(module.__name__, ())
+        starred = [x for x in names if not x.startswith("__") and x not in hidden]
+        vars(module).update(names, __all__=starred)
+
+
+@functools.cache
+def _set_up(package: str) -> None:
+    """Read the package's settings only now, as a script may set their variables before it."""
+    _read_settings(package)
+    importlib.import_module(f"brickutils.compat._{package}.adapting").adapt()
+
+
+@functools.cache
+def _read_settings(package: str) -> None:
+    # Both others took floatX from Theano.
+    if package != "theano":
+        _read_settings("theano")
+    getattr(settings, f"apply_{package}_settings")()
+
+
+def install() -> None:
+    """Make ``import theano``, ``import blocks`` and ``import fuel`` work in this process.
+
+    ``blocks`` and ``fuel`` then offer the objects of brickutils, or where a meaning differs their
+    subclasses, and ``theano`` those of PyTensor. ``blocks_extras`` and ``picklable_itertools`` come
+    with them. A second call does nothing. If a real package of one of these names is already
+    imported, this raises ``RuntimeError`` and changes nothing.
+
+    >>> install()
+    >>> import blocks.bricks, brickutils.bricks
+    >>> issubclass(blocks.bricks.Linear, brickutils.bricks.Linear)
+    True
+    """
+    for package in PACKAGES:
+        module = sys.modules.get(package)
+        if module is not None and not isinstance(module, _Facade):
+            origin = getattr(module, "__file__", None) or "an unknown place"
+            raise RuntimeError(
+                f"A package named {package} is already imported, from {origin}, and brickutils "
+                "will not shadow it. Call install() before that import, or rename the package."
+            )
+    if not any(isinstance(finder, Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, Finder())

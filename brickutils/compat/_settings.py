@@ -1,0 +1,115 @@
+"""The flags and files with which Theano, Blocks and Fuel were configured."""
+
+import configparser
+import logging
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytensor
+
+from brickutils import data
+from brickutils._util.config import Configuration, ConfigurationError, config
+
+logger = logging.getLogger(__name__)
+
+_FOR_A_GPU = "For a GPU, set BRICKUTILS_BACKEND=jax."
+# By a pattern of the setting's name. Any other is simply said to have no effect.
+_ADVICE = {
+    r"device|init_gpu_device|force_device|contexts|(lib|gpuarray|cuda|nvcc|dnn)\..*": _FOR_A_GPU,
+    r"mode|optimizer.*|linker|cxx": "BRICKUTILS_BACKEND=numpy starts soonest; numba runs fastest.",
+    r"openmp.*|blas\..*": "OMP_NUM_THREADS sets the number of threads.",
+    r"(base_)?compiledir.*": "Set base_compiledir in PYTENSOR_FLAGS to move the cache.",
+    r"profil.*": "BRICKUTILS_PROFILE=1 reports where a main loop's time goes.",
+    r"NanGuardMode\..*": "Add the extension NanGuard() to the main loop.",
+    r"compute_test_value.*|exception_verbosity": "A shape error names its brick and line anyway.",
+}
+KEPT_BY_PYTENSOR = ("floatX", "warn_float64", "on_unused_input")
+# What these say holds here too.
+_ALREADY_SO = {("device", "cpu"), ("mode", "fast_run"), ("optimizer", "fast_run")}
+_BLOCKS_VARIABLES = {
+    "BLOCKS_PROFILE": "profile",
+    "BLOCKS_SQLITEDB": "sqlite_database",
+    "BLOCKS_TEMPDIR": "temp_dir",
+}
+
+
+def apply_theano_settings() -> None:
+    """Honour ``THEANO_FLAGS`` and, where that is silent, ``$THEANORC`` or ``~/.theanorc``."""
+    for name, (value, origin) in {**_theanorc(), **_theano_flags()}.items():
+        if name in KEPT_BY_PYTENSOR:
+            try:
+                setattr(pytensor.config, name, value)
+            except ValueError as error:
+                raise ConfigurationError(
+                    f"{origin}: {name} cannot be {value!r}. {error}"
+                ) from error
+        elif (name, value.lower()) not in _ALREADY_SO:
+            advice = next((x for key, x in _ADVICE.items() if re.fullmatch(key, name)), None)
+            _tell(origin, f"{name}={value}", advice)
+
+
+def apply_blocks_settings() -> None:
+    """Honour the ``BLOCKS_*`` variables, and ``$BLOCKS_CONFIG`` or ``~/.blocksrc``."""
+    _load(config, "BLOCKS_CONFIG", "~/.blocksrc")
+    for variable, key in _BLOCKS_VARIABLES.items():
+        if value := os.environ.get(variable):
+            config.set_from_file(key, value, variable)
+
+
+def apply_fuel_settings() -> None:
+    """Honour ``FUEL_FLOATX``, and ``$FUEL_CONFIG`` or ``~/.fuelrc``."""
+    _load(data.config, "FUEL_CONFIG", "~/.fuelrc")
+    if value := os.environ.get("FUEL_FLOATX"):
+        data.config.set_from_file("floatX", value, "FUEL_FLOATX")
+
+
+def _theano_flags() -> dict[str, tuple[str, str]]:
+    words = shlex.shlex(os.environ.get("THEANO_FLAGS", ""), posix=True)
+    words.whitespace, words.whitespace_split, words.commenters = ",", True, ""
+    try:
+        pairs = [word.partition("=") for word in words if word.strip()]
+    except ValueError as error:
+        raise ConfigurationError(f"THEANO_FLAGS cannot be read: {error}.") from error
+    return {name.strip(): (value.strip(), "THEANO_FLAGS") for name, _, value in pairs}
+
+
+def _theanorc() -> dict[str, tuple[str, str]]:
+    found = {}
+    listed = os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"]))
+    for path in (Path(x).expanduser() for x in listed.split(os.pathsep)):
+        if not path.is_file():
+            continue
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#;")
+        parser.optionxform = str  # type: ignore[assignment, method-assign]
+        try:
+            parser.read(path, "utf-8-sig")
+        except (configparser.Error, UnicodeError) as error:
+            raise ConfigurationError(
+                f"{path} cannot be read. It must be UTF-8 text, with lines such as "
+                f"floatX = float32 under [global]. {error}"
+            ) from error
+        for section in parser.sections():
+            for option, value in parser.items(section):
+                value = value.strip("'\"")
+                option = "floatX" if option.lower() == "floatx" else option
+                found[option if section == "global" else f"{section}.{option}"] = value, str(path)
+    return found
+
+
+def _load(target: Configuration, variable: str, default: str) -> None:
+    path = Path(os.environ.get(variable) or default).expanduser()
+    if path.is_file():
+        try:
+            unknown = target.load_yaml(path, strict=False)
+        except ModuleNotFoundError as error:
+            raise ConfigurationError(f"{path} cannot be read. {error}") from error
+        for key in unknown:
+            _tell(str(path), key, None)
+    elif os.environ.get(variable):
+        logger.warning("%s names %s, which is no file, so it is not read.", variable, path)
+
+
+def _tell(origin: str, setting: str, advice: str | None) -> None:
+    logger.warning("%s: %s has no effect. %s", origin, setting, advice or "You can remove it.")

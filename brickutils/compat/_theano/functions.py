@@ -1,0 +1,97 @@
+"""The functions of ``theano.tensor`` that PyTensor dropped, or whose arguments it changed."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.tensor.basic import get_underlying_scalar_constant_value
+from pytensor.tensor.exceptions import NotScalarConstantError
+
+from brickutils.engine._ops.expressions import batched_tensordot
+
+
+def batched_dot(a: Any, b: Any) -> Variable:
+    """Compute ``dot`` for each index of axis 0."""
+    a, b = pt.as_tensor_variable(a), pt.as_tensor_variable(b)
+    if not (a.ndim and b.ndim):
+        raise TypeError(f"batched_dot needs a batch axis in both; got ranks {a.ndim} and {b.ndim}.")
+    if 1 in (a.ndim, b.ndim):
+        rank = max(a.ndim, b.ndim)
+        return pt.shape_padright(a, rank - a.ndim) * pt.shape_padright(b, rank - b.ndim)
+    if max(a.ndim, b.ndim) <= 3:
+        added = [axis for axis, x in ((1, a), (2, b)) if x.ndim == 2]
+        rows, columns = a[:, None] if a.ndim == 2 else a, b[..., None] if b.ndim == 2 else b
+        return pt.matmul(rows, columns).squeeze(added)
+    return batched_tensordot(a, b, [a.ndim - 1, max(1, b.ndim - 2)])
+
+
+def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Variable:
+    """Keep the first ``ndim - 1`` axes, and join the others. ``outdim`` is the older name."""
+    if None not in (ndim, outdim):
+        raise ValueError("Give ndim or outdim, which mean the same, and not both.")
+    return pt.flatten(x, outdim if ndim is None else ndim)
+
+
+def stack(*tensors: Any, **kwargs: Any) -> Variable:
+    """Join along a new axis, as ``stack(a, b)`` or as ``stack([a, b], axis)``."""
+    if not tensors or isinstance(tensors[0], list | tuple):
+        return pt.stack(*tensors, **kwargs)
+    return pt.stack(tensors, **kwargs)
+
+
+def reshape(x: Any, newshape: Any, ndim: int | None = None, name: str | None = None) -> Variable:
+    """Reshape. ``ndim`` is needed where the length of ``newshape`` is not known."""
+    return pt.reshape(x, newshape, ndim=ndim)
+
+
+def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> Any:
+    """Cut ``x`` into ``n_splits`` parts of the given sizes."""
+    return pt.split(x, splits_size, n_splits=n_splits, axis=axis)
+
+
+def tile(x: Any, reps: Any, ndim: int | None = None) -> Variable:
+    """Repeat ``x`` as ``numpy.tile`` does, into a result of at least ``ndim`` axes."""
+    x = pt.as_tensor_variable(x)
+    if ndim is not None and ndim < x.ndim:
+        raise ValueError(f"ndim is {ndim}, and must be at least the {x.ndim} axes of {x}.")
+    if ndim is not None and getattr(reps, "ndim", None) == 1:
+        reps = pt.concatenate([pt.ones((ndim,), "int64"), reps])
+        reps = [reps[i] for i in range(-ndim, 0)]
+    return pt.tile(pt.shape_padleft(x, (ndim or x.ndim) - x.ndim), reps)
+
+
+def mean(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    op: bool = False,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Variable:
+    """Average over ``axis``. ``op`` chose between two ways to the same result."""
+    return pt.mean(input, axis, dtype, keepdims, acc_dtype)
+
+
+def extract_constant(x: Any) -> Any:
+    """Return the number that ``x`` is known to be, or else ``x``."""
+    try:
+        return get_underlying_scalar_constant_value(x)
+    except NotScalarConstantError:
+        return x
+
+
+def solve_lower_triangular(a: Any, b: Any) -> Variable:
+    """Solve ``a x = b``, reading only the lower triangle of ``a``."""
+    return pt.linalg.solve_triangular(a, b, lower=True)
+
+
+def solve_upper_triangular(a: Any, b: Any) -> Variable:
+    """Solve ``a x = b``, reading only the upper triangle of ``a``."""
+    return pt.linalg.solve_triangular(a, b, lower=False)
+
+
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """Decompose as ``numpy.linalg.qr`` does, whose modes are not SciPy's."""
+    if mode == "r":
+        return pt.linalg.qr(a, "economic")[1]
+    return pt.linalg.qr(a, {"reduced": "economic", "complete": "full"}.get(mode, mode))

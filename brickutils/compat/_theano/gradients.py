@@ -1,0 +1,82 @@
+"""The names of ``theano.gradient`` that PyTensor dropped, or that must compile on a back end."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.gradient
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import pack
+from brickutils.compat._theano.modes import translated
+from brickutils.engine import grad, scan
+from brickutils.engine._backends.modes import compiler_for, mode_of
+
+
+def format_as(use_list: bool, use_tuple: bool, outputs: Any) -> Any:
+    """Return ``outputs`` as a list, as a tuple, or else as the one that it holds."""
+    outputs = pack(outputs)
+    return outputs if use_list else tuple(outputs) if use_tuple else outputs[0]
+
+
+def _like(model: Any, outputs: list[Variable]) -> Any:
+    return format_as(isinstance(model, list), isinstance(model, tuple), outputs)
+
+
+def Rop(f: Any, wrt: Any, eval_points: Any, *args: Any, **kwargs: Any) -> Any:
+    """Multiply the Jacobian of ``f`` by ``eval_points``."""
+    return pytensor.gradient.pushforward(f, wrt, eval_points, *args, **kwargs)
+
+
+def Lop(f: Any, wrt: Any, eval_points: Any, *args: Any, **kwargs: Any) -> Any:
+    """Multiply ``eval_points`` by the Jacobian of ``f``."""
+    return pytensor.gradient.pullback(f, wrt, eval_points, *args, **kwargs)
+
+
+def jacobian(
+    expression: Variable,
+    wrt: Any,
+    consider_constant: Any = None,
+    disconnected_inputs: str = "raise",
+) -> Any:
+    """Return the gradient of each entry of a vector, as rows."""
+    if not isinstance(expression, Variable) or expression.ndim > 1:
+        raise AssertionError(f"jacobian takes a symbolic scalar or vector, not {expression!r}.")
+
+    def gradients(entry: Variable) -> list[Variable]:
+        return grad(entry, pack(wrt), consider_constant, disconnected_inputs)
+
+    if expression.ndim == 0:
+        return _like(wrt, gradients(expression))
+    rows, _ = scan(
+        lambda i: gradients(expression[i]), pt.arange(expression.shape[0]), return_list=True
+    )
+    return _like(wrt, rows)
+
+
+def hessian(
+    cost: Variable, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
+) -> Any:
+    """Return the second derivatives of ``cost`` for a vector, or for each of several."""
+    if cost.ndim or any(x.ndim != 1 for x in pack(wrt)):
+        raise AssertionError("hessian takes a scalar cost, and vectors to differentiate by.")
+    firsts = grad(cost, pack(wrt), consider_constant, disconnected_inputs)
+    pairs = zip(firsts, pack(wrt), strict=True)
+    return _like(wrt, [jacobian(first, x, consider_constant, "ignore") for first, x in pairs])
+
+
+def verify_grad(
+    fun: Callable[..., Variable],
+    pt: Sequence[Any],
+    n_tests: int = 2,
+    rng: Any = None,
+    *args: Any,
+    mode: Any = None,
+    **kwargs: Any,
+) -> None:
+    """Raise ``GradientError`` unless the gradient of ``fun`` at ``pt`` fits finite differences."""
+    mode = translated(mode) or mode_of("numpy")
+    rng = np.random.default_rng(0) if rng is None else rng
+    with compiler_for(mode):
+        pytensor.gradient.verify_grad(fun, pt, n_tests, rng, *args, mode=mode, **kwargs)

@@ -1,0 +1,117 @@
+"""Walking and copying graphs, with lists in Theano's order where PyTensor has generators."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import node_rewriter
+
+from brickutils._util.collections import pack, pairs
+from brickutils.engine import function
+from brickutils.engine._traversal import nodes_of
+from brickutils.engine._variables import is_graph_input
+from brickutils.graph._surgery.replacing import Surgery
+
+
+def ancestors(variable_list: Iterable[Variable], blockers: Any = None) -> list[Variable]:
+    """Return the variables and all that they are computed from, depth first from the last."""
+    stack, blocked = list(variable_list), set(blockers or ())
+    found: dict[Variable, None] = {}
+    while stack:
+        if (variable := stack.pop()) not in found:
+            found[variable] = None
+            if variable.owner and variable not in blocked:
+                stack += reversed(variable.owner.inputs)
+    return list(found)
+
+
+def inputs(variable_list: Iterable[Variable], blockers: Any = None) -> list[Variable]:
+    """Return the ancestors that are not computed: inputs, shared variables and constants."""
+    return [x for x in ancestors(variable_list, blockers) if x.owner is None]
+
+
+def variables(i: Iterable[Variable], o: Iterable[Variable]) -> list[Variable]:
+    """Return the variables between the inputs ``i`` and the outputs ``o``."""
+    return ancestors(o, i)
+
+
+def io_toposort(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
+    """Return the nodes between ``inputs`` and ``outputs``, each after those that it needs."""
+    return nodes_of(outputs, set(inputs))
+
+
+def ops(i: Iterable[Variable], o: Iterable[Variable]) -> set[Apply]:
+    """Return the nodes between the inputs ``i`` and the outputs ``o``."""
+    return set(io_toposort(i, o))
+
+
+def is_same_graph(var1: Variable, var2: Variable, givens: Any = None) -> bool:
+    """Say whether both compute the same in the same way, once ``givens`` are replaced."""
+    first, second = clone([var1, var2], givens)
+    return equal_computations([first], [second])
+
+
+def clone(
+    output: Any,
+    replace: Any = None,
+    strict: bool = True,
+    share_inputs: bool = True,
+    copy_inputs: bool | None = None,
+) -> Any:
+    """Copy the graph of one output or of a list, making all replacements at once."""
+    if not isinstance(replace, dict | list | tuple | None):
+        raise ValueError(f"replace must be a dict or a list of pairs, not {replace!r}.")
+    outputs = pack(output)
+    if not (share_inputs if copy_inputs is None else copy_inputs):
+        outputs = clone_replace(outputs, pairs(replace), copy_inputs_over=False)
+    elif not replace:
+        outputs = clone_replace(outputs)
+    else:
+        wanted = {old: _replacement(old, new, strict) for old, new in pairs(replace)}
+        # By way of stand-ins, so that no replacement is applied to another.
+        between = {old: new.type() for old, new in wanted.items()}
+        outputs = Surgery(outputs, between).outputs
+        outputs = Surgery(outputs, {between[old]: new for old, new in wanted.items()}).outputs
+    return outputs if isinstance(output, list | tuple) else outputs[0]
+
+
+def _replacement(old: Variable, new: Any, strict: bool) -> Variable:
+    if not isinstance(new, Variable):
+        return old.type.filter_variable(new)
+    tensors = isinstance(old.type, pt.TensorType) and isinstance(new.type, pt.TensorType)
+    if strict and tensors and (old.dtype, old.ndim) != (new.dtype, new.ndim):
+        raise TypeError(
+            f"{old} is a {old.type}, and cannot be replaced by a {new.type}. "
+            "Cast the replacement, or pass strict=False."
+        )
+    return new
+
+
+def get_test_value(v: Any) -> Any:
+    """Compute the value of ``v`` from the ``tag.test_value`` of its inputs."""
+    v = pt.as_tensor_variable(v)
+    if isinstance(v, Constant):
+        return v.data
+    free = list(filter(is_graph_input, inputs([v])))
+    values = [x.tag.test_value for x in free]
+    return function(free, v, no_default_updates=True, backend="numpy")(*values)
+
+
+def local_optimizer(tracks: Any, inplace: bool = False) -> Callable[..., Any]:
+    """Make a rewrite of a function of one node."""
+
+    def decorate(rewrite: Callable[[Apply], Any]) -> Any:
+        def of_graph_and_node(fgraph: Any, node: Apply) -> Any:
+            return rewrite(node)
+
+        of_graph_and_node.__name__ = rewrite.__name__
+        return node_rewriter(tracks or None, inplace)(of_graph_and_node)
+
+    return decorate
+
+
+def OpRemove(op: Any) -> Any:
+    """Return a rewrite that replaces the outputs of ``op`` by its inputs."""
+    return node_rewriter([op])(lambda fgraph, node: list(node.inputs))

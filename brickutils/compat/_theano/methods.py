@@ -1,0 +1,99 @@
+"""Methods of variables that PyTensor has changed, as they were for scripts."""
+
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pytensor
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.variable import TensorVariable
+
+from brickutils.compat._theano.functions import flatten
+from brickutils.compat._theano.numbers import with_narrow_numbers
+from brickutils.engine import function
+
+_LIBRARIES = ("pytensor", "pytensor_distributions", "brickutils")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+
+
+def _for_scripts(owner: type, name: str, legacy: Callable[..., Any]) -> None:
+    """Replace a method, but for the libraries, which count on what it does now."""
+    present = getattr(owner, name)
+
+    @functools.wraps(present)
+    def method(self: Variable, *args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        chosen = present if caller.partition(".")[0] in _LIBRARIES else legacy
+        return chosen(self, *args, **kwargs)
+
+    setattr(owner, name, method)
+
+
+def _truth(self: Variable) -> bool:
+    if getattr(self, "_is_comparison", False):
+        raise TypeError("A symbolic comparison has no truth value. Use tensor.switch or ifelse.")
+    return True
+
+
+def _marking(compare: Callable[..., Variable]) -> Callable[..., Variable]:
+    @functools.wraps(compare)
+    def marked(self: Variable, other: Any) -> Variable:
+        result = compare(self, other)
+        result._is_comparison = True
+        return result
+
+    return marked
+
+
+def _signed(operator: Callable[..., Variable]) -> Callable[..., Variable]:
+    """Comparisons were int8 before Theano 0.9, so scripts negate and subtract them."""
+
+    def signed(*operands: Any) -> Variable:
+        if all(getattr(x, "dtype", None) == "bool" for x in operands):
+            operands = tuple(x.astype("int8") for x in operands)
+        return operator(*operands)
+
+    return signed
+
+
+def _evaluate(self: Variable, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:
+    values = inputs_to_values or {}
+    # PyTensor leaves the attribute of this name out of pickles.
+    cache = vars(self).setdefault("_fn_cache", {})
+    if (key := frozenset(values)) not in cache:
+        cache[key] = function(list(values), self)
+    return cache[key](*(values[x] for x in cache[key].source_inputs))
+
+
+def _set_default_update(self: SharedVariable, value: Any) -> None:
+    self._default_update = None if value is None else self.type.filter_variable(value)
+
+
+def restore_methods() -> None:
+    """Give PyTensor's variables their old behaviour."""
+    evaluate, reshape = Variable.eval, TensorVariable.reshape
+
+    def legacy_eval(self: Variable, inputs_to_values: Any = None, **options: Any) -> Any:
+        if options or any(isinstance(key, str) for key in inputs_to_values or ()):
+            return evaluate(self, inputs_to_values, **options)
+        return _evaluate(self, inputs_to_values)
+
+    _for_scripts(Variable, "eval", legacy_eval)
+    _for_scripts(TensorVariable, "__bool__", _truth)
+    for name in ("__lt__", "__le__", "__gt__", "__ge__"):
+        setattr(TensorVariable, name, _marking(getattr(TensorVariable, name)))
+    # Beneath the next wrapper, which has to see who calls.
+    TensorVariable.__sub__ = _signed(TensorVariable.__sub__)
+    if pytensor.config.cast_policy != "custom":
+        operators = [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
+        for owner, name in (Elemwise, "__call__"), *((TensorVariable, x) for x in operators):
+            _for_scripts(owner, name, with_narrow_numbers(getattr(owner, name)))
+    # These only take more than they did.
+    TensorVariable.__neg__ = _signed(TensorVariable.__neg__)
+    TensorVariable.reshape = lambda self, shape, ndim=None: reshape(self, shape, ndim=ndim)
+    TensorVariable.flatten = flatten
+    TensorVariable.transfer = lambda self, target: self
+    SharedVariable.default_update = SharedVariable.default_update.setter(_set_default_update)

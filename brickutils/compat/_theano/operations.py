@@ -1,0 +1,226 @@
+"""The base of Ops that are written as they were for Theano."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import pytensor.compile.builders
+import pytensor.graph.op
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph.basic import Apply, Variable
+
+from brickutils._util.collections import pack
+from brickutils.compat._theano.variables import static_shape
+from brickutils.engine._ops.shortcuts import Shortcut
+
+Method = Callable[..., Any]
+
+
+def _without_static_sizes(make_node: Method) -> Method:
+    """An output was declared as ``x.type()`` whatever its size, since types had no sizes."""
+
+    @functools.wraps(make_node)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Apply:
+        node = make_node(self, *args, **kwargs)
+        for output in node.outputs:
+            if type(output.type) is pt.TensorType:
+                output.type = output.type.clone(shape=static_shape(output.broadcastable))
+        return node
+
+    return method
+
+
+def _without_graph(legacy: Method) -> Method:
+    """Drop the function graph, where PyTensor passes one before the old arguments."""
+    count = len(inspect.signature(legacy).parameters) - 1
+    return lambda self, *args: legacy(self, *args[-count:])
+
+
+def _without_impl(make_thunk: Method) -> Method:
+    def method(
+        self: Any, node: Apply, storage_map: Any, compute_map: Any, no_recycling: Any, impl: Any = 0
+    ) -> Any:
+        return make_thunk(self, node, storage_map, compute_map, no_recycling)
+
+    return method
+
+
+_ADAPTERS = {
+    "make_node": _without_static_sizes,
+    "infer_shape": _without_graph,
+    "do_constant_folding": _without_graph,
+    "make_thunk": _without_impl,
+}
+
+
+def keep_hashable(cls: type) -> None:
+    """In Python 2, a class with ``__eq__`` kept a hash."""
+    if cls.__hash__ is None:
+        cls.__hash__ = lambda self: hash(type(self))
+
+
+class _CoversAllOps(type(pytensor.graph.op.Op)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if cls is Op:
+            return isinstance(instance, pytensor.graph.op.Op)
+        return super().__instancecheck__(instance)
+
+
+class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
+    """An operation with ``perform``, and optionally ``grad``, ``R_op`` and ``infer_shape``."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        for name, adapter in _ADAPTERS.items():
+            owner = next((base for base in cls.__mro__ if name in vars(base)), Op)
+            # Methods of a mix-in have not been adapted yet.
+            if owner is cls or not issubclass(owner, pytensor.graph.op.Op):
+                setattr(cls, name, adapter(getattr(cls, name)))
+        keep_hashable(cls)
+        super().__init_subclass__(**kwargs)
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        raise NotImplementedError(f"{self} needs a method perform, as its C code is not used.")
+
+    def L_op(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        return self.grad(inputs, output_grads)
+
+    def R_op(self, inputs: Any, eval_points: Any) -> list[Variable | None]:
+        raise NotImplementedError(f"{self} has no method R_op.")
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        return self.L_op(inputs, outputs, cotangents)
+
+    def pushforward(self, inputs: Any, outputs: Any, tangents: Any) -> list[Variable]:
+        points = [None if isinstance(x.type, DisconnectedType) else x for x in tangents]
+        return [disconnected_type() if x is None else x for x in self.R_op(inputs, points)]
+
+
+def honour_grad_in_subclasses() -> None:
+    """Let ``grad`` win in a subclass of one of PyTensor's Ops, whose ``pullback`` would hide it."""
+    base = pytensor.graph.op.Op
+    present = vars(base).get("__init_subclass__")
+
+    def init_subclass(cls: Any, **kwargs: Any) -> None:
+        (present.__get__(None, cls) if present else super(base, cls).__init_subclass__)(**kwargs)
+        only_grad = "grad" in vars(cls) and not {"pullback", "L_op"} & set(vars(cls))
+        if only_grad and cls.pullback not in (base.pullback, Op.pullback):
+            cls.pullback = _pullback_by_grad
+
+    base.__init_subclass__ = classmethod(init_subclass)
+
+
+def _pullback_by_grad(self: Any, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    return self.grad(inputs, cotangents)
+
+
+class ViewOp(Op, Shortcut):
+    """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
+
+    view_map = {0: [0]}
+    has_kernel = False
+
+    def make_node(self, x: Any) -> Apply:
+        x = pt.as_tensor_variable(x)
+        return Apply(self, [x], [x.type()])
+
+    def definition(self, inputs: Any) -> list[Variable]:
+        own_perform = type(self).perform is not ViewOp.perform
+        return [_Performed(self)(inputs[0]) if own_perform else inputs[0]]
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        output_storage[0][0] = inputs[0]
+
+    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+        return shapes
+
+    def grad(self, inputs: Any, output_grads: Any) -> list[Variable]:
+        return output_grads
+
+
+class _Performed(Op):
+    """Runs a `ViewOp` that does more than pass its input on, such as printing it."""
+
+    view_map = {0: [0]}
+
+    def __init__(self, view: ViewOp) -> None:
+        self.view = view
+
+    def make_node(self, x: Variable) -> Apply:
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        self.view.perform(node, inputs, output_storage)
+
+    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+        return shapes
+
+
+class OpFromGraph(pytensor.compile.builders.OpFromGraph):
+    """A graph as one Op. A ``grad`` of a subclass or of an instance replaces its gradient."""
+
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        inline: bool = False,
+        lop_overrides: Any = "default",
+        grad_overrides: Any = "default",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(inputs, outputs, inline=inline, **kwargs)
+        if not all(x == "default" or callable(x) for x in (lop_overrides, grad_overrides)):
+            raise NotImplementedError("Give the overrides as one function for all inputs.")
+        self._with_outputs = None if lop_overrides == "default" else lop_overrides
+        if grad_overrides != "default":
+            self.grad = grad_overrides
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        if isinstance(self._with_outputs, pytensor.graph.op.Op):
+            return pack(self._with_outputs(*inputs, *outputs, *cotangents))
+        if self._with_outputs:
+            return self._with_outputs(inputs, outputs, cotangents)
+        if isinstance(self.grad, pytensor.graph.op.Op):
+            return pack(self.grad(*inputs, *cotangents))
+        if "grad" in vars(self):
+            return self.grad(inputs, cotangents)
+        return super().pullback(inputs, outputs, cotangents)
+
+
+class FromFunctionOp(Op):
+    """Computes its outputs with a Python function."""
+
+    def __init__(self, fn: Method, itypes: Any, otypes: Any, infer_shape: Method | None) -> None:
+        self.fn, self.itypes, self.otypes = fn, pack(itypes), pack(otypes)
+        self.shapes = infer_shape
+
+    def __str__(self) -> str:
+        return f"FromFunctionOp{{{self.fn.__name__}}}"
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
+        for cell, value in zip(output_storage, pack(self.fn(*inputs)), strict=True):
+            cell[0] = value
+
+    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+        if self.shapes is None:
+            raise pt.exceptions.ShapeError(f"{self} was given no infer_shape.")
+        return self.shapes(node, shapes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The function's name now means this Op, so pickle would not find the function.
+        return _unpickled, (cloudpickle.dumps((self.fn, self.itypes, self.otypes, self.shapes)),)
+
+
+def _unpickled(arguments: bytes) -> FromFunctionOp:
+    return FromFunctionOp(*cloudpickle.loads(arguments))
+
+
+def as_op(itypes: Any, otypes: Any, infer_shape: Method | None = None) -> Method:
+    """Return a decorator that makes an Op of a function of arrays."""
+    if not all(isinstance(x, pytensor.graph.type.Type) for x in (*pack(itypes), *pack(otypes))):
+        raise TypeError("itypes and otypes must be lists of types, such as [tensor.dmatrix].")
+    if infer_shape is not None and not callable(infer_shape):
+        raise TypeError("infer_shape must be a function of the node and its inputs' shapes.")
+    return lambda fn: FromFunctionOp(fn, itypes, otypes, infer_shape)

@@ -1,0 +1,87 @@
+"""Scalar Ops that are given a rule for their output's type, for use under ``Elemwise``."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor.scalar as ps
+
+from brickutils.compat._theano.operations import keep_hashable
+
+
+def upcast_out(*types: Any) -> list[Any]:
+    """The type that holds all inputs."""
+    return [ps.get_scalar_type(ps.upcast(*(x.dtype for x in types)))]
+
+
+def upgrade_to_float(*types: Any) -> list[Any]:
+    """The narrowest floating-point type that holds all inputs."""
+    return upcast_out(ps.float32, *types)
+
+
+def same_out(type: Any) -> list[Any]:
+    """The type of the input."""
+    return [type]
+
+
+def _real(types: Sequence[Any]) -> Sequence[Any]:
+    if any(x.dtype.startswith("complex") for x in types):
+        raise TypeError("This Op takes no complex numbers.")
+    return types
+
+
+def upgrade_to_float_no_complex(*types: Any) -> list[Any]:
+    """As `upgrade_to_float`, for real inputs."""
+    return upgrade_to_float(*_real(types))
+
+
+def same_out_nocomplex(type: Any) -> list[Any]:
+    """As `same_out`, for a real input."""
+    return list(_real([type]))
+
+
+class ScalarOp(ps.ScalarOp):
+    """An operation on numbers, which ``impl`` computes."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        keep_hashable(cls)
+        super().__init_subclass__(**kwargs)
+
+    def __init__(
+        self, output_types_preference: Callable[..., Any] | None = None, name: str | None = None
+    ) -> None:
+        if output_types_preference is not None or not hasattr(self, "output_types_preference"):
+            self.output_types_preference = output_types_preference or upcast_out
+        self.name = name
+
+    def output_types(self, types: Sequence[Any]) -> Sequence[Any]:
+        return self.output_types_preference(*types)
+
+    def resolve_dtypes(self, input_dtypes: Sequence[Any]) -> tuple[Any, Any]:
+        # Later versions of PyTensor ask this in place of `output_types`.
+        inputs, _ = super().resolve_dtypes(input_dtypes)
+        outputs = self.output_types([ps.get_scalar_type(dtype) for dtype in inputs])
+        return inputs, tuple(x.dtype for x in outputs)
+
+    def impl(self, *inputs: Any) -> Any:
+        raise NotImplementedError(f"{self} needs a method impl, as its C code is not used.")
+
+    def supports_c_code(self, inputs: Any, outputs: Any) -> bool:
+        return False
+
+    def __eq__(self, other: Any) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class UnaryScalarOp(ScalarOp):
+    """An operation on one number."""
+
+    nin = 1
+
+
+class BinaryScalarOp(ScalarOp):
+    """An operation on two numbers."""
+
+    nin = 2

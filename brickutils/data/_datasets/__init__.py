@@ -1,0 +1,1 @@
+"""What a dataset is, and the datasets over arrays and files."""

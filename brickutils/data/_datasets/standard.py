@@ -1,0 +1,88 @@
+"""Well-known image datasets, found through ``FUEL_DATA_PATH``. Nothing is downloaded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from brickutils.data._datasets.hdf5 import H5PYDataset
+from brickutils.data._datasets.utils import find_in_data_path
+from brickutils.data.transformers._defaults import uint8_pixels_to_floatX
+
+_PIXELS = uint8_pixels_to_floatX(("features",))
+
+
+class _Standard(H5PYDataset):
+    """A dataset under a fixed file name, which is by default loaded in memory."""
+
+    filename: Any
+    _converter: str | None = None
+
+    def __init__(self, which_sets: Sequence[str], **kwargs: Any) -> None:
+        try:
+            path = find_in_data_path(self.filename)
+        except FileNotFoundError as error:
+            way = (
+                f"put the publisher's files in FOLDER and run: "
+                f"brickutils convert {self._converter} FOLDER"
+                if self._converter
+                else "write its arrays with brickutils.data.converters.fill_hdf5_file. "
+                "A file that Fuel made works too."
+            )
+            raise FileNotFoundError(f"{error} To make it, {way}") from None
+        kwargs.setdefault("load_in_memory", True)
+        super().__init__(path, which_sets, **kwargs)
+
+
+class MNIST(_Standard):
+    """``features`` (n, 1, 28, 28) and ``targets`` (n, 1), as uint8, in ``train`` and ``test``."""
+
+    filename = "mnist.hdf5"
+    default_transformers = _PIXELS
+    _converter = "mnist"
+
+
+class BinarizedMNIST(_Standard):
+    """``features`` (n, 1, 28, 28) of 0 and 1, in ``train``, ``valid`` and ``test``."""
+
+    filename = "binarized_mnist.hdf5"
+
+    def __init__(
+        self, which_sets: Sequence[str], load_in_memory: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(which_sets, load_in_memory=load_in_memory, **kwargs)
+
+
+class CIFAR10(_Standard):
+    """``features`` (n, 3, 32, 32) and ``targets`` (n, 1), as uint8, in ``train`` and ``test``."""
+
+    filename = "cifar10.hdf5"
+    default_transformers = _PIXELS
+    _converter = "cifar10"
+
+
+class CIFAR100(_Standard):
+    """As `CIFAR10`, with ``coarse_labels`` and ``fine_labels`` in place of ``targets``."""
+
+    filename = "cifar100.hdf5"
+    default_transformers = _PIXELS
+    _converter = "cifar100"
+
+
+class SVHN(_Standard):
+    """Street View House Numbers, in ``train``, ``test`` and ``extra``, read from the disk.
+
+    ``which_format`` is 1 for whole photographs with boxes, and 2 for digits of 32 by 32 pixels.
+    """
+
+    default_transformers = _PIXELS
+
+    def __init__(self, which_format: int, which_sets: Sequence[str], **kwargs: Any) -> None:
+        if which_format not in (1, 2):
+            raise ValueError(f"which_format must be 1 or 2; got {which_format!r}.")
+        self.which_format = which_format
+        kwargs.setdefault("load_in_memory", False)
+        super().__init__(which_sets, **kwargs)
+
+    @property
+    def filename(self) -> str:
+        """The name of the file of this format."""
+        return f"svhn_format_{self.which_format}.hdf5"

@@ -1,0 +1,65 @@
+"""Small synthetic datasets. With the same seed, they hold the points that Fuel's do."""
+
+from typing import Any
+
+import numpy as np
+
+from brickutils.data._datasets.base import IndexableDataset
+from brickutils.data._settings import default_rng
+
+
+class Spiral(IndexableDataset):
+    """Points on ``classes`` interleaved spiral arms that turn ``cycles`` times.
+
+    The sources are ``features`` (n, 2) in float32, ``position`` along the arm, from 0 to
+    ``cycles``, and ``label``. ``seed`` is by default ``config.default_seed``.
+    """
+
+    def __init__(
+        self,
+        num_examples: int = 1000,
+        classes: int = 1,
+        cycles: float = 1.0,
+        noise: float = 0.0,
+        *,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        rng = _rng_of(seed)
+        position = rng.uniform(0, cycles, num_examples)
+        label = rng.randint(classes, size=num_examples)
+        radius, angle = (2 * position + 1) / 3, 2 * np.pi * (position + label / classes)
+        features = _points(rng, noise, radius * np.sin(angle), radius * np.cos(angle))
+        super().__init__({"features": features, "position": position, "label": label}, **kwargs)
+
+
+class SwissRoll(IndexableDataset):
+    """Points on a sheet that is rolled up inside the cube from -1 to 1.
+
+    The sources are ``features`` (n, 3) and ``position`` (n, 2), both in float32. That is along the
+    roll, from 0 to 1, and across it, from -1 to 1. ``seed`` is by default ``config.default_seed``.
+    """
+
+    def __init__(
+        self,
+        num_examples: int = 1000,
+        noise: float = 0.0,
+        *,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        rng = _rng_of(seed)
+        along, across = rng.uniform(0, 1, num_examples), rng.uniform(-1, 1, num_examples)
+        radius, angle = (1 + 2 * along) / 3, 1.5 * np.pi * (1 + 2 * along)
+        features = _points(rng, noise, radius * np.cos(angle), radius * np.sin(angle), across)
+        position = np.column_stack([along, across]).astype("float32")
+        super().__init__({"features": features, "position": position}, **kwargs)
+
+
+def _rng_of(seed: int | None) -> np.random.RandomState:
+    return default_rng() if seed is None else np.random.RandomState(seed)
+
+
+def _points(rng: np.random.RandomState, noise: float, *coordinates: np.ndarray) -> np.ndarray:
+    exact = np.column_stack(coordinates)
+    return (exact + noise * rng.normal(size=exact.shape)).astype("float32")

@@ -1,0 +1,75 @@
+"""Helpers for writing datasets that live in files."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from typing import Any, TypeVar
+
+from brickutils.data._settings import config
+
+T = TypeVar("T", bound=type)
+
+
+@contextmanager
+def remember_cwd() -> Iterator[None]:
+    """Return to the current folder at the end of the block."""
+    with chdir(os.getcwd()):
+        yield
+
+
+def find_in_data_path(filename: str) -> str:
+    """Return the path of ``filename`` in the first folder of ``config.data_path`` that has it."""
+    for folder in config.data_path:
+        if os.path.isfile(path := os.path.join(folder, filename)):
+            return path
+    looked = ", ".join(config.data_path) or "no folder, as the data path is empty"
+    raise FileNotFoundError(
+        f"Cannot find {filename}; looked in {looked}. Set FUEL_DATA_PATH to the folder that has it."
+    )
+
+
+def lazy_property_factory(lazy_property: str) -> tuple[Callable[..., Any], Callable[..., None]]:
+    """Return the getter and the setter of an attribute that its object's ``load()`` sets."""
+    stored = f"_{lazy_property}"
+
+    def get(self: Any) -> Any:
+        if stored not in vars(self):
+            self.load()
+        if stored not in vars(self):
+            raise ValueError(f"{type(self).__name__}.load() must set {lazy_property}.")
+        return vars(self)[stored]
+
+    def set_(self: Any, value: Any) -> None:
+        vars(self)[stored] = value
+
+    return get, set_
+
+
+def do_not_pickle_attributes(*lazy_properties: str) -> Callable[[T], T]:
+    """Decorate a class whose ``load()`` sets these attributes: on first use, and after unpickling.
+
+    >>> @do_not_pickle_attributes("table")
+    ... class Squares:
+    ...     def load(self):
+    ...         self.table = [i * i for i in range(4)]
+    >>> squares = Squares()
+    >>> squares.table, squares.__getstate__()
+    ([0, 1, 4, 9], {})
+    """
+    left_out = {f"_{name}" for name in lazy_properties}
+
+    def decorate(cls: Any) -> Any:
+        if not hasattr(cls, "load"):
+            raise ValueError(f"{cls.__name__} needs a method load() that sets {lazy_properties}.")
+        whole_state = cls.__getstate__
+
+        def get_state(self: Any) -> dict[str, Any]:
+            return {k: v for k, v in (whole_state(self) or {}).items() if k not in left_out}
+
+        for name in lazy_properties:
+            setattr(cls, name, property(*lazy_property_factory(name)))
+        cls.__getstate__ = get_state
+        cls.lazy_attributes = (*getattr(cls, "lazy_attributes", ()), *lazy_properties)
+        return cls
+
+    return decorate

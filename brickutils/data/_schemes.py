@@ -1,0 +1,249 @@
+"""Iteration schemes: which examples a stream asks its dataset for, and in what order."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from brickutils.data._settings import default_rng
+from brickutils.data._streams.base import epoch_length
+from brickutils.data._streams.state import Cursor, Resumable, is_sequence
+
+
+class IterationScheme(Resumable, ABC):
+    """Makes the requests of each epoch. ``requests_examples`` is false if they are for batches."""
+
+    requests_examples: Any
+
+    @abstractmethod
+    def get_request_iterator(self) -> Iterator[Any]:
+        """Return the requests of a new epoch."""
+
+    def epoch_length(self) -> int | None:
+        """Return the number of requests in an epoch, where that is known."""
+        return getattr(self, "num_batches", None)
+
+
+class BatchSizeScheme(IterationScheme):
+    """A scheme whose requests are batch sizes."""
+
+    requests_examples = False
+
+
+class BatchScheme(IterationScheme):
+    """A scheme whose requests are lists of indices. ``examples`` is a count, or the indices."""
+
+    requests_examples = False
+
+    def __init__(self, examples: int | Iterable[int], batch_size: int) -> None:
+        self.indices = _indices(examples)
+        self.batch_size = _checked_size(batch_size)
+
+    def epoch_length(self) -> int | None:
+        if not (hasattr(self, "indices") and hasattr(self, "batch_size")):
+            return super().epoch_length()
+        return math.ceil(len(self.indices) / self.batch_size)
+
+
+class IndexScheme(IterationScheme):
+    """A scheme whose requests are single indices. ``examples`` is a count, or the indices."""
+
+    requests_examples = True
+
+    def __init__(self, examples: int | Iterable[int]) -> None:
+        self.indices = _indices(examples)
+
+    def epoch_length(self) -> int | None:
+        return len(self.indices) if hasattr(self, "indices") else super().epoch_length()
+
+
+class ConstantScheme(BatchSizeScheme):
+    """Requests ``batch_size`` examples: ``times`` times, up to ``num_examples``, or without end.
+
+    A limit of 0 is no limit.
+    """
+
+    num_examples: Any = None
+    times: Any = None
+
+    def __init__(
+        self, batch_size: int, num_examples: int | None = None, times: int | None = None
+    ) -> None:
+        if num_examples and times:
+            raise ValueError("Give ConstantScheme num_examples= or times=, not both.")
+        self.batch_size = _checked_size(batch_size)
+        self.num_examples = _whole(num_examples)
+        self.times = _whole(times)
+
+    def get_request_iterator(self) -> Iterator[int]:
+        total = self.times * self.batch_size if self.times else self.num_examples or None
+        return Cursor(_Sizes(self.batch_size, total))
+
+    def epoch_length(self) -> int | None:
+        if not self.num_examples:
+            return self.times or None
+        return math.ceil(self.num_examples / self.batch_size)
+
+
+class SequentialScheme(BatchScheme):
+    """Batches in order. The last may be short.
+
+    >>> list(SequentialScheme(5, 2).get_request_iterator())
+    [[0, 1], [2, 3], [4]]
+    """
+
+    def get_request_iterator(self) -> Iterator[list[int]]:
+        return Cursor(_Batches(self.indices, self.batch_size))
+
+
+class ShuffledScheme(BatchScheme):
+    """Batches in a new order each epoch, drawn from ``rng``. The last may be short.
+
+    ``sorted_indices`` sorts within each batch, which reads faster from a disk.
+    """
+
+    state_attributes = ("rng",)
+
+    def __init__(
+        self, *args: Any, rng: Any = None, sorted_indices: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.rng = default_rng(rng)
+        self.sorted_indices = sorted_indices
+
+    def get_request_iterator(self) -> Iterator[list[int]]:
+        order = _shuffled(self.indices, self.rng)
+        return Cursor(_Batches(order, self.batch_size, self.sorted_indices))
+
+
+class SequentialExampleScheme(IndexScheme):
+    """Single examples in order."""
+
+    def get_request_iterator(self) -> Iterator[int]:
+        return Cursor(self.indices)
+
+
+class ShuffledExampleScheme(IndexScheme):
+    """Single examples in a new order each epoch, drawn from ``rng``."""
+
+    state_attributes = ("rng",)
+
+    def __init__(self, *args: Any, rng: Any = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rng = default_rng(rng)
+
+    def get_request_iterator(self) -> Iterator[int]:
+        return Cursor(_shuffled(self.indices, self.rng))
+
+
+class ConcatenatedScheme(IterationScheme):
+    """The requests of each of ``schemes`` in turn."""
+
+    def __init__(self, schemes: Iterable[IterationScheme]) -> None:
+        self.schemes = list(schemes)
+        if len({scheme.requests_examples for scheme in self.schemes}) != 1:
+            raise ValueError("Concatenate schemes that all request examples, or all batches.")
+
+    @property
+    def requests_examples(self) -> bool:
+        return self.schemes[0].requests_examples
+
+    def get_request_iterator(self) -> Iterator[Any]:
+        return _Chain([scheme.get_request_iterator() for scheme in self.schemes])
+
+    def epoch_length(self) -> int | None:
+        lengths = [epoch_length(scheme) for scheme in self.schemes]
+        return None if None in lengths else sum(filter(None, lengths))
+
+
+def cross_validation(
+    scheme_class: Any, num_examples: int, num_folds: int, strict: bool = True, **kwargs: Any
+) -> Iterator[tuple[Any, ...]]:
+    """Yield a training and a validation scheme for each fold.
+
+    With ``strict=False`` the folds may differ in size, and the validation set's size comes third.
+    """
+    if strict and num_examples % num_folds:
+        raise ValueError(
+            f"{num_examples} examples do not divide into {num_folds} equal folds. "
+            "Pass strict=False to allow unequal ones."
+        )
+    for fold in range(num_folds):
+        start, stop = (num_examples * i // num_folds for i in (fold, fold + 1))
+        train = scheme_class([*range(start), *range(stop, num_examples)], **kwargs)
+        valid = scheme_class(range(start, stop), **kwargs)
+        yield (train, valid) if strict else (train, valid, stop - start)
+
+
+@dataclass
+class _Batches:
+    indices: Sequence[int]
+    size: int
+    sort: bool = False
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for start in range(0, len(self.indices), self.size):
+            batch = self.indices[start : start + self.size]
+            yield sorted(batch) if self.sort else list(batch)
+
+
+@dataclass
+class _Sizes:
+    size: int
+    total: int | None
+
+    def __iter__(self) -> Iterator[int]:
+        if self.total is None:
+            return itertools.repeat(self.size)
+        return (min(self.size, left) for left in range(self.total, 0, -self.size))
+
+
+@dataclass
+class _Chain(Iterator[Any]):
+    """Like ``itertools.chain``, which newer Pythons cannot pickle."""
+
+    iterators: list[Iterator[Any]]
+
+    def __next__(self) -> Any:
+        return next(itertools.chain(*self.iterators))
+
+
+def _whole(number: Any) -> Any:
+    """Return a count that was written as ``1e4`` or ``n / 2`` as an integer."""
+    return (
+        int(number) if isinstance(number, float | np.floating) and number.is_integer() else number
+    )
+
+
+def _indices(examples: Any) -> Any:
+    if isinstance(examples, Iterable):
+        return examples if is_sequence(examples) else list(examples)
+    examples = _whole(examples)
+    if not isinstance(examples, Integral):
+        raise TypeError(f"examples must be a whole number or a list of indices; got {examples!r}.")
+    if examples < 0:
+        raise ValueError(f"The number of examples cannot be negative; got {examples}.")
+    return range(examples)
+
+
+def _checked_size(batch_size: Any) -> Any:
+    batch_size = _whole(batch_size)
+    if not isinstance(batch_size, Integral) or batch_size < 1:
+        raise ValueError(f"batch_size must be a whole number from 1 up; got {batch_size!r}.")
+    return batch_size
+
+
+def _shuffled(indices: Sequence[int], rng: Any) -> list[int]:
+    if type(indices) is range and type(rng) is np.random.RandomState:
+        # The same order as a list would get, in less time.
+        array = np.arange(indices.start, indices.stop, indices.step)
+        rng.shuffle(array)
+        return array.tolist()
+    order = list(indices)
+    rng.shuffle(order)
+    return order

@@ -1,0 +1,26 @@
+"""The settings of the data layer."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from brickutils._util import config as general
+from brickutils.engine._dtypes import floatx
+
+
+def _folders(value: Any) -> list[str]:
+    if isinstance(value, str | os.PathLike) and not isinstance(value, list):
+        value = os.fspath(value).split(os.pathsep)
+    return [os.path.expanduser(folder) for folder in value if folder]
+
+
+config = general.Configuration()
+config.add_config("data_path", _folders, list, "FUEL_DATA_PATH")
+config.add_config("default_seed", int, lambda: general.config.default_seed)
+config.add_config("floatX", lambda dtype: np.dtype(dtype).name, floatx)
+
+
+def default_rng(rng: Any = None) -> Any:
+    """Return ``rng``, or else a new ``RandomState`` from the default seed."""
+    return np.random.RandomState(config.default_seed) if rng is None else rng

@@ -1,0 +1,1 @@
+"""Streams: reading epochs, and keeping the position reached."""

@@ -1,0 +1,225 @@
+"""How datasets, schemes and streams save the position that they have reached."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+
+from brickutils._state.changes import Spot
+from brickutils._state.kinds import is_users
+from brickutils._state.reaching import Part
+from brickutils._state.watch import Watch, unstored
+from brickutils._util.state import Declaring, State, UnsavableStateError, is_plain
+
+# The attributes through which one part of a stream reads from others.
+_PARTS = ("data_stream", "data_streams", "dataset", "iteration_scheme", "scheme", "schemes")
+# While examples may not be stored: the spots that are known to hold none.
+_stored: ContextVar[Collection[Spot] | None] = ContextVar("stored", default=None)
+
+
+class Resumable(Declaring):
+    """A `Stateful` dataset, scheme or stream.
+
+    Its state is what ``state_attributes`` name, that of its parts, and whatever else has changed
+    since it was first read: in a user's subclass, or behind a function that it was given. If that
+    is no plain data, as a Python generator is not, it raises `UnsavableStateError`.
+    """
+
+    is_watched_at_rest = True
+    # Those of ``state_attributes`` that hold examples.
+    buffer_attributes: Sequence[str] = ()
+    # The attributes that each epoch sets anew.
+    epoch_attributes: Sequence[str] = ()
+    # The parts whose state a subclass's own methods see to.
+    _handled: Sequence[str] = ()
+    _watch: Watch | None = None
+
+    def state_dict(self) -> State:
+        """Return the state as plain data."""
+        for name in self.buffer_attributes:
+            check_storable(getattr(self, name), f"{type(self).__name__}.{name}")
+        entries = self._own_watch().entries(_stored.get())
+        if reasons := unstored(entries):
+            raise UnsavableStateError(reasons[0])
+        parts = {name: [state_of(x) for x in found] for name, found in self._saved_parts().items()}
+        return {**super().state_dict(), "parts": parts, "changes": entries}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go back to ``state``, which an object made in the same way has saved."""
+        watch, parts = self._own_watch(), self._saved_parts()
+        counts = {name: len(found) for name, found in state.get("parts", {}).items()}
+        if "changes" not in state or counts != {name: len(found) for name, found in parts.items()}:
+            raise mismatch(self)
+        for name, found in parts.items():
+            for part, saved in zip(found, state["parts"][name], strict=True):
+                part.load_state_dict(saved)
+        watch.load(state["changes"])
+        super().load_state_dict(state)
+
+    def unwatched_attributes(self) -> list[str]:
+        """Return the attributes that mean nothing between two epochs."""
+        is_ours = not is_users(getattr(type(self), "get_epoch_iterator", Resumable))
+        return ["_watch", *(self.epoch_attributes if is_ours else ())]
+
+    def start_watching(self) -> None:
+        """Take this part, as it is now, for what the script has made."""
+        for name in getattr(type(self), "lazy_attributes", ()):
+            getattr(self, name)
+        own = (*self.state_attributes, *self.epoch_attributes, *self._handled, *self._saved_parts())
+        self._watch = Watch({type(self).__name__: Part(self, own, is_asked=False)}, reads_data=True)
+
+    def _own_watch(self) -> Watch:
+        if self._watch is None:
+            begin_watching(self)
+        assert self._watch is not None
+        return self._watch
+
+    def _saved_parts(self) -> dict[str, list[Any]]:
+        return {
+            name: found
+            for name, found in _parts_by_name(self).items()
+            if name not in self._handled and all(hasattr(type(x), "load_state_dict") for x in found)
+        }
+
+
+def _parts_by_name(part: Any) -> dict[str, list[Any]]:
+    held = {name: getattr(part, "__dict__", {}).get(name) for name in _PARTS}
+    listed = {name: list(x) if isinstance(x, list | tuple) else [x] for name, x in held.items()}
+    methods = ("get_epoch_iterator", "get_data", "get_request_iterator")
+    return {
+        name: found
+        for name, found in listed.items()
+        if found and all(any(hasattr(type(x), method) for method in methods) for x in found)
+    }
+
+
+def parts_of(stream: Any) -> list[Any]:
+    """Return ``stream`` and the streams, datasets and schemes that it reads from, each once."""
+    found, todo = {}, [stream]
+    while todo:
+        if id(part := todo.pop()) not in found:
+            found[id(part)] = part
+            todo += reversed([x for each in _parts_by_name(part).values() for x in each])
+    return list(found.values())
+
+
+def begin_watching(stream: Any) -> None:
+    """Start to watch those parts of ``stream`` that are not watched yet."""
+    for part in parts_of(stream):
+        if isinstance(part, Resumable) and part._watch is None:
+            part.start_watching()
+
+
+@contextmanager
+def without_examples(stored: Collection[Spot] = ()) -> Iterator[None]:
+    """Inside the block, a state that would hold examples raises `UnsavableStateError`."""
+    token = _stored.set(stored)
+    try:
+        yield
+    finally:
+        _stored.reset(token)
+
+
+def stores_examples() -> bool:
+    """Whether the state that is being gathered may hold examples."""
+    return _stored.get() is None
+
+
+def check_storable(value: Any, name: str) -> None:
+    """Raise `UnsavableStateError` unless ``value`` may go into the state."""
+    if not is_plain(value, np.inf):
+        raise UnsavableStateError(f"{name}, a {type(value).__name__}, is not plain data")
+    if not stores_examples() and _has_rows(value):
+        raise UnsavableStateError(f"{name} holds examples")
+
+
+def _has_rows(value: Any) -> bool:
+    """Whether ``value`` is more than a few counters."""
+    if isinstance(value, dict):
+        return any(map(_has_rows, value.values()))
+    if isinstance(value, list | tuple):
+        return not all(isinstance(x, list | tuple) and not x for x in value)
+    return isinstance(value, str | bytes | set) or bool(np.ndim(value))
+
+
+def mismatch(part: Any) -> ValueError:
+    """Return the error for a state that was saved by something other than ``part``."""
+    return ValueError(
+        f"{type(part).__name__} is not made as the saved one was. "
+        "Build the stream as it was then, or start the data afresh."
+    )
+
+
+def renews(dataset: Any) -> bool:
+    """Whether a user's code runs between the epochs of ``dataset``."""
+    return any(is_users(getattr(dataset, method)) for method in ("open", "reset", "next_epoch"))
+
+
+def state_of(part: Any) -> State:
+    """Return the ``state_dict`` of ``part``, which may have none."""
+    if not hasattr(part, "state_dict"):
+        raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
+    return part.state_dict()
+
+
+class Cursor(Iterator[Any]):
+    """An iterator that knows its position, over something that always iterates alike.
+
+    It is restored, and unpickled, by skipping to that position.
+    """
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.iterable = iterable
+        self.position = 0
+        self._iterator: Iterator[Any] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._iterator is None:
+            self._iterator = skipped(self.iterable, self.position)
+        item = next(self._iterator)
+        self.position += 1
+        return item
+
+    def close(self) -> None:
+        """Let go of whatever the iteration holds open."""
+        self._iterator = None
+
+    def state_dict(self) -> State:
+        if not getattr(self.iterable, "repeats", True):
+            raise UnsavableStateError("an iterable that is no sequence may differ by epoch")
+        return {"position": self.position}
+
+    def load_state_dict(self, state: State) -> None:
+        self.position, self._iterator = state["position"], None
+
+    def __getstate__(self) -> State:
+        # What can be read only once keeps its own position, and must not be skipped again.
+        once = getattr(self.iterable, "runs_out", False)
+        return {**vars(self), "_iterator": self._iterator if once else None}
+
+
+def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
+    """Return an iterator over ``iterable`` that has been asked for ``count`` items."""
+    iterator = iter(iterable)
+    next(itertools.islice(iterator, count, count), None)
+    return iterator
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether ``value`` is sure to give the same items each time."""
+    return isinstance(value, Sequence | np.ndarray)
+
+
+def describe(stream: Any) -> str:
+    """Name the classes that make up ``stream``, to tell whether a saved position is its own."""
+    inner = getattr(stream, "data_streams", None) or [getattr(stream, "data_stream", None)]
+    parts = [describe(part) for part in inner if part is not None]
+    own = (getattr(stream, name, None) for name in ("dataset", "iteration_scheme"))
+    parts += [type(part).__name__ for part in own if part is not None]
+    return f"{type(stream).__name__}({', '.join(parts)})"

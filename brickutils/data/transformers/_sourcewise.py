@@ -1,0 +1,149 @@
+"""Transformers that change each of some sources by itself."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from brickutils.data._arrays import is_ragged, ragged
+from brickutils.data._settings import config
+from brickutils.data.transformers._base import AgnosticTransformer, Transformer, labels_of
+
+
+class SourcewiseTransformer(Transformer):
+    """Transforms each of ``which_sources``, by default all, and passes the others on."""
+
+    def __init__(
+        self,
+        data_stream: Any,
+        produces_examples: bool | None,
+        which_sources: Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_stream, produces_examples, **kwargs)
+        self.which_sources = data_stream.sources if which_sources is None else which_sources
+        if isinstance(self.which_sources, str):
+            self.which_sources = (self.which_sources,)
+        # Default transformers name sources that their dataset may have been told to leave out.
+        provided = getattr(_dataset_of(data_stream), "provides_sources", None) or ()
+        others = [source for source in self.which_sources if source not in provided]
+        self._check_sources(others, "which_sources", needed=False)
+
+    def transform_source_example(self, source_example: Any, source_name: str) -> Any:
+        """Return what becomes of one source of one example."""
+        return Transformer.transform_example(self, source_example)
+
+    def transform_source_batch(self, source_batch: Any, source_name: str) -> Any:
+        """Return what becomes of one source of one batch."""
+        return Transformer.transform_batch(self, source_batch)
+
+    def transform_example(self, example: Any) -> Any:
+        return self._apply(self.transform_source_example, example)
+
+    def transform_batch(self, batch: Any) -> Any:
+        return self._apply(self.transform_source_batch, batch)
+
+    def _apply(self, method: Callable[[Any, str], Any], data: Any) -> tuple[Any, ...]:
+        return tuple(
+            method(item, source) if source in self.which_sources else item
+            for source, item in zip(self.data_stream.sources, data, strict=False)
+        )
+
+
+class AgnosticSourcewiseTransformer(AgnosticTransformer, SourcewiseTransformer):
+    """A sourcewise transformer that treats examples and batches alike."""
+
+    def transform_any(self, data: Any) -> Any:
+        return self._apply(self.transform_any_source, data)
+
+    @abstractmethod
+    def transform_any_source(self, source_data: Any, source_name: str) -> Any:
+        """Return what becomes of one source of an example or a batch."""
+
+
+class Flatten(SourcewiseTransformer):
+    """Makes each example a vector."""
+
+    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+        super().__init__(data_stream, data_stream.produces_examples, **kwargs)
+        if "axis_labels" not in kwargs:
+            flat = ("feature",) if self.produces_examples else ("batch", "feature")
+            labels = labels_of(data_stream).items()
+            self.axis_labels = {
+                s: flat if s in self.which_sources else x for s, x in labels
+            } or None
+
+    def transform_source_example(self, source_example: Any, _: str) -> np.ndarray:
+        return np.asarray(source_example).flatten()
+
+    def transform_source_batch(self, source_batch: Any, _: str) -> np.ndarray:
+        if is_ragged(source_batch):
+            return ragged([np.asarray(example).flatten() for example in source_batch])
+        batch = np.asarray(source_batch)
+        return batch.reshape(len(batch), math.prod(batch.shape[1:]))
+
+
+class _Entrywise(AgnosticSourcewiseTransformer):
+    """A transformer of each entry by itself, so that labels stay and batches may be ragged."""
+
+    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
+        super().__init__(data_stream, data_stream.produces_examples, **kwargs)
+
+    @abstractmethod
+    def _transform_array(self, array: np.ndarray) -> np.ndarray: ...
+
+    def transform_any_source(self, source_data: Any, _: str) -> Any:
+        if is_ragged(source_data):
+            return ragged([self._transform_array(np.asarray(item)) for item in source_data])
+        return self._transform_array(np.asarray(source_data))
+
+
+class ScaleAndShift(_Entrywise):
+    """Computes ``x · scale + shift``."""
+
+    def __init__(self, data_stream: Any, scale: Any, shift: Any, **kwargs: Any) -> None:
+        super().__init__(data_stream, **kwargs)
+        self.scale = scale
+        self.shift = shift
+
+    def _transform_array(self, array: np.ndarray) -> np.ndarray:
+        if array.dtype.kind in "iu" and np.asarray(self.scale).dtype.kind in "iu":
+            # Times a whole number, uint8 pixels would wrap around.
+            array = array.astype(np.int64)
+        # NumPy's own scalars, such as a mean, would turn float32 data into float64.
+        scale, shift = (
+            x.item() if isinstance(x, np.generic) else x for x in (self.scale, self.shift)
+        )
+        return array * scale + shift
+
+
+class Cast(_Entrywise):
+    """Casts to ``dtype``, which may be ``"floatX"``."""
+
+    def __init__(self, data_stream: Any, dtype: Any, **kwargs: Any) -> None:
+        super().__init__(data_stream, **kwargs)
+        self.dtype = np.dtype(config.floatX if str(dtype) == "floatX" else dtype).name
+
+    def _transform_array(self, array: np.ndarray) -> np.ndarray:
+        return array.astype(self.dtype, copy=False)
+
+
+class ForceFloatX(_Entrywise):
+    """Casts floating-point data to floatX, and leaves other data alone."""
+
+    def transform_any_source(self, source_data: Any, _: str) -> Any:
+        if isinstance(source_data, np.ndarray | np.generic):
+            return super().transform_any_source(source_data, _)
+        return source_data
+
+    def _transform_array(self, array: np.ndarray) -> np.ndarray:
+        return array.astype(config.floatX, copy=False) if array.dtype.kind == "f" else array
+
+
+def _dataset_of(stream: Any) -> Any:
+    while hasattr(stream, "data_stream"):
+        stream = stream.data_stream
+    return getattr(stream, "dataset", None)

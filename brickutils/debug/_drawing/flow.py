@@ -1,0 +1,127 @@
+"""A graph reduced to its bricks, and to what flows between them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pytensor.graph.basic import Variable
+from pytensor.tensor.shape import Shape, Shape_i
+
+from brickutils.debug._nesting import enclosing_bricks
+from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._variables import is_graph_input
+from brickutils.graph._annotations import bricks_of, get_application_call
+from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._paths import all_bricks, lineage, path_of
+
+
+@dataclass(eq=False)
+class Box:
+    """A ``"brick"``, an ``"input"``, an ``"output"``, or a ``"join"`` of several flows."""
+
+    kind: str
+    name: str
+    detail: str = ""
+    parent: "Box | None" = None
+
+    def chain(self) -> list["Box"]:
+        """Return the boxes from the top down to this one."""
+        return [*(self.parent.chain() if self.parent else ()), self]
+
+
+class Flow:
+    """The boxes of a graph, or of bricks that have not been applied.
+
+    Attributes:
+        boxes: In the order in which data reaches them, a parent before its children.
+        bricks: The box of each brick, in that order too.
+        edges: Pairs of boxes with one parent, or from a brick to a join just inside it.
+    """
+
+    def __init__(self, graph: ComputationGraph, bricks: Iterable[Any] = ()) -> None:
+        self.boxes: list[Box] = []
+        self.bricks: dict[Any, Box] = {}
+        self.edges: dict[tuple[Box, Box], None] = {}
+        self._enclosing = enclosing_bricks(graph.all_variables)
+        self._sources: dict[Variable, Box | None] = {}
+        self._joins: dict[Any, Box] = {}
+        self._stand_ins = _across_loops(graph.all_variables)
+        for output in graph.outputs:
+            source = self._trace(output)
+            name = output.name or "output"
+            self._connect(source, self._add(Box("output", name, str(output.type))))
+        used = [brick for variable in graph.all_variables for brick in bricks_of(variable)]
+        for brick in all_bricks([*bricks, *used]):
+            self._box_of(brick)
+
+    def _trace(self, output: Variable) -> Box | None:
+        """Return the box that ``output`` comes from, having connected all that leads to it."""
+        todo = [output]
+        while todo:
+            feeds = self._feeds(variable := todo[-1])
+            if waiting := [x for x in feeds if x not in self._sources]:
+                todo += reversed(waiting)
+            elif todo.pop() not in self._sources:
+                sources = dict.fromkeys(filter(None, map(self._sources.get, feeds)))
+                self._sources[variable] = self._merge(variable, list(sources))
+        return self._sources[output]
+
+    def _feeds(self, variable: Variable) -> Sequence[Variable]:
+        if variable in self._stand_ins:
+            return [self._stand_ins[variable]]
+        node = variable.owner
+        return [] if node is None or isinstance(node.op, Shape | Shape_i) else node.inputs
+
+    def _merge(self, variable: Variable, sources: list[Box]) -> Box | None:
+        node = variable.owner
+        brick = self._enclosing.get(node)
+        if is_graph_input(variable) and variable not in self._stand_ins:
+            return self._add(Box("input", path_of(variable), str(variable.type)))
+        if brick and (get_application_call(variable) or (sources and not brick.children)):
+            target = self._box_of(brick)
+        elif len(sources) < 2:
+            return sources[0] if sources else None
+        elif node in self._joins:
+            return self._joins[node]
+        else:
+            # Without a box of their own, the sums of a residual stack would link all pairs.
+            parent = brick and self._box_of(brick)
+            name = str(node.op).partition("{")[0]
+            target = self._joins[node] = self._add(Box("join", name, parent=parent))
+        for source in sources:
+            self._connect(source, target)
+        return target
+
+    def _box_of(self, brick: Any) -> Box:
+        if brick not in self.bricks:
+            parent = None
+            for link in lineage(brick):
+                if link not in self.bricks:
+                    box = Box("brick", link.name, type(link).__name__, parent)
+                    self.bricks[link] = self._add(box)
+                parent = self.bricks[link]
+        return self.bricks[brick]
+
+    def _add(self, box: Box) -> Box:
+        self.boxes.append(box)
+        return box
+
+    def _connect(self, source: Box | None, target: Box) -> None:
+        if source is None:
+            return
+        pairs = zip(source.chain(), target.chain(), strict=False)
+        if siblings := next(((a, b) for a, b in pairs if a is not b), None):
+            self.edges[siblings] = None
+        elif target.kind == "join" and target.parent is source:
+            self.edges[source, target] = None
+
+
+def _across_loops(variables: Iterable[Variable]) -> dict[Variable, Variable]:
+    """Map a step's arguments to what they are slices of, and a loop's results into its step."""
+    found: dict[Variable, Variable] = {}
+    for loop in dict.fromkeys(filter(None, map(loop_of, variables))):
+        outside = [entry["input"] for entry in loop.sequences for _ in entry["taps"]]
+        outside += [info["initial"] for info in loop.outputs_info if info for _ in info["taps"]]
+        found.update(zip(loop.placeholders, outside, strict=False))
+        found.update(zip(loop.results, loop.step, strict=False))
+    return found

@@ -1,0 +1,1 @@
+"""Finding where a NaN was born, and keeping it out of a run."""

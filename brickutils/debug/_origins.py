@@ -1,0 +1,88 @@
+"""Where an operation comes from: in which brick, and on which line of the user's code."""
+
+import linecache
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pytensor
+from pytensor.graph.basic import Variable
+
+from brickutils.graph._annotations import get_application_call
+from brickutils.graph._paths import lineage, origin_of, path_of
+from brickutils.graph.roles import OUTPUT, has_roles
+
+_LIBRARIES = tuple(str(Path(file).parent) for file in (pytensor.__file__, Path(__file__).parent))
+
+
+def enclosing(variable: Variable) -> tuple[Any, Any]:
+    """Return the brick and the call in which ``variable`` was computed; either may be ``None``.
+
+    Only the inputs and outputs of applications are annotated. What is computed from a call's input
+    lies inside that call, and what is computed from its output lies in the call around it.
+    """
+    if call := get_application_call(variable):
+        return call.brick, call
+    calls, owners = [], []
+    todo, seen = [variable], {variable}
+    for current in todo:
+        if call := get_application_call(current):
+            calls.append(call.caller if has_roles(current, [OUTPUT]) else call)
+        elif brick := origin_of(current):
+            owners.append(brick)
+        elif current.owner:
+            todo += [x for x in current.owner.inputs if x not in seen]
+            seen.update(current.owner.inputs)
+    if calls:
+        call = max(calls, key=lambda found: len(lineage(found.brick)) if found else 0)
+        return call and call.brick, call
+    return next(iter(owners), None), None
+
+
+def place_of(variable: Variable, downstream: Iterable[Variable] = ()) -> str:
+    """Return the path of the enclosing brick; outside any, the first name from here on."""
+    brick, _ = enclosing(variable)
+    if brick is not None:
+        return path_of(brick)
+    return next((path_of(x) for x in (variable, *downstream) if x.name), "unnamed")
+
+
+def source_of(variable: Variable) -> str | None:
+    """Return the user's line that made ``variable``, or else the one that applied its brick."""
+    for file, line, *_ in reversed(next(iter(getattr(variable.tag, "trace", ())), ())):
+        if not file.startswith((*_LIBRARIES, "<frozen")):
+            return quoted_line(file, line)
+    _, call = enclosing(variable)
+    return call and quoted_line(*call.source)
+
+
+def quoted_line(file: str, line: int) -> str:
+    """Return ``file:line``, with the code there."""
+    return f"{file}:{line}: {linecache.getline(file, line).strip()}".removesuffix(": ")
+
+
+def operation_of(variable: Variable) -> str:
+    """Return the short name of the operation that computes ``variable``."""
+    op = variable.owner.op
+    return type(getattr(op, "scalar_op", None) if hasattr(op, "inplace_pattern") else op).__name__
+
+
+def label_of(variable: Variable) -> str:
+    """Return the path of an operation's input, looking behind what only rearranges it."""
+    while variable.name is None and variable.owner and variable.owner.nin == 1:
+        if operation_of(variable) not in ("DimShuffle", "Identity", "Cast"):
+            break
+        variable = variable.owner.inputs[0]
+    if variable.name is not None:
+        return path_of(variable)
+    return f"the result of {operation_of(variable)}" if variable.owner else "a constant"
+
+
+def steps_of(variable: Variable) -> tuple[int, ...]:
+    """Return the time step of a variable of an unrolled graph, in each loop around it."""
+    return getattr(variable.tag, "steps", ())
+
+
+def at_steps(steps: tuple[int, ...]) -> str:
+    """Return the words for `steps_of`, if there is a loop."""
+    return f" at time step {', inner step '.join(map(str, steps))}" if steps else ""

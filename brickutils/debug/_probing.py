@@ -1,0 +1,149 @@
+"""The values inside a graph, by path."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils._util.patterns import numbered
+from brickutils.debug._errors import explained
+from brickutils.debug._origins import steps_of
+from brickutils.debug._sources import outputs_of
+from brickutils.debug._statistics import Statistics
+from brickutils.debug._text.sheets import Sheet
+from brickutils.engine import function, grad
+from brickutils.engine._feeding import input_values
+from brickutils.engine._interpreter import Interpreter, Unrolled
+from brickutils.engine._traversal import variables_of
+from brickutils.graph import ComputationGraph, find
+from brickutils.graph._paths import path_of
+
+
+class Probe(Sheet, dict[str, np.ndarray]):
+    """Arrays by path, in graph order, that print as a table.
+
+    Attributes:
+        gradients: The cost's gradient with respect to each, if that was asked for.
+    """
+
+    columns = ("path", "shape", "mean", "std", "min", "max", "zeros", "not finite")
+
+    def __init__(self, values: Mapping[str, np.ndarray], gradients: Mapping[str, np.ndarray]):
+        super().__init__(values)
+        self.gradients = dict(gradients)
+
+    def cells(self) -> list[list[str]]:
+        rows = []
+        for path, value in self.items():
+            rows.append([path, *Statistics.of(value).cells()])
+            if path in self.gradients:
+                rows.append(["  its gradient", *Statistics.of(self.gradients[path]).cells()])
+        return rows
+
+
+def probe(
+    outputs: Any,
+    batch: Mapping[Any, Any],
+    pattern: str | Sequence[str] = "/**",
+    gradients: bool = False,
+) -> Probe:
+    """Return the values on ``batch`` of the variables whose paths match, all from one run.
+
+    A variable inside a loop gets a leading axis for the time step. ``gradients`` adds those of the
+    first output, which must be a scalar. No parameter or random state changes, so dropout has the
+    masks that the next training step will have.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.bricks import Rectifier
+    >>> probe(Rectifier().apply(pt.vector("x")), {"x": [-1.0, 2.0]})["/rectifier/output"]
+    array([0., 2.])
+    """
+    graph = ComputationGraph(outputs_of(outputs))
+    cost = graph.outputs[0]
+    if gradients and cost.ndim:
+        raise ValueError(f"Gradients need a scalar first output; {path_of(cost)} is a {cost.type}.")
+    everything = find(graph, "**")
+    paths = dict(zip(everything, numbered([path_of(x) for x in everything]), strict=True))
+    chosen = [x for x in find(graph, pattern) if hasattr(x.type, "dtype")]
+    found = values_of(graph, chosen, batch, cost if gradients else None)
+    return Probe(*({paths[x]: value for x, value in part.items()} for part in found))
+
+
+def values_of(
+    graph: ComputationGraph,
+    variables: Sequence[Variable],
+    batch: Mapping[Any, Any],
+    cost: Variable | None = None,
+    as_written: bool = False,
+) -> tuple[dict[Variable, np.ndarray], dict[Variable, np.ndarray]]:
+    """Return the values of ``variables`` of ``graph``, and the gradients of ``cost`` if given.
+
+    ``as_written`` compiles nothing unless a value overflows, as is always so for those in loops.
+    """
+    outside = set(graph.variables)
+    needed = [x for x in variables if x in outside] + ([] if cost is None else [cost])
+    copies = {x: [x] for x in variables if x in outside}
+    if in_loops := len(copies) < len(variables):
+        needed += graph.outputs
+    given = input_values(needed, batch)
+    if in_loops:
+        with explained():
+            unrolled = Unrolled(needed, Interpreter(given))
+        cost = None if cost is None else unrolled.images[cost]
+        copies = {
+            x: [unrolled.images[x]] if x in outside else unrolled.copies[x] for x in variables
+        }
+        copies = {x: found for x, found in copies.items() if found}
+    wanted = [copy for found in copies.values() for copy in found]
+    used = set(variables_of([] if cost is None else [cost]))
+    reached = [x for x in wanted if x in used and x.dtype.startswith("float")]
+    slopes = (
+        grad(cost, reached, disconnected_inputs="ignore", null_gradients="return") if used else []
+    )
+    slope_of = {x: g for x, g in zip(reached, slopes, strict=True) if hasattr(g.type, "dtype")}
+    results = _computed([*wanted, *slope_of.values()], given, as_written or in_loops)
+    values = {x: np.array(results[x]) for x in wanted}
+    gradients = {x: np.array(results[slope]) for x, slope in slope_of.items()}
+    for found in copies.values():
+        if any(copy in gradients for copy in found):
+            gradients.update({c: np.zeros_like(values[c]) for c in found if c not in gradients})
+    return _gathered(copies, values, outside), _gathered(copies, gradients, outside)
+
+
+def _computed(
+    variables: list[Variable], given: Mapping[Variable, Any], as_written: bool
+) -> dict[Variable, Any]:
+    """Return the values of ``variables``; ``as_written``, with rewrites only where they matter.
+
+    Rewriting a loop that has been written out takes minutes, and only stabilizes what overflows.
+    """
+    results = {}
+    if as_written:
+        interpreter = Interpreter(given)
+        with explained():
+            results = {x: value for x in variables if np.isfinite(value := interpreter[x]).all()}
+    if rest := [x for x in variables if x not in results]:
+        options: Any = {"no_default_updates": True, "on_unused_input": "ignore", "backend": "numpy"}
+        run = function(list(given), rest, **options)
+        results.update(zip(rest, run(*given.values()), strict=True))
+    return results
+
+
+def _gathered(
+    copies: Mapping[Variable, list[Variable]],
+    values: Mapping[Variable, Any],
+    outside: set[Variable],
+) -> dict[Variable, np.ndarray]:
+    return {
+        x: values[found[0]] if x in outside else _by_step([(steps_of(c), values[c]) for c in found])
+        for x, found in copies.items()
+        if found[0] in values
+    }
+
+
+def _by_step(entries: list[tuple[tuple[int, ...], np.ndarray]]) -> np.ndarray:
+    """Stack values along an axis for each loop; along a single one, if inner lengths vary."""
+    stack = np.stack([value for _, value in entries])
+    counts = [last + 1 for last in np.max([steps for steps, _ in entries], axis=0)]
+    return stack.reshape(*counts, *stack.shape[1:]) if np.prod(counts) == len(stack) else stack

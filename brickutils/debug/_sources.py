@@ -1,0 +1,35 @@
+"""The kinds of thing that the debugging tools take."""
+
+from typing import Any
+
+from pytensor.graph.basic import Apply, Variable
+
+from brickutils.training._loop.main_loop import MainLoop
+
+
+def is_graph(obj: Any) -> bool:
+    """Whether `outputs_of` finds any variable in ``obj``, and nothing else."""
+    try:
+        outputs = outputs_of(obj)
+    except TypeError:
+        return False
+    return bool(outputs) and all(isinstance(output, Variable) for output in outputs)
+
+
+def outputs_of(obj: Any) -> list[Variable]:
+    """Return the outputs of a variable, graph, model, node, function or loop, or a list of them."""
+    if isinstance(obj, Variable):
+        return [obj]
+    if isinstance(obj, list | tuple):
+        return [output for item in obj for output in outputs_of(item)]
+    if isinstance(obj, MainLoop):
+        return outputs_of(obj.model if hasattr(obj, "model") else obj.algorithm.cost)
+    if hasattr(getattr(obj, "maker", None), "fgraph"):
+        # Rewriting drops most annotations, so the graph that was compiled says more.
+        return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))
+    if isinstance(obj, Apply) or isinstance(getattr(obj, "outputs", None), list | tuple):
+        return list(obj.outputs)
+    raise TypeError(
+        "Expected a variable, a graph, a model, a node or a compiled function, or a list of them; "
+        f"got {type(obj).__name__}."
+    )

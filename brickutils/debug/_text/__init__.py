@@ -1,0 +1,1 @@
+"""Graphs and models as text."""

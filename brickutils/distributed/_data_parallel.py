@@ -1,0 +1,101 @@
+"""Gradient descent on batches that are divided among the ranks."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup
+from brickutils._util.group import current_group
+from brickutils._util.state import State
+from brickutils.algorithms._descent import GradientDescent
+from brickutils.algorithms._rules import StepRule, Updates
+from brickutils.distributed._objectives import Objective
+from brickutils.distributed._splitting import SplitFunction
+from brickutils.engine._traversal import variables_of
+from brickutils.engine._variables import is_shared_variable
+from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
+from brickutils.training._values import set_value, value_of
+
+
+class DataParallel(GradientDescent):
+    """`GradientDescent`, with its arguments, on batches of which each rank has a share.
+
+    The steps are those of a single process on the whole batch. All ranks start from the parameters
+    of rank 0, and draw their own dropout masks. Several ranks refuse ``gradients`` and
+    ``known_grads``.
+    """
+
+    # The rank whose draws the generators give. Rank 0 draws what a single process would.
+    _seeded_for = 0
+
+    def __init__(
+        self,
+        cost: Variable | None = None,
+        parameters: Iterable[Variable] | None = None,
+        step_rule: StepRule | None = None,
+        gradients: Any = None,
+        known_grads: Mapping[Variable, Variable] | None = None,
+        consider_constant: Iterable[Variable] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        constants = tuple(consider_constant or ())
+        super().__init__(cost, parameters, step_rule, gradients, known_grads, constants, **kwargs)
+        is_known = cost is not None and gradients is None and not known_grads
+        for parameter, gradient in self.gradients.items():
+            objective = Objective(cost, constants) if is_known else None
+            gradient.tag.gradient_of = objective, parameter
+
+    def state_dict(self) -> State:
+        """Return what a checkpoint needs besides the shared variables."""
+        return {"seeded_for": self._seeded_for}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        self._seeded_for = state["seeded_for"]
+
+    def __getstate__(self) -> State:
+        # The copy may run among another number of ranks.
+        return {**vars(self), "_function": None}
+
+    def _prepared(self, gradient: Variable) -> Variable:
+        # A variable of its own, to be tagged.
+        return pt.as_tensor_variable(gradient).copy()
+
+    def _function_of(self, updates: Updates) -> Any:
+        if current_group().size == 1:
+            return super()._function_of(updates)
+        function = SplitFunction([], updates, self._guards, **self.theano_func_kwargs)
+        self._broadcast(updates)
+        return function
+
+    def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
+        if isinstance(step, SplitFunction):
+            values = step.prepare(values, batch)
+            self._reseed(step.generators)
+            step.run(values, batch)
+        else:
+            step.run(values)
+
+    def _broadcast(self, updates: Updates) -> None:
+        used = variables_of(new for _, new in updates if isinstance(new, Variable))
+        held = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER, PERSISTENT])]
+        variables, group = dedup([*self.parameters, *held]), current_group()
+        purpose = f"broadcasting {len(variables)} parameters"
+        values = group.from_first(lambda: [value_of(x) for x in variables], purpose)
+        if group.rank:
+            for variable, value in zip(variables, values, strict=True):
+                set_value(variable, value)
+
+    def _reseed(self, generators: Iterable[Any]) -> None:
+        rank = current_group().rank
+        if self._seeded_for != rank:
+            for generator in generators:
+                old = generator.get_value()
+                seeds = np.random.SeedSequence(
+                    old.integers(2**32, size=4).tolist(), spawn_key=[rank]
+                )
+                set_value(generator, type(old.bit_generator)(seeds).state)
+        self._seeded_for = rank

@@ -1,0 +1,172 @@
+"""A function of a whole batch, computed by ranks that each hold a share of it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from pytensor.tensor.type import TensorType
+
+from brickutils._util.collections import pairs
+from brickutils._util.group import current_group
+from brickutils.distributed import _layouts as layouts
+from brickutils.distributed._layouts import Fed, Layout
+from brickutils.distributed._objectives import Objective
+from brickutils.distributed._plans import Plan, Task
+from brickutils.engine._feeding import BatchFunction
+from brickutils.engine._interpreter import OperationError
+from brickutils.engine._traversal import clone_with, variables_of
+from brickutils.graph._paths import path_of
+from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
+
+# So many ranks lend their shares to the first look at the graph.
+_SAMPLED_RANKS = 3
+
+
+class SplitFunction:
+    """Like `BatchFunction`, for a share. It plans on the first batch, which shows the axes.
+
+    Attributes:
+        generators: Those that each rank draws from for itself. Known after `prepare`.
+    """
+
+    def __init__(
+        self, outputs: Iterable[Variable], updates: Any = None, guards: Any = (), **options: Any
+    ) -> None:
+        outputs = list(outputs)
+        updates = [(x, x.type.filter_variable(new)) for x, new in pairs(updates)]
+        self.feeder = BatchFunction(outputs, [*updates, *guards], **options).feeder
+        self._task = _task(self.feeder.inputs, outputs, updates, guards, options)
+        self.generators: list[Variable] = []
+        self.has_run = False
+        # One for each layout that is still possible.
+        self._plans: list[Plan] = []
+        self._has_seen_several = False
+
+    def compile(self) -> None:
+        """Do nothing yet."""
+
+    def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
+        return self.run(self.prepare(self.feeder(batch), batch), batch)
+
+    def prepare(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+        """Settle on a plan, and return the ``values`` of ``batch`` as `run` takes them."""
+        is_padded = any("mask" in name for name in batch)
+        if len(self._plans) == 1 and self._has_seen_several and not is_padded:
+            return values
+        inputs = self._task.inputs
+        ranks = current_group().gather(_fed(values, batch), "comparing the shapes of a batch")
+        holders = sum(fed.examples != 0 for fed in ranks)
+        # One example alone does not show what relates it to others.
+        if not self._plans or (holders > 1 and not self._has_seen_several):
+            self._plans = self._planned(values, ranks, is_padded)
+            self._has_seen_several = holders > 1
+        left = layouts.fitting([plan.layout for plan in self._plans], inputs, ranks)
+        plan, *others = self._plans = [plan for plan in self._plans if plan.layout in left]
+        if holders > 1 and not all(map(plan.is_like, others)):
+            raise _ambiguity(inputs, left, ranks[0])
+        if not plan.is_built:
+            self.generators = plan.build()
+        return layouts.padded(values, plan.layout, ranks) if is_padded else values
+
+    def run(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+        """Return the outputs, given what `prepare` has returned."""
+        outputs = self._plans[0].run(values, _fed(values, batch))
+        self.has_run = True
+        return outputs
+
+    def _planned(self, values: list[Any], ranks: list[Fed], is_padded: bool) -> list[Plan]:
+        group, inputs, states = current_group(), self._task.inputs, self._states()
+        lent = (values, [x.get_value() for x in states if not group.rank])
+        shares = group.gather(lent if group.rank < _SAMPLED_RANKS else None, "planning a function")
+        holders = [
+            share[0]
+            for share, fed in zip(shares, ranks, strict=True)
+            if share and fed.examples != 0
+        ]
+        possible = layouts.layouts_of(inputs, ranks)
+        if not is_padded:
+            possible = [x for x in possible if not layouts.ragged(x, ranks)] or possible
+            layouts.check_alike(possible[0], inputs, ranks)
+        plans, errors = [], []
+        for carried in {}, dict(zip(states, shares[0][1], strict=True)):
+            for layout in possible:
+                sample = dict(zip(inputs, _joined(holders, layout, ranks), strict=True))
+                count = ranks[0].count(layout)
+                sample |= {
+                    x: (v, v.shape.index(count)) for x, v in carried.items() if count in v.shape
+                }
+                try:
+                    plans.append(Plan(self._task, sample))
+                except OperationError as error:
+                    errors.append(error)
+            if plans:
+                return [plan for plan in plans if not plan.loops_over_examples] or plans
+        first = errors[0]
+        raise ValueError(
+            f"{first.node.op} fails on a few examples of {self.feeder.names}: "
+            f"{first.__cause__}. Ranks need a graph that takes any number of examples, so read "
+            "that number from an input, as in x.shape[0]."
+        ) from first.__cause__
+
+    def _states(self) -> list[Variable]:
+        """Return the shared variables that may have a row for each example, as a carried state."""
+        trained = {x for found in self._task.gradients.values() for x in found.values()}
+        read = set(variables_of(self._task.results)) - trained
+        return [
+            x
+            for x, _ in self._task.updates
+            if x in read
+            and isinstance(x.type, TensorType)
+            and not has_roles(x, [PARAMETER, ALGORITHM_BUFFER])
+            and not hasattr(x.tag, "is_accumulator")
+        ]
+
+
+def _task(
+    inputs: list[Variable], outputs: list[Variable], updates: Any, guards: Any, options: Any
+) -> Task:
+    images = {x: x.type.filter_variable(new) for x, new in pairs(options.pop("givens", None))}
+    results = [*outputs, *(new for _, new in (*updates, *guards))]
+    tagged = [x for x in variables_of(results) if hasattr(x.tag, "gradient_of")]
+    if unknown := [path_of(x.tag.gradient_of[1]) for x in tagged if not x.tag.gradient_of[0]]:
+        raise ValueError(
+            f"The gradients of {', '.join(unknown)} come from gradients= or known_grads=, so "
+            "DataParallel cannot know how those of the shares make that of the batch. Give it "
+            "cost= and parameters=, and change the gradients in a step rule."
+        )
+
+    def image(x: Variable) -> Variable:
+        return clone_with([x], images)[0] if images else x
+
+    gradients: dict[Objective, dict[Variable, Variable]] = {}
+    for x in tagged:
+        (cost, constants), parameter = x.tag.gradient_of
+        objective = Objective(image(cost), tuple(map(image, constants)))
+        gradients.setdefault(objective, {})[image(x)] = parameter
+    updates, guards = ([(x, image(new)) for x, new in each] for each in (updates, guards))
+    return Task(inputs, list(map(image, outputs)), updates, guards, gradients, options)
+
+
+def _fed(values: Sequence[Any], batch: Mapping[str, Any]) -> Fed:
+    return Fed([np.shape(value) for value in values], getattr(batch, "examples", None))
+
+
+def _joined(shares: list[list[Any]], layout: Layout, ranks: list[Fed]) -> list[Any]:
+    sources = zip(*(layouts.padded(share, layout, ranks) for share in shares), strict=True)
+    return [
+        (parts[0] if axis is None else np.concatenate(parts, axis), axis)
+        for parts, axis in zip(sources, layout, strict=True)
+    ]
+
+
+def _ambiguity(inputs: Sequence[Variable], possible: list[Layout], fed: Fed) -> ValueError:
+    unclear = [
+        f"{x.name!r} of shape {shape}"
+        for x, shape, *axes in zip(inputs, fed.shapes, *possible, strict=True)
+        if len(set(axes)) > 1
+    ]
+    return ValueError(
+        f"The examples may lie along several axes of {', '.join(unclear)}, and the result depends "
+        f"on which. {layouts.WAY_OUT}."
+    )

@@ -1,0 +1,63 @@
+"""JAX forms of random draws."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.tensor.random import basic
+from pytensor.tensor.random.op import RandomVariable
+
+from brickutils.engine._backends.jax.callbacks import by_callback
+from brickutils.engine._backends.jax.keys import as_key
+from brickutils.engine._backends.jax.tracing import Trace, lower
+from brickutils.engine._random import StepGenerator
+
+
+def _uniform(key: Any, shape: Any, dtype: str, low: Any, high: Any) -> Any:
+    # A draw of 0 would let an event of probability 0 happen.
+    least = jnp.finfo(dtype).eps / 4
+    return low + (high - low) * jnp.maximum(jax.random.uniform(key, shape, dtype), least)
+
+
+def _normal(key: Any, shape: Any, dtype: str, mean: Any, deviation: Any) -> Any:
+    return mean + deviation * jax.random.normal(key, shape, dtype)
+
+
+def _integers(key: Any, shape: Any, dtype: str, low: Any, high: Any) -> Any:
+    return jax.random.randint(key, shape, low, high, "int64")
+
+
+# NumPy draws from the other distributions, on the host.
+_SAMPLERS: dict[type, Callable[..., Any]] = {
+    basic.UniformRV: _uniform,
+    basic.NormalRV: _normal,
+    basic.IntegersRV: _integers,
+}
+
+
+def _wrapped(words: Any) -> jax.Array:
+    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
+
+
+@lower.register(RandomVariable)
+def _draw(
+    op: RandomVariable, node: Apply, trace: Trace, generator: Any, size: Any, *parameters: Any
+) -> Any:
+    size = trace.known(size)
+    following, key = jax.random.split(_wrapped(as_key(generator)))
+    if type(op) in _SAMPLERS:
+        shape = np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size.tolist()
+        parameters = tuple(jnp.broadcast_to(parameter, shape) for parameter in parameters)
+        draw = _SAMPLERS[type(op)](key, shape, node.outputs[1].dtype, *parameters)
+    else:
+        _, draw = by_callback(node, trace, [jax.random.key_data(key), size, *parameters])
+    return jax.random.key_data(following), draw
+
+
+@lower.register(StepGenerator)
+def _step_generator(op: StepGenerator, node: Apply, trace: Trace, key: Any, step: Any) -> Any:
+    words = jnp.stack([key >> 32, key]).astype("uint32")
+    return jax.random.key_data(jax.random.fold_in(_wrapped(words), step.astype("uint32")))

@@ -1,0 +1,222 @@
+"""Convolution kernels: a few images at a time are unfolded into a matrix, for BLAS to multiply.
+
+The images of a block lie interleaved on a padded canvas, pixel by pixel. What a filter entry meets
+along one line of windows is then a single long run to copy, however small the images are.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from brickutils.engine._backends.numba.caching import cached_kernel
+from brickutils.engine._backends.numba.products import MULTIPLY_ADD
+from brickutils.engine._backends.numba.threads import in_parallel
+from brickutils.engine._ops.windows import padding_of
+
+# The shortest run that is copied at full speed, and the fewest columns that BLAS needs for that.
+_RUN, _COLUMNS = 64, 256
+# The entries of a matrix that stays in the CPU's cache.
+_CACHED = 2**16
+
+_kernel = cached_kernel(error_model="numpy")
+_part = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class _Layout(NamedTuple):
+    """Positions on a canvas, which is flat. A line runs along the last axis."""
+
+    rows: np.ndarray  # Where each line of an image starts.
+    lines: np.ndarray  # Where each line of windows starts.
+    taps: np.ndarray  # Where each filter entry lies, from the start of its window.
+    pixels: int
+    windows: int  # In a line.
+    step: int  # Along a line.
+    images_at_once: int
+    lines_at_once: int
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(op: Any, size: tuple[int, ...], filters: tuple[int, ...]) -> _Layout:
+    window, padding = filters[2:], padding_of(op.border_mode, filters[2:])
+    counts = op.checked((1, filters[1], *size), filters)[2:]
+    padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
+
+    def positions(shape: Any, step: Any = 1, start: Any = 0) -> np.ndarray:
+        places = np.indices(shape).reshape(len(shape), -1).T * step + start
+        return np.ravel_multi_index(tuple(places.T), padded)
+
+    images = max(_RUN // counts[-1] if op.step[-1] == 1 else 16, _COLUMNS // math.prod(counts), 1)
+    columns = max(_COLUMNS, _CACHED // max(1, math.prod(filters[1:])))
+    return _Layout(
+        rows=positions((*size[:-1], 1), start=padding),
+        lines=positions((*counts[:-1], 1), op.step),
+        taps=positions(window)[:: -1 if op.flip else 1].copy(),
+        pixels=math.prod(padded),
+        windows=counts[-1],
+        step=op.step[-1],
+        images_at_once=images,
+        lines_at_once=max(1, columns // (images * counts[-1])),
+    )
+
+
+@_part
+def _interleave(stacks: Any, start: int, length: int, matrix: Any, at: int) -> None:
+    """Copy ``length`` entries of each plane of ``stacks`` into the row of its channel."""
+    count = np.uintp(len(stacks))
+    for c in range(stacks.shape[1]):
+        for n in range(count):
+            for i in range(np.uintp(length)):
+                matrix[c, (np.uintp(at) + i) * count + n] = stacks[n, c, np.uintp(start) + i]
+
+
+@_part
+def _separate(stacks: Any, start: int, length: int, matrix: Any, at: int) -> None:
+    """The inverse of `_interleave`."""
+    count = np.uintp(len(stacks))
+    for c in range(stacks.shape[1]):
+        for n in range(count):
+            for i in range(np.uintp(length)):
+                stacks[n, c, np.uintp(start) + i] = matrix[c, (np.uintp(at) + i) * count + n]
+
+
+@_part
+def _canvas(images: Any, layout: Any) -> Any:
+    canvas = np.zeros((images.shape[1], layout.pixels * len(images)), images.dtype)
+    width = images.shape[2] // len(layout.rows)
+    for row in range(len(layout.rows)):
+        _interleave(images, row * width, width, canvas, layout.rows[row])
+    return canvas
+
+
+@_part
+def _runs(layout: Any, count: int) -> Any:
+    """Return how many runs a line of windows has, and the length of each."""
+    return (1, layout.windows * count) if layout.step == 1 else (layout.windows, count)
+
+
+@_part
+def _unfold(canvas: Any, lines: Any, layout: Any) -> Any:
+    """Return a row for each filter entry, and a column for each window on ``lines``."""
+    count, taps = canvas.shape[1] // layout.pixels, layout.taps
+    runs, length = _runs(layout, count)
+    matrix = np.empty((len(canvas) * len(taps), len(lines) * runs * length), canvas.dtype)
+    for c in range(len(canvas)):
+        for k in range(len(taps)):
+            for line in range(len(lines)):
+                for run in range(runs):
+                    source = np.uintp((lines[line] + taps[k] + run * layout.step) * count)
+                    target = np.uintp((line * runs + run) * length)
+                    for i in range(np.uintp(length)):
+                        matrix[c * len(taps) + k, target + i] = canvas[c, source + i]
+    return matrix
+
+
+@_part
+def _fold(matrix: Any, canvas: Any, lines: Any, layout: Any) -> None:
+    """Add each entry of ``matrix`` to the pixel that `_unfold` would take it from."""
+    count, taps = canvas.shape[1] // layout.pixels, layout.taps
+    runs, length = _runs(layout, count)
+    for c in range(len(canvas)):
+        for k in range(len(taps)):
+            for line in range(len(lines)):
+                for run in range(runs):
+                    target = np.uintp((lines[line] + taps[k] + run * layout.step) * count)
+                    source = np.uintp((line * runs + run) * length)
+                    for i in range(np.uintp(length)):
+                        canvas[c, target + i] += matrix[c * len(taps) + k, source + i]
+
+
+@_part
+def _side_by_side(maps: Any, start: int, length: int) -> Any:
+    matrix = np.empty((maps.shape[1], length * len(maps)), maps.dtype)
+    _interleave(maps, start, length, matrix, np.intp(0))
+    return matrix
+
+
+@_kernel
+def _convolve(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+    for n in range(0, len(images), layout.images_at_once):
+        block = slice(n, n + layout.images_at_once)
+        canvas = _canvas(images[block], layout)
+        for first in range(0, len(layout.lines), layout.lines_at_once):
+            lines = layout.lines[first : first + layout.lines_at_once]
+            product = np.dot(filters, _unfold(canvas, lines, layout))
+            length = len(lines) * layout.windows
+            _separate(maps[block], first * layout.windows, length, product, np.intp(0))
+
+
+@_kernel
+def _input_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+    width = images.shape[2] // len(layout.rows)
+    for n in range(0, len(images), layout.images_at_once):
+        block = slice(n, n + layout.images_at_once)
+        canvas = np.zeros((images.shape[1], layout.pixels * len(images[block])), images.dtype)
+        for first in range(0, len(layout.lines), layout.lines_at_once):
+            lines = layout.lines[first : first + layout.lines_at_once]
+            part = _side_by_side(maps[block], first * layout.windows, len(lines) * layout.windows)
+            _fold(np.dot(filters.T, part), canvas, lines, layout)
+        for row in range(len(layout.rows)):
+            _separate(images[block], row * width, width, canvas, layout.rows[row])
+
+
+@_kernel
+def _filter_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+    for n in range(0, len(images), layout.images_at_once):
+        block = slice(n, n + layout.images_at_once)
+        canvas = _canvas(images[block], layout)
+        for first in range(0, len(layout.lines), layout.lines_at_once):
+            lines = layout.lines[first : first + layout.lines_at_once]
+            part = _side_by_side(maps[block], first * layout.windows, len(lines) * layout.windows)
+            product = np.dot(part, _unfold(canvas, lines, layout).T)
+            for f in range(len(filters)):
+                for i in range(filters.shape[1]):
+                    filters[f, i] += product[f, i]
+
+
+def _flat(array: np.ndarray, kept: int) -> np.ndarray:
+    array = np.require(array, requirements=["C", "W"])
+    return array.reshape(*array.shape[:kept], math.prod(array.shape[kept:]))
+
+
+def _over_images(work: Any, op: Any, images: Any, filters: Any, maps: Any) -> None:
+    layout = _layout(op, images.shape[2:], filters.shape)
+    stacks, rows, features = _flat(images, 2), _flat(filters, 1), _flat(maps, 2)
+    in_parallel(
+        lambda start, stop: work(stacks[start:stop], rows, features[start:stop], layout, start),
+        len(images),
+        maps.size * rows.shape[1] * MULTIPLY_ADD + maps.size,
+        blas=True,
+    )
+
+
+def convolve(op: Any, images: np.ndarray, filters: np.ndarray) -> np.ndarray:
+    maps = np.empty(op.checked(images.shape, filters.shape), images.dtype)
+    _over_images(lambda *part: _convolve(*part[:-1]), op, images, filters, maps)
+    return maps
+
+
+def input_gradient(op: Any, maps: np.ndarray, filters: np.ndarray, size: Any) -> np.ndarray:
+    shape = (len(maps), filters.shape[1], *size.tolist())
+    op.checked(shape, filters.shape, maps.shape)
+    images = np.empty(shape, maps.dtype)
+    _over_images(lambda *part: _input_gradient(*part[:-1]), op, images, filters, maps)
+    return images
+
+
+def filter_gradient(op: Any, images: np.ndarray, maps: np.ndarray, window: Any) -> np.ndarray:
+    shape = (maps.shape[1], images.shape[1], *window.tolist())
+    op.checked(images.shape, shape, maps.shape)
+    filters, shares = np.zeros(shape, maps.dtype), {}
+
+    def work(stacks: Any, rows: Any, features: Any, layout: _Layout, start: int) -> None:
+        shares[start] = np.zeros_like(rows)
+        _filter_gradient(stacks, shares[start], features, layout)
+
+    _over_images(work, op, images, filters, maps)
+    # In the order of the images, so that the rounding is the same in each run.
+    for start in sorted(shares):
+        filters += shares[start].reshape(shape)
+    return filters

@@ -1,0 +1,114 @@
+"""The mode of the Numba back end."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Apply
+from pytensor.graph.fg import FunctionGraph
+from pytensor.link.basic import JITLinker
+from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
+
+from brickutils.engine._backends.numba.forms import (
+    call,
+    fast_form,
+    note_for_undo,
+    performed,
+    postponed,
+)
+from brickutils.engine._backends.numba.overwriting import Overwriting
+from brickutils.engine._backends.numba.program import Form, program_of
+from brickutils.engine._backends.numba.rewrites import REWRITES
+from brickutils.engine._backends.numba.scans import looped
+from brickutils.engine._backends.numba.threads import team_in_use
+from brickutils.engine._commits import Call, commit, stores, update_targets
+from brickutils.engine._versions import step_of
+
+# glibc hands freed memory back to the system, and each step would fault its arrays in again. Once
+# it has seen a block this large freed, it keeps up to twice as much. The block is never touched.
+np.empty(2**25 - 2**16, np.uint8)
+
+
+class ProgramLinker(JITLinker):
+    """Links a graph as one Python function."""
+
+    # Tells `compiler_for` that nothing here needs C.
+    c_thunks = False
+
+    def fgraph_convert(self, fgraph: FunctionGraph, order: list[Apply], **kwargs: Any) -> Any:
+        return program_of(fgraph, order, _forms)
+
+    def jit_compile(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        return fn
+
+    def create_thunk_inputs(self, storage_map: Any) -> list[Any]:
+        return [storage_map[x] for x in self.fgraph.inputs]
+
+    def create_jitable_thunk(
+        self, compute_map: Any, order: Any, inputs: Any, outputs: Any, storage_map: Any
+    ) -> Any:
+        # PyTensor's own thunk would blame the first output's node for any error.
+        program = self.fgraph_convert(self.fgraph, order)
+        updates = update_targets(self.fgraph, inputs)
+        return [_step(program, inputs, updates)], order[-1:], program
+
+
+def _step(
+    program: Callable[..., Any], inputs: list[list[Any]], updates: list[tuple[list[Any], int]]
+) -> Callable[[], list[Any]]:
+    """Return a thunk that changes the shared variables all together, or else none of them."""
+
+    def thunk() -> list[Any]:
+        calls: list[Call] = []
+        undo: list[Call] = []
+        try:
+            outputs = program(*[cell[0] for cell in inputs], calls, undo)
+            calls += stores(updates, outputs)
+            calls.append((undo.clear,))
+            with team_in_use:
+                commit(calls)
+        except BaseException:
+            commit(reversed(undo))
+            raise
+        return outputs
+
+    vars(thunk).update(need_update_inputs=False)
+    return thunk
+
+
+def _forms(node: Apply, fate: Overwriting | None) -> list[Form]:
+    if fate is Overwriting.POSTPONED:
+        return [postponed(node)]
+    if fate is Overwriting.NOTED:
+        return [note_for_undo(node), _form(node)]
+    if fate is None:
+        return [_form(node)]
+    if type(node.op) is Elemwise:
+        return [
+            _form(Apply(Elemwise(node.op.scalar_op), node.inputs, [x.type() for x in node.outputs]))
+        ]
+    form = _form(node)
+    template = form.template
+    for positions in node.op.destroy_map.values():
+        for i in positions:
+            template = template.replace(f"{{a[{i}]}}", f"deepcopy({{a[{i}]}})")
+    return [dataclasses.replace(form, template=template)]
+
+
+def _form(node: Apply) -> Form:
+    if isinstance(node.op, Scan):
+        return call(node, looped(node, _step_program(node.op)))
+    return fast_form(node) or performed(node)
+
+
+def _step_program(op: Scan) -> Callable[..., Any]:
+    return pytensor.function(*step_of(op), mode(), on_unused_input="ignore").vm.jit_fn
+
+
+def mode() -> Mode:
+    """Return the mode of the Numba back end."""
+    return Mode(ProgramLinker(), REWRITES)

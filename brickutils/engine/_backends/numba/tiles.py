@@ -1,0 +1,150 @@
+"""Matrix products, a tile of a few rows and a cache line or two at a time.
+
+BLAS rearranges both operands on each call, which takes longer than a small product does. Here the
+right operand is used as it lies, or is rearranged once for all steps of a recurrent loop.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from brickutils.engine._backends.numba.caching import cached_kernel
+
+LINE_BYTES = 64
+_HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
+# A tile's sums must fit in the registers, of which AVX-512 has four times as much.
+_ROWS, _LINES = (8, 2) if _HAS_AVX512 else (4, 1)
+_FEW_ROWS, _WIDE_BYTES = _ROWS // 2, _LINES * LINE_BYTES
+
+
+@intrinsic(prefer_literal=True)
+def _tile(
+    typing: Any,
+    a: Any,
+    b: Any,
+    c: Any,
+    row: Any,
+    stop: Any,
+    b_column: Any,
+    c_column: Any,
+    rows: Any,
+    lines: Any,
+) -> Any:
+    """Set a tile of ``c`` to ``rows`` rows of ``a`` times ``lines`` lines of columns of ``b``.
+
+    Written for LLVM, since no loop in Python would keep the sums in registers. From ``stop`` on,
+    the row before it is computed again.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds, (first, end, b_start, c_start) = signature.args[:3], values[3:7]
+        arrays = [
+            context.make_array(k)(context, builder, x)
+            for k, x in zip(kinds, values[:3], strict=True)
+        ]
+        width = LINE_BYTES * 8 // a.dtype.bitwidth
+        line = ir.VectorType(context.get_data_type(a.dtype), width)
+
+        def entry(which: int, i: Any, j: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], [i, j])
+
+        def line_at(which: int, i: Any, j: Any) -> Any:
+            return builder.bitcast(entry(which, i, j), line.as_pointer())
+
+        _, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
+        last = builder.sub(end, end.type(1))
+        wanted = [builder.add(first, first.type(i)) for i in range(rows.literal_value)]
+        found = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in wanted]
+        offsets = [first.type(width * j) for j in range(lines.literal_value)]
+        sums = [[cgutils.alloca_once_value(builder, line(None)) for _ in offsets] for _ in found]
+        everywhere, fused = ir.VectorType(ir.IntType(32), width)(None), ["contract"]
+        with cgutils.for_range(builder, depth) as loop:
+            places = [line_at(1, loop.index, builder.add(b_start, j)) for j in offsets]
+            rights = [builder.load(place, align=1) for place in places]
+            for i, totals in zip(found, sums, strict=True):
+                left = builder.load(entry(0, i, loop.index))
+                left = builder.insert_element(line(None), left, ir.IntType(32)(0))
+                left = builder.shuffle_vector(left, left, everywhere)
+                for right, total in zip(rights, totals, strict=True):
+                    term = builder.fmul(left, right, flags=fused)
+                    builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
+        for i, totals in zip(found, sums, strict=True):
+            for j, total in zip(offsets, totals, strict=True):
+                builder.store(builder.load(total), line_at(2, i, builder.add(c_start, j)), align=1)
+
+    return numba.void(a, b, c, *[numba.intp] * 4, rows, lines), generate
+
+
+@numba.njit(fastmath=False, inline="always")
+def _tiles(
+    a: Any, b: Any, c: Any, row: int, stop: int, b_column: int, c_column: int, width: int
+) -> None:
+    """Compute ``width`` columns of a few rows: a tile's worth, a line's worth, or fewer."""
+    if width * c.itemsize == _WIDE_BYTES and stop - row > _FEW_ROWS:
+        _tile(a, b, c, row, stop, b_column, c_column, _ROWS, _LINES)
+    elif width * c.itemsize == _WIDE_BYTES:
+        _tile(a, b, c, row, stop, b_column, c_column, _FEW_ROWS, _LINES)
+    elif width * c.itemsize == LINE_BYTES:
+        _tile(a, b, c, row, stop, b_column, c_column, _ROWS, 1)
+    else:
+        for i in range(row, min(row + _ROWS, stop)):
+            for j in range(width):
+                total = c.dtype.type(0)
+                for k in range(len(b)):
+                    total += a[i, k] * b[k, b_column + j]
+                c[i, c_column + j] = total
+
+
+@numba.njit(fastmath=False)
+def _strip(a: Any, strip: Any, c: Any, column: int) -> None:
+    """Set the columns of ``c`` from ``column`` on to ``a @ strip``."""
+    for row in range(0, len(a), _ROWS):
+        _tiles(a, strip, c, row, len(a), 0, column, strip.shape[1])
+
+
+@register_jitable
+def _strip_width(x: Any) -> int:
+    """Return the width of the widest strip that fits in ``x``."""
+    row = x.shape[1] * x.itemsize
+    return max(1, (_WIDE_BYTES if row >= _WIDE_BYTES else min(row, LINE_BYTES)) // x.itemsize)
+
+
+def panels_of(b: np.ndarray) -> np.ndarray:
+    """Cut ``b`` into strips, for `multiply`. The last may overlap the one before."""
+    width = _strip_width(b)
+    whole, rest = divmod(b.shape[1], width)
+    panels = np.empty((whole + bool(rest), len(b), width), b.dtype)
+    panels[:whole] = b[:, : whole * width].reshape(len(b), whole, width).swapaxes(0, 1)
+    if rest:
+        panels[-1] = b[:, -width:]
+    return panels
+
+
+@numba.njit(fastmath=False)
+def multiply(a: Any, panels: Any, c: Any) -> None:
+    """Set ``c`` to the product of ``a`` and the matrix that ``panels`` were cut from."""
+    width = panels.shape[2]
+    for p in range(len(panels)):
+        _strip(a, panels[p], c, min(p * width, c.shape[1] - width))
+
+
+@cached_kernel()
+def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+    """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
+    widest, line = _strip_width(c), LINE_BYTES // c.itemsize
+    for row in range(start, stop, _ROWS):
+        for column in range(0, c.shape[1], widest):
+            width = widest if c.shape[1] - column > line else min(widest, line)
+            column = min(column, c.shape[1] - width)
+            _tiles(a, b, c, row, stop, column, column, width)
+
+
+@cached_kernel()
+def multiply_stacks(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+    """Set some ``c[i]`` to ``a[i] @ b[i]``."""
+    for i in range(start, stop):
+        multiply_rows(a[i], b[i], c[i], np.intp(0), a.shape[1])

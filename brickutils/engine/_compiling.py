@@ -1,0 +1,163 @@
+"""The one place where graphs become functions."""
+
+import copyreg
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile.executor import Function
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from brickutils._util.collections import pack, pairs
+from brickutils._util.config import config
+from brickutils.engine._backends.modes import compiler_for, deep_graph_mode, mode_of
+from brickutils.engine._ops.logarithms import without_bypassing
+from brickutils.engine._random import generator_updates
+from brickutils.engine._traversal import clone_with, depth_of, room_to_recurse
+
+logger = logging.getLogger(__name__)
+
+# PyTensor's rewrites take minutes to hours on longer chains.
+MAX_OPTIMIZED_DEPTH = 1200
+
+# Those who can say in which brick a function failed, given it and its inputs' values. The layers
+# that know about bricks lie above this one, and add themselves.
+explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
+# Called with a function before it runs. The JAX back end fetches shared values from its device so.
+before_call: list[Callable[[Function], None]] = []
+# NumPy would warn of each NaN and overflow, where a kernel does not.
+_quiet_call = np.errstate(all="ignore")(Function.__call__)
+
+
+class SourcedFunction(Function):
+    """A compiled function that remembers the annotated graph, to explain a failure by it."""
+
+    # If the outputs were given as a dictionary, its keys.
+    result_keys: list[Any] | None = None
+    # The name and the value of each input that has a ``default``, by its position.
+    defaults: Mapping[int, tuple[str | None, Any]] = {}
+
+    def __init__(self, compiled: Function, inputs: list[Variable], outputs: list[Variable]) -> None:
+        for name in Function.__slots__:
+            if hasattr(compiled, name):
+                setattr(self, name, getattr(compiled, name))
+        self.source_inputs, self.source_outputs = inputs, outputs
+        # The inputs and the results of a call lie in storage that is the function's own.
+        self._in_use = threading.RLock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for position, (name, value) in self.defaults.items():
+            if position == len(args) and name not in kwargs:
+                args = (*args, value)
+            elif position > len(args) and name is not None:
+                kwargs.setdefault(name, value)
+        try:
+            with self._in_use:
+                for prepare in before_call:
+                    prepare(self)
+                results = _quiet_call(self, *args, **kwargs)
+        except (ValueError, TypeError, IndexError, AssertionError) as error:
+            values = dict(zip(self.source_inputs, args, strict=False))
+            values.update({x: kwargs[x.name] for x in self.source_inputs if x.name in kwargs})
+            if found := list(filter(None, (explain(self, values) for explain in explainers))):
+                # To declare an axis broadcastable, as PyTensor advises, would hide the mistake.
+                is_needless = str(error) in found[0] or "specify_broadcastable" in str(error)
+                own = [] if is_needless else [f"PyTensor's own message: {error}"]
+                error.args = ("\n\n".join([*found, *own]),)
+            raise
+        keys = self.result_keys
+        return results if keys is None else dict(zip(keys, results, strict=True))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reduce: Any = copyreg.dispatch_table[Function]
+        with self._in_use:
+            rebuild, arguments = reduce(self)
+        sources = self.source_inputs, self.source_outputs
+        state = {"result_keys": self.result_keys, "defaults": self.defaults}
+        return _rebuilt, (rebuild, arguments, *sources), state
+
+
+def _rebuilt(rebuild: Any, arguments: Any, inputs: list[Variable], outputs: list[Variable]) -> Any:
+    with compiler_for(arguments[0].mode):
+        return SourcedFunction(rebuild(*arguments), inputs, outputs)
+
+
+def function(
+    inputs: Sequence[Any],
+    outputs: Any = None,
+    mode: Any = None,
+    updates: Any = None,
+    givens: Any = None,
+    no_default_updates: bool | Iterable[Variable] = False,
+    *,
+    backend: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Compile like ``pytensor.function``, on ``config.backend`` unless given a backend or mode.
+
+    Each call of the result advances the random generators that it draws from. Hold all of
+    them still with ``no_default_updates=True``, or some by listing them. Outputs that are given
+    as a dictionary come back as one.
+
+    >>> import pytensor.tensor as pt
+    >>> x = pt.vector("x")
+    >>> function([x], 2 * x)([1.0, 2.0])
+    array([2., 4.])
+    """
+    if isinstance(inputs, Variable):
+        raise TypeError(f"The inputs must be a list, even of one: [{inputs}].")
+    inputs = list(inputs)
+    keys = list(outputs) if isinstance(outputs, Mapping) else None
+    outputs = outputs if keys is None else list(outputs.values())
+    updates, givens = pairs(updates), pairs(givens)
+    results = [] if outputs is None else [getattr(out, "variable", out) for out in pack(outputs)]
+    results += [value for _, value in (*updates, *givens)]
+    results = [result for result in results if isinstance(result, Variable)]
+    supplied = [getattr(x, "variable", x) for x in (*inputs, *dict(givens))]
+    updates += _implied_updates(results, supplied, dict(updates), no_default_updates)
+    if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
+        logger.warning(
+            "A graph %d operations deep would take too long to optimize, so it runs on NumPy, "
+            "which is slow. Use scan for a loop, or pass mode=.",
+            depth,
+        )
+        mode = deep_graph_mode()
+    mode = mode or mode_of(backend or config.backend)
+    with compiler_for(mode), room_to_recurse(results):
+        replaced = [*givens, *without_bypassing(results, supplied)]
+        compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)
+    sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
+    variables = [getattr(x, "variable", x) for x in inputs]
+    sourced = SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])
+    sourced.result_keys = keys
+    sourced.defaults = {
+        position: (x.name, x.default)
+        for position, x in enumerate(inputs)
+        if getattr(x, "default", None) is not None
+    }
+    return sourced
+
+
+def _implied_updates(
+    results: list[Variable], supplied: list[Variable], given: Mapping[Variable, Any], held: Any
+) -> list[tuple[Variable, Variable]]:
+    """Return each ``default_update`` and the generators' advances, but for what is ``held``."""
+    still = set() if held is True else set(held or ())
+    defaults: dict[Variable, Variable] = {}
+    reached = results
+    while found := [
+        x
+        for x in ancestors(reached, supplied)
+        if getattr(x, "default_update", None) is not None
+        and not (x in given or x in defaults or x in supplied)
+    ]:
+        # Told of no update, PyTensor would apply the default one.
+        defaults.update({x: x if held is True or x in still else x.default_update for x in found})
+        reached = list(defaults.values())
+    advances = {} if held is True else generator_updates([*results, *defaults.values()], supplied)
+    advances = {x: new for x, new in advances.items() if x not in given and x not in still}
+    return list({**advances, **defaults}.items())

@@ -1,0 +1,46 @@
+"""What a gradient has to know of stable logarithms, and what surgery has to know of a gradient."""
+
+from collections.abc import Callable, Sequence
+
+from pytensor.graph.basic import Variable
+
+from brickutils.engine._ops.logarithms import bypasses, passing_through
+from brickutils.engine._traversal import nodes_of
+
+
+def gradients_of(
+    outputs: Sequence[Variable],
+    wrt: Sequence[Variable],
+    stops: Sequence[Variable],
+    differentiate: Callable[[list[Variable]], Sequence[Variable]],
+) -> list[Variable]:
+    """Return ``differentiate(wrt)``, for a gradient of ``outputs`` that is set at ``stops``.
+
+    A cost's gradient goes straight to the logits. That of a probability is taken apart, so that
+    the others stay stable.
+    """
+    skipped = {x for route in bypasses(outputs).values() for x in route}
+    probabilities = [x for x in wrt if x in skipped]
+    found: dict[Variable, Variable] = {}
+    for group, passed in (([x for x in wrt if x not in skipped], []), (probabilities, wrt)):
+        if group:
+            with passing_through(skipped.intersection([*stops, *passed])):
+                found.update(zip(group, differentiate(group), strict=True))
+    through = _between(wrt, outputs, stops)
+    for x, gradient in found.items():
+        if gradient is not None and gradient.owner:
+            gradient.tag.taken_through, gradient.tag.taken_for = through, x
+    return [found[x] for x in wrt]
+
+
+def _between(
+    wrt: Sequence[Variable], outputs: Sequence[Variable], stops: Sequence[Variable]
+) -> tuple[Variable, ...]:
+    """Return the variables by way of which the values of ``wrt`` reach ``outputs``."""
+    reached, between = set(wrt), []
+    for node in nodes_of(outputs, set(stops)):
+        if not reached.isdisjoint(node.inputs):
+            real = [x for x in node.outputs if getattr(x, "dtype", "").startswith(("float", "c"))]
+            reached.update(real)
+            between += real
+    return tuple(between)

@@ -1,0 +1,1 @@
+"""Ops and expressions that PyTensor lacks."""

@@ -1,0 +1,115 @@
+"""The Ops of a recognized loop. Numba has kernels for them; elsewhere they become a ``Scan``."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import pytensor
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, pullback
+from pytensor.graph.basic import Apply, Variable
+
+from brickutils.engine._ops.recurrence.cells import Cell
+from brickutils.engine._ops.shortcuts import Shortcut
+from brickutils.engine._traversal import clone_with
+
+
+class _CellOp(Shortcut):
+    __props__ = ("cell",)
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}{{{self.cell.kind}}}"
+
+    def _states(self, operands: Sequence[Variable]) -> list[Variable]:
+        return pytensor.scan(
+            self.cell.step,
+            *map(list, self.cell.split(operands)),
+            return_updates=False,
+            return_list=True,
+        )
+
+
+def _kernels() -> Any:
+    return importlib.import_module("brickutils.engine._backends.numba.recurrence")
+
+
+class Recurrence(_CellOp):
+    """Gives each state over time, and then the gates, which only the backward pass reads."""
+
+    def make_node(self, *operands: Variable) -> Apply:
+        states = self.cell.split(operands)[1]
+        outputs = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in states]
+        return Apply(self, list(operands), [*outputs, pt.tensor4(dtype=states[0].dtype)])
+
+    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+        return [*self._states(inputs), pt.zeros((0,) * 4, inputs[0].dtype)]
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        for output, value in zip(outputs, _kernels().forward(self.cell, inputs), strict=True):
+            output[0] = value
+
+    def infer_shape(self, *args: Any) -> list[Any]:
+        # PyTensor 3.0 passes the function graph first.
+        sequences, states, _ = self.cell.split(args[-1])
+        steps = sequences[0][0]
+        for shape in sequences[1:]:
+            steps = pt.minimum(steps, shape[0])
+        return [*((steps, *shape) for shape in states), None]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        given = _or_zeros(cotangents[:-1], outputs[:-1])
+        return RecurrenceGradient(self.cell)(*inputs, *given, *outputs, return_list=True)
+
+
+class RecurrenceGradient(_CellOp):
+    """Gives each operand's gradient, from the operands, the states' gradients and the results."""
+
+    def split(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+        count = self.cell.layout.states
+        return inputs[: -2 * count - 1], inputs[-2 * count - 1 : -count - 1], inputs[-count - 1 :]
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, list(inputs), [x.type() for x in self.split(inputs)[0]])
+
+    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+        operands, cotangents, _ = self.split(inputs)
+        return _pulled_back(self._states, operands, cotangents)
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        gradients = _kernels().backward(self.cell, *self.split(inputs))
+        for output, value in zip(outputs, gradients, strict=True):
+            output[0] = value
+
+    def infer_shape(self, *args: Any) -> Sequence[Any]:
+        return list(self.split(args[-1])[0])
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        # The results are a function of the operands, and the definition starts from those.
+        needed = len(node.inputs) - len(self.split(node.inputs)[2])
+        return [[i < needed] * len(node.outputs) for i in range(len(node.inputs))]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        operands, given, results = self.split(inputs)
+        gradients = _pulled_back(
+            lambda needed: self.definition([*needed, *results]),
+            [*operands, *given],
+            _or_zeros(cotangents, outputs),
+        )
+        return [*gradients, *(DisconnectedType()() for _ in results)]
+
+
+def _or_zeros(cotangents: Sequence[Variable], outputs: Sequence[Variable]) -> list[Variable]:
+    return [
+        pt.zeros_like(y) if isinstance(g.type, DisconnectedType) else pt.cast(g, y.dtype)
+        for g, y in zip(cotangents, outputs, strict=True)
+    ]
+
+
+def _pulled_back(function: Any, inputs: Sequence[Variable], cotangents: Any) -> list[Variable]:
+    """Differentiate by stand-ins, as one of ``inputs`` may be computed from another."""
+    stand_ins = [x.type() for x in inputs]
+    gradients = pullback(function(stand_ins), stand_ins, list(cotangents), None, "ignore")
+    return clone_with(gradients, dict(zip(stand_ins, inputs, strict=True)))

@@ -1,0 +1,108 @@
+"""The geometry of windows that slide over images, which convolution and pooling share.
+
+A size is a whole number, a symbolic scalar, or ``None`` where it is unknown.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+
+from brickutils.engine._dtypes import floatx
+
+BorderMode = str | tuple[int, ...]
+
+TOO_SMALL = (
+    "The window does not fit into the padded images. "
+    "Use larger images, a smaller window, or more padding"
+)
+
+
+def per_axis(name: str, value: Any, ndim: int, least: int = 1) -> tuple[int, ...]:
+    """Return one whole number for each spatial axis. A single number stands for all of them.
+
+    >>> per_axis("step", 2, ndim=3)
+    (2, 2, 2)
+    """
+    entries = list(value) if isinstance(value, Sequence | np.ndarray) else [value] * ndim
+    if len(entries) != ndim or not all(
+        isinstance(entry, int | np.integer) and entry >= least for entry in entries
+    ):
+        raise ValueError(
+            f"{name} is {value!r}. Give a whole number of at least {least}, "
+            f"or one for each of the {ndim} spatial axes."
+        )
+    return tuple(int(entry) for entry in entries)
+
+
+def checked_border_mode(border_mode: Any, ndim: int) -> BorderMode:
+    """Return the padding of each axis, or the mode's name where that depends on the filters."""
+    if not isinstance(border_mode, str):
+        return per_axis("border_mode", border_mode, ndim, least=0)
+    if border_mode not in ("valid", "half", "full"):
+        raise ValueError(
+            f"border_mode is {border_mode!r}. Choose 'valid', 'half' or 'full', "
+            "or give the padding as whole numbers."
+        )
+    return (0,) * ndim if border_mode == "valid" else border_mode
+
+
+def padding_of(border_mode: BorderMode, window: Sequence[Any]) -> tuple[Any, ...]:
+    """Return how many zeros go on both ends of each axis."""
+    if not isinstance(border_mode, str):
+        return border_mode
+    return tuple(k if k is None else k // 2 if border_mode == "half" else k - 1 for k in window)
+
+
+def window_counts(
+    size: Sequence[Any], window: Sequence[Any], step: Sequence[int], padding: Sequence[Any]
+) -> tuple[Any, ...]:
+    """Return how many whole windows fit along each axis.
+
+    >>> window_counts((28, None), (5, 5), (2, 2), (0, 0))
+    (12, None)
+    """
+    counts = tuple(
+        None if n is None or k is None else (n + 2 * pad - k) // stride + 1
+        for n, k, stride, pad in zip(size, window, step, padding, strict=True)
+    )
+    if any(isinstance(count, int | np.integer) and count < 1 for count in counts):
+        raise ValueError(
+            f"{TOO_SMALL}: the images are {tuple(size)}, the window is {tuple(window)} "
+            f"and the padding is {tuple(padding)}."
+        )
+    return counts
+
+
+def differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Say whether two shapes disagree on an axis that both know."""
+    return any(None not in pair and pair[0] != pair[1] for pair in zip(first, second, strict=True))
+
+
+def shape_of(variable: Variable) -> tuple[Any, ...]:
+    """Return the shape as numbers where the type knows them, and as symbolic scalars elsewhere."""
+    return tuple(variable.shape[i] if n is None else n for i, n in enumerate(variable.type.shape))
+
+
+def as_floats(*operands: Any) -> list[Variable]:
+    """Cast to the widest float type among ``operands``, so that integers widen nothing."""
+    tensors = [pt.as_tensor_variable(operand) for operand in operands]
+    if any(x.dtype.startswith("complex") for x in tensors):
+        raise TypeError("Convolution and pooling take real numbers. Pass each part on its own.")
+    floats = [x.dtype for x in tensors if x.dtype.startswith("float")] or [floatx()]
+    return [pt.cast(x, np.result_type("float32", *floats).name) for x in tensors]
+
+
+class WindowOp(Op):
+    """An Op with one output, whose shape follows from its inputs."""
+
+    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
+        """Return the symbolic shape of the output, given those of the inputs."""
+        raise NotImplementedError
+
+    def infer_shape(self, *args: Any) -> list[tuple[Any, ...]]:
+        # PyTensor 3.0 passes the function graph first.
+        return [self.output_shape(*args[-2:])]

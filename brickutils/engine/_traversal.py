@@ -1,0 +1,78 @@
+"""Walks over PyTensor graphs of any depth."""
+
+from collections.abc import Container, Iterable
+from contextlib import AbstractContextManager
+
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.basic import tensor_copy
+
+from brickutils._util.calls import change_recursion_limit
+from brickutils._util.config import config
+
+# PyTensor's recursive walks take up to this many Python frames per variable.
+_FRAMES_PER_VARIABLE = 8
+
+
+def nodes_of(outputs: Iterable[Variable], known: Container[Variable] = ()) -> list[Apply]:
+    """Return the nodes that compute ``outputs`` from ``known``, in the order that Theano used.
+
+    Old scripts unpack lists of variables by position, so the order is fixed here: depth first,
+    from the first output, and from each node's last input.
+    """
+    done: dict[Apply, None] = {}
+    stack = [(output.owner, False) for output in reversed(list(outputs)) if output not in known]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            done[node] = None
+        elif node is not None and node not in done:
+            stack.append((node, True))
+            stack += [(variable.owner, False) for variable in node.inputs if variable not in known]
+    return list(done)
+
+
+def variables_of(outputs: Iterable[Variable], known: Container[Variable] = ()) -> list[Variable]:
+    """Return the inputs of each node in topological order, each once, and then ``outputs``."""
+    outputs = list(outputs)
+    inputs = [variable for node in nodes_of(outputs, known) for variable in node.inputs]
+    return list(dict.fromkeys([*inputs, *outputs]))
+
+
+def depth_of(outputs: Iterable[Variable]) -> int:
+    """Return the number of operations on the longest chain that leads to ``outputs``."""
+    depths: dict[Apply, int] = {}
+    for node in nodes_of(outputs):
+        below = max((depths.get(variable.owner, 0) for variable in node.inputs), default=0)
+        depths[node] = below + (node.op != tensor_copy)
+    return max(depths.values(), default=0)
+
+
+def behind_copies(variable: Variable) -> Variable:
+    """Return the variable that ``variable`` is a renamed copy of, or itself."""
+    while variable.owner is not None and variable.owner.op == tensor_copy:
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def room_to_recurse(outputs: Iterable[Variable]) -> AbstractContextManager[None]:
+    """Return a context in which PyTensor's recursive walks fit the graph of ``outputs``."""
+    size = sum(1 for _ in ancestors(outputs))
+    return change_recursion_limit(config.recursion_limit + _FRAMES_PER_VARIABLE * size)
+
+
+def clone_with(
+    outputs: Iterable[Variable], images: dict[Variable, Variable], known: Iterable[Variable] = ()
+) -> list[Variable]:
+    """Rebuild what depends on the keys of ``images``, and add what was rebuilt to ``images``.
+
+    The variables in ``known`` stay as they are, whatever they depend on.
+    """
+    outputs = list(outputs)
+    for node in nodes_of(outputs, {*images, *known}):
+        if any(variable in images for variable in node.inputs):
+            inputs = [images.get(variable, variable) for variable in node.inputs]
+            rebuilt = node.clone_with_new_inputs(inputs, strict=False)
+            for old, new in zip(node.outputs, rebuilt.outputs, strict=True):
+                images.setdefault(old, new)
+    return [images.get(output, output) for output in outputs]

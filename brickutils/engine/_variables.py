@@ -1,0 +1,105 @@
+"""Making and telling apart PyTensor variables."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+
+from brickutils.engine._dtypes import floatx
+from brickutils.engine._ops.printing import Print
+
+
+def shared_floatx(
+    value: Any,
+    name: str | None = None,
+    borrow: bool = False,
+    dtype: str | None = None,
+    **kwargs: Any,
+) -> SharedVariable:
+    """Return a shared variable that holds ``value`` as floatX, or as ``dtype``."""
+    if (broadcastable := kwargs.pop("broadcastable", None)) is not None:
+        kwargs["shape"] = tuple(1 if flag else None for flag in broadcastable)
+    return pytensor.shared(np.asarray(value, dtype or floatx()), name, borrow=borrow, **kwargs)
+
+
+def shared_floatx_zeros(shape: int | Sequence[int], **kwargs: Any) -> SharedVariable:
+    """Return a shared floatX variable of zeros."""
+    return shared_floatx(np.zeros(shape, kwargs.get("dtype") or floatx()), **kwargs)
+
+
+def shared_floatx_nans(shape: int | Sequence[int], **kwargs: Any) -> SharedVariable:
+    """Return a shared floatX variable of NaNs, which is how an unset parameter looks."""
+    return shared_floatx(np.full(shape, np.nan, kwargs.get("dtype") or floatx()), **kwargs)
+
+
+def shared_floatx_zeros_matching(
+    shared_variable: SharedVariable, name: str | None = None, **kwargs: Any
+) -> SharedVariable:
+    """Return shared floatX zeros with the shape and broadcast pattern of ``shared_variable``."""
+    if not is_shared_variable(shared_variable):
+        raise ValueError(f"{shared_variable} is not a shared variable, so it has no fixed shape.")
+    kwargs.setdefault("broadcastable", shared_variable.broadcastable)
+    return shared_floatx_zeros(shared_variable.get_value(borrow=True).shape, name=name, **kwargs)
+
+
+def shared_like(variable: Any, name: str | None = None, **kwargs: Any) -> SharedVariable:
+    """Return an empty shared variable with the dtype and broadcast pattern of ``variable``."""
+    variable = pt.as_tensor_variable(variable)
+    empty = np.zeros([int(flag) for flag in variable.broadcastable])
+    kwargs.setdefault("broadcastable", variable.broadcastable)
+    return shared_floatx(empty, name or f"shared_{variable.name}", dtype=variable.dtype, **kwargs)
+
+
+def is_shared_variable(variable: Any) -> bool:
+    """Whether ``variable`` is a shared variable that is not a random generator."""
+    return isinstance(variable, SharedVariable) and not is_generator(variable)
+
+
+def is_generator(variable: Any) -> bool:
+    """Whether ``variable`` stands for a random generator."""
+    return isinstance(variable.type, pt.random.type.RandomType)
+
+
+def is_graph_input(variable: Variable) -> bool:
+    """Whether ``variable`` needs a value from outside: it is not computed, shared or constant."""
+    return variable.owner is None and not isinstance(variable, SharedVariable | Constant)
+
+
+def check_theano_variable(variable: Any, n_dim: int | None, dtype_prefix: str | None) -> None:
+    """Raise ``ValueError`` unless the rank and dtype are those given. ``None`` checks nothing."""
+    if variable is None:
+        return
+    variable = pt.as_tensor_variable(variable)
+    if n_dim is not None and variable.ndim != n_dim:
+        raise ValueError(f"{variable} must have rank {n_dim}, not {variable.ndim}.")
+    if dtype_prefix and not variable.dtype.startswith(dtype_prefix):
+        raise ValueError(f"{variable} must have a dtype of {dtype_prefix}, not {variable.dtype}.")
+
+
+def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: Any) -> Variable:
+    """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
+    return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
+
+
+def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Any) -> None:
+    hook_fn(value, *args)
+
+
+def print_sum(x: np.ndarray, header: str | None = None) -> None:
+    """A hook for `put_hook` that prints the sum."""
+    print(f"{header or 'print_sum'}: {x.sum()}")
+
+
+def print_shape(x: np.ndarray, header: str | None = None) -> None:
+    """A hook for `put_hook` that prints the shape."""
+    print(f"{header or 'print_shape'}: {x.shape}")
+
+
+def ipdb_breakpoint(x: np.ndarray) -> None:
+    """A hook for `put_hook` that opens the debugger of ``PYTHONBREAKPOINT`` on the value ``x``."""
+    breakpoint()

@@ -1,0 +1,104 @@
+"""A moving average of the parameters, to evaluate in place of the latest ones."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils._util.state import State
+from brickutils.training._loop.extension import (
+    CompositeExtension,
+    SimpleExtension,
+    TrainingExtension,
+)
+from brickutils.training._values import keyed
+
+
+class ParameterAveraging(SimpleExtension):
+    """After each batch, ``average = decay · average + (1 - decay) · parameter``.
+
+    The averages start as the parameters that training starts with. ``parameters`` are by default
+    those that the algorithm trains. With a trigger given, it runs on that alone.
+
+    Attributes:
+        averages: The arrays, by the parameters' keys.
+    """
+
+    _fallback_trigger = "after_batch"
+
+    def __init__(
+        self,
+        parameters: Iterable[SharedVariable] | None = None,
+        decay: float = 0.999,
+        **kwargs: Any,
+    ) -> None:
+        if not 0 <= decay < 1:
+            raise ValueError(f"decay must be at least 0 and below 1; got {decay}.")
+        super().__init__(**kwargs)
+        self.decay = float(decay)
+        self.averages: dict[str, np.ndarray] = {}
+        self._parameters = None if parameters is None else keyed(parameters)
+
+    @property
+    def parameters(self) -> dict[str, SharedVariable]:
+        """The averaged parameters, by key."""
+        if self._parameters is None:
+            self._parameters = keyed(self.main_loop.algorithm.parameters)
+        return self._parameters
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        # Not before training, as the parameters may still be loaded or initialized then.
+        if callback_invoked == "before_batch" and len(self.averages) < len(self.parameters):
+            for key, parameter in self.parameters.items():
+                self.averages.setdefault(key, np.array(parameter.get_value()))
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        for key, average in self.averages.items():
+            average += (1 - self.decay) * (self.parameters[key].get_value(borrow=True) - average)
+
+    @contextmanager
+    def swapped_in(self) -> Iterator[None]:
+        """Give the parameters their averages inside the block, and their own values after it."""
+        own = {key: self.parameters[key].get_value(borrow=True) for key in self.averages}
+        try:
+            for key, average in self.averages.items():
+                # For a checkpoint that is saved meanwhile.
+                vars(self.parameters[key].tag).setdefault("trained_value", own[key])
+                self.parameters[key].set_value(average, borrow=True)
+            yield
+        finally:
+            for key, value in own.items():
+                if getattr(self.parameters[key].tag, "trained_value", None) is value:
+                    del self.parameters[key].tag.trained_value
+                self.parameters[key].set_value(value, borrow=True)
+
+    def around(self, *extensions: TrainingExtension) -> TrainingExtension:
+        """Return an extension that runs ``extensions``, such as a monitor, on the averages."""
+        return _OnAverages(self, extensions)
+
+    def unwatched_attributes(self) -> list[str]:
+        return ["averages"]
+
+    def records_at_stake(self) -> list[str]:
+        return list(self.parameters)
+
+    def state_dict(self) -> State:
+        return dict(self.averages)
+
+    def load_state_dict(self, state: State) -> None:
+        self.averages = {key: np.array(state[key]) for key in self.parameters if key in state}
+
+
+class _OnAverages(CompositeExtension):
+    def __init__(self, averaging: ParameterAveraging, extensions: Iterable[Any]) -> None:
+        super().__init__(extensions, name="On the averages")
+        self.averaging = averaging
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "before_training" and self.averaging._main_loop is None:
+            raise ValueError("Add the ParameterAveraging itself to the loop's extensions too.")
+        with self.averaging.swapped_in():
+            super().dispatch(callback_invoked, *from_main_loop)

@@ -1,0 +1,1 @@
+"""Showing the log, and keeping copies of it."""

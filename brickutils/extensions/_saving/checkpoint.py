@@ -1,0 +1,193 @@
+"""Extensions that write checkpoints."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from brickutils._state.kinds import is_users
+from brickutils._util.calls import checked_count, warn
+from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, replacing
+from brickutils._util.group import is_first
+from brickutils._util.locks import locked
+from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
+from brickutils.training._loop.extension import SimpleExtension
+from brickutils.training.checkpoints import _archive as archive
+from brickutils.training.checkpoints._serialization import write_checkpoint
+from brickutils.training.checkpoints._snapshot import not_finite
+
+SAVED_TO = "saved_to"
+
+
+class Checkpoint(SimpleExtension):
+    """Saves all that the run needs to go on, by default at its end, and records ``saved_to``.
+
+    The write is atomic. Nothing that is not finite is saved: the last good file stays. A path that
+    another run is using is refused. A condition's argument, from ``add_condition``, overrides
+    ``path``.
+
+    Args:
+        parameters: The parameters to save; by default all of the model and of the algorithm.
+        save_separately: Attributes of the loop to pickle by themselves too, such as ``["log"]``.
+        save_main_loop: Whether to pickle the loop, with its data, for `load`. Neither `Load` nor
+            `Resume` needs that.
+        keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named
+            by their iteration, as in ``run.iteration-00001200.tar``.
+    """
+
+    saves_the_loop = True
+    _is_collective = True
+    _names_obstacles = True
+
+    def __init__(
+        self,
+        path: PathLike,
+        parameters: Iterable[Any] | None = None,
+        save_separately: Iterable[str] | None = None,
+        save_main_loop: bool = False,
+        use_cpickle: bool = False,
+        *,
+        keep_last: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"after_training": True, **kwargs})
+        self.path = os.fspath(path)
+        self.parameters = None if parameters is None else list(parameters)
+        self.save_separately = list(save_separately or ())
+        self.save_main_loop = save_main_loop
+        self.use_cpickle = use_cpickle
+        self.keep_last = checked_count("keep_last", keep_last)
+        self._told: set[str] = set()
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked in ("before_training", "on_resumption"):
+            self._get_ready()
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        _, from_user = self.parse_args(callback_name, args)
+        self.save(from_user[0] if from_user else self.path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint to ``path`` now."""
+        loop, path = self.main_loop, os.fspath(path)
+        if loop.callback == "on_error" and (
+            loop.is_in_doubt or not loop.status["training_started"]
+        ):
+            return
+        if bad := not_finite(loop):
+            if loop.callback != "on_error":
+                loop.check_finite()
+            kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
+            self._tell(f"{path} {kept}, as these are not finite (NaN or inf): {', '.join(bad)}.")
+            return
+        row = loop.log.current_row
+        earlier = row.get(SAVED_TO, ())
+        row[SAVED_TO] = tuple(dict.fromkeys([*earlier, path]))
+        try:
+            if is_first():
+                self._set_aside(Path(path))
+            objects = self._objects()
+            shortcomings = write_checkpoint(
+                path,
+                loop,
+                self.parameters,
+                objects,
+                collective=True,
+                names_obstacles=self._names_obstacles,
+            )
+        except BaseException:
+            row[SAVED_TO] = earlier
+            raise
+        if is_first():
+            self._prune(Path(path))
+        for shortcoming in shortcomings:
+            self._tell(f"{path}: {shortcoming}")
+
+    def reads_the_batch(self) -> bool:
+        return is_users(type(self).do)
+
+    def claim(self, path: PathLike) -> None:
+        """Check that ``path`` can be written, and keep other runs off it until this one ends."""
+        if is_first():
+            check_writable(path)
+            if not is_device_or_pipe(path):
+                self._lock(path)
+
+    def _lock(self, path: PathLike) -> None:
+        self.main_loop.resources.enter_context(locked(path, self.main_loop))
+
+    def _get_ready(self) -> None:
+        # A user's own `do` may make the folder, or take the path for a folder or a template.
+        if not is_users(type(self).do):
+            for _, _, arguments in self._conditions:
+                self.claim(arguments[0] if arguments else self.path)
+            self._objects()
+
+    def _objects(self) -> dict[str, Any]:
+        whole = {archive.PICKLE: self.main_loop} if self.save_main_loop else {}
+        return {**whole, **{name: getattr(self.main_loop, name) for name in self.save_separately}}
+
+    def _tell(self, message: str) -> None:
+        gist = re.sub("0x[0-9a-f]+", "", message)
+        if gist not in self._told and is_first():
+            self._told.add(gist)
+            warn(message)
+
+    def _set_aside(self, path: Path) -> None:
+        """Copy the file that is about to be replaced, so that ``path`` is never missing."""
+        if self.keep_last == 1 or not path.is_file():
+            return
+        try:
+            with archive.opened(path) as checkpoint:
+                iteration = checkpoint.manifest.get("iterations_done") or 0
+        except archive.CheckpointError:
+            return
+        if iteration != self.main_loop.status["iterations_done"]:
+            with replacing(path.with_stem(f"{path.stem}.iteration-{iteration:08d}")) as staging:
+                shutil.copyfile(path, staging)
+
+    def _prune(self, path: Path) -> None:
+        if self.keep_last > 1:
+            pattern = f"{glob.escape(path.stem)}.iteration-{'[0-9]' * 8}*{glob.escape(path.suffix)}"
+            older = sorted(path.parent.glob(pattern), key=lambda x: (x.stat().st_mtime_ns, x.name))
+            for surplus in older[: 1 - self.keep_last]:
+                surplus.unlink()
+
+
+class SaveBest(Checkpoint):
+    """After each epoch, saves a checkpoint if a record is the best so far.
+
+    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
+    Other arguments are those of `Checkpoint`.
+    """
+
+    state_attributes = ("best",)
+
+    def __init__(
+        self,
+        record_name: str,
+        path: PathLike,
+        choose_best: Chooser | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
+        self.choose_best = chooser_for(record_name, choose_best)
+        self.best: Any = None
+        self._reader = RecordReader(record_name)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        super().dispatch(callback_invoked, *from_main_loop)
+        self._reader.review(self, callback_invoked)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        value = self._reader.read(self)
+        if value is not None and is_better(value, self.best, self.choose_best):
+            self.best = value
+            super().do(callback_name, *args)
+
+    def records_at_stake(self) -> list[str]:
+        return [self._reader.record_name]

@@ -1,0 +1,131 @@
+"""Extensions that start a run from a checkpoint."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from brickutils._util.files import PathLike
+from brickutils._util.group import current_group, is_first
+from brickutils.extensions._saving.checkpoint import Checkpoint
+from brickutils.training._loop.extension import SimpleExtension, with_subextensions
+from brickutils.training.checkpoints._restoring import Restoration
+
+logger = logging.getLogger(__name__)
+
+LOADED_FROM = "loaded_from"
+_SECONDS_BETWEEN_SAVES = 1.0
+
+
+class Load(SimpleExtension):
+    """Before training, loads a checkpoint without unpickling, and records ``loaded_from``.
+
+    By default it loads the parameters and persistent variables. Either flag adds the step rule's
+    state and the random generators, and with both the run goes on bit for bit. Everything is
+    checked first, and a mismatch changes nothing. A missing file is an error, unless a
+    `Checkpoint` of the same loop is to write it.
+
+    Args:
+        load_iteration_state: Also load the position in the data.
+        load_log: Also load the log, the status and the state of the extensions.
+        skip: Patterns of the parameters, or bricks, to leave as they are.
+        rename: From patterns in the file to paths in the model, as in ``{"/mlp/**": "/body/**"}``.
+        strict: If false, load what fits, and warn of the rest.
+    """
+
+    _needs_same_model, _needs_exactness = False, True
+
+    def __init__(
+        self,
+        path: PathLike,
+        load_iteration_state: bool = False,
+        load_log: bool = False,
+        *,
+        skip: str | Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
+        strict: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"before_training": True, **kwargs})
+        self.path = os.fspath(path)
+        self.load_iteration_state = load_iteration_state
+        self.load_log = load_log
+        self.skip = skip or ()
+        self.rename = dict(rename or {})
+        self.strict = strict
+
+    def load_to(self, main_loop: Any) -> None:
+        """Load the checkpoint into ``main_loop``."""
+        for extension in main_loop.extensions:
+            extension.main_loop = main_loop
+        flags = self.load_iteration_state, self.load_log
+        options = {"same_model": self._needs_same_model, "exact": self._needs_exactness}
+        Restoration(
+            self.path, main_loop, *flags, self.skip, self.rename, self.strict, **options
+        ).apply()
+        main_loop.once_set_up(lambda: main_loop.log.current_row.update({LOADED_FROM: self.path}))
+
+    def do(self, *args: Any, **kwargs: Any) -> None:
+        if _first_finds(os.path.exists, self.path):
+            self.load_to(self.main_loop)
+        elif not self._may_be_missing():
+            raise FileNotFoundError(
+                f"Load: there is no checkpoint {self.path}. Check the path. To go on from a file "
+                "only if it exists, use Resume."
+            )
+        elif is_first():
+            logger.warning("There is no checkpoint %s, so nothing is loaded.", self.path)
+
+    def _may_be_missing(self) -> bool:
+        savers = (
+            x for x in with_subextensions(self.main_loop.extensions) if isinstance(x, Checkpoint)
+        )
+        return os.path.realpath(self.path) in {os.path.realpath(saver.path) for saver in savers}
+
+
+class _LoadSameRun(Load):
+    _needs_same_model = True
+
+
+class Resume(Checkpoint):
+    """Makes a script safe to kill: it goes on from ``path`` if that exists, and else starts afresh.
+
+    It saves after each epoch and at the end, which includes Ctrl-C and SIGTERM. With no trigger
+    given, it leaves out an epoch's save that comes within a second of the last. A run that had met
+    its `FinishAfter` ends at once, unless the limit was raised. Other arguments, such as
+    ``every_n_batches`` and ``keep_last``, are those of `Checkpoint`.
+
+    Args:
+        strict: If false, what would be refused, such as another model, is only a warning.
+    """
+
+    def __init__(self, path: PathLike, *, strict: bool = True, **kwargs: Any) -> None:
+        super().__init__(path, **{"after_epoch": True, **kwargs})
+        self.strict = strict
+        self._may_skip = self.keep_last == 1 and not any(map(self._is_trigger, kwargs))
+        self._default_count, self._next_save = len(self._conditions), 0.0
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "before_training" and _first_finds(os.path.isfile, self.path):
+            self._get_ready()
+            _LoadSameRun(self.path, True, True, strict=self.strict).load_to(self.main_loop)
+        elif not self._is_too_soon(callback_invoked):
+            super().dispatch(callback_invoked, *from_main_loop)
+
+    def save(self, path: PathLike) -> None:
+        super().save(path)
+        self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_next_save": 0.0}
+
+    def _is_too_soon(self, callback: str) -> bool:
+        is_default = self._may_skip and len(self._conditions) == self._default_count
+        if not (is_default and str(callback) == "after_epoch"):
+            return False
+        return current_group().from_first(lambda: time.monotonic() < self._next_save, "saving")
+
+
+def _first_finds(test: Callable[[str], bool], path: str) -> bool:
+    return current_group().from_first(lambda: test(path), "looking for a checkpoint")

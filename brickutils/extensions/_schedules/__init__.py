@@ -1,0 +1,1 @@
+"""Changing shared variables as a run goes."""

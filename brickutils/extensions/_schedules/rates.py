@@ -1,0 +1,233 @@
+"""Schedules for a shared variable, such as a learning rate."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils._util.calls import ArgumentError, checked_count
+from brickutils._util.state import State
+from brickutils.extensions._schedules.modifiers import Schedule
+from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
+from brickutils.graph._paths import path_of
+
+
+class ExponentialDecay(Schedule):
+    """Multiplies the shared ``parameter`` by ``rate`` on each trigger, down to ``minimum``.
+
+    It keeps the variable's dtype, and logs the new value under its name. With no trigger given it
+    runs after each epoch; with one given, on that alone. ``rate`` may be an array.
+
+    >>> from brickutils import FinishAfter, shared_floatx
+    >>> from brickutils.compat._blocks.testing import MockMainLoop
+    >>> rate = shared_floatx(1.0, "learning_rate")
+    >>> loop = MockMainLoop(extensions=[ExponentialDecay(rate, 0.5), FinishAfter(after_n_epochs=3)])
+    >>> loop.run()
+    >>> print(loop.log.current_row["learning_rate"])
+    0.125
+    """
+
+    def __init__(
+        self, parameter: SharedVariable, rate: Any, minimum: float | None = None, **triggers: Any
+    ) -> None:
+        super().__init__(parameter, **triggers)
+        self.rate = _positive("rate", rate)
+        if np.ndim(self.rate):
+            self.rate = _fitted(self.rate, parameter)
+        self.minimum = None if minimum is None else _finite("minimum", minimum)
+
+    def _next(self, value: np.ndarray) -> Any:
+        # Another schedule may have gone below the floor, which is no reason to rise.
+        floor = -np.inf if self.minimum is None else np.minimum(value, self.minimum)
+        return np.maximum(value * self.rate, floor)
+
+
+class StepDecay(ExponentialDecay):
+    """Multiplies ``parameter`` by ``rate`` on every ``steps``-th trigger, or on the listed ones."""
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        rate: float,
+        steps: int | Iterable[int],
+        minimum: float | None = None,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, rate, minimum, **triggers)
+        self.steps: Any = (
+            [checked_count("steps", step) for step in steps]
+            if isinstance(steps, Iterable)
+            else checked_count("steps", steps)
+        )
+
+    def _next(self, value: np.ndarray) -> Any:
+        listed = isinstance(self.steps, list)
+        due = self.triggered in self.steps if listed else self.triggered % self.steps == 0
+        return super()._next(value) if due else value
+
+
+class ReduceOnPlateau(ExponentialDecay):
+    """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
+
+    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
+    """
+
+    state_attributes = ("triggered", "best", "waited")
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        record_name: str,
+        rate: float = 0.1,
+        patience: int = 10,
+        minimum: float | None = None,
+        choose_best: Chooser | None = None,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, rate, minimum, **triggers)
+        self.patience = checked_count("patience", patience)
+        self.choose_best = chooser_for(record_name, choose_best)
+        self.best: Any = None
+        self.waited = 0
+        self._reader = RecordReader(record_name)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        super().dispatch(callback_invoked, *from_main_loop)
+        self._reader.review(self, callback_invoked)
+
+    def records_at_stake(self) -> list[str]:
+        return [self._reader.record_name]
+
+    def _next(self, value: np.ndarray) -> Any:
+        if (record := self._reader.read(self)) is None:
+            return value
+        self.waited += 1
+        if is_better(record, self.best, self.choose_best):
+            self.best, self.waited = record, 0
+        if self.waited < self.patience:
+            return value
+        self.waited = 0
+        return super()._next(value)
+
+
+class LinearDecay(Schedule):
+    """Moves ``parameter`` in a straight line to ``final``, over ``steps`` triggers.
+
+    It first lets ``delay`` triggers pass, and starts from the value that the variable has then, or
+    would have without a `WarmUp`.
+    """
+
+    state_attributes = ("triggered", "start")
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        steps: int,
+        final: float = 0.0,
+        delay: int = 0,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, **triggers)
+        self.steps = checked_count("steps", steps)
+        self.final = _finite("final", final)
+        self.delay = checked_count("delay", delay, least=0)
+        self.start: Any = None
+
+    def _next(self, value: np.ndarray) -> Any:
+        done = self.triggered - self.delay
+        if not 0 < done <= self.steps:
+            return None
+        if self.start is None:
+            self.start = value
+        before, now = self._alone(done - 1), self._alone(done)
+        # What else has changed the variable meanwhile is kept, in proportion.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scaled = np.where(before == 0, value + now, value * (now / before))
+        return np.where(value == before, now, scaled)
+
+    def after_restoring(self, given: Mapping[Any, Any]) -> None:
+        super().after_restoring(given)
+        done = self.triggered - self.delay
+        if self.parameter in given and 0 < done < self.steps:
+            # The curve goes from the new value to the same end.
+            share = self._share_left(done / self.steps)
+            self.start = self.final + (self._present_level() - self.final) / share
+
+    def _alone(self, done: int) -> Any:
+        if not done:
+            return self.start
+        return self.final + (self.start - self.final) * self._share_left(done / self.steps)
+
+    def _share_left(self, progress: float) -> float:
+        return 1 - progress
+
+
+class CosineDecay(LinearDecay):
+    """Like `LinearDecay`, along half a period of a cosine."""
+
+    def _share_left(self, progress: float) -> float:
+        return (1 + math.cos(math.pi * progress)) / 2
+
+
+class WarmUp(Schedule):
+    """Raises ``parameter`` to the value that it was given, in ``steps`` equal steps.
+
+    Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
+    """
+
+    _has_started = False
+
+    def __init__(self, parameter: SharedVariable, steps: int, **triggers: Any) -> None:
+        super().__init__(parameter, **triggers)
+        self.steps = checked_count("steps", steps)
+
+    @property
+    def factor(self) -> float:  # type: ignore[override]
+        """The share of its value that the variable has now."""
+        return min((self.triggered + 1) / (self.steps + 1), 1.0) if self._has_started else 1.0
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._has_started = True
+
+    def _take_over(self) -> None:
+        super()._take_over()
+        if not self._left_by:
+            level, self._has_started = self._present_level(), True
+            self._change_to(level)
+
+    def _next(self, value: np.ndarray) -> Any:
+        return None if self.triggered > self.steps else value
+
+    def _check_outlasts(self, other: Any) -> None:
+        pass
+
+
+def _positive(name: str, value: Any) -> Any:
+    array = np.asarray(value)
+    if (
+        array.dtype.kind not in "iuf"
+        or not array.size
+        or not np.all((array > 0) & (array < np.inf))
+    ):
+        raise ArgumentError(f"{name} must be a positive and finite number; got {value!r}.")
+    return array.astype("float64") if array.ndim else float(array)
+
+
+def _fitted(rate: np.ndarray, parameter: SharedVariable) -> np.ndarray:
+    shape = np.shape(parameter.get_value(borrow=True))
+    try:
+        return np.broadcast_to(rate.reshape(()) if rate.size == 1 else rate, shape)
+    except ValueError:
+        raise ArgumentError(
+            f"rate has the shape {rate.shape}, and {path_of(parameter)} the shape {shape}. "
+            "Give one number, or an array that broadcasts to the variable."
+        ) from None
+
+
+def _finite(name: str, value: Any) -> Any:
+    if not np.isfinite(value).all():
+        raise ValueError(f"{name} must be finite; got {value}.")
+    return value

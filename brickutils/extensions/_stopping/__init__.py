@@ -1,0 +1,1 @@
+"""Following the best result, and ending a run."""

@@ -1,0 +1,160 @@
+"""Noticing when a record reaches a new best."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from brickutils._util.patterns import nearest
+from brickutils.training._loop.extension import SimpleExtension, with_subextensions
+from brickutils.training._monitoring.monitors import MonitoringExtension
+
+Chooser = Callable[[Any, Any], Any]
+
+_HIGHEST = re.compile(r"acc|accuracy|accuracies")
+_LOWEST = re.compile(r".*(costs?|loss|losses|errors?|perplexity|perplexities)|err|ppl")
+_REVERSED = re.compile(r"neg|negative|negated|minus|inverse")
+
+
+@dataclass(unsafe_hash=True)
+class OnLogRecord:
+    """A predicate for ``add_condition``: the current row has a true record of this name."""
+
+    record_name: str
+
+    def __call__(self, log: Any) -> bool:
+        return bool(log.peek(log.status["iterations_done"]).get(self.record_name))
+
+
+def chooser_for(record_name: str, choose_best: Chooser | None) -> Chooser:
+    """Return ``choose_best``, or else ``max`` or ``min`` as the record's name says."""
+    if choose_best is not None:
+        return choose_best
+    last = record_name.rpartition("/")[2]
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last)]
+    highest, lowest, turned = (any(map(x.fullmatch, words)) for x in (_HIGHEST, _LOWEST, _REVERSED))
+    if turned or highest == lowest:
+        raise ValueError(
+            f"The name {record_name!r} does not say whether the best is the highest or the lowest. "
+            "Pass choose_best=max or choose_best=min."
+        )
+    return max if highest else min
+
+
+class RecordReader:
+    """Reads a record for an extension, and refuses a name or an order that keeps it from view."""
+
+    def __init__(self, record_name: str) -> None:
+        self.record_name = record_name
+        self._missed_at: int | None = None
+        self._settled = self.has_read = False
+
+    def read(self, extension: SimpleExtension) -> Any:
+        """Return the record from the current row, or ``None``."""
+        log = extension.main_loop.log
+        now = log.status["iterations_done"]
+        value = log.peek(now).get(self.record_name)
+        if self._missed_at not in (None, now):
+            self._check_order(extension)
+        if value is not None:
+            self._settled = self.has_read = True
+        self._missed_at = now if value is None else None
+        return value
+
+    def review(self, extension: SimpleExtension, callback: str) -> None:
+        """Refuse a record that nothing writes: at the start if that can be told, or at the end."""
+        loop = extension.main_loop
+        if callback == "before_training":
+            loop.once_set_up(lambda: self._check_name(extension))
+        elif callback == "after_training":
+            # Only once the others have saved the run.
+            loop.once_set_up(lambda: self._check_at_end(extension))
+
+    def _check_name(self, extension: SimpleExtension) -> None:
+        others, known = with_subextensions(extension.main_loop.extensions), _declared(extension)
+        # A user's code may write anything. Of ours, only `Timing` has other records worth tracking.
+        parts = (*others, extension.main_loop.algorithm, extension.main_loop)
+        is_ours = all(type(x).__module__.startswith("brickutils.") for x in parts)
+        if known and is_ours and self.record_name not in known and "time_" not in self.record_name:
+            self._refuse(extension, f"no monitor writes it. {_nearest(self, known)}")
+
+    def _check_at_end(self, extension: SimpleExtension) -> None:
+        self._check_order(extension)
+        log = extension.main_loop.log
+        cut_short = log.status["batch_interrupt_received"] or log.status["epoch_interrupt_received"]
+        if self._missed_at is None or cut_short or self.record_name in _declared(extension):
+            return
+        self._refuse(extension, f"never found it. {_nearest(self, log.peek(self._missed_at))}")
+
+    def _check_order(self, extension: SimpleExtension) -> None:
+        log = extension.main_loop.log
+        if self._missed_at is not None and self.record_name in log.peek(self._missed_at):
+            self._refuse(extension, "runs before it is written. Put it after what writes it.")
+
+    def _refuse(self, extension: SimpleExtension, problem: str) -> None:
+        if not self._settled:
+            self._tell(f"{extension.name} needs the record {self.record_name!r}, and {problem}")
+
+    def _tell(self, message: str) -> None:
+        raise ValueError(message)
+
+
+def _declared(extension: SimpleExtension) -> list[str]:
+    others = with_subextensions(extension.main_loop.extensions)
+    return [
+        name for x in others if isinstance(x, MonitoringExtension) for name in x.records_at_stake()
+    ]
+
+
+def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
+    return f"The nearest records are {nearest(reader.record_name, names, 3)}."
+
+
+class TrackTheBest(SimpleExtension):
+    """After each epoch, notes whether a record is the best so far. A tie or a NaN is not.
+
+    If it is, the status ``best_{record_name}`` takes its value, and the current row gets a true
+    ``notification_name``, by default ``{record_name}_best_so_far``.
+
+    Args:
+        choose_best: Returns the better of two values. By default ``max`` for a record that is named
+            as an accuracy, and ``min`` for a cost, loss, error or perplexity. Others need it given.
+    """
+
+    _reader_class = RecordReader
+
+    def __init__(
+        self,
+        record_name: str,
+        notification_name: str | None = None,
+        choose_best: Chooser | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"after_epoch": True, **kwargs})
+        self.record_name = record_name
+        self.notification_name = notification_name or f"{record_name}_best_so_far"
+        self.best_name = f"best_{record_name}"
+        self.choose_best = chooser_for(record_name, choose_best)
+        self._reader = self._reader_class(record_name)
+
+    def records_at_stake(self) -> list[str]:
+        return [self.record_name]
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        super().dispatch(callback_invoked, *from_main_loop)
+        self._reader.review(self, callback_invoked)
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        value, status = self._reader.read(self), self.main_loop.status
+        if value is not None and is_better(value, status.get(self.best_name), self.choose_best):
+            status[self.best_name] = value
+            self.main_loop.log.current_row[self.notification_name] = True
+
+
+def is_better(value: Any, best: Any, choose_best: Chooser) -> bool:
+    """Whether ``value`` beats ``best``, which is ``None`` at first."""
+    if np.any(value != value):
+        return False
+    return best is None or bool(value != best and choose_best(value, best) == value)

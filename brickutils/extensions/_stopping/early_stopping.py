@@ -1,0 +1,81 @@
+"""Tracking the best, saving it, and stopping when no better comes: in one extension."""
+
+from typing import Any
+
+from brickutils._util.files import PathLike
+from brickutils.extensions._saving.checkpoint import Checkpoint
+from brickutils.extensions._stopping.best import Chooser, OnLogRecord, TrackTheBest
+from brickutils.extensions._stopping.finishing import FinishIfNoImprovementAfter
+from brickutils.training._loop.extension import (
+    CompositeExtension,
+    SimpleExtension,
+    with_subextensions,
+)
+
+
+class EarlyStopping(CompositeExtension):
+    """Ends the run once ``record_name`` has not improved for ``iterations`` or ``epochs``.
+
+    It is a `TrackTheBest` and a `FinishIfNoImprovementAfter` on the same triggers, by default after
+    each epoch. Put it after the extension that writes the record.
+
+    Args:
+        checkpoint_filename: Where to save on each new best.
+        checkpoint_extension: The `Checkpoint` that does so. If the loop lacks it, it is adopted.
+        choose_best: As for `TrackTheBest`.
+    """
+
+    _checkpoint_class: type[Checkpoint] = Checkpoint
+    _tracker_class: type[TrackTheBest] = TrackTheBest
+    _stopper_class: type[FinishIfNoImprovementAfter] = FinishIfNoImprovementAfter
+
+    def __init__(
+        self,
+        record_name: str,
+        checkpoint_extension: Checkpoint | None = None,
+        checkpoint_filename: PathLike | None = None,
+        notification_name: str | None = None,
+        choose_best: Chooser | None = None,
+        iterations: int | None = None,
+        epochs: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if checkpoint_extension is not None and checkpoint_filename is None:
+            raise ValueError("With checkpoint_extension=, give checkpoint_filename= for the best.")
+        triggers = {"after_epoch": True, **{k: x for k, x in kwargs.items() if self._is_trigger(k)}}
+        tracker = self._tracker_class(record_name, notification_name, choose_best, **triggers)
+        notification = tracker.notification_name
+        stopper = self._stopper_class(notification, iterations, epochs, **triggers)
+        super().__init__([tracker, stopper], **kwargs)
+        if checkpoint_filename is not None:
+            if checkpoint_extension is None:
+                checkpoint_extension = self._checkpoint_class(
+                    checkpoint_filename, after_training=False
+                )
+            saver = _SaveOnRecord(
+                checkpoint_extension, checkpoint_filename, notification, **triggers
+            )
+            self.sub_extensions.append(saver)
+        self.checkpoint_extension = checkpoint_extension
+        self.checkpoint_filename = checkpoint_filename
+
+    def _attach_to(self, main_loop: Any) -> None:
+        checkpoint = self.checkpoint_extension
+        if checkpoint is not None and checkpoint not in with_subextensions(main_loop.extensions):
+            self.sub_extensions.append(checkpoint)
+        super()._attach_to(main_loop)
+
+
+class _SaveOnRecord(SimpleExtension):
+    def __init__(self, checkpoint: Checkpoint, path: PathLike, record: str, **triggers: Any):
+        super().__init__(name="EarlyStopping's saving", **triggers)
+        self.checkpoint, self.path, self.is_best = checkpoint, path, OnLogRecord(record)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked in ("before_training", "on_resumption"):
+            self.checkpoint.claim(self.path)
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        if self.is_best(self.main_loop.log):
+            self.checkpoint.do(which_callback, *args, self.path)

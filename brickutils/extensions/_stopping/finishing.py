@@ -1,0 +1,98 @@
+"""Extensions that end a run."""
+
+from typing import Any, Self
+
+from brickutils.training._loop.extension import Condition, Predicate, SimpleExtension, always_true
+
+
+class FinishAfter(SimpleExtension):
+    """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``."""
+
+    def set_conditions(self, **kwargs: Any) -> Self:
+        super().set_conditions(**kwargs)
+        for trigger in self._limits_of_zero(kwargs):
+            self.add_condition(["after_batch"], Predicate(trigger, 0))
+        return self
+
+    def _limits_of_zero(self, triggers: dict[str, Any]) -> list[str]:
+        limits = {name: x for name, x in triggers.items() if name.startswith("after_n")}
+        return [name for name, x in limits.items() if x is not False and x == 0]
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        self.main_loop.log.current_row["training_finish_requested"] = True
+
+    def limit_reached(self) -> bool:
+        """Whether a run that was loaded from a checkpoint is already over."""
+        return any(map(self._is_met, self._conditions))
+
+    def _is_met(self, condition: Condition) -> bool:
+        log, (callback, test, _) = self.main_loop.log, condition
+        if isinstance(test, Predicate):
+            return test.condition.startswith("after") and test.count(log) >= test.num
+        # A user's own test is only asked where the loop would have asked it.
+        due = callback == "after_batch" or (
+            callback == "after_epoch" and log.status["iterations_done"] in log.status["_epoch_ends"]
+        )
+        return bool(due and test is not always_true and log.status["iterations_done"] and test(log))
+
+
+class FinishIfNoImprovementAfter(FinishAfter):
+    """Ends the run ``iterations`` or ``epochs`` after the last notification from `TrackTheBest`.
+
+    Until there is one, it counts from the start.
+    It runs after each epoch, and records how much patience is left as ``patience_log_record``, by
+    default ``{notification_name}_patience_epochs`` or ``_iterations``.
+    """
+
+    state_attributes = ("last_best_iter", "last_best_epoch")
+
+    def __init__(
+        self,
+        notification_name: str,
+        iterations: int | None = None,
+        epochs: int | None = None,
+        patience_log_record: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if (iterations is None) == (epochs is None):
+            raise ValueError("Give exactly one of iterations= and epochs=, as the patience.")
+        super().__init__(**{"after_epoch": True, **kwargs})
+        self.notification_name = notification_name
+        self.iterations, self.epochs = iterations, epochs
+        unit = "iterations" if epochs is None else "epochs"
+        self.patience_log_record = patience_log_record or f"{notification_name}_patience_{unit}"
+        self.last_best_iter: int | None = None
+        self.last_best_epoch: int | None = None
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        # A notification may come at a batch on which this extension is not triggered.
+        if callback_invoked == "after_batch":
+            self.update_best()
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def update_best(self) -> None:
+        """Note the time, if the current row has the notification."""
+        status = self.main_loop.status
+        if self.main_loop.log.peek(status["iterations_done"]).get(self.notification_name):
+            self.last_best_iter = status["iterations_done"]
+            self.last_best_epoch = status["epochs_done"]
+
+    def do(self, which_callback: str, *args: Any) -> None:
+        self.update_best()
+        if (patience := self._patience()) is not None:
+            self.main_loop.log.current_row[self.patience_log_record] = patience
+            if patience <= 0:
+                super().do(which_callback, *args)
+
+    def limit_reached(self) -> bool:
+        checked = self.patience_log_record in self.main_loop.log.current_row
+        return checked and (patience := self._patience()) is not None and patience <= 0
+
+    def records_at_stake(self) -> list[str]:
+        return [self.notification_name]
+
+    def _patience(self) -> int | None:
+        status = self.main_loop.status
+        if self.epochs is not None:
+            return self.epochs - (status["epochs_done"] - (self.last_best_epoch or 0))
+        return self.iterations - (status["iterations_done"] - (self.last_best_iter or 0))

@@ -1,0 +1,127 @@
+"""Switching batch normalization to the statistics of the batch, and reading those off a graph."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup
+from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._traversal import variables_of
+from brickutils.graph._annotations import get_application_call, get_brick
+from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._paths import all_bricks, path_of
+from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, BATCH_NORM_OFFSET, has_roles
+
+
+@contextmanager
+def batch_normalization(*bricks: Any) -> Iterator[None]:
+    """Inside the block, batch normalization in or below ``bricks`` is applied in training mode."""
+    with ExitStack() as stack:
+        for brick in all_bricks(bricks):
+            if hasattr(brick, "population_statistics"):
+                stack.enter_context(brick)
+        yield
+
+
+def apply_batch_normalization(computation_graph: ComputationGraph) -> ComputationGraph:
+    """Return a graph in which all batch normalization uses the statistics of the batch.
+
+    Earlier surgery, such as dropout, is kept, and the given graph stays as it is.
+    """
+    switched = {x: in_mode(x, training=True) for x in inference_mode_variables(computation_graph)}
+    for variable in switched.values():
+        variable.tag.was_by_population = True
+    return computation_graph.replace(switched)
+
+
+def in_mode(standardized: Variable, training: bool) -> Variable:
+    """Return the same application's result in the given mode."""
+    call = get_application_call(standardized)
+    return call.brick.standardize(_source_of(standardized), call, training)
+
+
+def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
+    """Return what has been standardized with the statistics of the population."""
+    return [x for x in _checked(graph).all_variables if getattr(x.tag, "by_population", False)]
+
+
+def get_batch_normalization_updates(
+    training_graph: ComputationGraph, allow_duplicates: bool = False
+) -> list[tuple[Variable, Variable]]:
+    """Pair each population statistic with the batch's estimate of it, a brick's mean first.
+
+    A brick that is applied several times has several estimates, which is an error unless
+    ``allow_duplicates``. Applications in inference mode give none.
+    """
+    estimates = batch_estimates(_checked(training_graph).outputs)
+    counts = Counter(estimate.brick for estimate in estimates)
+    if not allow_duplicates and (twice := [brick for brick, n in counts.items() if n > 1]):
+        raise ValueError(
+            f"{path_of(twice[0])} is applied {counts[twice[0]]} times in training mode, so it has "
+            "several estimates. Pass allow_duplicates=True to get them all, or let the main loop "
+            "average them."
+        )
+    return [
+        pair
+        for brick in counts
+        for estimate in estimates
+        if estimate.brick is brick
+        for pair in zip(brick.population_statistics, estimate.statistics, strict=True)
+    ]
+
+
+class Estimate(NamedTuple):
+    """The mean and the deviation that one application finds, and over how many entries."""
+
+    brick: Any
+    statistics: list[Variable]
+    size: Variable
+
+
+def batch_estimates(
+    outputs: Iterable[Variable], known: Collection[Variable] = ()
+) -> list[Estimate]:
+    """Return those of each application in training mode; in a loop, averaged over the steps."""
+    variables = [x for x in variables_of(outputs, known) if x not in known]
+    found = _estimates_among(variables)
+    for loop in dedup(filter(None, map(loop_of, variables))):
+        if inside := batch_estimates(loop.step, {*variables, *known}):
+            asked = [x for estimate in inside for x in (*estimate.statistics, estimate.size)]
+            outputs_info = [*loop.outputs_info, *[None] * len(asked)]
+            wider = replace(loop, outputs=[*loop.outputs, *asked], outputs_info=outputs_info)
+            stacks = iter(wider.build().results[len(loop.outputs) :])
+            found += [
+                Estimate(x.brick, [next(stacks).mean(0) for _ in x.statistics], next(stacks)[0])
+                for x in inside
+            ]
+    return found
+
+
+def _estimates_among(variables: Iterable[Variable]) -> list[Estimate]:
+    by_call: dict[Any, list[Variable]] = {}
+    for variable in variables:
+        if has_roles(variable, [BATCH_NORM_MINIBATCH_ESTIMATE]):
+            by_call.setdefault(_source_of(variable), []).append(variable)
+    for statistics in by_call.values():
+        statistics.sort(key=lambda x: not has_roles(x, [BATCH_NORM_OFFSET]))
+    return [
+        Estimate(get_brick(found[0]), found, source.size // found[0].size)
+        for source, found in by_call.items()
+    ]
+
+
+def _source_of(variable: Variable) -> Variable:
+    """Return what was standardized. It is read from the graph, as surgery may have changed it."""
+    while not hasattr(variable.tag, "is_batch_norm_source"):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def _checked(graph: Any) -> ComputationGraph:
+    if not isinstance(graph, ComputationGraph):
+        raise TypeError(f"Expected a graph, such as ComputationGraph(cost); got {graph!r}.")
+    return graph

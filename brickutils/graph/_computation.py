@@ -1,0 +1,178 @@
+"""The graph behind some outputs, with all that its annotations hang on it."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.scan.op import Scan
+
+from brickutils._util.collections import pairs
+from brickutils.engine import function
+from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.engine._traversal import variables_of
+from brickutils.engine._variables import is_graph_input, is_shared_variable
+from brickutils.graph._annotations import annotations_of
+from brickutils.graph._paths import path_of
+from brickutils.graph._surgery.attachments import moved_updates, moves_among
+from brickutils.graph._surgery.replacing import Surgery
+from brickutils.graph._surgery.stale_gradients import gradient_refusal
+from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles
+
+
+class ComputationGraph:
+    """The variables that ``outputs`` are computed from.
+
+    Attributes:
+        outputs: The given variable or variables, as a list.
+        variables: The inputs of each node in topological order, then the outputs. The auxiliary
+            variables of an annotation follow the first variable that bears it.
+        updates: The updates of all annotations.
+    """
+
+    def __init__(self, outputs: Variable | Iterable[Variable]) -> None:
+        self.outputs = [outputs] if isinstance(outputs, Variable) else list(outputs)
+        if strays := [output for output in self.outputs if not isinstance(output, Variable)]:
+            raise TypeError(f"A graph is made from variables; got {type(strays[0]).__name__}.")
+        self.variables, self.updates = _with_attachments(variables_of(self.outputs))
+
+    def __iter__(self) -> Iterator[Variable]:
+        return iter(self.variables)
+
+    @property
+    def inputs(self) -> list[Variable]:
+        """The variables that need data: those that are not computed, shared or constant."""
+        return [variable for variable in self.variables if is_graph_input(variable)]
+
+    @property
+    def intermediary_variables(self) -> list[Variable]:
+        """The variables that are neither inputs nor outputs."""
+        ends = {*self.inputs, *self.outputs}
+        return [variable for variable in self.variables if variable not in ends]
+
+    @property
+    def shared_variables(self) -> list[Variable]:
+        """The shared variables, other than random generators."""
+        return [variable for variable in self.variables if is_shared_variable(variable)]
+
+    @property
+    def parameters(self) -> list[Variable]:
+        """The shared variables with the role `PARAMETER`."""
+        return [variable for variable in self.shared_variables if has_roles(variable, [PARAMETER])]
+
+    @property
+    def auxiliary_variables(self) -> list[Variable]:
+        """The variables with the role `AUXILIARY`."""
+        return [variable for variable in self.variables if has_roles(variable, [AUXILIARY])]
+
+    @property
+    def scans(self) -> list[Scan]:
+        """The Ops of the outermost loops."""
+        ops = [
+            loop.scan_op if (loop := loop_of(x)) else x.owner and x.owner.op for x in self.variables
+        ]
+        return list({id(op): op for op in ops if isinstance(op, Scan)}.values())
+
+    @property
+    def scan_variables(self) -> list[Variable]:
+        """The variables inside loops, however deeply nested."""
+        outside = set(self.variables)
+        return [variable for variable in self.all_variables if variable not in outside]
+
+    @cached_property
+    def all_variables(self) -> list[Variable]:
+        """`variables`, with those inside each loop before its results."""
+        found: dict[Variable, None] = {}
+        outside = set(self.variables)
+        opened: set[Loop] = set()
+
+        def add(variable: Variable) -> None:
+            if (loop := loop_of(variable)) and loop not in opened:
+                opened.add(loop)
+                for inner in _with_attachments(variables_of(loop.step))[0]:
+                    if inner not in outside:
+                        add(inner)
+            found[variable] = None
+
+        for variable in self.variables:
+            add(variable)
+        return list(found)
+
+    def dict_of_inputs(self) -> dict[str, Variable]:
+        """Return the inputs by name."""
+        return {variable.name: variable for variable in self.inputs}
+
+    def has_inputs(self, variable: Variable) -> bool:
+        """Whether ``variable`` needs data."""
+        return any(map(is_graph_input, variables_of([variable])))
+
+    def replace(self, replacements: Any) -> "ComputationGraph":
+        """Return a new graph, given a mapping or pairs from variables to what replaces them.
+
+        Replacements apply in topological order, each seeing the earlier ones, and may contain the
+        variable that they replace. Roles, paths, auxiliary variables, updates and aggregation
+        follow into the new graph. A variable that is not in this graph is a ``ValueError``, and so
+        is one that a gradient in this graph was taken through.
+        """
+        checked = {old: _stand_in(old, new) for old, new in pairs(replacements)}
+        surgery = Surgery(self.outputs, checked)
+        if surgery.differentiated:
+            self._on_differentiated(surgery.differentiated)
+        if surgery.unused:
+            self._on_absent(
+                f"Not in the graph, and so not replaced: {', '.join(map(path_of, surgery.unused))}."
+                " After a replacement, pick variables from the new graph."
+            )
+        return self.with_outputs(surgery.outputs)
+
+    def with_outputs(self, outputs: Iterable[Variable]) -> "ComputationGraph":
+        """Return the graph of other outputs, as surgery on this one does."""
+        return ComputationGraph(outputs)
+
+    def _on_absent(self, message: str) -> None:
+        raise ValueError(message)
+
+    def _on_differentiated(self, variables: list[Variable]) -> None:
+        raise gradient_refusal(variables)
+
+    def get_theano_function(self, additional_updates: Any = None, **kwargs: Any) -> Any:
+        """Compile a function from `inputs` to `outputs` that applies `updates`."""
+        updates = [*self.updates.items(), *pairs(additional_updates)]
+        kwargs.setdefault("on_unused_input", "ignore")
+        return function(self.inputs, self.outputs, updates=updates, **kwargs)
+
+    def get_snapshot(self, data: Mapping[Variable, Any]) -> OrderedDict[Variable, Any]:
+        """Return the value of each variable with a role, given ``data`` by input variable."""
+        variables = [variable for variable in self.variables if hasattr(variable.tag, "roles")]
+        compute = function(list(data), variables, on_unused_input="ignore")
+        return OrderedDict(zip(variables, compute(*data.values()), strict=True))
+
+
+def _with_attachments(main: list[Variable]) -> tuple[list[Variable], dict[Variable, Variable]]:
+    moves, placed, annotations = moves_among(main), set(main), set()
+    variables: list[Variable] = []
+    updates: dict[Variable, Variable] = OrderedDict()
+    todo = main[::-1]
+    while todo:
+        variables.append(variable := todo.pop())
+        for annotation in reversed(annotations_of(variable)):
+            if annotation not in annotations:
+                annotations.add(annotation)
+                updates.update(moved_updates(annotation, moves))
+                auxiliary = [moves.get(x, x) for x in annotation.auxiliary_variables]
+                added = [x for x in variables_of(auxiliary, placed) if x not in placed]
+                placed.update(added)
+                todo += reversed(added)
+    return variables, updates
+
+
+def _stand_in(old: Variable, new: Any) -> Variable:
+    if not isinstance(old, Variable):
+        raise TypeError(f"Only variables can be replaced; got {old!r}. For a path, use find.")
+    if not isinstance(new, Variable):
+        new = pt.constant(new, dtype=old.dtype)
+    if getattr(old, "ndim", None) != getattr(new, "ndim", None):
+        raise TypeError(f"{path_of(old)} is a {old.type}, and cannot be replaced by a {new.type}.")
+    return new

@@ -1,0 +1,1 @@
+"""Replacing variables in a graph."""

@@ -1,0 +1,1 @@
+"""Variational training on an ordinary main loop."""

@@ -1,0 +1,200 @@
+"""What a model calls, and `trace`, which records those calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+
+from brickutils._util.calls import warn
+from brickutils.engine._random import RandomStream
+from brickutils.engine._traversal import nodes_of
+from brickutils.graph import ComputationGraph
+from brickutils.prob import constraints
+from brickutils.prob._parameters import check_names, set_values
+from brickutils.prob._tracing.mixing import mixed_from
+from brickutils.prob._tracing.recording import Recorder, recorder
+from brickutils.prob._tracing.sites import (
+    Site,
+    as_value,
+    drawn_from,
+    frames_of,
+    is_enumerated,
+    plate_shape,
+    samples_of,
+)
+from brickutils.prob._tracing.tables import named_log_prob
+from brickutils.prob._tracing.traces import Trace
+from brickutils.prob.constraints import Constraint
+from brickutils.prob.distributions import Distribution
+
+# Sets a model's draws apart from those of a stream with the same seed, such as its dropout.
+_SITES = 2**31 + 1
+
+
+def sample(
+    name: str,
+    fn: Distribution,
+    obs: Any = None,
+    *,
+    guide: Distribution | None = None,
+    mask: Any = None,
+    infer: Mapping[str, Any] | None = None,
+) -> Variable:
+    """Make a random choice from ``fn``, or observe that it was ``obs``. Return its value.
+
+    Inside a brick's application, the site's name is that brick's path and then ``name``.
+
+    Args:
+        guide: What estimators draw the value from, and fit to the posterior.
+        mask: Where this is false, the site counts for nothing, even if ``obs`` is NaN there.
+        infer: ``{"enumerate": "parallel"}`` sums over all values of a discrete site exactly.
+    """
+    _check_name(name)
+    for role, given in [("fn", fn), *([] if guide is None else [("guide", guide)])]:
+        if not isinstance(given, Distribution):
+            raise TypeError(
+                f"The site {name!r} takes a distribution as {role}, such as prob.Normal(0, 1); "
+                f"got {given!r:.80}."
+            )
+    if obs is not None and guide is not None:
+        raise ValueError(f"The site {name!r} is observed, so it needs no guide. Leave one out.")
+    if (strategy := (infer or {}).get("enumerate")) not in (None, "parallel"):
+        raise ValueError(f'The site {name!r} can be enumerated as "parallel", not {strategy!r}.')
+    return _recorder().sample(name, fn, obs, guide, mask, infer)
+
+
+def factor(name: str, value: Any, *, mask: Any = None) -> None:
+    """Add the log-weight ``value`` to the model's log-probability."""
+    _check_name(name)
+    if value is None:
+        raise TypeError(f"The factor {name!r} needs a log-weight; got None.")
+    _recorder().sample(name, None, value, None, mask, None)
+
+
+def param(name: str, init: Any = None, constraint: Constraint = constraints.real) -> Variable:
+    """Return a parameter that starts at ``init``, and that training keeps inside ``constraint``.
+
+    The result's ``unconstrained()`` is the shared variable that is trained.
+
+    Within one run of a model, a name that comes again gives the same parameter. Each run makes its
+    own, so one that is to outlive a run is made outside the model, like a brick.
+    """
+    _check_name(name)
+    return _recorder().param(name, init, constraint)
+
+
+def trace(
+    model: Callable[..., Any],
+    *args: Any,
+    graph_type: str = "flat",
+    guided: bool = False,
+    parameters: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    **kwargs: Any,
+) -> Trace:
+    """Call ``model(*args, **kwargs)``, and return its sites.
+
+    A model with enumerated sites is called twice: the first run finds the axes that are free.
+
+    Args:
+        graph_type: See `Trace`.
+        guided: Whether latents are drawn from their guides, and not from the model.
+        parameters: Values to start from, such as ``result.parameters``.
+
+    >>> from brickutils import prob
+    >>> def model():
+    ...     rate = prob.sample("rate", prob.Gamma(2, 1))
+    ...     with prob.plate("data", 3):
+    ...         prob.sample("wait", prob.Exponential(rate), obs=[0.5, 1.0, 0.2])
+    >>> print(prob.trace(model).format_shapes())
+    site  kind      batch  event  value  plates
+    rate  latent    ()     ()     ()
+    wait  observed  (3,)   ()     (3,)   data (-1)
+    """
+    run = recorded(Recorder(stream_of(seed), guided), model, args, kwargs, parameters)
+    run.trace.graph_type = graph_type
+    return run.trace
+
+
+def stream_of(seed: int | None) -> RandomStream:
+    """Return the stream for the sites of one run."""
+    entropy: Any = None if seed is None else [seed, _SITES]
+    return RandomStream(entropy)
+
+
+def recorded(
+    run: Recorder,
+    model: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    parameters: Mapping[str, Any] | None,
+    enumerates: bool = True,
+) -> Recorder:
+    """Run ``model``, again with enumeration if a site asks for that; return the last recorder."""
+    runs = [run]
+    first = run.run(model, args, kwargs)
+    if enumerates and any(x["infer"].get("enumerate") for _, x in first.iter_stochastic_nodes()):
+        runs.append(run := Recorder(run.rng, run.guided, _batch_rank(first)))
+        run.parameters = runs[0].parameters
+        run.run(model, args, kwargs).graph["drawn_sites"] = dict(first.nodes)
+        _check_enumeration(run.trace.nodes)
+    if run.unguided:
+        warn(
+            f"There is no guide for {', '.join(map(repr, run.unguided))}, so an independent one is "
+            "fitted. Pass guide= to prob.sample to choose your own."
+        )
+    if parameters:
+        found = [parameters_of(each) for each in runs]
+        check_names(found[-1], parameters)
+        for own in found:
+            set_values(own, parameters)
+    return run
+
+
+def parameters_of(run: Recorder) -> list[SharedVariable]:
+    """Return the parameters of a run: its params, and those of its bricks and guides."""
+    sites = run.trace.nodes
+    guided = [name for name, site in samples_of(sites).items() if site["is_guided"]]
+    guides = [named_log_prob(sites, name, "guide") for name in guided]
+    return ComputationGraph([*run.trace.outputs, *guides]).parameters
+
+
+def _check_enumeration(sites: Mapping[str, Site]) -> None:
+    """Refuse a model that takes the values of an enumerated site for the entries of one draw."""
+    users = {
+        named_log_prob(sites, name, key): name
+        for name, site in samples_of(sites).items()
+        for key in (("fn", "guide") if site["is_guided"] else ("fn",))
+    }
+    nodes = nodes_of(users)
+    for name, site in samples_of(sites).items():
+        dims = [site["enumeration_dim"], *(x.dim for x in frames_of(site))]
+        for dim in dims if is_enumerated(site) else ():
+            mixed = mixed_from(site["value"], dim - len(site["fn"].event_shape), nodes)
+            if user := next((users[x] for x in users if x in mixed), None):
+                raise ValueError(
+                    f"At the site {user!r}: it sums over or indexes into the value of {name!r}, "
+                    "which is enumerated and so holds all that each element could be. Compute "
+                    f"entry by entry, indexing from the right as in [..., 0], or draw {name!r} "
+                    "by leaving out infer=."
+                )
+
+
+def _batch_rank(trace: Trace) -> int:
+    ranks = [0]
+    for site in samples_of(trace.nodes).values():
+        ranks += [len(site["fn"].batch_shape), len(drawn_from(site).batch_shape)]
+        ranks += [len(plate_shape(site["cond_indep_stack"]))]
+        ranks += [site["value"].ndim - len(site["fn"].event_shape)]
+        ranks += [] if site["mask"] is None else [as_value(site["mask"]).ndim]
+    return max(ranks)
+
+
+def _recorder() -> Recorder:
+    return recorder.get() or Recorder(RandomStream())
+
+
+def _check_name(name: Any) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"A site's name comes first, and is a string; got {name!r:.80}.")

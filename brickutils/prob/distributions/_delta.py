@@ -1,0 +1,67 @@
+"""The distribution that has all its mass on one value."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils.engine._dtypes import float_dtype
+from brickutils.prob import constraints
+from brickutils.prob.distributions._arguments import as_variable
+from brickutils.prob.distributions._base import Distribution
+from brickutils.prob.distributions._numerics import (
+    barrier,
+    like,
+)
+from brickutils.prob.distributions.shapes import (
+    broadcast,
+    broadcast_shapes,
+    shape_of,
+    sum_last,
+)
+
+
+class Delta(Distribution):
+    """Always ``v``, whose log-probability is ``log_density``.
+
+    The last ``event_dim`` axes of ``v`` make up one value. Whole numbers keep their dtype.
+    """
+
+    arg_constraints = {"v": constraints.real, "log_density": constraints.real}
+    has_rsample = True
+
+    def __init__(
+        self, v: Any, log_density: Any = 0.0, event_dim: int = 0, validate_args: bool | None = None
+    ) -> None:
+        self.v = as_variable(v, "v")
+        if not 0 <= event_dim <= self.v.ndim:
+            raise ValueError(f"event_dim must be from 0 to v.ndim, {self.v.ndim}; got {event_dim}.")
+        self.log_density = as_variable(log_density, "log_density", float_dtype(self.v))
+        if event_dim:
+            self.support = constraints.independent(constraints.real, event_dim)
+        shape, split = shape_of(self.v), self.v.ndim - event_dim
+        batch_shape = broadcast_shapes(shape[:split], shape_of(self.log_density))
+        super().__init__(batch_shape, shape[split:], validate_args)
+
+    @property
+    def mean(self) -> Variable:
+        return self.v
+
+    @property
+    def mode(self) -> Variable:
+        return self.v
+
+    @property
+    def variance(self) -> Variable:
+        return like(0, self.log_density)
+
+    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+        return broadcast(self.v, self._extended_shape(sample_shape))
+
+    def log_prob(self, value: Any) -> Variable:
+        mass = barrier(pt.eq(value, self.v), pt.maximum(value, self.v), self.log_density.dtype)
+        return sum_last(mass, len(self.event_shape)) + self.log_density
+
+    def _as_value(self, value: Any) -> Variable:
+        dtype = self.v.dtype if self.v.dtype.startswith("float") else None
+        return self._fitted(as_variable(value, "value", dtype))

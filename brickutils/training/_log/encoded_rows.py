@@ -1,0 +1,66 @@
+"""A log's rows as JSON lines, of which each is encoded once however often the log is saved."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from brickutils._util.plain_json import Encoder, decode
+
+# A write to an old row costs a piece of this many iterations, and all after it.
+_PIECE = 4096
+
+
+class EncodedRows:
+    """The lines of the iterations before ``stop``, in pieces.
+
+    Attributes:
+        lost: The types of the records that were not plain data, and were kept as text.
+    """
+
+    def __init__(self) -> None:
+        self.stop = 0
+        self.lost: set[str] = set()
+        self._pieces: list[tuple[int, bytes]] = []
+        self._ends_of: Any = None
+        self._ends = np.empty(0, "int64")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def forget(self, time: int) -> None:
+        """Note that the row of ``time`` has changed."""
+        while time < self.stop:
+            self.stop, _ = self._pieces.pop()
+
+    def of(self, log: Any) -> list[bytes]:
+        """Return the lines of all rows of ``log``, in pieces."""
+        while self.stop < (done := log.status["iterations_done"]):
+            start, stop = self.stop, min(done, (self.stop // _PIECE + 1) * _PIECE)
+            text = self._lines(log.rows_between(start, stop))
+            if start % _PIECE:
+                start, earlier = self._pieces.pop()
+                text = earlier + text
+            self._pieces.append((start, text))
+            self.stop = stop
+        return [*(text for _, text in self._pieces), self._lines(log.rows_between(self.stop, None))]
+
+    def epoch_ends(self, ends: list[int]) -> np.ndarray:
+        """Return ``ends`` as an array, of which only the new part is converted."""
+        known = (
+            self._ends if self._ends_of is ends and len(self._ends) <= len(ends) else self._ends[:0]
+        )
+        self._ends_of, self._ends = ends, np.append(known, np.array(ends[len(known) :], "int64"))
+        return self._ends
+
+    def _lines(self, rows: Iterable[tuple[int, Mapping[str, Any]]]) -> bytes:
+        encode, dumps = Encoder(packs=True), json.JSONEncoder(separators=(",", ":")).encode
+        text = "".join([f"[{time},{dumps(encode(row))}]\n" for time, row in rows])
+        self.lost.update(encode.lost)
+        return text.encode()
+
+
+def decoded_rows(file: IO[bytes]) -> dict[int, dict[str, Any]]:
+    """Undo `EncodedRows.of`."""
+    return {time: decode(row, {}) for time, row in map(json.loads, file)}

@@ -1,0 +1,1 @@
+"""The main loop, the protocol of its extensions, and its own checks."""

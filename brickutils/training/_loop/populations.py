@@ -1,0 +1,106 @@
+"""Keeping the population statistics of batch normalization up to date."""
+
+from collections.abc import Collection
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup
+from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._variables import shared_floatx
+from brickutils.graph._annotations import get_brick
+from brickutils.graph._bn import Estimate, batch_estimates, inference_mode_variables
+from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._paths import path_of
+from brickutils.training._loop.parts import updates_of
+
+DEFAULT_DECAY = 0.9
+WAY_OUT = (
+    "Train on apply_batch_normalization(ComputationGraph(cost)).outputs[0], or build the cost "
+    "inside `with batch_normalization(brick):`."
+)
+
+
+def training_graph(algorithm: Any) -> ComputationGraph:
+    """Return the graph of the cost of ``algorithm``, or else of its own updates."""
+    cost = getattr(algorithm, "cost", None)
+    if isinstance(cost, Variable):
+        return ComputationGraph(cost)
+    updates = _without_averages(algorithm)
+    return ComputationGraph(new for _, new in updates if isinstance(new, Variable))
+
+
+def keep_up_to_date(algorithm: Any, decay: float, others: Collection[Variable] = ()) -> bool:
+    """Have ``algorithm`` move the populations that neither it nor ``others`` already update.
+
+    Return whether it trains on the statistics of a batch at all.
+    """
+    by_brick: dict[Any, list[Estimate]] = {}
+    for estimate in batch_estimates(training_graph(algorithm).outputs):
+        by_brick.setdefault(estimate.brick, []).append(estimate)
+    # An algorithm that served an earlier loop still has that loop's averages.
+    own = _without_averages(algorithm)
+    updated = {*others, *(target for target, _ in own)}
+    averages = [
+        update
+        for brick, estimates in by_brick.items()
+        if decay < 1 and updated.isdisjoint(brick.population_statistics)
+        for update in _averages(brick, estimates, decay)
+    ]
+    if averages or len(own) < len(updates_of(algorithm)):
+        algorithm.updates = [*own, *averages]
+    return bool(by_brick)
+
+
+def frozen_bricks(algorithm: Any) -> list[Any]:
+    """Return the bricks that ``algorithm`` applies in inference mode."""
+    return dedup(map(get_brick, inference_mode_variables(training_graph(algorithm))))
+
+
+def check_populations_are_known(algorithm: Any, others: Collection[Variable]) -> None:
+    """Refuse to train on statistics that never saw data, and that nothing will update."""
+    updated = {*others, *(target for target, _ in updates_of(algorithm))}
+    if unknown := [
+        path_of(brick)
+        for brick in frozen_bricks(algorithm)
+        if updated.isdisjoint(brick.population_statistics)
+        and all((x.get_value() == i).all() for i, x in enumerate(brick.population_statistics))
+    ]:
+        raise ValueError(
+            f"The cost applies the batch normalization {', '.join(unknown)} in inference mode, "
+            f"with statistics that have never seen data, so it would normalize nothing. {WAY_OUT} "
+            "To keep it frozen, load its statistics first."
+        )
+
+
+def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple[Any, Any]]:
+    populations = brick.population_statistics
+    dtype = populations[0].dtype
+    found = [
+        as_dtype(sum(each[1:], each[0]), dtype) / as_dtype(len(each), dtype)
+        for each in zip(*(estimate.statistics for estimate in estimates), strict=True)
+    ]
+    largest = shared_floatx(0, "largest_batch", dtype="int64")
+    largest.tag.for_parameter = populations[0]
+    size = as_dtype(estimates[0].size, "int64")
+    full = pt.maximum(largest, size)
+    is_finite = abs(sum(x.sum() for x in found)) < float("inf")
+    updates = [(largest, pt.switch(is_finite, full, largest))]
+    # A batch counts by its size. Of a deviation, the first entry tells nothing.
+    for lost, (population, estimate) in enumerate(zip(populations, found, strict=True)):
+        weight = as_dtype(size - lost, dtype) / as_dtype(pt.maximum(full - lost, 1), dtype)
+        share = as_dtype(1 - decay, dtype) * weight
+        moved = (as_dtype(decay, dtype) + (as_dtype(1 - decay, dtype) - share)) * population
+        updates.append((population, pt.switch(is_finite, moved + share * estimate, population)))
+    for _, new in updates:
+        new.tag.is_moving_average = True
+    return updates
+
+
+def _without_averages(algorithm: Any) -> list[tuple[Any, Any]]:
+    return [
+        (target, new)
+        for target, new in updates_of(algorithm)
+        if not (isinstance(new, Variable) and hasattr(new.tag, "is_moving_average"))
+    ]

@@ -1,0 +1,1 @@
+"""Computing channels over batches."""

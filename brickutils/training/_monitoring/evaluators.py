@@ -1,0 +1,306 @@
+"""Aggregating channels over batches."""
+
+import copy
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup, pairs
+from brickutils._util.group import current_group
+from brickutils._util.state import State
+from brickutils.data._streams.shares import Share
+from brickutils.engine._feeding import BatchFunction
+from brickutils.engine._traversal import behind_copies, variables_of
+from brickutils.engine._variables import is_generator, is_graph_input
+from brickutils.graph import Annotation, ComputationGraph
+from brickutils.graph._names import renamed
+from brickutils.graph._paths import path_of
+from brickutils.training._monitoring.means import MeanOfExamples
+from brickutils.training._values import keyed, set_value, value_of
+from brickutils.training.aggregation import (
+    AggregationScheme,
+    Aggregator,
+    MonitoredQuantity,
+    TakeLast,
+)
+
+
+def channel_list(channels: Any) -> list[Any]:
+    """Return one channel or several as a list, with each once."""
+    return dedup([channels] if isinstance(channels, Variable | str) else channels)
+
+
+def named_channels(channels: Iterable[Any]) -> list[Any]:
+    """Return variables and monitored quantities under distinct names: paths, where names clash."""
+    channels = channel_list(channels)
+    for position, channel in enumerate(channels):
+        if not isinstance(channel, Variable | MonitoredQuantity):
+            raise ValueError(
+                f"Only variables and monitored quantities can be monitored; got {channel!r}. "
+                "For a path, use find."
+            )
+        if channel.name is None:
+            raise ValueError(
+                f"The channel at position {position}, {channel}, has no name. "
+                'Set its name, or monitor .copy(name="...") of it.'
+            )
+    counts = Counter(channel.name for channel in channels)
+    channels = [
+        renamed(x, path_of(x)) if counts[x.name] > 1 and isinstance(x, Variable) else x
+        for x in channels
+    ]
+    if twice := [name for name, n in Counter(x.name for x in channels).items() if n > 1]:
+        raise ValueError(
+            f"Several channels share each of the names {twice}, and no path tells them apart. "
+            "Rename them, or pass the list through uniquify_names."
+        )
+    return channels
+
+
+def split_channels(channels: Iterable[Any]) -> tuple[list[Variable], list[MonitoredQuantity]]:
+    """Return the variables among ``channels``, and the monitored quantities."""
+    channels = list(channels)
+    variables = [channel for channel in channels if isinstance(channel, Variable)]
+    return variables, [channel for channel in channels if not isinstance(channel, Variable)]
+
+
+class MonitoredQuantityBuffer:
+    """Aggregates monitored quantities. ``requires`` lists the variables that they need.
+
+    A quantity keeps its sums in itself. So if another buffer holds it, this one works on a copy.
+    """
+
+    def __init__(self, quantities: Iterable[MonitoredQuantity]) -> None:
+        self.quantities = list(quantities)
+        self._given = list(self.quantities)
+        self._key = object()
+        self.quantity_names = [quantity.name for quantity in self.quantities]
+        self.requires = dedup(x for quantity in self.quantities for x in quantity.requires)
+        self._initialized = False
+
+    def initialize_quantities(self) -> None:
+        """Forget all batches."""
+        self._initialized = True
+        self.quantities = [
+            self._free(*pair) for pair in zip(self._given, self.quantities, strict=True)
+        ]
+        for quantity in self.quantities:
+            quantity.initialize()
+
+    def hold(self) -> None:
+        """Keep other buffers off the quantities, until `release`."""
+        for quantity in self.quantities:
+            vars(quantity).setdefault("_held_by", self._key)
+
+    def release(self) -> None:
+        """Undo `hold`."""
+        for quantity in self.quantities:
+            if vars(quantity).get("_held_by") is self._key:
+                del vars(quantity)["_held_by"]
+
+    def _free(self, given: MonitoredQuantity, used: MonitoredQuantity) -> MonitoredQuantity:
+        if vars(given).get("_held_by", self._key) is self._key:
+            return given
+        return _apart(given) if used is given else used
+
+    def aggregate_quantities(self, numerical_values: Sequence[Any]) -> None:
+        """Take in one batch, given the value of each of ``requires``."""
+        _check_initialized(self._initialized, "initialize_quantities")
+        values = dict(zip(self.requires, numerical_values, strict=True))
+        for quantity in self.quantities:
+            quantity.aggregate(*(values[variable] for variable in quantity.requires))
+
+    def get_aggregated_values(self) -> dict[Any, Any]:
+        """Return the results by name."""
+        _check_initialized(self._initialized, "initialize_quantities")
+        return {quantity.name: quantity.get_aggregated_value() for quantity in self.quantities}
+
+
+class AggregationBuffer:
+    """Aggregates variables, in whichever function is given its ``accumulation_updates``.
+
+    By default that is by `MeanOfExamples`. A variable that needs no data is read when the results
+    are, or with ``use_take_last``, on the last batch.
+    """
+
+    def __init__(self, variables: Iterable[Variable], use_take_last: bool = False) -> None:
+        self.variables = named_channels(variables)
+        self.variable_names = [variable.name for variable in self.variables]
+        self.use_take_last = use_take_last
+        self.inputs = _inputs_of(self.variables)
+        aggregators = [self._aggregator(variable) for variable in self.variables]
+        self.initialization_updates = [x for a in aggregators for x in a.initialization_updates]
+        self.accumulation_updates = [x for a in aggregators for x in a.accumulation_updates]
+        readouts = [aggregator.readout_variable for aggregator in aggregators]
+        self.readout_variables = OrderedDict(zip(self.variable_names, readouts, strict=True))
+        self._state: dict[str, list[SharedVariable]] = {}
+        for name, aggregator in zip(self.variable_names, aggregators, strict=True):
+            targets, values = [
+                [pair[i] for pair in aggregator.accumulation_updates] for i in (0, 1)
+            ]
+            for target in targets:
+                target.tag.is_accumulator = True
+                held = vars(aggregator.aggregation_scheme).values()
+                target.tag.aggregated = [x for x in held if isinstance(x, Variable)]
+            self._state[name] = [*targets, *_generators_of([*values, aggregator.readout_variable])]
+        # These two run seldom and do little, so a compiler would only cost time.
+        self._reset = BatchFunction([], self.initialization_updates, backend="numpy")
+        self._read = BatchFunction(readouts, backend="numpy")
+        self._initialized = False
+
+    def initialize_aggregators(self) -> None:
+        """Forget all batches."""
+        self._initialized = True
+        self._reset({})
+
+    def get_aggregated_values(self) -> OrderedDict[str, Any]:
+        """Return the results by name."""
+        _check_initialized(self._initialized, "initialize_aggregators")
+        values = [np.array(value)[()] for value in self._read({})]
+        return OrderedDict(zip(self.variable_names, values, strict=True))
+
+    def state_dict(self) -> State:
+        """Return the accumulators and the random generators of each channel."""
+        return {name: [value_of(x) for x in variables] for name, variables in self._state.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`. A channel that was not there starts afresh."""
+        for name, variables in self._state.items():
+            saved = state.get(name, ())
+            if len(saved) != len(variables):
+                # Format 1 counted batches, which is what a mean does until it has its unit.
+                variables = [variable for variable in variables if variable.name != "unit"]
+            if len(saved) == len(variables):
+                for variable, value in zip(variables, saved, strict=True):
+                    set_value(variable, value)
+
+    def _aggregator(self, variable: Variable) -> Aggregator:
+        if scheme := getattr(variable.tag, "aggregation_scheme", None):
+            return scheme.get_aggregator()
+        if _inputs_of([variable]):
+            return self._default_scheme(variable).get_aggregator()
+        if self.use_take_last:
+            return TakeLast(variable).get_aggregator()
+        return Aggregator(TakeLast(variable), readout_variable=variable)
+
+    def _default_scheme(self, variable: Variable) -> AggregationScheme:
+        # A copy is how a variable gets its name, and must not lose its scheme by that.
+        original = variable
+        while original is not behind_copies(original):
+            original = original.owner.inputs[0]
+            if scheme := getattr(original.tag, "aggregation_scheme", None):
+                return scheme
+        return MeanOfExamples(variable)
+
+
+class DatasetEvaluator:
+    """Computes variables and monitored quantities over a whole stream.
+
+    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.data import IterableDataset
+    >>> stream = IterableDataset({"x": [[1.0, 2.0], [3.0, 4.0]]}).get_example_stream()
+    >>> print(DatasetEvaluator([pt.vector("x").sum().copy("total")]).evaluate(stream)["total"])
+    5.0
+    """
+
+    _over_shares: Any = None
+    _buffer_class = AggregationBuffer
+
+    def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
+        self.channels = named_channels(variables)
+        self.theano_variables, self.monitored_quantities = split_channels(self.channels)
+        self.theano_buffer = self._buffer_class(self.theano_variables)
+        self.monitored_quantities_buffer = MonitoredQuantityBuffer(self.monitored_quantities)
+        self.updates = updates
+        self._accumulate = BatchFunction(
+            self.monitored_quantities_buffer.requires,
+            [*self.theano_buffer.accumulation_updates, *pairs(updates)],
+        )
+
+    def initialize_aggregators(self) -> None:
+        """Forget all batches."""
+        self.theano_buffer.initialize_aggregators()
+        self.monitored_quantities_buffer.initialize_quantities()
+
+    def process_batch(self, batch: Mapping[str, Any]) -> None:
+        """Take in one batch. Sources that no channel needs are passed over."""
+        accumulate = self._accumulate
+        if isinstance(batch, Share) and (group := current_group()).size > 1:
+            self._over_shares = self._over_shares or group.over_shares(accumulate)
+            accumulate = self._over_shares
+        self.monitored_quantities_buffer.aggregate_quantities(accumulate(batch))
+
+    def get_aggregated_values(self) -> dict[str, Any]:
+        """Return the results by name."""
+        values = self.theano_buffer.get_aggregated_values()
+        values.update(self.monitored_quantities_buffer.get_aggregated_values())
+        return values
+
+    def evaluate(self, data_stream: Any) -> dict[str, Any]:
+        """Return the results by name over one epoch of ``data_stream``."""
+        self.initialize_aggregators()
+        if self._accumulate.updates or self.monitored_quantities:
+            batch = None
+            for batch in data_stream.get_epoch_iterator(as_dict=True):
+                self.process_batch(batch)
+            if batch is None:
+                names = [channel.name for channel in self.channels]
+                raise ValueError(f"The stream gave no batch to evaluate {names} on.")
+        return self.get_aggregated_values()
+
+    def state_dict(self) -> State:
+        """Return what carries over from one evaluation to the next: generators and ``updates``."""
+        carried = {key: value_of(variable) for key, variable in keyed(self._carried()).items()}
+        return {"channels": self.theano_buffer.state_dict(), "carried": carried}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`."""
+        self.theano_buffer.load_state_dict(state["channels"])
+        variables, saved = keyed(self._carried()), state["carried"]
+        # Format 1 listed them.
+        saved = dict(zip(variables, saved, strict=False)) if isinstance(saved, list) else saved
+        for key in variables.keys() & saved.keys():
+            set_value(variables[key], saved[key])
+
+    def __getstate__(self) -> State:
+        # The copy may run among another number of ranks.
+        return {**vars(self), "_over_shares": None}
+
+    def _carried(self) -> list[SharedVariable]:
+        updates = pairs(self.updates)
+        results = [*self.monitored_quantities_buffer.requires, *(value for _, value in updates)]
+        return [*(target for target, _ in updates), *_generators_of(results)]
+
+
+def _apart(quantity: MonitoredQuantity) -> MonitoredQuantity:
+    """Return a quantity that has sums of its own, over the same graph."""
+    twin, kept = copy.copy(quantity), {id(x): x for x in quantity.requires}
+    kept[id(quantity)] = twin
+    del vars(twin)["_held_by"]
+    for name, value in vars(twin).items():
+        if not callable(value) and not isinstance(value, Variable | Annotation | ComputationGraph):
+            # What cannot be copied, such as a file, holds no sums.
+            with suppress(TypeError):
+                vars(twin)[name] = copy.deepcopy(value, kept)
+    return twin
+
+
+def _generators_of(outputs: Iterable[Any]) -> list[SharedVariable]:
+    used = variables_of(output for output in outputs if isinstance(output, Variable))
+    return [x for x in used if isinstance(x, SharedVariable) and is_generator(x)]
+
+
+def _inputs_of(variables: Iterable[Variable]) -> list[Variable]:
+    return [variable for variable in variables_of(variables) if is_graph_input(variable)]
+
+
+def _check_initialized(initialized: bool, method: str) -> None:
+    if not initialized:
+        raise RuntimeError(f"Nothing has been aggregated yet. Call {method}() first.")

@@ -1,0 +1,249 @@
+"""Extensions that write the values of channels to the log."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from brickutils._state.kinds import names_in
+from brickutils._state.reaching import Part
+from brickutils._util.group import current_group
+from brickutils._util.state import State, global_generators
+from brickutils.engine._variables import shared_floatx
+from brickutils.graph._names import renamed
+from brickutils.training._loop.extension import (
+    SimpleExtension,
+    TrainingExtension,
+    with_subextensions,
+)
+from brickutils.training._monitoring.evaluators import (
+    AggregationBuffer,
+    DatasetEvaluator,
+    MonitoredQuantityBuffer,
+    channel_list,
+    named_channels,
+    split_channels,
+)
+from brickutils.training._tracking.position import Position
+from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
+
+SEPARATOR = "_"
+_BUFFERS = ("variables", "required")
+
+
+class MonitoringExtension(TrainingExtension):
+    """An extension whose records are named ``{prefix}_{name}_{suffix}``."""
+
+    SEPARATOR = SEPARATOR
+    _channels: Iterable[tuple[Any, Any]] = ()
+
+    def __init__(self, prefix: str | None = None, suffix: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.prefix = prefix
+        self.suffix = suffix
+
+    def record_name(self, variable: Any) -> str:
+        """Return the name under which ``variable`` appears in the log."""
+        channel = next((named for given, named in self._channels if given is variable), variable)
+        return self._record_name(channel.name)
+
+    def records_at_stake(self) -> list[str]:
+        """Return the names of all the records that it writes."""
+        return [self._record_name(channel.name) for _, channel in self._channels]
+
+    def add_records(self, log: Any, record_tuples: Iterable[tuple[str, Any]]) -> None:
+        """Write pairs of a name and a value to the current row."""
+        for name, value in record_tuples:
+            log.current_row[self._record_name(name)] = value
+
+    def _record_name(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise ValueError(f"{self.name} can only record what has a name; got {name!r}.")
+        return self.SEPARATOR.join(part for part in (self.prefix, name, self.suffix) if part)
+
+    def _name_channels(self, channels: Iterable[Any]) -> list[Any]:
+        given = channel_list(channels)
+        named = named_channels(given)
+        self._channels = list(zip(given, named, strict=True))
+        return named
+
+    def _check_records_are_own(self) -> None:
+        own = set(self.records_at_stake())
+        for other in with_subextensions(self.main_loop.extensions):
+            if other is self or not isinstance(other, MonitoringExtension):
+                continue
+            if shared := sorted(own.intersection(other.records_at_stake())):
+                raise ValueError(
+                    f"{self.name} and {other.name} both write the records {shared}, so one would "
+                    'replace the other. Give each a prefix, such as prefix="valid".'
+                )
+
+
+class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
+    """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
+
+    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+    """
+
+    _is_collective = True
+    _evaluator_class = DatasetEvaluator
+
+    def __init__(
+        self, variables: Iterable[Any], data_stream: Any, updates: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
+        self._evaluator = self._evaluator_class(self._name_channels(variables), updates)
+        self.data_stream, self.updates = data_stream, updates
+        self.position = Position()
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "before_training":
+            self._check_records_are_own()
+        super().dispatch(callback_invoked, *from_main_loop)
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        position = self._started_position()
+        position.before_epoch()
+        position.is_spoilt = True
+        values = self._evaluator.evaluate(self.data_stream)
+        position.opened()
+        position.batches = None
+        # All the training until the next evaluation may change what this stream reads.
+        position.visit(None, is_rare=True)
+        # Ranks that each read the whole stream must still decide alike on what it gave.
+        values = current_group().from_first(lambda: values, f"running {self.name}")
+        self.add_records(self.main_loop.log, values.items())
+
+    def start_reading(self, is_saved: bool) -> None:
+        """Take the stream, as it is now, for what the script has made."""
+        # What it shares with the training stream, such as a dataset, is saved with that.
+        training = self.main_loop.position.watch
+        shared = (
+            training.reach.paths.keys() - map(id, global_generators().values()) if training else ()
+        )
+        self.position.start(self.data_stream, is_saved, shared)
+        self.position.visit(None, is_rare=True)
+
+    def watched_objects(self) -> dict[str, Any]:
+        # What `initialize` sets lasts for one evaluation, and may be all of the examples.
+        return super().watched_objects() | {
+            str(x.name): Part(x, names_in(type(x).initialize.__code__, "STORE_ATTR"))
+            for x in self._evaluator.monitored_quantities
+        }
+
+    def state_dict(self) -> State:
+        data = self._started_position().state_dict()
+        return {"evaluator": self._evaluator.state_dict(), "data": data}
+
+    def load_state_dict(self, state: State) -> None:
+        self._evaluator.load_state_dict(state["evaluator"])
+        if "data" in state:
+            self._started_position().load_state_dict(state["data"])
+            self.position.visit(None, is_rare=True)
+
+    def unwatched_attributes(self) -> list[str]:
+        return ["position"]
+
+    def _started_position(self) -> Position:
+        if self.position.watch is None:
+            self.start_reading(is_saved=False)
+        return self.position
+
+
+class _WasApplied(AggregationScheme):
+    """Whether a training step has been applied, and not skipped, since the last reset."""
+
+    def get_aggregator(self) -> Aggregator:
+        flag = shared_floatx(0, "applied", dtype="int8")
+        return Aggregator(self, [(flag, flag.zeros_like())], [(flag, flag.ones_like())], flag)
+
+
+class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
+    """Records ``variables`` as aggregated over the training batches since it last ran.
+
+    They are computed within the training step, from the values before its update, and so cost
+    little. With no trigger it runs after each epoch. Channels whose names clash are named by their
+    paths.
+    """
+
+    _buffer_class = AggregationBuffer
+
+    def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._algorithm: Any = None
+        self._batches_seen = 0
+        self._watch(variables)
+
+    def _watch(self, channels: Iterable[Any]) -> None:
+        symbolic, quantities = split_channels(self._name_channels(channels))
+        self._variables = self._buffer_class(symbolic, use_take_last=True)
+        self._quantities = MonitoredQuantityBuffer(quantities)
+        required = [take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)]
+        if quantities:
+            applied = shared_floatx(0, "applied")
+            applied.tag.aggregation_scheme = _WasApplied(applied)
+            required.append(applied)
+        self._required = AggregationBuffer(required)
+
+    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+        if callback_invoked == "after_batch":
+            self._batches_seen += 1
+            if self._quantities.quantities:
+                *values, applied = self._required.get_aggregated_values().values()
+                self._required.initialize_aggregators()
+                # After a step that a guard has skipped, the values are still the previous batch's.
+                if applied:
+                    self._quantities.aggregate_quantities(values)
+        elif self._algorithm is not self.main_loop.algorithm:
+            self._attach(self.main_loop.algorithm)
+        elif callback_invoked == "on_resumption":
+            self._hold_quantities()
+        super().dispatch(callback_invoked, *from_main_loop)
+        if callback_invoked in ("after_training", "on_error"):
+            self._quantities.release()
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        # Where two triggers fall together, the second finds nothing new.
+        if self._batches_seen:
+            self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
+            self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
+            self._restart()
+
+    def watched_objects(self) -> dict[str, Any]:
+        return super().watched_objects() | {str(x.name): x for x in self._quantities.quantities}
+
+    def state_dict(self) -> State:
+        buffers = {name: getattr(self, f"_{name}").state_dict() for name in _BUFFERS}
+        return {**buffers, "batches_seen": self._batches_seen}
+
+    def load_state_dict(self, state: State) -> None:
+        if self._algorithm is None:
+            self._attach(self.main_loop.algorithm)
+        self._batches_seen = state["batches_seen"]
+        for name in _BUFFERS:
+            getattr(self, f"_{name}").load_state_dict(state[name])
+
+    def _attach(self, algorithm: Any) -> None:
+        self._algorithm = algorithm
+        if not hasattr(algorithm, "add_updates"):
+            raise ValueError(
+                f"{self.name} computes within the training step, so it needs an algorithm with "
+                f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."
+            )
+        if not self._conditions:
+            self._lacks_trigger()
+        self._check_records_are_own()
+        algorithm.add_updates(self._variables.accumulation_updates)
+        algorithm.add_updates(self._required.accumulation_updates)
+        self._required.initialize_aggregators()
+        self._restart()
+        self._hold_quantities()
+
+    def _lacks_trigger(self) -> None:
+        self.set_conditions(after_epoch=True)
+
+    def _hold_quantities(self) -> None:
+        self._quantities.hold()
+
+    def _restart(self) -> None:
+        self._batches_seen = 0
+        self._variables.initialize_aggregators()
+        self._quantities.initialize_quantities()

@@ -1,0 +1,1 @@
+"""Following what a run changes, so that a checkpoint can hold it."""

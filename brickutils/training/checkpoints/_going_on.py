@@ -1,0 +1,141 @@
+"""Putting the state of a checkpoint back into a loop that has been set up."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from brickutils._state.matching import Label, paired
+from brickutils._state.watch import tell
+from brickutils._util.state import State, UnsavableStateError
+from brickutils.data._streams.shares import Share
+from brickutils.training._loop.main_loop import MainLoop, Unfinished
+from brickutils.training._tracking.baseline import keyed_extensions
+from brickutils.training._tracking.position import restore_globals
+from brickutils.training.checkpoints._snapshot import rule_names
+from brickutils.training.checkpoints._variables import Variables
+
+
+def restore_log(loop: MainLoop, state: State, with_data: bool) -> None:
+    """Put back the log and the status, but for what describes this process's own run."""
+    own = ["training_started", *([] if with_data else ["epoch_started", "received_first_batch"])]
+    kept = {name: loop.status[name] for name in own}
+    saved = state["log"]
+    status = {**saved["status"], "_epoch_ends": list(saved["status"]["_epoch_ends"])}
+    loop.log.load_state_dict({**saved, "status": status})
+    loop.status.update(kept)
+    loop.profile.total.update(state["profile"])
+
+
+class Continuation:
+    """Restores the algorithm and, as asked, the extensions and the position in the data.
+
+    Args:
+        skipped: The keys of the parameters whose buffers start afresh.
+        refuse: Gets what keeps the run from being exact, and the way out. Unless it raises, the run
+            goes on without that part.
+    """
+
+    def __init__(
+        self,
+        loop: MainLoop,
+        state: State,
+        with_log: bool,
+        with_data: bool,
+        skipped: Container[str],
+        refuse: Callable[[str, str], None],
+    ) -> None:
+        self.loop, self.state, self.with_log, self.with_data = loop, state, with_log, with_data
+        self.skipped, self.refuse = skipped, refuse
+        self.baseline, self.extensions = loop.watched(), keyed_extensions(loop)
+
+    def apply(self) -> None:
+        """Restore it all. What can be refused without reading data is, before anything is set."""
+        loop, state = self.loop, self.state
+        variables = self._matched_variables()
+        extensions = self._matched_extensions() if self.with_log else {}
+        has_data = self.with_data and self._restore_data()
+        if self.with_log:
+            restore_log(loop, state, has_data)
+            for key, extension in extensions.items():
+                self._restore_owner(extension, state["extensions"][key], key)
+            loop.expect_restored(self._unfinished(extensions, has_data))
+        for name in "epoch_started", "received_first_batch":
+            loop.status[name] = has_data and state["log"]["status"][name]
+        variables.apply()
+        for extension in self.extensions.values():
+            if hasattr(extension, "after_restoring"):
+                extension.after_restoring(variables.given)
+        self._restore_owner(loop.algorithm, state["algorithm"], "the algorithm")
+        restore_globals(state["algorithm"]["globals"])
+
+    def _matched_variables(self) -> Any:
+        saved = self.state["algorithm"]
+        variables = Variables(saved["variables"], self.baseline, self.skipped)
+        # A rule that is added starts from zero. One in the place of another is another run.
+        is_replaced = not set(saved["rules"]) <= set(rule_names(self.loop.algorithm))
+        if keys := [*variables.unfit, *(variables.fresh if is_replaced else ())]:
+            self.refuse(
+                f"The algorithm needs state that is missing or misshapen: {', '.join(keys)}.",
+                "To go on with another step rule or graph, pass strict=False.",
+            )
+        return variables
+
+    def _matched_extensions(self) -> dict[str, Any]:
+        """Return the extensions by the keys under which they were saved."""
+        saved = self.state["extensions"]
+        present = {key: self.baseline.label_of_extension(x) for key, x in self.extensions.items()}
+        pairs, doubtful = paired({key: Label(*x["label"]) for key, x in saved.items()}, present)
+        with_state = {key for key, x in saved.items() if x["own"] or x["changes"]}
+        if names := sorted({present[key].kind for key in doubtful if pairs[key] in with_state}):
+            self.refuse(
+                f"Several extensions are named {', '.join(names)}, and have changed so that it is "
+                "not clear whose state is whose.",
+                "Change one at a time, or to take them in their order, pass strict=False.",
+            )
+        if lost := sorted(with_state - set(pairs.values())):
+            tell(f"The checkpoint has the state of {', '.join(lost)}, which this loop lacks.")
+        return {old: self.extensions[key] for key, old in pairs.items()}
+
+    def _restore_data(self) -> bool:
+        loop = self.loop
+        try:
+            loop.epoch_iterator = self._load_position()
+        except UnsavableStateError as error:
+            self.refuse(
+                f"The stream cannot go on from where it was: {error}.",
+                "Restore the stream as it was, or to begin the epoch again, pass strict=False.",
+            )
+            loop.epoch_iterator, loop.position.batches = None, None
+            loop.position.start(loop.data_stream, is_saved=True)
+            loop.position.epochs = 0
+            return False
+        return True
+
+    def _load_position(self) -> Any:
+        return self.loop.position.load_state_dict(self.state["data"])
+
+    def _restore_owner(self, owner: Any, saved: State, key: str) -> None:
+        try:
+            if watch := self.baseline.watches.get(id(owner)):
+                watch.load(saved["changes"], only=True, named=self.loop.position.wiring.present())
+            if saved["own"] and hasattr(owner, "load_state_dict"):
+                owner.load_state_dict(saved["own"])
+        except UnsavableStateError as error:
+            self.refuse(
+                f"{key} cannot go on from where it was: {error}.",
+                "To go on without that, pass strict=False.",
+            )
+
+    def _unfinished(self, extensions: dict[str, Any], has_data: bool) -> Unfinished | None:
+        saved = self.state.get("unfinished")
+        if not saved or not (has_data or saved["callback"].startswith("after")):
+            return None
+        waiting = [extensions[key] for key in saved["extensions"] if key in extensions]
+        batch = saved.get("batch", {})
+        if saved.get("needs_batch") and has_data:
+            batch = self.loop.position.batch
+        elif saved.get("needs_batch"):
+            waiting = [x for x in waiting if not x.reads_the_batch()]
+        elif saved.get("examples") is not None:
+            batch = Share(batch, saved["examples"])
+        arguments = (batch,) if saved["callback"].endswith("batch") else ()
+        return Unfinished(saved["callback"], arguments, waiting, saved["is_counted"])

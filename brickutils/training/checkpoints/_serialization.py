@@ -1,0 +1,254 @@
+"""Saving and loading, under the names of ``blocks.serialization``.
+
+Each function takes a path or an open binary file. A path is written atomically. ``use_cpickle``
+is accepted, and has no effect.
+"""
+
+import json
+import os
+import pickle
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils._util.calls import warn
+from brickutils._util.files import PathLike, replacing
+from brickutils._util.group import current_group, is_first
+from brickutils._util.patterns import numbered
+from brickutils._util.plain_json import Encoder
+from brickutils.training._loop.main_loop import MainLoop
+from brickutils.training._tracking.inventory import Inventory
+from brickutils.training._values import ParameterValues, keyed, persistent_variables, value_of
+from brickutils.training.checkpoints import _archive as archive
+from brickutils.training.checkpoints import _snapshot as snapshot
+from brickutils.training.checkpoints._archive import CheckpointError, File, opened
+from brickutils.training.checkpoints._pickling import (
+    DEFAULT_PROTOCOL,
+    library_versions,
+    pickled,
+    unpickled,
+)
+from brickutils.training.checkpoints._ranks import with_other_ranks
+from brickutils.training.checkpoints._restoring import Restoration
+from brickutils.training.checkpoints._writing import npz_pieces, write_archive
+
+Parameters = Iterable[SharedVariable] | None
+
+_RESERVED = (
+    archive.MANIFEST,
+    archive.PARAMETERS,
+    archive.STATE,
+    archive.ARRAYS,
+    archive.LOG,
+    archive.PICKLE,
+)
+
+
+def dump(
+    object_: Any,
+    file_: File,
+    parameters: Parameters = None,
+    use_cpickle: bool = False,
+    protocol: int = DEFAULT_PROTOCOL,
+    **kwargs: Any,
+) -> None:
+    """Save ``object_`` as a pickle, and ``parameters`` as arrays beside it.
+
+    Of a main loop, the parameters and all the state that `Load` needs are saved as well. If the
+    pickle fails and there is anything else to save, that is saved, with a warning.
+    """
+    dump_and_add_to_dump(object_, file_, parameters, None, use_cpickle, protocol, **kwargs)
+
+
+def dump_and_add_to_dump(
+    object_: Any,
+    file_: File,
+    parameters: Parameters = None,
+    to_add: Mapping[str, Any] | None = None,
+    use_cpickle: bool = False,
+    protocol: int = DEFAULT_PROTOCOL,
+    **kwargs: Any,
+) -> None:
+    """`dump` ``object_``, and each of ``to_add`` as a pickle of its own under its name."""
+    for name in to_add or ():
+        _check_name(name)
+    objects = {**({} if object_ is None else {archive.PICKLE: object_}), **(to_add or {})}
+    loop = object_ if isinstance(object_, MainLoop) else None
+    for shortcoming in write_checkpoint(file_, loop, parameters, objects, protocol):
+        warn(shortcoming)
+
+
+def secure_dump(
+    object_: Any, path: PathLike, dump_function: Callable[..., Any] = dump, **kwargs: Any
+) -> None:
+    """Call ``dump_function(object_, file, **kwargs)`` such that ``path`` is never half written."""
+    with replacing(path) as staging, open(staging, "wb") as file:
+        dump_function(object_, file, **kwargs)
+
+
+def add_to_dump(
+    object_: Any,
+    file_: File,
+    name: str,
+    parameters: Parameters = None,
+    use_cpickle: bool = False,
+    protocol: int = DEFAULT_PROTOCOL,
+    **kwargs: Any,
+) -> None:
+    """Add a pickle to a checkpoint. ``parameters`` that the file holds are not stored again."""
+    _check_name(name)
+    outside = _arrays(keyed(parameters or ()))
+    with opened(file_) as checkpoint:
+        if not checkpoint.manifest:
+            raise CheckpointError(f"Cannot add to {checkpoint.name}: brickutils did not write it.")
+        stored = checkpoint.parameters() if outside else {}
+        if absent := [key for key in outside if key not in stored]:
+            raise CheckpointError(f"{checkpoint.name} does not hold the parameters {absent}.")
+        manifest, members = checkpoint.manifest, checkpoint.members()
+    members[name] = pickled(object_, outside, protocol)
+    if not isinstance(file_, str | os.PathLike):
+        file_.seek(0)
+    write_archive(file_, manifest, {name: [content] for name, content in members.items()})
+
+
+def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: Any) -> Any:
+    """Unpickle the saved object, or the one that was added as ``name``.
+
+    Unpickling runs code from the file, so use this only on files that you trust. It needs the
+    versions of Python, brickutils and PyTensor that wrote the file.
+    """
+    way_out = "Load and load_parameters read it without unpickling."
+    with opened(file_) as checkpoint:
+        manifest = checkpoint.manifest
+        if not manifest:
+            raise CheckpointError(f"{checkpoint.name} holds no pickle of brickutils. {way_out}")
+        if reason := manifest["not_pickled"].get(name):
+            raise CheckpointError(f"{checkpoint.name} has no {name}. {reason}. {way_out}")
+        if name == archive.PICKLE and name not in checkpoint:
+            raise CheckpointError(
+                f"{checkpoint.name} holds no pickle. {way_out} For one, save with "
+                "save_main_loop=True."
+            )
+        here = library_versions()
+        if differing := [
+            f"{library} {theirs} (this is {here.get(library)})"
+            for library, theirs in manifest["libraries"].items()
+            if theirs != here.get(library)
+        ]:
+            raise CheckpointError(
+                f"The pickle in {checkpoint.name} needs the versions that wrote it: "
+                f"{', '.join(differing)}. {way_out}"
+            )
+        return unpickled(checkpoint.member(name), checkpoint.parameters(), **kwargs)
+
+
+def load_parameters(file_: File) -> ParameterValues:
+    """Return the parameters by key, from a file of brickutils, of any Blocks, or an npz.
+
+    Nothing is unpickled. The result is ready for `Model.set_parameter_values`.
+    """
+    with opened(file_) as checkpoint:
+        values = ParameterValues(checkpoint.parameters())
+        values.persistent = checkpoint.state("persistent").get("persistent", {})
+    return values
+
+
+def continue_training(path: File) -> MainLoop:
+    """`load` a main loop, run it on from where it was saved, and return it."""
+    loop = load(path)
+    if not isinstance(loop, MainLoop):
+        raise CheckpointError(f"{path} holds a {type(loop).__name__}, not a main loop.")
+    if current_group().size > 1:
+        # The pickle is that of rank 0, and each rank needs its own generators back.
+        Restoration(path, loop, True, True, (), {}, True, exact=False).apply()
+    for parameter in Inventory(loop).parameters.values():
+        # It was saved while its average stood in for it.
+        if (trained := vars(parameter.tag).pop("trained_value", None)) is not None:
+            parameter.set_value(trained)
+    loop.expect_restored(loop.unfinished_callback())
+    loop.run()
+    return loop
+
+
+def write_checkpoint(
+    file: File,
+    loop: MainLoop | None,
+    parameters: Parameters,
+    objects: Mapping[str, Any],
+    protocol: int = DEFAULT_PROTOCOL,
+    collective: bool = False,
+    names_obstacles: bool = False,
+) -> list[str]:
+    """Save the state of ``loop``, ``parameters`` and pickles. Return what could not be saved.
+
+    If ``collective``, all ranks call this, and rank 0 writes the state of all. ``names_obstacles``
+    adds what will keep the file from being resumed exactly.
+    """
+    if parameters is not None:
+        chosen = keyed(parameters)
+    else:
+        chosen = loop.watched().inventory.parameters if loop else {}
+    if loop:
+        state = snapshot.take(loop)
+        if collective:
+            state = with_other_ranks(state)
+            if not is_first():
+                return []
+    else:
+        persistent = persistent_variables(chosen.values())
+        state = {"persistent": {key: value_of(variable) for key, variable in persistent.items()}}
+    values = _arrays(chosen)
+    names = _stored_names(values)
+    arrays: dict[str, np.ndarray] = {}
+    encoded = (encode := Encoder(arrays))(state)
+    members = {
+        archive.PARAMETERS: npz_pieces({names[key]: values[key] for key in values}),
+        archive.STATE: [json.dumps(encoded, allow_nan=False).encode()],
+        archive.ARRAYS: npz_pieces(arrays),
+    }
+    if loop:
+        members[archive.LOG] = loop.log.encoded.of(loop.log)
+    shortcomings, not_pickled = [], {}
+    if lost := sorted({*encode.lost, *(loop.log.encoded.lost if loop else ())}):
+        shortcomings.append(f"The checkpoint keeps {', '.join(lost)} in the log only as text.")
+    for name, object_ in objects.items():
+        try:
+            members[name] = [pickled(object_, values, protocol)]
+        except pickle.PicklingError as error:
+            if not (loop or values):
+                raise
+            not_pickled[name] = str(error)
+            shortcomings.append(f"{error}. All else is saved: Load works, but load does not.")
+    if names_obstacles:
+        shortcomings += [
+            f"A resume will be refused: {obstacle}"
+            for obstacle in state.get("obstacles", ())
+            if obstacle != snapshot.UNPICKLED
+        ]
+    manifest = {
+        "format": archive.FORMAT,
+        "version": archive.VERSION,
+        "libraries": library_versions(),
+        "keys": {name: key for key, name in names.items()},
+        "not_pickled": not_pickled,
+        "iterations_done": loop.status["iterations_done"] if loop else None,
+    }
+    write_archive(file, manifest, members)
+    return shortcomings
+
+
+def _arrays(variables: Mapping[str, SharedVariable]) -> dict[str, np.ndarray]:
+    return {key: np.asarray(variable.get_value(borrow=True)) for key, variable in variables.items()}
+
+
+def _stored_names(keys: Iterable[str]) -> dict[str, str]:
+    keys = list(keys)
+    names = numbered([key.replace("/", archive.SERIALIZATION_BRICK_DELIMITER) for key in keys])
+    return dict(zip(keys, names, strict=True))
+
+
+def _check_name(name: str) -> None:
+    if name in _RESERVED:
+        raise ValueError(f"The name {name} is the checkpoint's own. Choose another.")

@@ -1,0 +1,27 @@
+import logging
+
+import pytest
+
+from brickutils.engine._backends.jax import programs
+
+
+@pytest.fixture(autouse=True)
+def on_jax(monkeypatch, caplog):
+    """Compile with JAX, and fail if a function falls back to NumPy unexpectedly."""
+    monkeypatch.setenv("BRICKUTILS_BACKEND", "jax")
+    with caplog.at_level(logging.WARNING):
+        yield
+    assert not [r for r in caplog.get_records("call") if r.name == programs.__name__]
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """A list that grows each time JAX is given something to compile."""
+    stages, build = [], programs._Stage
+
+    def counted(*arguments):
+        stages.append(build(*arguments))
+        return stages[-1]
+
+    monkeypatch.setattr(programs, "_Stage", counted)
+    return stages

@@ -1,0 +1,85 @@
+"""Logarithms of exponentials, against the same expression in a range where nothing underflows."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from pytensor.tensor.special import softmax
+
+from brickutils import function, grad, scan
+from brickutils.engine import _compiling as compiling
+from brickutils.engine._interpreter import Interpreter
+
+ROWS, LABELS = np.arange(2), np.array([0, 1])
+# These saturate float32, and not float64 but for one minus the logistic.
+LOGITS = np.array([[-200, 0, 200], [150, -120, 1]])
+EXPRESSIONS = {
+    "softmax": lambda x: pt.log(softmax(x, axis=-1).copy()) * np.float32([1, 0, 2]),
+    "labels": lambda x: pt.log(softmax(x, axis=-1)[ROWS, LABELS]),
+    "rows twice": lambda x: pt.log(softmax(x, axis=-1)[np.array([1, 1, 0])]),
+    "flat labels": lambda x: pt.log(softmax(x, axis=-1).flatten()[3 * ROWS + LABELS]),
+    "turned": lambda x: pt.log(softmax(x, axis=0).T[0]),
+    "used again": lambda x: pt.log((p := softmax(x, axis=1))[ROWS, LABELS]) + (p**2).sum(1),
+    "entropy": lambda x: (p := softmax(x, axis=1)) * pt.log(p),
+    "in a loop": lambda x: scan(lambda row, y: pt.log(softmax(row, axis=0)[y]), [x, LABELS])[0],
+    "logistic": lambda x: pt.log(pt.sigmoid(x).reshape((-1,))),
+    "by hand": lambda x: pt.log(1 / (1 + pt.exp(-x))),
+    "softplus": lambda x: pt.log(1 + pt.exp(x)) + 2 * pt.log1p(pt.exp(x)),
+    "log-sum-exp": lambda x: x - pt.log(pt.exp(x).sum(axis=1, keepdims=True)),
+    "over all": lambda x: pt.logsumexp(x),
+    "of constants": lambda x: pt.log(softmax(LOGITS.astype(x.dtype), axis=1)) + x,
+    "of two": lambda x: pt.logaddexp(x, 2 * x),
+}
+
+
+@pytest.fixture(params=["optimized", "deep"])
+def pipeline(request, monkeypatch):
+    if request.param == "deep":
+        monkeypatch.setattr(compiling, "MAX_OPTIMIZED_DEPTH", 0)
+
+
+def with_slope(expression, x):
+    return [value := expression(x), grad(value.sum(), x)]
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_float32_gives_what_float64_does_as_written(pipeline, name):
+    x, wide = pt.fmatrix(), pt.dmatrix()
+    compiled = function([x], with_slope(EXPRESSIONS[name], x))
+    for logits in LOGITS, LOGITS / 100:
+        plain = Interpreter({wide: logits.astype("d")})
+        expected = [plain[y] for y in with_slope(EXPRESSIONS[name], wide)]
+        for found, value in zip(compiled(logits.astype("f")), expected, strict=True):
+            assert_allclose(found, value, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("logistic", [pt.sigmoid, lambda x: 1 / (1 + pt.exp(-x))])
+@pytest.mark.parametrize("log_of_rest", [lambda p: pt.log(1 - p), lambda p: pt.log1p(-p)])
+def test_a_binary_cross_entropy(pipeline, logistic, log_of_rest):
+    def likelihood(x):
+        p = logistic(x)[::-1]
+        return (0.25 * pt.log(p) + 0.75 * log_of_rest(p))[::-1]
+
+    x = pt.dmatrix()
+    value, slope = function([x], with_slope(likelihood, x))(logits := LOGITS * 5.0)
+    assert_allclose(value, -0.25 * np.logaddexp(0, -logits) - 0.75 * np.logaddexp(0, logits))
+    assert_allclose(slope, 0.25 - (1 + np.tanh(logits / 2)) / 2)
+
+
+def test_small_numbers_and_infinities(pipeline):
+    x = pt.dmatrix()
+    assert_allclose(function([x], [pt.log(1 + x), pt.exp(x) - 1])([[1e-30]]), 1e-30)
+    totals = function([x], pt.log(pt.exp(x).sum(axis=1)))(
+        [[-np.inf] * 2, [-np.inf, 3], [np.inf, 0]]
+    )
+    assert totals.tolist() == [-np.inf, 3, np.inf]
+
+
+def test_a_softmax_by_hand(pipeline):
+    def by_hand(x):
+        return pt.exp(x) / pt.exp(x).sum(axis=1, keepdims=True)
+
+    x = pt.fmatrix()
+    outputs = [by_hand(x), pt.log(by_hand(x)), pt.log(by_hand(x - x.max(axis=1, keepdims=True)))]
+    found = function([x], outputs)([[0, 200]])
+    assert_allclose(found, [[[0, 1]], [[-200, 0]], [[-200, 0]]])
