@@ -7,10 +7,11 @@ import importlib
 from types import ModuleType
 
 from brickutils import compat, debug
-from brickutils._util.calls import checkargs, rebind
-from brickutils._util.collections import Scope, dedup, equizip, the
+from brickutils._util.arguments import checkargs, rebind
+from brickutils._util.collections import dedup, equizip, the
 from brickutils._util.config import config
 from brickutils._util.console import StdoutLines
+from brickutils._util.scope import Scope
 from brickutils.algorithms import GradientDescent
 from brickutils.bricks._conv_helpers import get_conv_activation, get_convolution_classes
 from brickutils.engine import function, get_rng, grad, scan

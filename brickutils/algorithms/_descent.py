@@ -10,9 +10,9 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedInputError, DisconnectedType
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
 from brickutils._util.collections import dedup, pairs
 from brickutils._util.patterns import numbered
+from brickutils._util.stack import warn
 from brickutils.algorithms._rules import Scale, StepRule, Updates, rules_for, steps_by
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype

@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.tensor.type import TensorType
 
-from brickutils._util.calls import ArgumentError
+from brickutils._util.arguments import ArgumentError
 from brickutils._util.collections import pairs
 from brickutils._util.config import config
 from brickutils._util.console import console

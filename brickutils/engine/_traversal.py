@@ -7,8 +7,8 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import tensor_copy
 
-from brickutils._util.calls import change_recursion_limit
 from brickutils._util.config import config
+from brickutils._util.stack import change_recursion_limit
 
 # PyTensor's recursive walks take up to this many Python frames per variable.
 _FRAMES_PER_VARIABLE = 8

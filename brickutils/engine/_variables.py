@@ -70,17 +70,6 @@ def is_graph_input(variable: Variable) -> bool:
     return variable.owner is None and not isinstance(variable, SharedVariable | Constant)
 
 
-def check_theano_variable(variable: Any, n_dim: int | None, dtype_prefix: str | None) -> None:
-    """Raise ``ValueError`` unless the rank and dtype are those given. ``None`` checks nothing."""
-    if variable is None:
-        return
-    variable = pt.as_tensor_variable(variable)
-    if n_dim is not None and variable.ndim != n_dim:
-        raise ValueError(f"{variable} must have rank {n_dim}, not {variable.ndim}.")
-    if dtype_prefix and not variable.dtype.startswith(dtype_prefix):
-        raise ValueError(f"{variable} must have a dtype of {dtype_prefix}, not {variable.dtype}.")
-
-
 def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: Any) -> Variable:
     """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
     return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
@@ -88,18 +77,3 @@ def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: Any) -> Var
 
 def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Any) -> None:
     hook_fn(value, *args)
-
-
-def print_sum(x: np.ndarray, header: str | None = None) -> None:
-    """A hook for `put_hook` that prints the sum."""
-    print(f"{header or 'print_sum'}: {x.sum()}")
-
-
-def print_shape(x: np.ndarray, header: str | None = None) -> None:
-    """A hook for `put_hook` that prints the shape."""
-    print(f"{header or 'print_shape'}: {x.shape}")
-
-
-def ipdb_breakpoint(x: np.ndarray) -> None:
-    """A hook for `put_hook` that opens the debugger of ``PYTHONBREAKPOINT`` on the value ``x``."""
-    breakpoint()

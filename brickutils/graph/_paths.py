@@ -1,13 +1,12 @@
 """The path of a brick or a variable, such as ``/mlp/linear_0/W``."""
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location
+from brickutils._util.stack import warn
 from brickutils.graph._annotations import BrickAnnotation, CallAnnotation, bricks_of
 
 
@@ -26,11 +25,6 @@ def all_bricks(bricks: Any) -> list[Any]:
                 seen.add(id(child))
                 found.append(child)
     return found
-
-
-def find_bricks(top_bricks: Iterable[Any], predicate: Callable[[Any], Any]) -> list[Any]:
-    """Return those of ``top_bricks`` and their descendants that satisfy ``predicate``."""
-    return [brick for brick in all_bricks(top_bricks) if predicate(brick)]
 
 
 def lineage(brick: BrickAnnotation) -> list[BrickAnnotation]:

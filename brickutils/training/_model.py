@@ -6,8 +6,8 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
 from brickutils._util.collections import dedup
+from brickutils._util.stack import warn
 from brickutils.bricks.select import parameter_dict
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph

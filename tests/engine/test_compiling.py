@@ -93,15 +93,3 @@ def test_kinds_of_variable():
     kinds = [pt.scalar(), variables.shared_floatx(1), pt.constant(1), -pt.scalar()]
     assert list(map(variables.is_graph_input, kinds)) == [True, False, False, False]
     assert list(map(variables.is_shared_variable, kinds)) == [False, True, False, False]
-    for rank, prefix, message in [(2, None, "rank 2, not 1"), (1, "int", "int, not float")]:
-        with pytest.raises(ValueError, match=message):
-            variables.check_theano_variable(pt.vector(), rank, prefix)
-
-
-def test_hooks_see_the_value(capsys):
-    x = pt.vector()
-    hooked = variables.put_hook(
-        variables.put_hook(x, variables.print_sum, "x"), variables.print_shape
-    )
-    assert_array_equal(function([x], hooked)([1, 2]), [1, 2])
-    assert capsys.readouterr().out == "x: 3.0\nprint_shape: (2,)\n"

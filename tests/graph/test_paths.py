@@ -6,7 +6,6 @@ from brickutils.bricks import MLP, Activation, Bias, Brick, Linear, Tanh
 from brickutils.bricks._core.applications import ApplicationCall
 from brickutils.graph import Annotation, ComputationGraph, add_annotation
 from brickutils.graph._annotations import get_application_call
-from brickutils.graph._paths import find_bricks
 from brickutils.graph.roles import BIAS, OUTPUT, WEIGHT
 
 
@@ -71,7 +70,6 @@ def test_all_bricks_is_breadth_first_and_each_once():
     tops = [Brick("a", [Brick("a1", [shared]), Brick("a2")]), Brick("b", [shared])]
     names = [brick.name for brick in all_bricks(iter(tops + tops))]
     assert names == ["a", "b", "a1", "a2", "shared", "deep"]
-    assert find_bricks(tops, lambda brick: len(brick.parents) == 2) == [shared]
 
 
 def test_annotated_by_a():

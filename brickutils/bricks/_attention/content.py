@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import alias
+from brickutils._util.attributes import alias
 from brickutils.bricks._activations import Tanh
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick

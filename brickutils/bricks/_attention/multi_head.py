@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import alias
+from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import ApplicationCall, application
 from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Feedforward, Initializable

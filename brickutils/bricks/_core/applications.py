@@ -10,8 +10,8 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import user_frame
 from brickutils._util.collections import pack, unpack
+from brickutils._util.stack import user_frame
 from brickutils.graph._annotations import CallAnnotation, add_annotation, annotations_of
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role

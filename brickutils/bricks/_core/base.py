@@ -6,8 +6,8 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import repr_attrs
-from brickutils._util.collections import AnnotatingList
+from brickutils._util.annotating_list import AnnotatingList
+from brickutils._util.attributes import repr_attrs
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
 from brickutils.bricks._core.laziness import NoneAllocation, NoneInitialization

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.collections import AnnotatingList
+from brickutils._util.annotating_list import AnnotatingList
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._annotations import bricks_of

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import alias
+from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy

@@ -7,7 +7,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import extract_args
+from brickutils._util.arguments import extract_args
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy

@@ -12,16 +12,19 @@ def _old(*entries: str) -> list[str]:
 # Their classes and functions take the places of the native ones, in every module.
 OLD_MEANINGS = _old("old_bricks", "old_graphs", "old_training", "old_extensions", "old_statistics")
 
-_CONTAINERS = native("_util.collections:AnnotatingList")
+_CONTAINERS = native("_util.annotating_list:AnnotatingList")
 _PLAIN_UTILS = native(
-    "_util.collections:pack unpack dict_subset dict_union",
-    "_util.calls:reraise_as repr_attrs change_recursion_limit extract_args",
-    "engine._variables:ipdb_breakpoint print_sum print_shape",
-    "graph._paths:find_bricks",
+    "_util.collections:pack unpack dict_subset",
+    "_util.arguments:extract_args",
+    "_util.attributes:repr_attrs",
+    "_util.stack:change_recursion_limit",
+    "compat._blocks.utils:dict_union reraise_as",
+    "compat._blocks.graph_utils:find_bricks ipdb_breakpoint print_sum print_shape",
 )
 _THEANO_UTILS = native(
     "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
-    " shared_floatx_zeros_matching check_theano_variable is_graph_input is_shared_variable"
+    " shared_floatx_zeros_matching is_graph_input is_shared_variable",
+    "compat._blocks.graph_utils:check_theano_variable",
 )
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
 _ROLES = native(
@@ -57,7 +60,7 @@ _OF_ANY_BRICKS = [
 _OF_ANY_EXTENSIONS = native(
     "training:SimpleExtension TrainingExtension",
     "extensions:FinishAfter",
-    "_util.calls:reraise_as",
+    "compat._blocks.utils:reraise_as",
 )
 
 
@@ -86,7 +89,7 @@ MODULES = {
             "algorithms:DifferentiableCostMinimizer variable_mismatch_error source_missing_error"
             " _create_algorithm_buffer=create_algorithm_buffer"
             " _create_algorithm_buffer_for=create_algorithm_buffer",
-            "utils:named_copy",
+            "graph_utils:named_copy",
         ),
     ],
     "blocks.bricks": _bricks(
@@ -243,11 +246,13 @@ MODULES = {
         ),
         *_old("pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump"),
     ],
-    "blocks.theano_expressions": native("engine._ops.expressions:l2_norm hessian_times_vector"),
+    "blocks.theano_expressions": native(
+        "engine._ops.expressions:l2_norm", "compat._blocks.graph_utils:hessian_times_vector"
+    ),
     "blocks.utils": [
         *_UTILS,
         *native("_util.collections:equizip"),
-        *_old("utils:named_copy graph_inputs update_instance"),
+        *_old("graph_utils:named_copy graph_inputs", "utils:update_instance"),
     ],
     "blocks.utils.containers": _CONTAINERS,
     "blocks.utils.profile": native("_util.profile:Profile Timer"),

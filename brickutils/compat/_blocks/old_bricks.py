@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils import bricks
-from brickutils._util.calls import warn
+from brickutils._util.stack import warn
 from brickutils.bricks import _cost as cost
 from brickutils.bricks import conv, conv3d, generation
 from brickutils.bricks._core import interfaces

@@ -7,7 +7,7 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils import graph
-from brickutils._util.calls import warn
+from brickutils._util.stack import warn
 from brickutils.bricks import select
 from brickutils.compat._patching import StandsForNative
 from brickutils.training import _model as model

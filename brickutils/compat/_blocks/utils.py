@@ -1,24 +1,9 @@
-"""Helpers that ``blocks.utils`` once had."""
+"""Helpers of ``blocks.utils`` for plain Python."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
-
-from pytensor.graph.basic import Variable
-
-from brickutils.engine._traversal import variables_of
-from brickutils.engine._variables import is_graph_input
-
-
-def named_copy(variable: Variable, new_name: str) -> Variable:
-    """Return a copy of ``variable`` under another name."""
-    return variable.copy(new_name)
-
-
-def graph_inputs(
-    variables: Iterable[Variable], blockers: Iterable[Variable] | None = None
-) -> list[Variable]:
-    """Return what ``variables`` need data for, without looking behind ``blockers``."""
-    return [x for x in variables_of(variables, set(blockers or ())) if is_graph_input(x)]
+import sys
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 
 def update_instance(self: Any, kwargs: Mapping[str, Any], ignore: bool = True) -> None:
@@ -26,3 +11,24 @@ def update_instance(self: Any, kwargs: Mapping[str, Any], ignore: bool = True) -
     for name, value in kwargs.items():
         if not (ignore and name in ("self", "args", "kwargs", "__class__")):
             setattr(self, name, value)
+
+
+def dict_union(*dicts: Mapping[Any, Any], **kwargs: Any) -> Any:
+    """Merge dictionaries that share no key."""
+    union: dict[Any, Any] = OrderedDict() if dicts and isinstance(dicts[0], OrderedDict) else {}
+    for entries in (*dicts, kwargs):
+        if shared := [key for key in entries if key in union]:
+            raise ValueError(f"These keys are in more than one dictionary: {shared}")
+        union.update(entries)
+    return union
+
+
+def reraise_as(new_exc: str | BaseException) -> NoReturn:
+    """In an ``except`` block, raise ``new_exc``, or that message in the caught error's class."""
+    caught = sys.exception()
+    if caught is None:
+        raise RuntimeError("reraise_as works only inside an except block.")
+    error = type(caught)(new_exc) if isinstance(new_exc, str) else new_exc
+    message, *rest = error.args or ("",)
+    error.args = (f"{message}\n\nOriginal exception:\n\t{type(caught).__name__}: {caught}", *rest)
+    raise error.with_traceback(caught.__traceback__) from caught

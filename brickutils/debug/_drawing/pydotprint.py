@@ -8,8 +8,8 @@ from typing import Any
 from pytensor.graph.basic import Apply, Variable
 from pytensor.scan.op import Scan
 
-from brickutils._util.calls import warn
 from brickutils._util.files import PathLike
+from brickutils._util.stack import warn
 from brickutils.debug._drawing.dot import Drawing, Style
 from brickutils.debug._drawing.graphviz import destination, write_drawing
 from brickutils.debug._labels import labels_of

@@ -8,12 +8,11 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad, pushforward
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, float_dtype
-from brickutils.engine._gradients import grad
 
 
 def rectify(x: Any) -> Any:
@@ -98,16 +97,6 @@ def _root(sum_of_squares: Callable[[list[Variable]], Variable], xs: list[Variabl
     scale = pt.switch(is_small, up, pt.switch(is_large, down, one))
     rescaled = pt.sqrt(sum_of_squares([x * scale for x in xs])) / scale
     return as_dtype(pytensor.ifelse((is_small | is_large).any(), rescaled, root), dtype)
-
-
-def hessian_times_vector(
-    gradient: Variable, parameter: Variable, vector: Any, r_op: bool = False
-) -> Variable:
-    """Multiply the Hessian by ``vector``; in forward mode if ``r_op``, else in reverse mode."""
-    vector = pt.as_tensor_variable(vector)
-    if r_op:
-        return pushforward(gradient, parameter, vector)
-    return grad((gradient * disconnected_grad(vector)).sum(), parameter)
 
 
 def batched_tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:

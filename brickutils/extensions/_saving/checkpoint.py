@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from brickutils._state.kinds import is_users
-from brickutils._util.calls import checked_count, warn
+from brickutils._util.arguments import checked_count
 from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, replacing
 from brickutils._util.group import is_first
 from brickutils._util.locks import locked
+from brickutils._util.stack import warn
 from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
 from brickutils.training._loop.extension import SimpleExtension
 from brickutils.training.checkpoints import _archive as archive

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils._util.calls import ArgumentError
+from brickutils._util.arguments import ArgumentError
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import numbered
 from brickutils._util.state import State

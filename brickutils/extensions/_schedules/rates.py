@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils._util.calls import ArgumentError, checked_count
+from brickutils._util.arguments import ArgumentError, checked_count
 from brickutils._util.state import State
 from brickutils.extensions._schedules.modifiers import Schedule
 from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better

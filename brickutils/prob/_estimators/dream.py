@@ -7,7 +7,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.tensor.variable import TensorConstant
 
-from brickutils._util.calls import checked_count
+from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import behind_copies, clone_with, variables_of

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import checked_count
+from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._gradients import with_gradient_of
 from brickutils.engine._random import RandomStream

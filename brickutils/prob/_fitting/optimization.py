@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import checked_count
+from brickutils._util.arguments import checked_count
 from brickutils._util.files import PathLike
 from brickutils.algorithms import AdaGrad, Adam, RMSProp, Scale, StepRule
 from brickutils.debug import NonFiniteError

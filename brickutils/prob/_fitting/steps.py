@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
+from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.algorithms import CompositeRule, GradientDescent, StepClipping, StepRule
 from brickutils.algorithms._descent import guarded

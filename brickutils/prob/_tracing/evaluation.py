@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
 from brickutils._util.patterns import numbered
+from brickutils._util.stack import warn
 from brickutils.debug._probing import Probe, values_of
 from brickutils.engine._feeding import input_values
 from brickutils.engine._interpreter import Interpreter

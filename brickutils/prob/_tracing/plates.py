@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import checked_count
+from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._random import RandomStream
 

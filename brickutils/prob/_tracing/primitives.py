@@ -6,7 +6,7 @@ from typing import Any
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
-from brickutils._util.calls import warn
+from brickutils._util.stack import warn
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import nodes_of
 from brickutils.graph import ComputationGraph

@@ -8,8 +8,8 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from brickutils._util.calls import warn
 from brickutils._util.optional import require
+from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training._log.encoded_rows import EncodedRows
 

@@ -14,11 +14,11 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from brickutils._util.calls import warn
 from brickutils._util.config import config
 from brickutils._util.files import PathLike
 from brickutils._util.group import is_first
 from brickutils._util.plain_json import Encoder, decode
+from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training._log.base import _OF_THE_LOOP, TrainingLogBase, checked_time
 

@@ -13,8 +13,8 @@ import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils._util.calls import change_recursion_limit
 from brickutils._util.config import config
+from brickutils._util.stack import change_recursion_limit
 from brickutils.engine._locking import settings_lock
 from brickutils.engine._traversal import nodes_of
 

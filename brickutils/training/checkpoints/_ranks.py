@@ -4,9 +4,9 @@ import hashlib
 import pickle
 from typing import Any
 
-from brickutils._util.calls import warn
 from brickutils._util.group import current_group, is_first
 from brickutils._util.plain_json import Encoder, decode
+from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training.checkpoints._archive import CheckpointError
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from brickutils._state.watch import tell
-from brickutils._util.calls import warn
 from brickutils._util.collections import pack
 from brickutils._util.group import current_group
 from brickutils._util.patterns import Location, Pattern, nearest
+from brickutils._util.stack import warn
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
 from brickutils.training._values import Assignment

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils._util.calls import warn
 from brickutils._util.files import PathLike, replacing
 from brickutils._util.group import current_group, is_first
 from brickutils._util.patterns import numbered
 from brickutils._util.plain_json import Encoder
+from brickutils._util.stack import warn
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
 from brickutils.training._values import ParameterValues, keyed, persistent_variables, value_of

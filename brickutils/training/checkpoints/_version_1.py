@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from brickutils._state.kinds import declares_state, is_users
-from brickutils._util.calls import warn
 from brickutils._util.patterns import numbered
+from brickutils._util.stack import warn
 from brickutils._util.state import GENERATORS, State, UnsavableStateError, restore_generator
 from brickutils.data._streams.iterator import DataIterator
 from brickutils.data._streams.state import Resumable, describe, mismatch, skipped, state_of

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from brickutils import batched_tensordot, function, grad, rectify
-from brickutils.engine._ops.expressions import hessian_times_vector, l2_norm
+from brickutils.engine._ops.expressions import l2_norm
 
 
 def oracle(a, b, axes):
@@ -95,14 +95,3 @@ def test_rectify_at_the_edges():
 def test_l2_norm_joins_all_entries_without_overflow():
     tensors = [np.array([[120]], "int8"), np.array([30.0, 40.0])]
     assert function([], [l2_norm(tensors), l2_norm(tensors, squared=True)])() == [130, 16900]
-
-
-@pytest.mark.parametrize("r_op", [False, True])
-def test_hessian_times_vector(r_op):
-    matrix, point = np.array([[1.0, 2.0], [0.0, 3.0]]), np.array([0.5, -2.0])
-    x = pt.vector()
-    gradient = grad(x @ matrix @ x + (x**3).sum(), x)
-    # The vector depends on the parameter, and must still count as a constant.
-    products = [hessian_times_vector(gradient, x, vector, r_op) for vector in (2 * x, x)]
-    expected = (matrix + matrix.T + np.diag(6 * point)) @ point
-    assert_allclose(function([x], products)(point), [2 * expected, expected])

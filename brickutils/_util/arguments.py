@@ -1,21 +1,14 @@
-"""Helpers for functions, their arguments and their errors."""
+"""Checking, matching and binding the arguments of a call."""
 
 import functools
 import inspect
-import operator
-import sys
-import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from numbers import Integral
-from types import FrameType
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_LIBRARIES = ("brickutils", "pytensor", "contextlib", "functools")
 
 
 class ArgumentError(TypeError, ValueError):
@@ -86,54 +79,3 @@ def extract_args(expected: Sequence[str], *args: Any, **kwargs: Any) -> OrderedD
     if missing := [name for name in expected if name not in given]:
         raise ValueError(f"These arguments were not given: {', '.join(missing)}.")
     return OrderedDict((name, given[name]) for name in expected)
-
-
-def reraise_as(new_exc: str | BaseException) -> NoReturn:
-    """In an ``except`` block, raise ``new_exc``, or that message in the caught error's class."""
-    caught = sys.exception()
-    if caught is None:
-        raise RuntimeError("reraise_as works only inside an except block.")
-    error = type(caught)(new_exc) if isinstance(new_exc, str) else new_exc
-    message, *rest = error.args or ("",)
-    error.args = (f"{message}\n\nOriginal exception:\n\t{type(caught).__name__}: {caught}", *rest)
-    raise error.with_traceback(caught.__traceback__) from caught
-
-
-def repr_attrs(instance: object, *attrs: str) -> str:
-    """Return the default ``repr`` of ``instance``, with those of ``attrs`` that it has."""
-    shown = ", ".join(f"{a}={getattr(instance, a)}" for a in attrs if hasattr(instance, a))
-    return object.__repr__(instance)[:-1] + (f": {shown}>" if shown else ">")
-
-
-def alias(target: str) -> Any:
-    """Return a property that reads and writes another attribute, such as ``"linear.dim"``."""
-    *owners, name = target.split(".")
-    return property(
-        operator.attrgetter(target),
-        lambda self, value: setattr(functools.reduce(getattr, owners, self), name, value),
-        doc=f"The same as ``{target}``.",
-    )
-
-
-@contextmanager
-def change_recursion_limit(limit: int) -> Iterator[None]:
-    """Raise Python's recursion limit to at least ``limit`` inside the block."""
-    previous = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, previous))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(previous)
-
-
-def user_frame() -> tuple[FrameType, int]:
-    """Return the nearest frame of the user's code, and how many calls above the caller it is."""
-    frame, distance = sys._getframe(1), 0
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
-        frame, distance = frame.f_back, distance + 1
-    return frame, distance
-
-
-def warn(message: str) -> None:
-    """Issue a ``UserWarning`` that points at the user's own line."""
-    warnings.warn(message, stacklevel=user_frame()[1] + 1)

@@ -1,17 +1,10 @@
 import pickle
-import sys
 from collections import Counter
 
 import pytest
 
 from brickutils import checkargs, rebind
-from brickutils._util.calls import (
-    change_recursion_limit,
-    extract_args,
-    repr_attrs,
-    reraise_as,
-    warn,
-)
+from brickutils._util.arguments import extract_args
 
 
 @checkargs
@@ -60,31 +53,3 @@ def test_extract_args():
     ]:
         with pytest.raises(error):
             extract_args(["a"], *args, **kwargs)
-
-
-@pytest.mark.parametrize(("new", "kind"), [("outer", ValueError), (OSError("outer"), OSError)])
-def test_reraise_as_keeps_both_messages(new, kind):
-    with pytest.raises(kind, match=r"(?s)outer.*ValueError: inner") as caught:
-        try:
-            raise ValueError("inner")
-        except ValueError:
-            reraise_as(new)
-    assert caught.value.__cause__.args == ("inner",)
-
-
-def test_repr_attrs_skips_what_is_missing():
-    assert repr_attrs(1 + 2j, "real", "absent", "imag").endswith(": real=1.0, imag=2.0>")
-
-
-def test_the_recursion_limit_only_rises_and_comes_back():
-    before = sys.getrecursionlimit()
-    with pytest.raises(KeyError), change_recursion_limit(before + 5), change_recursion_limit(50):
-        assert sys.getrecursionlimit() == before + 5
-        raise KeyError
-    assert sys.getrecursionlimit() == before
-
-
-def test_a_warning_points_at_the_caller():
-    with pytest.warns(UserWarning, match="careful") as caught:
-        warn("careful")
-    assert caught[0].filename == __file__

@@ -1,0 +1,67 @@
+"""Helpers of ``blocks.utils`` and ``blocks.theano_expressions`` for variables and bricks."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad, pushforward
+from pytensor.graph.basic import Variable
+
+from brickutils.engine._gradients import grad
+from brickutils.engine._traversal import variables_of
+from brickutils.engine._variables import is_graph_input
+from brickutils.graph._paths import all_bricks
+
+
+def named_copy(variable: Variable, new_name: str) -> Variable:
+    """Return a copy of ``variable`` under another name."""
+    return variable.copy(new_name)
+
+
+def graph_inputs(
+    variables: Iterable[Variable], blockers: Iterable[Variable] | None = None
+) -> list[Variable]:
+    """Return what ``variables`` need data for, without looking behind ``blockers``."""
+    return [x for x in variables_of(variables, set(blockers or ())) if is_graph_input(x)]
+
+
+def check_theano_variable(variable: Any, n_dim: int | None, dtype_prefix: str | None) -> None:
+    """Raise ``ValueError`` unless the rank and dtype are those given. ``None`` checks nothing."""
+    if variable is None:
+        return
+    variable = pt.as_tensor_variable(variable)
+    if n_dim is not None and variable.ndim != n_dim:
+        raise ValueError(f"{variable} must have rank {n_dim}, not {variable.ndim}.")
+    if dtype_prefix and not variable.dtype.startswith(dtype_prefix):
+        raise ValueError(f"{variable} must have a dtype of {dtype_prefix}, not {variable.dtype}.")
+
+
+def find_bricks(top_bricks: Iterable[Any], predicate: Callable[[Any], Any]) -> list[Any]:
+    """Return those of ``top_bricks`` and their descendants that satisfy ``predicate``."""
+    return [brick for brick in all_bricks(top_bricks) if predicate(brick)]
+
+
+def hessian_times_vector(
+    gradient: Variable, parameter: Variable, vector: Any, r_op: bool = False
+) -> Variable:
+    """Multiply the Hessian by ``vector``; in forward mode if ``r_op``, else in reverse mode."""
+    vector = pt.as_tensor_variable(vector)
+    if r_op:
+        return pushforward(gradient, parameter, vector)
+    return grad((gradient * disconnected_grad(vector)).sum(), parameter)
+
+
+def print_sum(x: np.ndarray, header: str | None = None) -> None:
+    """A hook for `put_hook` that prints the sum."""
+    print(f"{header or 'print_sum'}: {x.sum()}")
+
+
+def print_shape(x: np.ndarray, header: str | None = None) -> None:
+    """A hook for `put_hook` that prints the shape."""
+    print(f"{header or 'print_shape'}: {x.shape}")
+
+
+def ipdb_breakpoint(x: np.ndarray) -> None:
+    """A hook for `put_hook` that opens the debugger of ``PYTHONBREAKPOINT`` on the value ``x``."""
+    breakpoint()
