@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from brickutils._cli.output import say
-from brickutils.compat._checking import problems_in, python_files
+from brickutils.compat._checking.problems import problems_in, python_files
 
 
 def add_parser(subparsers: Any) -> None:

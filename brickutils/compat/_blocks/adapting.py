@@ -1,15 +1,15 @@
 """What changes in this process when ``blocks`` is first imported."""
 
-from brickutils.compat._blocks import (
+from brickutils.compat._blocks import configuration
+from brickutils.compat._blocks.meanings import training as old_training
+from brickutils.compat._blocks.spellings import (
     algorithms,
     bricks,
-    configuration,
     extensions,
     monitoring,
-    old_training,
     recurrence,
 )
-from brickutils.compat._theano import streams
+from brickutils.compat._theano.tensor import streams
 
 
 def adapt() -> None:

@@ -10,7 +10,13 @@ def _old(*entries: str) -> list[str]:
 
 
 # Their classes and functions take the places of the native ones, in every module.
-OLD_MEANINGS = _old("old_bricks", "old_graphs", "old_training", "old_extensions", "old_statistics")
+OLD_MEANINGS = _old(
+    "meanings.bricks",
+    "meanings.graphs",
+    "meanings.training",
+    "meanings.extensions",
+    "meanings.statistics",
+)
 
 _CONTAINERS = native("_util.annotating_list:AnnotatingList")
 _PLAIN_UTILS = native(
@@ -18,13 +24,13 @@ _PLAIN_UTILS = native(
     "_util.arguments:extract_args",
     "_util.attributes:repr_attrs",
     "_util.stack:change_recursion_limit",
-    "compat._blocks.utils:dict_union reraise_as",
-    "compat._blocks.graph_utils:find_bricks ipdb_breakpoint print_sum print_shape",
+    "compat._blocks.helpers.plain:dict_union reraise_as",
+    "compat._blocks.helpers.graphs:find_bricks ipdb_breakpoint print_sum print_shape",
 )
 _THEANO_UTILS = native(
     "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
     " shared_floatx_zeros_matching is_graph_input is_shared_variable",
-    "compat._blocks.graph_utils:check_theano_variable",
+    "compat._blocks.helpers.graphs:check_theano_variable",
 )
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
 _ROLES = native(
@@ -41,7 +47,7 @@ _SCHEMES = native("training.aggregation:Aggregator Mean MonitoredQuantity TakeLa
 _EVALUATORS = native(
     "training._monitoring.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
 )
-_PLOT = _old("plotting:Plot BOKEH_AVAILABLE")
+_PLOT = _old("retired.plotting:Plot BOKEH_AVAILABLE")
 # What the original modules imported for themselves, and scripts then imported from there.
 _OF_ANY_BRICKS = [
     *_UTILS,
@@ -55,18 +61,18 @@ _OF_ANY_BRICKS = [
         "bricks.initialization:NdarrayInitialization",
         "graph:Annotation add_annotation",
     ),
-    *_old("retired_bricks:Sigmoid"),
+    *_old("retired.bricks:Sigmoid"),
 ]
 _OF_ANY_EXTENSIONS = native(
     "training:SimpleExtension TrainingExtension",
     "extensions:FinishAfter",
-    "compat._blocks.utils:reraise_as",
+    "compat._blocks.helpers.plain:reraise_as",
 )
 
 
 def _bricks(*entries: str) -> list[str]:
     """Return the entries of a module of bricks."""
-    return [*_OF_ANY_BRICKS, *native(*entries), *_old("laziness:lazy")]
+    return [*_OF_ANY_BRICKS, *native(*entries), *_old("spellings.laziness:lazy")]
 
 
 def _extensions(*entries: str) -> list[str]:
@@ -86,10 +92,10 @@ MODULES = {
             "graph.roles:add_role ALGORITHM_BUFFER ALGORITHM_HYPERPARAMETER",
         ),
         *_old(
-            "algorithms:DifferentiableCostMinimizer variable_mismatch_error source_missing_error"
-            " _create_algorithm_buffer=create_algorithm_buffer"
+            "spellings.algorithms:DifferentiableCostMinimizer variable_mismatch_error"
+            " source_missing_error _create_algorithm_buffer=create_algorithm_buffer"
             " _create_algorithm_buffer_for=create_algorithm_buffer",
-            "graph_utils:named_copy",
+            "helpers.graphs:named_copy",
         ),
     ],
     "blocks.bricks": _bricks(
@@ -140,16 +146,16 @@ MODULES = {
     ),
     "blocks.bricks.wrappers": [
         *_bricks("bricks._core.wrappers:BrickWrapper WithExtraDims"),
-        *_old("retired_bricks:As2D WithAxesSwapped"),
+        *_old("retired.bricks:As2D WithAxesSwapped"),
     ],
     "blocks.config": _CONFIG,
     "blocks.config_parser": _CONFIG,
     "blocks.dump": [
         *native("training.checkpoints:load_parameter_values=load_parameters"),
         *_old(
-            "dumps:MainLoopDumpManager save_parameter_values"
+            "retired.dumps:MainLoopDumpManager save_parameter_values"
             " extract_parameter_values inject_parameter_values",
-            "pickles:pickle_dump",
+            "retired.pickles:pickle_dump",
         ),
     ],
     "blocks.extensions": _extensions(
@@ -165,7 +171,10 @@ MODULES = {
             "algorithms:UpdatesAlgorithm",
         ),
         *_EVALUATORS,
-        *_old("monitoring:_add_records=add_records", "algorithms:DifferentiableCostMinimizer"),
+        *_old(
+            "spellings.monitoring:_add_records=add_records",
+            "spellings.algorithms:DifferentiableCostMinimizer",
+        ),
     ],
     "blocks.extensions.plot": [*_OF_ANY_EXTENSIONS, *_PLOT],
     "blocks.extensions.predicates": native("extensions:OnLogRecord"),
@@ -176,8 +185,8 @@ MODULES = {
             "extensions._saving.loading:Load LOADED_FROM",
         ),
         *_old(
-            "pickles:SerializeMainLoop secure_pickle_dump",
-            "dumps:Dump LoadFromDump MainLoopDumpManager",
+            "retired.pickles:SerializeMainLoop secure_pickle_dump",
+            "retired.dumps:Dump LoadFromDump MainLoopDumpManager",
         ),
         *native("training.checkpoints:load_parameter_values=load_parameters"),
     ],
@@ -199,7 +208,7 @@ MODULES = {
         "bricks.initialization:NdarrayInitialization Constant IsotropicGaussian Uniform Identity"
         " Orthogonal Sparse SparseND Glorot He"
     ),
-    "blocks.log": [*_LOG, *native("training:SQLiteLog"), *_old("old_training:BACKENDS")],
+    "blocks.log": [*_LOG, *native("training:SQLiteLog"), *_old("meanings.training:BACKENDS")],
     "blocks.log.sqlite": native(
         "training._log.sqlite:SQLiteLog SQLiteStatus SQLiteEntry",
         "training._log.base:TrainingLogBase",
@@ -214,7 +223,7 @@ MODULES = {
             "_util.config:config",
             "algorithms:GradientDescent",
         ),
-        *_old("algorithms:DifferentiableCostMinimizer", "old_training:BACKENDS"),
+        *_old("spellings.algorithms:DifferentiableCostMinimizer", "meanings.training:BACKENDS"),
     ],
     "blocks.model": native(
         "training:Model",
@@ -230,11 +239,11 @@ MODULES = {
             " mean perplexity take_last minimum maximum concatenate",
             "engine._variables:shared_like",
         ),
-        *_old("monitoring:_DataIndependent=DataIndependent"),
+        *_old("spellings.monitoring:_DataIndependent=DataIndependent"),
     ],
     "blocks.monitoring.evaluators": [*_SCHEMES, *_EVALUATORS],
     "blocks.roles": [*_ROLES, *native("graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole")],
-    "blocks.scripts": _old("pickles:continue_training"),
+    "blocks.scripts": _old("retired.pickles:continue_training"),
     "blocks.search": native("bricks.generation:BeamSearch"),
     "blocks.select": native("bricks.select:Path Selector", "bricks:Brick"),
     "blocks.serialization": [
@@ -244,15 +253,15 @@ MODULES = {
             "training.checkpoints._archive:SERIALIZATION_BRICK_DELIMITER",
             "training.checkpoints._pickling:DEFAULT_PROTOCOL",
         ),
-        *_old("pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump"),
+        *_old("retired.pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump"),
     ],
     "blocks.theano_expressions": native(
-        "engine._ops.expressions:l2_norm", "compat._blocks.graph_utils:hessian_times_vector"
+        "engine._ops.expressions:l2_norm", "compat._blocks.helpers.graphs:hessian_times_vector"
     ),
     "blocks.utils": [
         *_UTILS,
         *native("_util.collections:equizip"),
-        *_old("graph_utils:named_copy graph_inputs", "utils:update_instance"),
+        *_old("helpers.graphs:named_copy graph_inputs", "helpers.plain:update_instance"),
     ],
     "blocks.utils.containers": _CONTAINERS,
     "blocks.utils.profile": native("_util.profile:Profile Timer"),

@@ -1,6 +1,7 @@
 """What changes in this process when the program first imports ``theano``."""
 
-from brickutils.compat._theano import methods, operations, streams
+from brickutils.compat._theano.graph import operations
+from brickutils.compat._theano.tensor import methods, streams
 
 
 def adapt() -> None:

@@ -8,16 +8,16 @@ def _own(*entries: str) -> list[str]:
 
 
 _NODES = ["pytensor.graph.basic:Apply Variable Constant", "pytensor.graph.type:Type"]
-_OP = _own("operations:Op PureOp=Op")
-_FUNCTION = _own("modes:function")
-_SCAN = _own("looping:scan")
-_SHARED = ["pytensor.compile.sharedvalue:SharedVariable", *_own("variables:shared")]
-_IO = ["pytensor:Out", *_own("variables:In Param")]
-_MODES = _own("modes:Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode")
+_OP = _own("graph.operations:Op PureOp=Op")
+_FUNCTION = _own("graph.modes:function")
+_SCAN = _own("graph.looping:scan")
+_SHARED = ["pytensor.compile.sharedvalue:SharedVariable", *_own("tensor.variables:shared")]
+_IO = ["pytensor:Out", *_own("tensor.variables:In Param")]
+_MODES = _own("graph.modes:Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode")
 _CONFIG = _own("configuration:config change_flags")
-_VIEWS = _own("looping:map reduce foldl foldr")
-_UPDATES = _own("looping:OrderedUpdates")
-_CLONE = _own("graphs:clone")
+_VIEWS = _own("graph.looping:map reduce foldl foldr")
+_UPDATES = _own("graph.looping:OrderedUpdates")
+_CLONE = _own("graph.walking:clone")
 _UNTIL = ["pytensor.scan.utils:until"]
 _FUNCTION_MODULE = [
     "pytensor.compile.executor:Function",
@@ -26,14 +26,17 @@ _FUNCTION_MODULE = [
 _COMPILE_OPS = [
     "pytensor.compile.ops:view_op DeepCopyOp deep_copy_op",
     "pytensor.tensor.shape:Shape Shape_i SpecifyShape shape specify_shape",
-    *_own("operations:as_op FromFunctionOp ViewOp", "broadcasting:Rebroadcast"),
+    *_own("graph.operations:as_op FromFunctionOp ViewOp", "tensor.broadcasting:Rebroadcast"),
 ]
-_DERIVATIVES = [*native("engine:grad"), *_own("gradients:Rop Lop jacobian hessian verify_grad")]
+_DERIVATIVES = [
+    *native("engine:grad"),
+    *_own("graph.gradients:Rop Lop jacobian hessian verify_grad"),
+]
 
-_TYPE = ["pytensor.tensor.type", *_own("variables:TensorType Tensor=TensorType")]
+_TYPE = ["pytensor.tensor.type", *_own("tensor.variables:TensorType Tensor=TensorType")]
 _ELEMWISE = [
     "pytensor.tensor.elemwise:Elemwise CAReduce",
-    *_own("broadcasting:DimShuffle"),
+    *_own("tensor.broadcasting:DimShuffle"),
     "pytensor.tensor.math:Sum Prod",
 ]
 _SUBTENSOR = [
@@ -61,40 +64,43 @@ _TENSOR = [
     *native("engine._ops.expressions:batched_tensordot", "debug:pprint"),
     *_own(
         "configuration:config",
-        "operations:Op",
-        "numbers:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
-        "variables:TensorType Tensor=TensorType tensor shared _shared=shared",
-        "variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
-        "broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
-        "functions:batched_dot flatten stack reshape split tile mean extract_constant",
+        "graph.operations:Op",
+        "tensor.numbers:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
+        "tensor.variables:TensorType Tensor=TensorType tensor shared _shared=shared",
+        "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
+        "tensor.broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
+        "tensor.functions:batched_dot flatten stack reshape split tile mean extract_constant",
     ),
 ]
 _NLINALG = [
     "pytensor.tensor.linalg:matrix_inverse MatrixInverse pinv det Det eig eigh svd",
     "pytensor.tensor.linalg:lstsq matrix_power matrix_dot norm tensorinv tensorsolve",
     "pytensor.tensor:trace diag extract_diag=diagonal alloc_diag=diag",
-    *_own("functions:qr"),
+    *_own("tensor.functions:qr"),
 ]
 _SLINALG = [
     "pytensor.tensor.linalg:cholesky solve eigvalsh kron expm",
-    *_own("functions:solve_lower_triangular solve_upper_triangular"),
+    *_own("tensor.functions:solve_lower_triangular solve_upper_triangular"),
 ]
-_SIGM = ["pytensor.tensor:sigmoid softplus ultra_fast_sigmoid=sigmoid", *_own("nnet:hard_sigmoid")]
+_SIGM = [
+    "pytensor.tensor:sigmoid softplus ultra_fast_sigmoid=sigmoid",
+    *_own("nnet.functions:hard_sigmoid"),
+]
 _NNET = _SIGM + _own(
-    "nnet:relu elu selu softsign softmax softmax_op=softmax softmax_graph=softmax",
-    "nnet:logsoftmax logsoftmax_op=logsoftmax softmax_with_bias h_softmax confusion_matrix",
-    "nnet:binary_crossentropy sigmoid_binary_crossentropy categorical_crossentropy",
-    "nnet:crossentropy_categorical_1hot=categorical_crossentropy",
-    "nnet:crossentropy_softmax_1hot crossentropy_softmax_1hot_with_bias",
+    "nnet.functions:relu elu selu softsign softmax softmax_op=softmax softmax_graph=softmax",
+    "nnet.functions:logsoftmax logsoftmax_op=logsoftmax softmax_with_bias",
+    "nnet.functions:binary_crossentropy sigmoid_binary_crossentropy categorical_crossentropy",
+    "nnet.functions:crossentropy_categorical_1hot=categorical_crossentropy confusion_matrix",
+    "nnet.functions:crossentropy_softmax_1hot crossentropy_softmax_1hot_with_bias h_softmax",
 )
-_POOL = _own("pooling:pool_2d pool_3d=pool_2d max_pool_2d_same_size Pool")
-_NEIGHBOURS = _own("pooling:images2neibs neibs2images")
+_POOL = _own("nnet.pooling:pool_2d pool_3d=pool_2d max_pool_2d_same_size Pool")
+_NEIGHBOURS = _own("nnet.pooling:images2neibs neibs2images")
 _SCALAR = [
     "pytensor.scalar",
     "pytensor.scalar:Scalar=ScalarType sgn=sign abs_=abs inv=reciprocal",
     *_own(
-        "scalars:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out same_out_nocomplex",
-        "scalars:upgrade_to_float upgrade_to_float_no_complex",
+        "graph.scalars:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out",
+        "graph.scalars:upgrade_to_float upgrade_to_float_no_complex same_out_nocomplex",
     ),
 ]
 _SPARSE = [
@@ -103,14 +109,14 @@ _SPARSE = [
     "pytensor.sparse.variable:SparseVariable SparseConstant",
 ]
 _TRANSFERS = _own(
-    "cuda:gpu_contiguous=in_place gpu_from_host=in_place host_from_gpu=in_place",
-    "cuda:as_cuda_ndarray_variable=in_place as_gpuarray_variable=in_place gpu_alloc_empty",
+    "nnet.cuda:gpu_contiguous=in_place gpu_from_host=in_place host_from_gpu=in_place",
+    "nnet.cuda:as_cuda_ndarray_variable=in_place as_gpuarray_variable=in_place gpu_alloc_empty",
 )
 _DNN = _TRANSFERS + _own(
-    "cuda:dnn_available dnn_present=dnn_available dnn_conv dnn_conv3d dnn_pool",
-    "cuda:GpuDnnConvDesc GpuDnnConv GpuDnnConvGradI GpuDnnConvGradW",
-    "normalization:dnn_batch_normalization_train=batch_normalization_train",
-    "normalization:dnn_batch_normalization_test=batch_normalization_test",
+    "nnet.cuda:dnn_available dnn_present=dnn_available dnn_conv dnn_conv3d dnn_pool",
+    "nnet.cuda:GpuDnnConvDesc GpuDnnConv GpuDnnConvGradI GpuDnnConvGradW",
+    "nnet.normalization:dnn_batch_normalization_train=batch_normalization_train",
+    "nnet.normalization:dnn_batch_normalization_test=batch_normalization_test",
 )
 
 MODULES = {
@@ -122,7 +128,7 @@ MODULES = {
         *_VIEWS,
         *_UPDATES,
         *_CLONE,
-        *_own("operations:OpFromGraph"),
+        *_own("graph.operations:OpFromGraph"),
         "pytensor.gradient:subgraph_grad",
         "pytensor.graph.fg:FunctionGraph",
         "pytensor.link.c.type:Generic generic",
@@ -132,10 +138,10 @@ MODULES = {
         *native("engine:grad", "debug:pp pprint dprint=debugprint"),
         *_own(
             "configuration:__version__=version",
-            "variables:shared _asarray=asarray",
-            "modes:Mode",
-            "gradients:Rop Lop",
-            "operations:as_op",
+            "tensor.variables:shared _asarray=asarray",
+            "graph.modes:Mode",
+            "graph.gradients:Rop Lop",
+            "graph.operations:as_op",
         ),
     ],
     "theano.compile": [
@@ -145,18 +151,18 @@ MODULES = {
         *_IO,
         *_MODES,
         *_COMPILE_OPS,
-        *_own("operations:OpFromGraph"),
+        *_own("graph.operations:OpFromGraph"),
         "pytensor.compile:ProfileStats optdb",
-        *_own("modes:DebugMode MonitorMode"),
+        *_own("graph.modes:DebugMode MonitorMode"),
     ],
-    "theano.compile.builders": _own("operations:OpFromGraph"),
-    "theano.compile.debugmode": _own("modes:DebugMode"),
+    "theano.compile.builders": _own("graph.operations:OpFromGraph"),
+    "theano.compile.debugmode": _own("graph.modes:DebugMode"),
     "theano.compile.function": _FUNCTION,
     "theano.compile.function_module": _FUNCTION_MODULE,
     "theano.compile.io": _IO,
     "theano.compile.mode": [*_MODES, "pytensor.compile:optdb"],
-    "theano.compile.monitormode": _own("modes:MonitorMode"),
-    "theano.compile.nanguardmode": _own("modes:NanGuardMode"),
+    "theano.compile.monitormode": _own("graph.modes:MonitorMode"),
+    "theano.compile.nanguardmode": _own("graph.modes:NanGuardMode"),
     "theano.compile.ops": _COMPILE_OPS,
     "theano.compile.profiling": ["pytensor.compile:ProfileStats"],
     "theano.compile.sharedvalue": _SHARED,
@@ -169,34 +175,34 @@ MODULES = {
         "pytensor.graph.utils:MissingInputError MethodNotDefined",
         "pytensor.link.basic:Container",
         "pytensor.link.c.type:Generic generic",
-        *_own("graphs:local_optimizer OpRemove"),
+        *_own("graph.walking:local_optimizer OpRemove"),
     ],
     "theano.gof.fg": ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"],
     "theano.gof.graph": [
         "pytensor.graph.basic:Apply Variable Constant Node clone clone_get_equiv",
         *_own(
-            "graphs:ancestors inputs variables ops is_same_graph",
-            "graphs:io_toposort list_of_nodes=io_toposort",
+            "graph.walking:ancestors inputs variables ops is_same_graph",
+            "graph.walking:io_toposort list_of_nodes=io_toposort",
         ),
     ],
     "theano.gof.null_type": ["pytensor.graph.null_type:NullType null_type"],
-    "theano.gof.op": [*_OP, *_own("graphs:get_test_value")],
-    "theano.gof.opt": _own("graphs:local_optimizer OpRemove"),
+    "theano.gof.op": [*_OP, *_own("graph.walking:get_test_value")],
+    "theano.gof.opt": _own("graph.walking:local_optimizer OpRemove"),
     "theano.gof.type": ["pytensor.graph.type:Type", "pytensor.link.c.type:Generic generic"],
     "theano.gof.utils": ["pytensor.graph.utils:MethodNotDefined scratchpad=Scratchpad"],
-    "theano.gpuarray": _TRANSFERS + _own("cuda:use pygpu_activated=available"),
+    "theano.gpuarray": _TRANSFERS + _own("nnet.cuda:use pygpu_activated=available"),
     "theano.gpuarray.basic_ops": _TRANSFERS,
     "theano.gpuarray.dnn": _DNN,
     "theano.gradient": [
         "pytensor.gradient",
         "pytensor.gradient:consider_constant=zero_grad",
         *_DERIVATIVES,
-        *_own("gradients:format_as"),
+        *_own("graph.gradients:format_as"),
     ],
     "theano.ifelse": ["pytensor:ifelse", *native("engine._versions:IfElse")],
     "theano.misc": [],
     "theano.misc.ordered_set": ["pytensor.misc.ordered_set:OrderedSet"],
-    "theano.misc.safe_asarray": _own("variables:_asarray=asarray"),
+    "theano.misc.safe_asarray": _own("tensor.variables:_asarray=asarray"),
     "theano.compat": ["collections:OrderedDict", "builtins:izip=zip imap=map"],
     "theano.compat.python2x": ["collections:OrderedDict"],
     "theano.printing": native(
@@ -209,18 +215,18 @@ MODULES = {
     ),
     "theano.sandbox": [],
     "theano.sandbox.cuda": _TRANSFERS
-    + _own("cuda:use register_opt cuda_available=available cuda_enabled=available"),
+    + _own("nnet.cuda:use register_opt cuda_available=available cuda_enabled=available"),
     "theano.sandbox.cuda.basic_ops": _TRANSFERS,
-    "theano.sandbox.cuda.blas": _own("cuda:GpuCorrMM"),
+    "theano.sandbox.cuda.blas": _own("nnet.cuda:GpuCorrMM"),
     "theano.sandbox.cuda.dnn": _DNN,
-    "theano.sandbox.cuda.rng_curand": _own("streams:CURAND_RandomStreams=RandomStreams"),
+    "theano.sandbox.cuda.rng_curand": _own("tensor.streams:CURAND_RandomStreams=RandomStreams"),
     "theano.sandbox.cuda.type": [],
     "theano.sandbox.cuda.var": [],
     "theano.sandbox.linalg": [*_NLINALG, *_SLINALG],
     "theano.sandbox.linalg.ops": [*_NLINALG, *_SLINALG],
     "theano.sandbox.neighbours": _NEIGHBOURS,
-    "theano.sandbox.rng_mrg": _own("streams:MRG_RandomStreams"),
-    "theano.sandbox.softsign": _own("nnet:softsign"),
+    "theano.sandbox.rng_mrg": _own("tensor.streams:MRG_RandomStreams"),
+    "theano.sandbox.softsign": _own("nnet.functions:softsign"),
     "theano.scalar": _SCALAR,
     "theano.scalar.basic": _SCALAR,
     "theano.scalar.sharedvar": [
@@ -240,18 +246,20 @@ MODULES = {
     "theano.tensor.fft": ["pytensor.tensor.fft:rfft irfft"],
     "theano.tensor.nlinalg": _NLINALG,
     "theano.tensor.nnet": _NNET
-    + _own("convolution:conv2d conv2d_transpose conv3d", "normalization:batch_normalization"),
+    + _own(
+        "nnet.convolution:conv2d conv2d_transpose conv3d", "nnet.normalization:batch_normalization"
+    ),
     "theano.tensor.nnet.abstract_conv": _own(
-        "convolution:conv2d conv3d conv2d_grad_wrt_inputs conv2d_grad_wrt_weights causal_conv1d",
-        "convolution:AbstractConv2d AbstractConv2d_gradInputs AbstractConv2d_gradWeights",
-        "convolution:AbstractConv3d AbstractConv3d_gradInputs",
-        "convolution:get_conv_output_shape bilinear_upsampling",
+        "nnet.convolution:conv2d conv3d conv2d_grad_wrt_inputs conv2d_grad_wrt_weights",
+        "nnet.convolution:AbstractConv2d AbstractConv2d_gradInputs AbstractConv2d_gradWeights",
+        "nnet.convolution:AbstractConv3d AbstractConv3d_gradInputs",
+        "nnet.convolution:get_conv_output_shape bilinear_upsampling causal_conv1d",
     ),
     "theano.tensor.nnet.bn": _own(
-        "normalization:batch_normalization batch_normalization_train batch_normalization_test"
+        "nnet.normalization:batch_normalization batch_normalization_train batch_normalization_test"
     ),
-    "theano.tensor.nnet.conv": _own("convolution:conv2d ConvOp"),
-    "theano.tensor.nnet.conv3d2d": _own("convolution:conv3d=conv3d_time_first"),
+    "theano.tensor.nnet.conv": _own("nnet.convolution:conv2d ConvOp"),
+    "theano.tensor.nnet.conv3d2d": _own("nnet.convolution:conv3d=conv3d_time_first"),
     "theano.tensor.nnet.neighbours": _NEIGHBOURS,
     "theano.tensor.nnet.nnet": _NNET,
     "theano.tensor.nnet.sigm": _SIGM,
@@ -267,16 +275,16 @@ MODULES = {
     ],
     "theano.tensor.shared_randomstreams": [
         "pytensor.tensor.random.variable:RandomStateSharedVariable=RandomGeneratorSharedVariable",
-        *_own("streams:RandomStreams"),
+        *_own("tensor.streams:RandomStreams"),
     ],
     "theano.tensor.sharedvar": [
         "pytensor.tensor.sharedvar:TensorSharedVariable ScalarSharedVariable=TensorSharedVariable",
         *_SHARED,
     ],
     "theano.tensor.signal": [],
-    "theano.tensor.signal.conv": _own("convolution:conv2d=signal_conv2d"),
+    "theano.tensor.signal.conv": _own("nnet.convolution:conv2d=signal_conv2d"),
     "theano.tensor.signal.downsample": _own(
-        "pooling:max_pool_2d=pool_2d max_pool_2d_same_size DownsampleFactorMax=Pool"
+        "nnet.pooling:max_pool_2d=pool_2d max_pool_2d_same_size DownsampleFactorMax=Pool"
     ),
     "theano.tensor.signal.pool": _POOL,
     "theano.tensor.slinalg": _SLINALG,
@@ -291,7 +299,7 @@ MODULES = {
     "theano.tensor.xlogx": ["pytensor.tensor.xlogx:xlogx xlogy0"],
     "theano.tests": [],
     "theano.tests.breakpoint": ["pytensor.breakpoint:PdbBreakpoint"],
-    "theano.tests.unittest_tools": _own("gradients:verify_grad"),
+    "theano.tests.unittest_tools": _own("graph.gradients:verify_grad"),
     "theano.typed_list": ["pytensor.typed_list"],
     "theano.updates": _UPDATES,
     "theano.version": _own("configuration:version full_version=version short_version=version"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from brickutils._util.files import PathLike
-from brickutils.compat._blocks.extensions import save_separately_filenames
+from brickutils.compat._blocks.spellings.extensions import save_separately_filenames
 from brickutils.extensions import SimpleExtension
 from brickutils.extensions._saving.checkpoint import SAVED_TO
 from brickutils.training import MainLoop, checkpoints

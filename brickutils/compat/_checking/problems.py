@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from brickutils.compat._checking.scanning import Uses, parse, parse_python_2
 from brickutils.compat._importing import MODULES, install
 from brickutils.compat._omissions import StandIn, advice_for
-from brickutils.compat._scanning import Uses, parse, parse_python_2
 from brickutils.compat._startup.sitecustomize.hints import PYTHON_2_METHODS, how_to_convert
 from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
 

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack
-from brickutils.compat._theano.modes import translated
+from brickutils.compat._theano.graph.modes import translated
 from brickutils.engine import grad, scan
 from brickutils.engine._backends.modes import compiler_for, mode_of
 

@@ -5,7 +5,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.compat._theano.functions import batched_dot
+from brickutils.compat._theano.tensor.functions import batched_dot
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.entropies import binary_cross_entropy, weighted
 from brickutils.engine._ops.expressions import values_at

@@ -10,7 +10,7 @@ import numpy as np
 
 from brickutils._util.files import PathLike, replacing
 from brickutils.bricks.select import Selector
-from brickutils.compat._blocks.pickles import load_pickle, secure_pickle_dump
+from brickutils.compat._blocks.retired.pickles import load_pickle, secure_pickle_dump
 from brickutils.extensions import SimpleExtension, TrainingExtension
 from brickutils.extensions._saving.checkpoint import SAVED_TO
 from brickutils.extensions._saving.loading import LOADED_FROM

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytensor.scalar as ps
 
-from brickutils.compat._theano.operations import keep_hashable
+from brickutils.compat._theano.graph.operations import keep_hashable
 
 
 def upcast_out(*types: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor import elemwise
 
-from brickutils.compat._theano.variables import StandsForItsBase
+from brickutils.compat._theano.tensor.variables import StandsForItsBase
 from brickutils.engine._ops.shortcuts import Shortcut
 
 

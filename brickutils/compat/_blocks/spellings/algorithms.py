@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
 from brickutils.bricks import Softmax
-from brickutils.compat._blocks import old_training
+from brickutils.compat._blocks.meanings import training as old_training
 from brickutils.compat._patching import Computed, add_aliases, add_keywords, wrap
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._variables import shared_floatx_zeros_matching

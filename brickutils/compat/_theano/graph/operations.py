@@ -13,7 +13,7 @@ from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply, Variable
 
 from brickutils._util.collections import pack
-from brickutils.compat._theano.variables import static_shape
+from brickutils.compat._theano.tensor.variables import static_shape
 from brickutils.engine._ops.shortcuts import Shortcut
 
 Method = Callable[..., Any]

@@ -11,8 +11,8 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.variable import TensorVariable
 
-from brickutils.compat._theano.functions import flatten
-from brickutils.compat._theano.numbers import with_narrow_numbers
+from brickutils.compat._theano.tensor.functions import flatten
+from brickutils.compat._theano.tensor.numbers import with_narrow_numbers
 from brickutils.engine import function
 
 _LIBRARIES = ("pytensor", "pytensor_distributions", "brickutils")

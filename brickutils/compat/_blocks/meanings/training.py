@@ -14,7 +14,7 @@ from brickutils.compat._patching import (
     offer,
     same_signature,
 )
-from brickutils.compat._theano.modes import translated
+from brickutils.compat._theano.graph.modes import translated
 from brickutils.training._log import base as log
 
 # NumPy and pandas tell arrays from dictionaries by asking for these.

@@ -7,8 +7,8 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.compat._theano import convolution
-from brickutils.compat._theano.pooling import pool_2d
+from brickutils.compat._theano.nnet import convolution
+from brickutils.compat._theano.nnet.pooling import pool_2d
 
 logger = logging.getLogger(__name__)
 

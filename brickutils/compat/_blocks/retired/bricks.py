@@ -5,8 +5,8 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks import application
-from brickutils.compat._blocks import old_bricks
-from brickutils.compat._blocks.old_bricks import Brick
+from brickutils.compat._blocks.meanings import bricks as old_bricks
+from brickutils.compat._blocks.meanings.bricks import Brick
 
 # Made at run time, with the other descendants of the old Brick.
 _Logistic: Any = vars(old_bricks)["Logistic"]

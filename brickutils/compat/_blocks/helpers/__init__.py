@@ -1,0 +1,1 @@
+"""The helpers of Blocks that no native code needs."""

@@ -1,0 +1,1 @@
+"""Subclasses that take the place of native classes, where Blocks meant something else."""

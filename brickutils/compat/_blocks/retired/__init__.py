@@ -1,0 +1,1 @@
+"""What earlier versions of Blocks had, and brickutils has nothing like."""

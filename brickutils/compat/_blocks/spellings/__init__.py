@@ -1,0 +1,1 @@
+"""Old keywords and attributes, which each ``adapt`` adds to the native classes."""

@@ -1,0 +1,1 @@
+"""``brickutils check``: reading a project for what would stop it."""

@@ -1,0 +1,1 @@
+"""Graphs: walking, differentiating and compiling them, loops, and Ops of a script's own."""

@@ -1,0 +1,1 @@
+"""Tensors: making them, their methods and functions, and random draws."""
