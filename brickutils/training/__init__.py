@@ -4,6 +4,7 @@ from brickutils._util.state import Stateful, UnsavableStateError
 from brickutils.data._streams.protocol import Stream
 from brickutils.training._log.base import TrainingLog
 from brickutils.training._log.sqlite import SQLiteLog
+from brickutils.training._loop.algorithm import Algorithm
 from brickutils.training._loop.extension import (
     CompositeExtension,
     SimpleExtension,
@@ -14,6 +15,7 @@ from brickutils.training._model import Model
 from brickutils.training._monitoring.evaluators import DatasetEvaluator
 
 __all__ = [
+    "Algorithm",
     "CompositeExtension",
     "DatasetEvaluator",
     "MainLoop",

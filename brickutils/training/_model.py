@@ -12,7 +12,7 @@ from brickutils.bricks.select import parameter_dict
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, locate, path_of
-from brickutils.training._loop.parts import parameters_of
+from brickutils.training._loop.algorithm import parameters_of
 from brickutils.training._values import Assignment, ParameterValues, persistent_variables, value_of
 
 

@@ -10,7 +10,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from brickutils._util.collections import dedup
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
-from brickutils.training._loop.parts import parameters_of, updates_of
+from brickutils.training._loop.algorithm import parameters_of, updates_of
 
 # Those who can say where an algorithm meets a NaN on a batch. They lie in a layer above this one.
 searches: list[Callable[[Any, Any], Any]] = []

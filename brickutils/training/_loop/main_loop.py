@@ -14,12 +14,12 @@ from brickutils._util.profile import Timer
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
 from brickutils.training._loop import populations
+from brickutils.training._loop.algorithm import updates_of
 from brickutils.training._loop.callbacks import Unfinished, called_after, may_reach_the_data
 from brickutils.training._loop.endings import Ending, limit_reached
 from brickutils.training._loop.extension import CallbackName, may_act, with_subextensions
 from brickutils.training._loop.finiteness import FiniteWatch
 from brickutils.training._loop.interrupts import Interrupts
-from brickutils.training._loop.parts import updates_of
 from brickutils.training._loop.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
 from brickutils.training._loop.readiness import check_initialized
 from brickutils.training._model import Model

@@ -13,7 +13,7 @@ from brickutils.graph._annotations import get_brick
 from brickutils.graph._bn import Estimate, batch_estimates, inference_mode_variables
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of
-from brickutils.training._loop.parts import updates_of
+from brickutils.training._loop.algorithm import updates_of
 
 DEFAULT_DECAY = 0.9
 WAY_OUT = (

@@ -9,7 +9,7 @@ from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import PARAMETER, has_roles
-from brickutils.training._loop.parts import parameters_of, updates_of
+from brickutils.training._loop.algorithm import parameters_of, updates_of
 
 
 def check_initialized(algorithm: Any, model: Any) -> None:

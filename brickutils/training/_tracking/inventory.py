@@ -16,8 +16,8 @@ from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import locate, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
+from brickutils.training._loop.algorithm import parameters_of, updates_of
 from brickutils.training._loop.extension import with_subextensions
-from brickutils.training._loop.parts import parameters_of, updates_of
 from brickutils.training._values import keyed, persistent_variables
 
 
