@@ -138,7 +138,7 @@ def optimize(
     algorithm = VariationalDescent(
         estimate, found, rule, weight_decay, clip, check_gradients, show_grad_norm
     )
-    record = RecordStep(list(estimate.parts))
+    record = RecordStep(algorithm, list(estimate.parts))
     # By epochs where those are steps, so that what runs after each epoch sees the last too.
     limit = FinishAfter(**{"after_n_epochs" if data_stream is None else "after_n_batches": steps})
     limit.name = "steps"

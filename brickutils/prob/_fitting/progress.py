@@ -1,95 +1,87 @@
 """Showing and filing the objective as `optimize` goes, at most so often."""
 
-import csv
 import math
-from abc import abstractmethod
+from collections.abc import Mapping
 from time import monotonic
-from typing import Any
 
-from brickutils._util.files import PathLike, check_writable, replacing
-from brickutils._util.state import State
-from brickutils.training._loop.extension import TrainingExtension
+from brickutils._util.files import PathLike
+from brickutils.extensions import CSVWriter, SimpleExtension
+
+_COLUMNS = ("index", "iter", "time", "objective")
 
 
-class _Throttled(TrainingExtension):
-    """Reports the first step, then one every ``milliseconds`` at most, and the last."""
+class _Throttle:
+    """The test of a trigger. It holds the first time, and then every ``milliseconds`` at most."""
 
     def __init__(self, milliseconds: float) -> None:
-        super().__init__()
-        self._interval = milliseconds / 1000
-        self._last = -math.inf
-        self._unreported = False
+        self._interval, self._due = milliseconds / 1000, -math.inf
 
-    def after_batch(self, batch: Any) -> None:
-        self._unreported = True
-        if monotonic() - self._last >= self._interval:
-            self._flush()
-
-    def after_training(self) -> None:
-        self._flush()
-
-    def on_error(self, exception: BaseException) -> None:
-        self._flush()
-
-    def _flush(self) -> None:
-        if self._unreported:
-            self._last, self._unreported = monotonic(), False
-            log = self.main_loop.log
-            self._report(log.status["iterations_done"], log.current_row["objective"])
-
-    @abstractmethod
-    def _report(self, done: int, objective: float) -> None: ...
+    def __call__(self, log: object) -> bool:
+        if is_due := (now := monotonic()) >= self._due:
+            self._due = now + self._interval
+        return is_due
 
 
-class ShowProgress(_Throttled):
-    """Prints a line with the step and its objective."""
+class ShowProgress(SimpleExtension):
+    """Prints a line with the step and its objective: the first, one every 200 ms, and the last."""
 
     def __init__(self, steps: int) -> None:
-        super().__init__(200)
-        self.steps = steps
+        super().__init__(on_resumption=True, after_training=True, on_error=True)
+        self.add_condition(["after_batch"], _Throttle(200))
+        self.steps, self._shown = steps, 0
 
-    def _report(self, done: int, objective: float) -> None:
-        print(f"Step {done}/{self.steps}: objective {objective:.6g}", flush=True)
+    def do(self, which_callback: str, *args: object) -> None:
+        done, row = self.main_loop.status["iterations_done"], self.main_loop.log.current_row
+        if which_callback != "on_resumption" and done != self._shown and "objective" in row:
+            print(f"Step {done}/{self.steps}: objective {row['objective']:.6g}", flush=True)
+        self._shown = done
 
 
-class LogProgress(_Throttled):
+class LogProgress(SimpleExtension):
     """Keeps a CSV file: the number of the row, that of the step, seconds, and the objective.
 
-    Both numbers count from 0. A resumed run goes on with the rows that its checkpoint holds.
+    Both numbers count from 0. A resumed run goes on with the ``rows`` that its checkpoint holds.
     """
 
+    state_attributes = ("rows",)
+
     def __init__(self, path: PathLike, milliseconds: float) -> None:
-        super().__init__(milliseconds)
-        check_writable(path)
-        self.path = path
-        self._rows: list[list[Any]] = []
-        self._started: float | None = None
-        self._is_begun = False
-
-    def before_batch(self, batch: Any) -> None:
-        if self._started is None:
-            self._started = monotonic() - (self._rows[-1][2] if self._rows else 0)
-
-    def state_dict(self) -> State:
-        return {"rows": [list(row) for row in self._rows]}
-
-    def load_state_dict(self, state: State) -> None:
-        self._rows = [list(row) for row in state["rows"]]
-
-    def _report(self, done: int, objective: float) -> None:
-        self.before_batch(None)
-        assert self._started is not None
-        self._rows.append(
-            [len(self._rows), done - 1, round(self._last - self._started, 6), objective]
+        super().__init__(
+            before_training=True, on_resumption=True, after_training=True, on_error=True
         )
-        if self._is_begun:
-            _append(self.path, self._rows[-1:])
-            return
-        with replacing(self.path) as staging:
-            _append(staging, [["index", "iter", "time", "objective"], *self._rows])
-        self._is_begun = True
+        self.add_condition(["after_batch"], _Throttle(milliseconds))
+        self.rows: list[list[float]] = []
+        # Not among the loop's extensions, where each callback of each step would reach it.
+        self._writer = _RowWriter(path, self)
+        self._start_clock()
+
+    def do(self, which_callback: str, *args: object) -> None:
+        loop = self._writer.main_loop = self.main_loop
+        step, row = loop.status["iterations_done"] - 1, loop.log.current_row
+        if which_callback in ("before_training", "on_resumption"):
+            loop.once_set_up(self._start_clock)
+        elif "objective" in row and not (self.rows and self.rows[-1][1] == step):
+            seconds = round(monotonic() - self._started, 6)
+            self.rows.append([len(self.rows), step, seconds, row["objective"]])
+        self._writer.dispatch(which_callback, *args)
+
+    def _start_clock(self) -> None:
+        self._started = monotonic() - (self.rows[-1][2] if self.rows else 0)
 
 
-def _append(path: PathLike, rows: list[list[Any]]) -> None:
-    with open(path, "a", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+class _RowWriter(CSVWriter):
+    """Writes the rows of ``progress`` in place of those of the log."""
+
+    def __init__(self, path: PathLike, progress: LogProgress) -> None:
+        super().__init__(path, after_batch=True)
+        self._progress = progress
+
+    def _rows(self, since: int | None) -> dict[int, dict[str, float]]:
+        # It is called for each new row, so only the last two can be unwritten or open.
+        rows = self._progress.rows[0 if since is None else -2 :]
+        timed = {int(row[1]) + 1: dict(zip(_COLUMNS, row, strict=True)) for row in rows}
+        return {time: row for time, row in timed.items() if time >= (since or 0)}
+
+    def _heading(self, rows: Mapping[int, Mapping[str, object]]) -> str:
+        self._columns = {name: name for name in _COLUMNS}
+        return self._line(self._columns)

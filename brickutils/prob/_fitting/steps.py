@@ -1,7 +1,6 @@
 """One step of `optimize`: the update, and what is recorded and checked about it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,6 +9,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.stack import warn
 from brickutils._util.state import State
+from brickutils._util.types import Batch
 from brickutils.algorithms import CompositeRule, GradientDescent, StepClipping, StepRule
 from brickutils.algorithms._descent import guarded
 from brickutils.algorithms._rules import Updates
@@ -17,9 +17,9 @@ from brickutils.debug import NonFiniteError
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._feeding import BatchFunction
+from brickutils.extensions import TrainingExtension
 from brickutils.graph._paths import path_of
 from brickutils.prob._estimators.base import Estimate, cost_of
-from brickutils.training._loop.extension import TrainingExtension
 
 # A run that has skipped so many steps in a row has not just met a bad batch or a rare draw.
 _MOST_SKIPPED = 10
@@ -31,8 +31,9 @@ class VariationalDescent(GradientDescent):
     Attributes:
         idle: The parameters that the loss does not depend on. Unless the estimator means them to
             stay as they are, they have a gradient of zero, and so they decay.
-        figures: Arrays under ``objective`` and ``parts``, and if asked for ``sizes`` (the sum of
-            each absolute gradient, before decay) and ``norm``.
+        figures: The ``objective``, and if asked for, the ``norm``. With ``check_gradients``, also
+            whether the step was ``applied``, the ``parts`` of the objective, and the ``sizes``: the
+            sum of each absolute gradient, before decay.
     """
 
     def __init__(
@@ -69,19 +70,18 @@ class VariationalDescent(GradientDescent):
         self._outputs = {"objective": estimate.objective}
         if check_gradients:
             sizes = [pt.sum(abs(g), acc_dtype=g.dtype) for g in raw.values()]
-            self._outputs |= {
-                "sizes": pt.stack(sizes),
-                "parts": pt.stack([*estimate.parts.values()]),
-            }
-            self.skip_unless(sum(sizes, abs(estimate.objective)) < np.inf)
+            # The guard that NanGuard uses, on sums that also show which gradient is all zero.
+            self.skip_unless(applied := sum(sizes, abs(estimate.objective)) < np.inf)
+            parts = pt.stack([*estimate.parts.values()])
+            self._outputs |= {"applied": applied, "sizes": pt.stack(sizes), "parts": parts}
         if keeps_norm:
             self._outputs["norm"] = self.total_gradient_norm
         self.figures: dict[str, np.ndarray] = {}
 
-    def _function_of(self, updates: Updates) -> Any:
+    def _function_of(self, updates: Updates) -> BatchFunction:
         return BatchFunction(self._outputs.values(), guarded(updates, self._guards))
 
-    def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
+    def _run(self, step: BatchFunction, values: list[np.ndarray], batch: Batch) -> None:
         self.figures = dict(zip(self._outputs, step.run(values), strict=True))
 
 
@@ -91,72 +91,75 @@ class RecordStep(TrainingExtension):
     It raises when step after step is skipped.
     """
 
-    def __init__(self, sites: list[str]) -> None:
+    state_attributes = ("told", "skipped")
+
+    def __init__(self, algorithm: VariationalDescent, sites: list[str]) -> None:
         super().__init__()
-        self._sites = sites
-        self._told: list[str] = []
-        self._skipped = 0
+        self._algorithm, self._sites = algorithm, sites
+        self.told: list[str] = []
+        self.skipped = 0
 
-    def after_batch(self, batch: Any) -> None:
+    def after_batch(self, batch: Batch) -> None:
         loop = self.main_loop
-        figures, row = loop.algorithm.figures, loop.log.current_row
-        row["objective"] = objective = float(figures["objective"])
+        figures, row = self._algorithm.figures, loop.log.current_row
+        row["objective"] = float(figures["objective"])
         if "norm" in figures:
-            row["gradient_norm"] = float(figures["norm"])
-            print(
-                f"Step {loop.status['iterations_done']}: gradient norm {row['gradient_norm']:.6g}"
-            )
-        if "sizes" in figures:
-            self._check(objective, figures["sizes"].tolist(), figures["parts"])
+            row["gradient_norm"] = norm = float(figures["norm"])
+            print(f"Step {loop.status['iterations_done']}: gradient norm {norm:.6g}")
+        if "applied" in figures:
+            self._explain(figures)
 
-    def _check(self, objective: float, sizes: list[float], parts: np.ndarray) -> None:
-        faults = {}
-        if not abs(objective) < np.inf:
-            faults = {
-                f"site {name}": f"the site {name!r} adds {part} to the objective. Check that its "
-                "arguments are in range, and that its observation or guide is inside its support."
-                for name, part in zip(self._sites, parts.tolist(), strict=True)
-                if not abs(part) < np.inf
-            }
-        zeros = []
-        for parameter, size in zip(self.main_loop.algorithm.parameters, sizes, strict=True):
-            if size == 0:
-                zeros.append(path_of(parameter))
-            elif not size < np.inf:
-                path = path_of(parameter)
-                faults[f"not finite {path}"] = (
-                    f"the gradient of {path} is not finite. Add NanGuard() to the extensions to "
-                    "find the cause."
-                )
+    def _explain(self, figures: Mapping[str, np.ndarray]) -> None:
+        faults = {} if figures["applied"] else self._faults(figures)
         for key, fault in faults.items():
             self._tell(key, f"{fault} No such step is applied.")
-        for path in zeros:
-            self._tell(f"zero {path}", f"the gradient of {path} is all zero.")
-        self._skipped = self._skipped + 1 if faults else 0
-        if self._skipped >= _MOST_SKIPPED:
-            heading = f"The last {self._skipped} steps were not finite, so nothing is being fitted:"
+        for parameter, size in zip(
+            self._algorithm.parameters, figures["sizes"].tolist(), strict=True
+        ):
+            if size == 0:
+                path = path_of(parameter)
+                self._tell(f"zero {path}", f"the gradient of {path} is all zero.")
+        self.skipped = self.skipped + 1 if faults else 0
+        if self.skipped >= _MOST_SKIPPED:
+            heading = f"The last {self.skipped} steps were not finite, so nothing is being fitted:"
             raise NonFiniteError("\n  ".join([heading, *faults.values()]))
 
-    def state_dict(self) -> State:
-        return {"told": list(self._told), "skipped": self._skipped}
+    def _faults(self, figures: Mapping[str, np.ndarray]) -> dict[str, str]:
+        """Say why the step was skipped."""
+        faults = {
+            f"site {name}": f"the site {name!r} adds {part} to the objective. Check that its "
+            "arguments are in range, and that its observation or guide is inside its support."
+            for name, part in zip(self._sites, figures["parts"].tolist(), strict=True)
+            if not np.isfinite(part) and not np.isfinite(figures["objective"])
+        }
+        paths = map(path_of, self._algorithm.parameters)
+        faults |= {
+            f"not finite {path}": f"the gradient of {path} is not finite. Add NanGuard() to the "
+            "extensions to find the cause."
+            for path, size in zip(paths, figures["sizes"], strict=True)
+            if not np.isfinite(size)
+        }
+        return faults or {
+            "sum": "the objective and the gradients are so large that their sum overflows."
+        }
 
     def load_state_dict(self, state: State) -> None:
-        self._told, self._skipped = list(state["told"]), state.get("skipped", 0)
+        super().load_state_dict({"skipped": 0, **state})
 
     def _tell(self, key: str, message: str) -> None:
-        if key not in self._told:
-            self._told.append(key)
+        if key not in self.told:
+            self.told.append(key)
             warn(f"In step {self.main_loop.status['iterations_done']}, {message}")
 
 
 class OnStep(TrainingExtension):
     """Calls ``function(index, objective)`` after each step, and ends the run on a true result."""
 
-    def __init__(self, function: Callable[[int, float], Any]) -> None:
+    def __init__(self, function: Callable[[int, float], object]) -> None:
         super().__init__()
         self.function = function
 
-    def after_batch(self, batch: Any) -> None:
+    def after_batch(self, batch: Batch) -> None:
         log = self.main_loop.log
         if self.function(log.status["iterations_done"] - 1, log.current_row["objective"]):
             log.current_row["training_finish_requested"] = True

@@ -142,6 +142,18 @@ def test_a_run_that_only_skips_steps_is_no_success():
         prob.optimize(broken, steps=100)
 
 
+def test_steps_that_are_skipped_for_an_overflow_are_no_success():
+    def model():
+        prob.factor("steep", 1e308 * prob.param("a", 0.0) + 1e308 * prob.param("b", 0.0))
+
+    with (
+        np.errstate(over="ignore"),
+        pytest.warns(UserWarning, match="their sum overflows"),
+        pytest.raises(NonFiniteError, match="last 10 steps"),
+    ):
+        prob.optimize(model, steps=100)
+
+
 def test_steps_that_are_skipped_now_and_then_do_not_end_the_run():
     def model(x):
         prob.sample("x", prob.Normal(prob.param("mean", 0.0), 1), obs=x)
