@@ -3,7 +3,7 @@
 from brickutils.prob import _extra, constraints  # noqa: F401
 from brickutils.prob._estimators import ELBO, EUBO, Dream
 from brickutils.prob._fitting.optimization import Result, optimize
-from brickutils.prob._tracing.plates import plate
+from brickutils.prob._sites.plates import plate
 from brickutils.prob._tracing.primitives import factor, param, sample, trace
 from brickutils.prob._tracing.traces import ScoreParts, Trace
 from brickutils.prob.constraints import (

@@ -10,8 +10,8 @@ from pytensor.graph.basic import Variable
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._interpreter import Interpreter, OperationError
 from brickutils.prob import constraints
-from brickutils.prob._tracing.sites import Site, frames_of, plain
-from brickutils.prob._tracing.tables import size_if_known
+from brickutils.prob._sites.records import Site, frames_of, plain
+from brickutils.prob._sites.tables import size_if_known
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions import (
     Bernoulli,

@@ -15,11 +15,11 @@ from brickutils.engine._random import RandomStream
 from brickutils.engine._replicas import replicated
 from brickutils.graph._annotations import TrainingState, add_annotation
 from brickutils.graph.roles import COST, add_role
+from brickutils.prob._sites.records import masked
+from brickutils.prob._sites.tables import blaming, named_log_prob
+from brickutils.prob._structure.terms import Symbols, Term
 from brickutils.prob._tracing.primitives import parameters_of, stream_of
 from brickutils.prob._tracing.recording import Recorder
-from brickutils.prob._tracing.sites import masked
-from brickutils.prob._tracing.tables import blaming, named_log_prob
-from brickutils.prob._tracing.terms import Symbols, Term
 
 
 @dataclass

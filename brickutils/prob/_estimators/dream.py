@@ -19,11 +19,11 @@ from brickutils.prob._estimators.base import (
     term_of,
     total_of,
 )
-from brickutils.prob._tracing.dependence import Dependence
+from brickutils.prob._sites.records import LogWeight, Site, frames_of
+from brickutils.prob._structure.dependence import Dependence
+from brickutils.prob._structure.terms import Symbols
 from brickutils.prob._tracing.primitives import recorded
 from brickutils.prob._tracing.recording import Recorder
-from brickutils.prob._tracing.sites import LogWeight, Site, frames_of
-from brickutils.prob._tracing.terms import Symbols
 
 
 class Dream(Estimator):

@@ -24,12 +24,12 @@ from brickutils.prob._estimators.base import (
     term_of,
     total_of,
 )
-from brickutils.prob._tracing.dependence import Dependence
-from brickutils.prob._tracing.mixing import mixed_from
+from brickutils.prob._sites.records import frames_of, is_enumerated, samples_of, scaled
+from brickutils.prob._structure.dependence import Dependence
+from brickutils.prob._structure.mixing import mixed_from
+from brickutils.prob._structure.terms import Symbols, Term, expected, summed_out
 from brickutils.prob._tracing.primitives import recorded
 from brickutils.prob._tracing.recording import Recorder
-from brickutils.prob._tracing.sites import frames_of, is_enumerated, samples_of, scaled
-from brickutils.prob._tracing.terms import Symbols, Term, expected, summed_out
 
 
 class ELBO(Estimator):

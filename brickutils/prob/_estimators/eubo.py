@@ -19,10 +19,10 @@ from brickutils.prob._estimators.base import (
     term_of,
     total_of,
 )
+from brickutils.prob._sites.records import Site, frames_of, samples_of
+from brickutils.prob._structure.terms import Symbols
 from brickutils.prob._tracing.primitives import recorded
 from brickutils.prob._tracing.recording import Recorder
-from brickutils.prob._tracing.sites import Site, frames_of, samples_of
-from brickutils.prob._tracing.terms import Symbols
 
 
 class EUBO(Estimator):

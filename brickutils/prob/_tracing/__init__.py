@@ -1,1 +1,1 @@
-"""Running a model once, and what is read from the record of that."""
+"""Running a model into a `Trace`, and what that shows: a draw and a diagram."""

@@ -8,10 +8,10 @@ from brickutils._util.files import PathLike
 from brickutils._util.optional import require
 from brickutils.debug._drawing.dot import quoted
 from brickutils.debug._drawing.graphviz import destination, write_drawing
-from brickutils.prob._tracing.dependence import edges_of
-from brickutils.prob._tracing.plates import Frame
-from brickutils.prob._tracing.sites import OverSteps, Site, frames_of
-from brickutils.prob._tracing.tables import kind_of
+from brickutils.prob._sites.plates import Frame
+from brickutils.prob._sites.records import OverSteps, Site, frames_of
+from brickutils.prob._sites.tables import kind_of
+from brickutils.prob._structure.dependence import edges_of
 from brickutils.prob.distributions import Independent
 
 _STYLES = {

@@ -15,8 +15,8 @@ from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_generator
 from brickutils.graph import ComputationGraph
 from brickutils.graph._paths import origin_of, path_of
-from brickutils.prob._tracing.sites import Site, as_value, samples_of
-from brickutils.prob._tracing.tables import first_failure, named_log_prob, weighted
+from brickutils.prob._sites.records import Site, as_value, samples_of
+from brickutils.prob._sites.tables import first_failure, named_log_prob, weighted
 
 
 class Draw(Probe):

@@ -12,9 +12,7 @@ from brickutils.engine._traversal import nodes_of
 from brickutils.graph import ComputationGraph
 from brickutils.prob import constraints
 from brickutils.prob._parameters import check_names, set_values
-from brickutils.prob._tracing.mixing import mixed_from
-from brickutils.prob._tracing.recording import Recorder, recorder
-from brickutils.prob._tracing.sites import (
+from brickutils.prob._sites.records import (
     Site,
     as_value,
     drawn_from,
@@ -23,7 +21,9 @@ from brickutils.prob._tracing.sites import (
     plate_shape,
     samples_of,
 )
-from brickutils.prob._tracing.tables import named_log_prob
+from brickutils.prob._sites.tables import named_log_prob
+from brickutils.prob._structure.mixing import mixed_from
+from brickutils.prob._tracing.recording import Recorder, recorder
 from brickutils.prob._tracing.traces import Trace
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions import Distribution

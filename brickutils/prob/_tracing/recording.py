@@ -20,8 +20,8 @@ from brickutils.graph._paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob._guides import automatic_guide
 from brickutils.prob._parameters import constrained, new_parameter
-from brickutils.prob._tracing.plates import PlateStack, plate_stack
-from brickutils.prob._tracing.sites import (
+from brickutils.prob._sites.plates import PlateStack, plate_stack
+from brickutils.prob._sites.records import (
     OverSteps,
     Site,
     as_value,
@@ -35,8 +35,8 @@ from brickutils.prob._tracing.sites import (
     plate_shape,
     scale_of,
 )
-from brickutils.prob._tracing.stretching import refuse_stretching
-from brickutils.prob._tracing.tables import blaming
+from brickutils.prob._sites.stretching import refuse_stretching
+from brickutils.prob._sites.tables import blaming
 from brickutils.prob._tracing.traces import Trace
 from brickutils.prob.distributions import Delta, Distribution
 from brickutils.prob.distributions.shapes import broadcast_shapes, is_one, shown

@@ -12,15 +12,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.files import PathLike
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._variables import put_hook
-from brickutils.prob._tracing.dependence import edges_of
-from brickutils.prob._tracing.diagram import draw_diagram
-from brickutils.prob._tracing.evaluation import (
-    Draw,
-    evaluate,
-    report_bad_values,
-    returned_variables,
-)
-from brickutils.prob._tracing.sites import (
+from brickutils.prob._sites.records import (
     Site,
     as_value,
     drawn_from,
@@ -30,8 +22,16 @@ from brickutils.prob._tracing.sites import (
     samples_of,
     scaled,
 )
-from brickutils.prob._tracing.tables import blaming, named_log_prob, shape_table, up_to, weighted
-from brickutils.prob._tracing.terms import Symbols, summed_out
+from brickutils.prob._sites.tables import blaming, named_log_prob, shape_table, up_to, weighted
+from brickutils.prob._structure.dependence import edges_of
+from brickutils.prob._structure.terms import Symbols, summed_out
+from brickutils.prob._tracing.diagram import draw_diagram
+from brickutils.prob._tracing.evaluation import (
+    Draw,
+    evaluate,
+    report_bad_values,
+    returned_variables,
+)
 
 SiteFilter = Callable[[str, Site], Any]
 

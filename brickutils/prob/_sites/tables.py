@@ -10,7 +10,7 @@ from brickutils.engine._compiling import explainers
 from brickutils.engine._interpreter import Interpreter, OperationError
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
-from brickutils.prob._tracing.sites import (
+from brickutils.prob._sites.records import (
     LogWeight,
     Site,
     as_value,

@@ -11,8 +11,8 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
-from brickutils.prob._tracing.plates import Frame
-from brickutils.prob._tracing.stretching import refuse_stretching, shapes_of, unstretched
+from brickutils.prob._sites.plates import Frame
+from brickutils.prob._sites.stretching import refuse_stretching, shapes_of, unstretched
 from brickutils.prob.distributions import Distribution
 from brickutils.prob.distributions._arguments import checked
 from brickutils.prob.distributions.shapes import Shape, broadcast_shapes, shape_of

@@ -16,7 +16,7 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from brickutils.prob._tracing.dependence import read_by, shaping_inputs
+from brickutils.prob._structure.dependence import read_by, shaping_inputs
 
 # Axes count from the right, so 0 is none.
 _MIXED = 0

@@ -15,8 +15,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._versions import IfElse
-from brickutils.prob._tracing.sites import Site, as_value, log_prob_of, masked
-from brickutils.prob._tracing.tables import blaming
+from brickutils.prob._sites.records import Site, as_value, log_prob_of, masked
+from brickutils.prob._sites.tables import blaming
 
 
 class Dependence:

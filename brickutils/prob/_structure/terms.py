@@ -13,9 +13,9 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.prob._tracing.plates import Frame
-from brickutils.prob._tracing.sites import Site, as_value, frames_of, is_enumerated, scaled
-from brickutils.prob._tracing.stretching import COLUMN_ADVICE, shapes_of
+from brickutils.prob._sites.plates import Frame
+from brickutils.prob._sites.records import Site, as_value, frames_of, is_enumerated, scaled
+from brickutils.prob._sites.stretching import COLUMN_ADVICE, shapes_of
 
 
 def symbol(number: int) -> str:

@@ -1,0 +1,1 @@
+"""One site: what it holds, the plates around it, and the errors that name it."""

@@ -1,0 +1,1 @@
+"""What the graph tells of how sites relate: dependence, mixing, and exact sums."""
