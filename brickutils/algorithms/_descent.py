@@ -13,6 +13,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup, pairs
 from brickutils._util.patterns import numbered
 from brickutils._util.stack import warn
+from brickutils.algorithms._buffers import IS_ACCUMULATOR, owner_of
 from brickutils.algorithms._rules import Scale, StepRule, Updates, rules_for, steps_by
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype
@@ -102,8 +103,8 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         """Return the shared variables, for a checkpoint of a loop whose extension runs this."""
         ends = [x for pair in self._updates for x in pair if isinstance(x, Variable)]
         shared = [x for x in variables_of(ends) if is_shared_variable(x)]
-        shared = [x for x in shared if not getattr(x.tag, "is_accumulator", False)]
-        names = [f"{x.name} of {locate(getattr(x.tag, 'for_parameter', x)).key}" for x in shared]
+        shared = [x for x in shared if not IS_ACCUMULATOR.of(x)]
+        names = [f"{x.name} of {locate(owner_of(x)).key}" for x in shared]
         return dict(zip(numbered(names), shared, strict=True))
 
     def initialize(self, **kwargs: Any) -> None:

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import pairs
 from brickutils._util.patterns import NoMatchError, Pattern, nearest, numbered
 from brickutils._util.state import State
+from brickutils.algorithms._buffers import FOR_PARAMETER, RULE, owner_of
 from brickutils.bricks._core.base import Brick
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._variables import shared_floatx, shared_floatx_zeros_matching
@@ -58,8 +59,8 @@ class StepRule:
             for target, _ in pairs(own):
                 # One that all parameters share is a rule's counter, and no buffer of the first.
                 is_held = any(target is x for x in vars(self).values())
-                if not is_held and not has_roles(target, [PARAMETER]):
-                    vars(target.tag).setdefault("for_parameter", parameter)
+                if not (is_held or has_roles(target, [PARAMETER]) or FOR_PARAMETER.is_on(target)):
+                    FOR_PARAMETER.set(target, parameter)
         return steps, updates
 
     def state_dict(self) -> State:
@@ -75,7 +76,7 @@ class StepRule:
         """Return the shared variables of this rule, and of those within it."""
         held = {k: x for k, x in vars(self).items() if isinstance(x, SharedVariable)}
         buffers = [x for x in vars(self).get("_updated", ()) if x not in held.values()]
-        names = [f"{x.name} of {path_of(getattr(x.tag, 'for_parameter', x))}" for x in buffers]
+        names = [f"{x.name} of {path_of(owner_of(x))}" for x in buffers]
         found = {**held, **dict(zip(numbered(names), buffers, strict=True))}
         parts = [x for x in self.inner_rules() if isinstance(x, StepRule)]
         for name, part in zip(numbered([type(x).__name__ for x in parts]), parts, strict=True):
@@ -167,9 +168,9 @@ def _lies_at(parameter: Variable, pattern: str) -> bool:
 def steps_by(rule: Any, previous_steps: Steps) -> tuple[Steps, Updates]:
     """Call ``compute_steps``, and note for a checkpoint that what it updates is the rule's."""
     steps, updates = rule.compute_steps(previous_steps)
-    own = [target for target, _ in pairs(updates) if not hasattr(target.tag, "rule")]
+    own = [target for target, _ in pairs(updates) if not RULE.is_on(target)]
     for target in own:
-        target.tag.rule = rule
+        RULE.set(target, rule)
     vars(rule)["_updated"] = own
     return steps, updates
 
@@ -254,7 +255,7 @@ def buffer(parameter: Variable, name: str, scalar: bool = False) -> Variable:
         variable = shared_floatx(0, name, dtype=parameter.dtype)
     else:
         variable = shared_floatx_zeros_matching(parameter, name, dtype=parameter.dtype)
-    variable.tag.for_parameter = parameter
+    FOR_PARAMETER.set(variable, parameter)
     add_role(variable, ALGORITHM_BUFFER)
     return variable
 

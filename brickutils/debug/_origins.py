@@ -8,6 +8,8 @@ from typing import Any
 import pytensor
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._interpreter import STEPS
+from brickutils.engine._record import STACKS
 from brickutils.graph._annotations import get_application_call
 from brickutils.graph._paths import lineage, origin_of, path_of
 from brickutils.graph.roles import OUTPUT, has_roles
@@ -49,7 +51,7 @@ def place_of(variable: Variable, downstream: Iterable[Variable] = ()) -> str:
 
 def source_of(variable: Variable) -> str | None:
     """Return the user's line that made ``variable``, or else the one that applied its brick."""
-    for file, line, *_ in reversed(next(iter(getattr(variable.tag, "trace", ())), ())):
+    for file, line, *_ in reversed(next(iter(STACKS.of(variable)), ())):
         if not file.startswith((*_LIBRARIES, "<frozen")):
             return quoted_line(file, line)
     _, call = enclosing(variable)
@@ -80,7 +82,7 @@ def label_of(variable: Variable) -> str:
 
 def steps_of(variable: Variable) -> tuple[int, ...]:
     """Return the time step of a variable of an unrolled graph, in each loop around it."""
-    return getattr(variable.tag, "steps", ())
+    return STEPS.of(variable)
 
 
 def at_steps(steps: tuple[int, ...]) -> str:

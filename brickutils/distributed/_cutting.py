@@ -14,7 +14,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.shape import Shape
 from pytensor.tensor.type import TensorType
 
-from brickutils.distributed._tracing import Kind, Trace, normalizes
+from brickutils.distributed._tracing import GRADIENT_OF, Kind, Trace, normalizes
 from brickutils.graph._paths import path_of
 
 
@@ -66,7 +66,7 @@ class Cut:
 
     def _rule_of(self, x: Variable, is_statistic: bool) -> Rule | None:
         trace, kind = self._trace, self._trace.kind(x)
-        if hasattr(x.tag, "gradient_of"):
+        if GRADIENT_OF.is_on(x):
             return Rule(Way.GRADIENT)
         if not isinstance(x.type, TensorType):
             return None

@@ -14,6 +14,7 @@ from brickutils.algorithms._descent import GradientDescent
 from brickutils.algorithms._rules import StepRule, Updates
 from brickutils.distributed._objectives import Objective
 from brickutils.distributed._splitting import SplitFunction
+from brickutils.distributed._tracing import GRADIENT_OF
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
@@ -46,7 +47,7 @@ class DataParallel(GradientDescent):
         is_known = cost is not None and gradients is None and not known_grads
         for parameter, gradient in self.gradients.items():
             objective = Objective(cost, constants) if is_known else None
-            gradient.tag.gradient_of = objective, parameter
+            GRADIENT_OF.set(gradient, (objective, parameter))
 
     def state_dict(self) -> State:
         """Return what a checkpoint needs besides the shared variables."""

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from brickutils.training._monitoring.fields import BATCH_AXIS
+
 # For each input the axis of its examples, or None if all ranks are fed the same.
 Layout = tuple[int | None, ...]
 
@@ -42,7 +44,7 @@ def layouts_of(inputs: Sequence[Variable], ranks: Sequence[Fed]) -> list[Layout]
             if all(r.examples is None or r.shapes[i][axis] == max(r.examples, 1) for r in ranks)
             and x.type.shape[axis] is None
         ]
-        choices.append([x.tag.batch_axis] if hasattr(x.tag, "batch_axis") else axes or [None])
+        choices.append([BATCH_AXIS.of(x)] if BATCH_AXIS.is_on(x) else axes or [None])
     return fitting(list(itertools.product(*choices)), inputs, ranks)
 
 

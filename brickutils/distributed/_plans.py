@@ -7,6 +7,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils._util.group import current_group
+from brickutils.algorithms._buffers import IS_ACCUMULATOR
 from brickutils.algorithms._descent import guarded
 from brickutils.algorithms._rules import Updates
 from brickutils.distributed._cutting import Cut, Rule, Way, combined
@@ -17,6 +18,7 @@ from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
 from brickutils.engine._variables import is_generator, is_graph_input
 from brickutils.graph import roles
+from brickutils.training._loop.populations import IS_MOVING_AVERAGE
 
 
 class Task(NamedTuple):
@@ -51,7 +53,7 @@ class Plan:
         self._task = task
         self.layout: Layout = tuple(sample[x][1] for x in task.inputs)
         gradients = {x for found in task.gradients.values() for x in found}
-        accumulators = {x for x, _ in task.updates if hasattr(x.tag, "is_accumulator")}
+        accumulators = {x for x, _ in task.updates if IS_ACCUMULATOR.of(x)}
         trace = Trace(task.results, gradients | accumulators, sample)
         self.loops_over_examples = trace.loops_over_examples
         local = {*sample, *gradients, *_generators(x.cost for x in task.gradients)}
@@ -204,7 +206,7 @@ def _cut(task: Task, trace: Trace, local: set[Variable]) -> tuple[dict[Variable,
             cut.rules[new] = Rule(Way.OWN)
         else:
             is_population = roles.has_roles(target, [roles.BATCH_NORM_POPULATION_STATISTICS])
-            cut.add(new, is_population or hasattr(new.tag, "is_moving_average"))
+            cut.add(new, is_population or IS_MOVING_AVERAGE.of(new))
         updates.append((target, new))
     return cut.rules, updates
 
@@ -212,7 +214,7 @@ def _cut(task: Task, trace: Trace, local: set[Variable]) -> tuple[dict[Variable,
 def _is_own(target: Variable, new: Kind, old: Kind) -> bool:
     """Whether ``target`` holds something of the rank's own examples or draws."""
     is_common = roles.has_roles(target, [roles.PARAMETER, roles.PERSISTENT])
-    is_common |= hasattr(target.tag, "is_accumulator")
+    is_common |= IS_ACCUMULATOR.of(target)
     return new in (Kind.EACH, Kind.FIXED) and (old is Kind.EACH or not is_common)
 
 

@@ -9,10 +9,12 @@ from pytensor.tensor.type import TensorType
 
 from brickutils._util.collections import pairs
 from brickutils._util.group import current_group
+from brickutils.algorithms._buffers import IS_ACCUMULATOR
 from brickutils.distributed import _layouts as layouts
 from brickutils.distributed._layouts import Fed, Layout
 from brickutils.distributed._objectives import Objective
 from brickutils.distributed._plans import Plan, Task
+from brickutils.distributed._tracing import GRADIENT_OF
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._interpreter import OperationError
 from brickutils.engine._traversal import clone_with, variables_of
@@ -119,7 +121,7 @@ class SplitFunction:
             if x in read
             and isinstance(x.type, TensorType)
             and not has_roles(x, [PARAMETER, ALGORITHM_BUFFER])
-            and not hasattr(x.tag, "is_accumulator")
+            and not IS_ACCUMULATOR.of(x)
         ]
 
 
@@ -128,8 +130,8 @@ def _task(
 ) -> Task:
     images = {x: x.type.filter_variable(new) for x, new in pairs(options.pop("givens", None))}
     results = [*outputs, *(new for _, new in (*updates, *guards))]
-    tagged = [x for x in variables_of(results) if hasattr(x.tag, "gradient_of")]
-    if unknown := [path_of(x.tag.gradient_of[1]) for x in tagged if not x.tag.gradient_of[0]]:
+    tagged = [x for x in variables_of(results) if GRADIENT_OF.is_on(x)]
+    if unknown := [path_of(GRADIENT_OF.of(x)[1]) for x in tagged if not GRADIENT_OF.of(x)[0]]:
         raise ValueError(
             f"The gradients of {', '.join(unknown)} come from gradients= or known_grads=, so "
             "DataParallel cannot know how those of the shares make that of the batch. Give it "
@@ -141,7 +143,7 @@ def _task(
 
     gradients: dict[Objective, dict[Variable, Variable]] = {}
     for x in tagged:
-        (cost, constants), parameter = x.tag.gradient_of
+        (cost, constants), parameter = GRADIENT_OF.of(x)
         objective = Objective(image(cost), tuple(map(image, constants)))
         gradients.setdefault(objective, {})[image(x)] = parameter
     updates, guards = ([(x, image(new)) for x, new in each] for each in (updates, guards))

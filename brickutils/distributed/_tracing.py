@@ -23,11 +23,18 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from brickutils.engine._interpreter import Interpreter, OperationError
+from brickutils.engine._loops.results import COMPUTES
 from brickutils.engine._ops.recurrence.ops import Recurrence
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._variables import is_generator, is_shared_variable
 from brickutils.graph._bn import batch_estimates
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, has_roles
+
+# On a gradient: the objective, if that is known, and the parameter.
+GRADIENT_OF: Field[tuple[Any, Variable]] = Field(
+    "gradient_of", (None, None), surgery=KEPT, cloning=KEPT
+)
 
 _SHARES = ([0, 1], [2, 3, 4], [0, 1, 2, 3, 4])
 _FOLDS: dict[str, np.ufunc] = {"Add": np.add, "Mul": np.multiply}
@@ -204,12 +211,12 @@ class Trace:
 
 def normalizes(node: Apply) -> bool:
     """Whether ``node`` is a loop that applies batch normalization in training mode."""
-    loop = getattr(node.outputs[0].tag, "computes", None)
+    loop = COMPUTES.of(node.outputs[0])
     return loop is not None and bool(batch_estimates(loop.step, set(variables_of(node.inputs))))
 
 
 def _draws_in_steps(node: Apply) -> bool:
-    return bool(getattr(getattr(node.outputs[0].tag, "computes", None), "generators", ()))
+    return bool(getattr(COMPUTES.of(node.outputs[0]), "generators", ()))
 
 
 def _fold_of(node: Apply) -> np.ufunc | None:

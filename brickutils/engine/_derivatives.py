@@ -1,11 +1,23 @@
 """What a gradient has to know of stable logarithms, and what surgery has to know of a gradient."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._ops.logarithms import bypasses, passing_through
+from brickutils.engine._record import DROPPED, RENEWED, Field
 from brickutils.engine._traversal import nodes_of
+
+
+class Taken(NamedTuple):
+    """What a gradient was taken for, and the variables by way of which that reaches the cost."""
+
+    wrt: Variable
+    through: tuple[Variable, ...]
+
+
+TAKEN: Field[Taken | None] = Field("taken", None, surgery=RENEWED, cloning=DROPPED)
 
 
 def gradients_of(
@@ -29,7 +41,7 @@ def gradients_of(
     through = _between(wrt, outputs, stops)
     for x, gradient in found.items():
         if gradient is not None and gradient.owner:
-            gradient.tag.taken_through, gradient.tag.taken_for = through, x
+            TAKEN.set(gradient, Taken(x, through))
     return [found[x] for x in wrt]
 
 

@@ -15,6 +15,7 @@ from brickutils._util.config import config
 from brickutils._util.console import console
 from brickutils._util.group import is_first
 from brickutils.engine._compiling import function
+from brickutils.engine._loops.results import IS_STEP_INPUT
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
 
@@ -30,7 +31,7 @@ class Feeder:
     def __init__(self, inputs: Iterable[Variable]) -> None:
         self.inputs = list(inputs)
         self.names = [variable.name for variable in self.inputs]
-        if any(getattr(variable.tag, "is_step_input", False) for variable in self.inputs):
+        if any(map(IS_STEP_INPUT.of, self.inputs)):
             raise ValueError(
                 "A variable inside a loop has a value only within a step. Use the loop's outputs, "
                 "which come last among those of one path, or look inside with debug.probe."

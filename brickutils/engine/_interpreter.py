@@ -17,7 +17,10 @@ from brickutils.engine._loops.scanning import Loop, generator_at, loop_of
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._passes.branches import on_demand
 from brickutils.engine._random import draw_key
+from brickutils.engine._record import KEPT, Field, copy_record
 from brickutils.engine._versions import IfElse
+
+STEPS: Field[tuple[int, ...]] = Field("steps", (), surgery=KEPT, cloning=KEPT)
 
 
 class OperationError(ValueError):
@@ -71,7 +74,7 @@ class Unrolled:
     """A graph with each loop written out step by step, for the lengths that one batch gives.
 
     A copy of a variable of a step has its annotations, and the steps that it belongs to, from the
-    outermost loop in, as ``tag.steps``. Draws are those that the loops would make.
+    outermost loop in, as `STEPS`. Draws are those that the loops would make.
 
     Attributes:
         images: What stands for each variable outside the loops.
@@ -109,7 +112,8 @@ class Unrolled:
             images[old] = new
             if new is not old:
                 new.name = old.name
-                new.tag.__update__(old.tag).steps = steps
+                copy_record(old, new)
+                STEPS.set(new, steps)
             if steps:
                 self.copies[old].append(new)
 

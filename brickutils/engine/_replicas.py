@@ -18,6 +18,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
 
+from brickutils.engine._record import copy_record
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
 from brickutils.engine._variables import is_generator
 
@@ -88,7 +89,7 @@ class _Batcher:
             for old, new in zip(node.outputs, results, strict=True):
                 if new not in inputs:
                     new.name = old.name
-                    new.tag.__update__(old.tag)
+                    copy_record(old, new)
                 self.images[old] = new
             if isinstance(node.op, RandomVariable):
                 self.batched.add(node.outputs[1])

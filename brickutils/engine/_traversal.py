@@ -1,6 +1,6 @@
 """Walks over PyTensor graphs of any depth."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import AbstractContextManager
 
 from pytensor.graph.basic import Apply, Variable
@@ -10,6 +10,8 @@ from pytensor.tensor.basic import tensor_copy
 from brickutils._util.config import config
 from brickutils._util.stack import change_recursion_limit
 
+# From a variable to what takes its place in a new graph.
+Image = Callable[[Variable], Variable]
 # PyTensor's recursive walks take up to this many Python frames per variable.
 _FRAMES_PER_VARIABLE = 8
 
@@ -76,3 +78,37 @@ def clone_with(
             for old, new in zip(node.outputs, rebuilt.outputs, strict=True):
                 images.setdefault(old, new)
     return [images.get(output, output) for output in outputs]
+
+
+class CloneImage:
+    """The `Image` that made ``clone`` of ``original``, as far as it bears on ``parts``.
+
+    It is read off the two graphs, side by side, down to where ``parts`` branch off.
+
+    Attributes:
+        is_whole: Whether the graphs were alike all the way, as after a rewrite they are not.
+    """
+
+    def __init__(self, original: Variable, clone: Variable, parts: Iterable[Variable]) -> None:
+        self._images: dict[Variable, Variable] = {}
+        self.is_whole = True
+        ends, todo = set(ancestors(parts)), [(original, clone)]
+        while todo:
+            old, new = todo.pop()
+            if old is new or old in self._images or (old.owner is None and old not in ends):
+                continue
+            self._images[old] = new
+            if old in ends:
+                continue
+            if new.owner and _kind(old.owner) == _kind(new.owner):
+                self._images.update(zip(old.owner.outputs, new.owner.outputs, strict=True))
+                todo += zip(old.owner.inputs, new.owner.inputs, strict=True)
+            else:
+                self.is_whole = False
+
+    def __call__(self, variable: Variable) -> Variable:
+        return clone_with([variable], self._images)[0]
+
+
+def _kind(node: Apply) -> tuple[type, int, int]:
+    return type(node.op), len(node.inputs), len(node.outputs)

@@ -13,7 +13,7 @@ from brickutils.training._loop.extension import (
     SimpleExtension,
     TrainingExtension,
 )
-from brickutils.training._values import keyed
+from brickutils.training._values import TRAINED_VALUE, keyed
 
 
 class ParameterAveraging(SimpleExtension):
@@ -66,13 +66,14 @@ class ParameterAveraging(SimpleExtension):
         try:
             for key, average in self.averages.items():
                 # For a checkpoint that is saved meanwhile.
-                vars(self.parameters[key].tag).setdefault("trained_value", own[key])
+                if not TRAINED_VALUE.is_on(self.parameters[key]):
+                    TRAINED_VALUE.set(self.parameters[key], own[key])
                 self.parameters[key].set_value(average, borrow=True)
             yield
         finally:
             for key, value in own.items():
-                if getattr(self.parameters[key].tag, "trained_value", None) is value:
-                    del self.parameters[key].tag.trained_value
+                if TRAINED_VALUE.of(self.parameters[key]) is value:
+                    TRAINED_VALUE.pop(self.parameters[key])
                 self.parameters[key].set_value(value, borrow=True)
 
     def around(self, *extensions: TrainingExtension) -> TrainingExtension:

@@ -6,7 +6,13 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._record import KEPT, RENEWED, Field
 from brickutils.graph.roles import AUXILIARY, VariableRole, add_role
+
+# A clone shares them, with their auxiliary variables, as it did in Blocks.
+ANNOTATIONS: Field[list["Annotation"]] = Field("annotations", [], surgery=RENEWED, cloning=KEPT)
+# The last part of the path, such as ``output``, where the variable's own name is longer.
+SHORT_NAME: Field[str | None] = Field("name", None, surgery=KEPT, cloning=KEPT)
 
 
 class Annotation:
@@ -28,7 +34,8 @@ class Annotation:
         """Attach ``variable``, which gains this annotation, `AUXILIARY` and any other ``roles``."""
         add_annotation(variable, self)
         if name is not None:
-            variable.name = variable.tag.name = name
+            variable.name = name
+            SHORT_NAME.set(variable, name)
         for role in (AUXILIARY, *(roles or ())):
             add_role(variable, role)
         self.auxiliary_variables.append(variable)
@@ -64,7 +71,7 @@ class CallAnnotation(Annotation):
 
 def annotations_of(variable: Variable) -> list[Annotation]:
     """Return the annotations of ``variable``, oldest first."""
-    return getattr(variable.tag, "annotations", [])
+    return ANNOTATIONS.of(variable)
 
 
 def add_annotation(var: Variable, annotation: Annotation) -> None:
@@ -74,7 +81,7 @@ def add_annotation(var: Variable, annotation: Annotation) -> None:
             f"{var} already has an annotation of the class {type(annotation).__name__}. "
             "Annotate a copy of it, from .copy()."
         )
-    var.tag.annotations = [*annotations_of(var), annotation]
+    ANNOTATIONS.set(var, [*annotations_of(var), annotation])
 
 
 def get_annotation(var: Variable, cls: type) -> Any:

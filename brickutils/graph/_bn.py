@@ -10,11 +10,17 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._annotations import get_application_call, get_brick
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, BATCH_NORM_OFFSET, has_roles
+
+IS_SOURCE = Field("is_batch_norm_source", False, surgery=KEPT, cloning=KEPT)
+# On what has been standardized: whether with the population's statistics, now or before surgery.
+BY_POPULATION = Field("by_population", False, surgery=KEPT, cloning=KEPT)
+WAS_BY_POPULATION = Field("was_by_population", False, surgery=KEPT, cloning=KEPT)
 
 
 @contextmanager
@@ -34,7 +40,7 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
     """
     switched = {x: in_mode(x, training=True) for x in inference_mode_variables(computation_graph)}
     for variable in switched.values():
-        variable.tag.was_by_population = True
+        WAS_BY_POPULATION.set(variable, True)
     return computation_graph.replace(switched)
 
 
@@ -46,7 +52,7 @@ def in_mode(standardized: Variable, training: bool) -> Variable:
 
 def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
     """Return what has been standardized with the statistics of the population."""
-    return [x for x in _checked(graph).all_variables if getattr(x.tag, "by_population", False)]
+    return list(filter(BY_POPULATION.of, _checked(graph).all_variables))
 
 
 def get_batch_normalization_updates(
@@ -116,7 +122,7 @@ def _estimates_among(variables: Iterable[Variable]) -> list[Estimate]:
 
 def _source_of(variable: Variable) -> Variable:
     """Return what was standardized. It is read from the graph, as surgery may have changed it."""
-    while not hasattr(variable.tag, "is_batch_norm_source"):
+    while not IS_SOURCE.of(variable):
         variable = variable.owner.inputs[0]
     return variable
 

@@ -11,7 +11,9 @@ from pytensor.scan.op import Scan
 
 from brickutils._util.collections import pairs
 from brickutils.engine import function
+from brickutils.engine._loops.results import has_lost_step, warn_of_lost_step
 from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.engine._record import catch_up
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input, is_shared_variable
 from brickutils.graph._annotations import annotations_of
@@ -19,7 +21,7 @@ from brickutils.graph._paths import path_of
 from brickutils.graph._surgery.attachments import moved_updates, moves_among
 from brickutils.graph._surgery.replacing import Surgery
 from brickutils.graph._surgery.stale_gradients import gradient_refusal
-from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles
+from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles, roles_of
 
 
 class ComputationGraph:
@@ -37,6 +39,7 @@ class ComputationGraph:
         if strays := [output for output in self.outputs if not isinstance(output, Variable)]:
             raise TypeError(f"A graph is made from variables; got {type(strays[0]).__name__}.")
         self.variables, self.updates = _with_attachments(variables_of(self.outputs))
+        catch_up(self.variables)
 
     def __iter__(self) -> Iterator[Variable]:
         return iter(self.variables)
@@ -94,6 +97,8 @@ class ComputationGraph:
                 for inner in _with_attachments(variables_of(loop.step))[0]:
                     if inner not in outside:
                         add(inner)
+            elif has_lost_step(variable):
+                warn_of_lost_step(variable)
             found[variable] = None
 
         for variable in self.variables:
@@ -145,7 +150,7 @@ class ComputationGraph:
 
     def get_snapshot(self, data: Mapping[Variable, Any]) -> OrderedDict[Variable, Any]:
         """Return the value of each variable with a role, given ``data`` by input variable."""
-        variables = [variable for variable in self.variables if hasattr(variable.tag, "roles")]
+        variables = [variable for variable in self.variables if roles_of(variable)]
         compute = function(list(data), variables, on_unused_input="ignore")
         return OrderedDict(zip(variables, compute(*data.values()), strict=True))
 

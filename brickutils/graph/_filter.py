@@ -7,7 +7,12 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
+from brickutils.graph._annotations import (
+    SHORT_NAME,
+    BrickAnnotation,
+    bricks_of,
+    get_application_call,
+)
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph.roles import VariableRole, has_roles
 
@@ -57,7 +62,7 @@ class VariableFilter:
         return [variable for variable in found if not _is_of_a_step(variable)] or found
 
     def _accepts(self, variable: Variable) -> bool:
-        short_name, call = getattr(variable.tag, "name", None), get_application_call(variable)
+        short_name, call = SHORT_NAME.of(variable), get_application_call(variable)
         return (
             (not self.roles or has_roles(variable, self.roles, self.each_role))
             and (self.bricks is None or any(map(self._wants_brick, bricks_of(variable))))

@@ -7,22 +7,23 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import tensor_copy
 
 from brickutils._util.patterns import numbered
-from brickutils.graph._annotations import annotations_of, bricks_of
+from brickutils.engine._record import copy_record
+from brickutils.graph._annotations import ANNOTATIONS, SHORT_NAME, annotations_of, bricks_of
 from brickutils.graph._paths import locate, path_of
 
 
 def keep_path(original: Variable, derived: Variable) -> Variable:
     """Give ``derived`` the path of ``original``, whatever it is named, and return it."""
     if bricks_of(original):
-        derived.tag.annotations = annotations_of(original)
-        derived.tag.name = locate(original).leaf
+        ANNOTATIONS.set(derived, annotations_of(original))
+        SHORT_NAME.set(derived, locate(original).leaf)
     return derived
 
 
 def renamed(variable: Variable, name: str | None) -> Variable:
     """Return a copy of ``variable`` under ``name``, with its roles, path and aggregation."""
     copy = tensor_copy(variable)
-    copy.tag.__update__(variable.tag)
+    copy_record(variable, copy)
     copy.name = name
     return keep_path(variable, copy)
 

@@ -8,7 +8,9 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._loops.results import PER_SEQUENCE
 from brickutils.engine._random import RandomStream, get_rng, new_generators, size_tuple
+from brickutils.engine._record import KEPT, Field, Pointer
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._surgery.replacing import Surgery
 from brickutils.graph._surgery.stale_gradients import (
@@ -17,6 +19,10 @@ from brickutils.graph._surgery.stale_gradients import (
     gradient_refusal,
 )
 from brickutils.graph.roles import DROPOUT, add_role, has_roles
+
+# What stands for a variable without dropout.
+REPLACEMENT_OF: Pointer[Variable] = Pointer("replacement_of", None)
+_IS_MASK = Field("is_dropout_mask", False, surgery=KEPT, cloning=KEPT)
 
 
 def get_dropout_mask(
@@ -61,11 +67,12 @@ def apply_dropout(
         with new_generators() as generators:
             kept, share = _draw_kept(variable.shape, drop_prob, rng, dtype)
         for generator in generators:
-            generator.tag.per_sequence = per_sequence
+            PER_SEQUENCE.set(generator, per_sequence)
         divisor = share if custom_divisor is None else as_dtype(custom_divisor, dtype)
         # A gradient multiplies by the mask itself, so `without_dropout` has to know that too.
         mask = kept / divisor
-        mask.tag.is_dropout_mask, mask.tag.replacement_of = True, pt.ones_like(variable, dtype)
+        _IS_MASK.set(mask, True)
+        REPLACEMENT_OF.set(mask, pt.ones_like(variable, dtype))
         replacements[variable] = _marked(variable * mask, variable)
     return computation_graph.replace(replacements)
 
@@ -82,7 +89,7 @@ def without_dropout(graph: Any) -> Any:
     """
     whole = graph if isinstance(graph, ComputationGraph) else ComputationGraph(graph)
     for loop in differentiated_loops(whole.all_variables):
-        if hidden := [x.tag.replacement_of for x in changing_in(loop) if has_roles(x, [DROPOUT])]:
+        if hidden := [REPLACEMENT_OF.of(x) for x in changing_in(loop) if has_roles(x, [DROPOUT])]:
             raise gradient_refusal(hidden)
     # Outside of loops a gradient does follow, as its masks are replaced too.
     undropped = {x: _undropped(x) for x in whole.all_variables if _is_dropout(x)}
@@ -129,15 +136,15 @@ def _draw_kept(
 
 def _marked(dropped: Variable, plain: Variable) -> Variable:
     add_role(dropped, DROPOUT)
-    dropped.tag.replacement_of = plain
+    REPLACEMENT_OF.set(dropped, plain)
     return dropped
 
 
 def _is_dropout(variable: Variable) -> bool:
-    return has_roles(variable, [DROPOUT]) or hasattr(variable.tag, "is_dropout_mask")
+    return has_roles(variable, [DROPOUT]) or _IS_MASK.of(variable)
 
 
 def _undropped(dropped: Variable) -> Variable:
     """Return what stands for ``dropped``, under the name that a user may have given it."""
-    plain = dropped.tag.replacement_of
+    plain = REPLACEMENT_OF.of(dropped)
     return plain if dropped.name is None else plain.copy(dropped.name)

@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location
 from brickutils._util.stack import warn
-from brickutils.graph._annotations import BrickAnnotation, CallAnnotation, bricks_of
+from brickutils.graph._annotations import SHORT_NAME, BrickAnnotation, CallAnnotation, bricks_of
 
 
 def all_bricks(bricks: Any) -> list[Any]:
@@ -40,7 +40,8 @@ def lineage(brick: BrickAnnotation) -> list[BrickAnnotation]:
 
 def short_name(variable: Variable) -> str | None:
     """Return the last part of the path of ``variable``, where it has a name."""
-    return getattr(variable.tag, "name", variable.name) if bricks_of(variable) else variable.name
+    is_given = SHORT_NAME.is_on(variable) and bricks_of(variable)
+    return SHORT_NAME.of(variable) if is_given else variable.name
 
 
 def origin_of(variable: Variable) -> BrickAnnotation | None:

@@ -5,6 +5,10 @@ from collections.abc import Iterable
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._record import KEPT, Field
+
+_ROLES: Field[list["VariableRole"]] = Field("roles", [], surgery=KEPT, cloning=KEPT)
+
 
 class VariableRole:
     """The base of all roles. Roles of one class are equal."""
@@ -21,14 +25,14 @@ class VariableRole:
 
 def roles_of(variable: Variable) -> list[VariableRole]:
     """Return the most specific roles of ``variable``."""
-    return getattr(variable.tag, "roles", [])
+    return _ROLES.of(variable)
 
 
 def add_role(var: Variable, role: VariableRole) -> None:
     """Give ``var`` a role, in place of any more general one."""
     if not has_roles(var, [role]):
         kept = [old for old in roles_of(var) if not isinstance(role, type(old))]
-        var.tag.roles = [*kept, role]
+        _ROLES.set(var, [*kept, role])
 
 
 def has_roles(var: Variable, roles: Iterable[VariableRole], match_all: bool = False) -> bool:

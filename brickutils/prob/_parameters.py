@@ -12,11 +12,16 @@ from pytensor.graph.basic import Variable
 from brickutils._util.patterns import Location, nearest
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._interpreter import Interpreter
+from brickutils.engine._record import KEPT, Field
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import PARAMETER, add_role
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
 from brickutils.training._values import Assignment, keyed
+
+_CONSTRAINT: Field[constraints.Constraint] = Field(
+    "constraint", constraints.real, surgery=KEPT, cloning=KEPT
+)
 
 
 class Parameters(dict[str, np.ndarray]):
@@ -38,14 +43,14 @@ def new_parameter(name: str, init: Any, constraint: Constraint) -> SharedVariabl
     start = _unconstrained(name, init, constraint)
     # With its shape in its type, an axis of size 1 broadcasts, and mistakes show early.
     parameter = pytensor.shared(start, name, shape=start.shape)
-    parameter.tag.constraint = constraint
+    _CONSTRAINT.set(parameter, constraint)
     add_role(parameter, PARAMETER)
     return parameter
 
 
 def constrained(parameter: SharedVariable) -> Variable:
     """Return the value that ``parameter`` stands for."""
-    constraint = getattr(parameter.tag, "constraint", constraints.real)
+    constraint = _CONSTRAINT.of(parameter)
     return parameter if constraint is constraints.real else constraint.constrain(parameter)
 
 
@@ -79,7 +84,7 @@ def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) 
     by_key, raw = keyed(parameters), {}
     for key, parameter in by_key.items():
         for name in {key, path_of(parameter)}.intersection(values):
-            constraint = getattr(parameter.tag, "constraint", constraints.real)
+            constraint = _CONSTRAINT.of(parameter)
             raw[key] = _unconstrained(name, values[name], constraint)
     found = Assignment.match(by_key, raw, "parameters=")
     if found.misfits:

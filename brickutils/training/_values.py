@@ -13,10 +13,14 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location, nearest, numbered
 from brickutils._util.state import generator_state
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import is_generator, is_shared_variable
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
+
+# A parameter's own value, while an average stands in for it.
+TRAINED_VALUE: Field[np.ndarray | None] = Field("trained_value", None, surgery=KEPT, cloning=KEPT)
 
 
 class ParameterValues(OrderedDict[str, np.ndarray]):

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._variables import shared_floatx, shared_like
 from brickutils.graph._names import keep_path, renamed
+from brickutils.training._monitoring.fields import AGGREGATION
 
 Updates = Sequence[tuple[Variable, Variable]]
 
@@ -135,7 +136,7 @@ def mean(numerator: Variable, denominator: Any = 1.0) -> Variable:
     dtype = float_dtype(numerator)
     quotient = as_dtype(numerator, dtype) / as_dtype(denominator, dtype)
     quotient.name = numerator.name
-    quotient.tag.aggregation_scheme = Mean(numerator, denominator)
+    AGGREGATION.set(quotient, Mean(numerator, denominator))
     return keep_path(numerator, quotient)
 
 
@@ -143,7 +144,7 @@ def perplexity(log_likelihood: Variable, n_examples: Any) -> Variable:
     """Return ``exp(-log_likelihood / n_examples)``, aggregated from the sums of both."""
     variable = pt.exp(-mean(log_likelihood, n_examples))
     variable.name = "perplexity"
-    variable.tag.aggregation_scheme = Perplexity(log_likelihood, n_examples)
+    AGGREGATION.set(variable, Perplexity(log_likelihood, n_examples))
     return variable
 
 
@@ -169,7 +170,7 @@ def concatenate(variable: Variable) -> Variable:
 
 def _aggregated(variable: Variable, scheme: type[AggregationScheme]) -> Variable:
     copy = renamed(variable, variable.name)
-    copy.tag.aggregation_scheme = scheme(copy)
+    AGGREGATION.set(copy, scheme(copy))
     return copy
 
 

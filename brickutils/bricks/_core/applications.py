@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack, unpack
 from brickutils._util.stack import user_frame
-from brickutils.graph._annotations import CallAnnotation, add_annotation, annotations_of
+from brickutils.graph._annotations import SHORT_NAME, CallAnnotation, add_annotation, annotations_of
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
 
@@ -220,7 +220,7 @@ class ApplicationCall(CallAnnotation):
             variable = variable.copy(variable.name)
         if name is not None:
             variable.name = _full_name(self.brick, self.application.name, name)
-            variable.tag.name = name
+            SHORT_NAME.set(variable, name)
         add_annotation(variable, self.brick)
         super().add_auxiliary_variable(variable, roles)
 
@@ -260,7 +260,8 @@ def copy_and_tag(
 ) -> Variable:
     """Return a named copy of ``variable`` that bears ``brick``, ``call`` and ``role``."""
     copy = variable.copy()
-    copy.name, copy.tag.name = _full_name(brick, application_name, name), name
+    copy.name = _full_name(brick, application_name, name)
+    SHORT_NAME.set(copy, name)
     add_annotation(copy, brick)
     add_annotation(copy, call)
     add_role(copy, role)

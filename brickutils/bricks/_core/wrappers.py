@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack
 from brickutils.bricks._core.applications import Application, application
+from brickutils.graph._annotations import SHORT_NAME
 
 
 class BrickWrapper(ABC):
@@ -43,7 +44,7 @@ class WithExtraDims(BrickWrapper):
                 )
 
             # Once folded, (time, batch) would pass for (batch, time).
-            named = {str(x.tag.name): x for x in inputs}
+            named = {str(SHORT_NAME.of(x)): x for x in inputs}
             advice = f"With extra_ndim={extra_ndim}, the first {extra_ndim + 1} axes must agree"
             checked = dict(zip(inputs, brick._aligned(named, extra_ndim + 1, advice), strict=True))
 

@@ -18,6 +18,7 @@ from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph import roles
 from brickutils.graph._annotations import add_annotation
+from brickutils.graph._bn import BY_POPULATION, IS_SOURCE
 from brickutils.graph._paths import path_of
 
 
@@ -169,7 +170,7 @@ class BatchNormalization(RNGMixin, Feedforward):
                 f"{input_.ndim}. Give it a batch, with the examples along the first axis."
             )
         source = pt.cast(input_, float_dtype(input_)).copy()
-        source.tag.is_batch_norm_source = True
+        IS_SOURCE.set(source, True)
         if mask is not None:
             application_call.metadata["mask"] = self._kept(mask, source)
         standardized = self.standardize(source, application_call, self._training_depth > 0)
@@ -200,7 +201,7 @@ class BatchNormalization(RNGMixin, Feedforward):
                 stdev = pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype))
             result = result / statistic(stdev, roles.BATCH_NORM_DIVISOR, "divisor")
         result = tagged(result, roles.BATCH_NORM_GRAPH_VARIABLE, "standardized")
-        result.tag.by_population = not training
+        BY_POPULATION.set(result, not training)
         return result
 
     def _kept(self, mask: Variable, source: Variable) -> Variable:

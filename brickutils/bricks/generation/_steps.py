@@ -6,12 +6,14 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._loops.results import PER_SEQUENCE
 from brickutils.engine._loops.scanning import Loop, loop_of
 from brickutils.engine._ops.routes import scalar_op_of
 from brickutils.engine._traversal import clone_with, variables_of
 from brickutils.engine._variables import is_generator, is_graph_input
-from brickutils.graph._annotations import get_application_call
+from brickutils.graph._annotations import SHORT_NAME, get_application_call
 from brickutils.graph._paths import path_of
+from brickutils.graph._surgery.replacing import REPLACES_OUTPUT_OF
 from brickutils.graph.roles import INPUT, OUTPUT, has_roles
 
 
@@ -31,7 +33,7 @@ class GeneratorStep:
         self._generator, declared, loop = call.brick, call.application, _loop_behind(samples)
         if loop is None:
             raise self._refusal("the samples are not those of its loop")
-        if any(getattr(x.tag, "per_sequence", False) for x in loop.generators):
+        if any(map(PER_SEQUENCE.of, loop.generators)):
             raise self._refusal("it cannot keep one dropout mask for a whole sequence")
         outputs = dict(zip(declared.outputs, loop.outputs, strict=False))
         infos = zip(declared.outputs, loop.outputs_info, strict=False)
@@ -63,7 +65,7 @@ class GeneratorStep:
             raise self._refusal("its outputs are not drawn from its emitter's application probs")
         p = found[-1]
         # A draw weighs the classes by their shares, whatever surgery has left of their sum.
-        is_replaced = hasattr(p.tag, "replaces_output_of")
+        is_replaced = REPLACES_OUTPUT_OF.is_on(p)
         return copies[-1], p / p.sum(axis=-1, keepdims=True) if is_replaced else p
 
     def _refusal(self, reason: str) -> ValueError:
@@ -75,7 +77,7 @@ class GeneratorStep:
 
 def _source(variable: Variable) -> Any:
     """Return the application whose output ``variable`` is, or has replaced."""
-    call = getattr(variable.tag, "replaces_output_of", None)
+    call = REPLACES_OUTPUT_OF.of(variable)
     if call is None and has_roles(variable, [OUTPUT]):
         call = get_application_call(variable)
     return call and call.application
@@ -95,7 +97,7 @@ def _contexts(loop: Loop, call: Any) -> dict[str, Variable]:
     """Return the declared contexts, then what else is fed or drawn once for all steps."""
     invariants = loop.invariants()
     given = {
-        x.tag.name: x
+        SHORT_NAME.of(x): x
         for x in variables_of(invariants)
         if get_application_call(x) is call and has_roles(x, [INPUT])
     }

@@ -29,6 +29,7 @@ from brickutils.engine._ops.shortcuts import EXPAND_SHORTCUTS, Shortcut
 from brickutils.engine._passes.fidelity import UNSOUND, SayOutright, Unseal
 from brickutils.engine._passes.laziness import KeepInBranches
 from brickutils.engine._passes.stability import Stabilize
+from brickutils.engine._record import STACKS
 
 # The environment variable that numbers the ranks of one machine, so that each takes its own device.
 LOCAL_RANK = "BRICKUTILS_LOCAL_RANK"
@@ -106,7 +107,7 @@ class _ForgetStacks(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None:
         for variable in fgraph.variables:
-            variable.tag.trace = []
+            STACKS.set(variable, [])
 
 
 def rewrites(include: list[str], exclude: list[str]) -> RewriteDatabaseQuery:

@@ -22,11 +22,19 @@ from brickutils._util.collections import pack, unpack
 from brickutils.engine._locking import settings_lock
 from brickutils.engine._loops.arguments import as_variable, listed, split_step, with_taps
 from brickutils.engine._loops.logarithms import stacked_logs, with_logs_passed_in
-from brickutils.engine._loops.results import loop_of
+from brickutils.engine._loops.results import (
+    COMPUTES,
+    IS_STEP_INPUT,
+    LOOP,
+    PER_SEQUENCE,
+    loop_of,
+    warn_of_lost_step,
+)
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine._ops.recurrence.recognition import fused_results
 from brickutils.engine._random import draw_key, new_generators, step_generator
-from brickutils.engine._traversal import clone_with
+from brickutils.engine._record import catch_up
+from brickutils.engine._traversal import CloneImage, Image, clone_with, variables_of
 
 Receiver = Callable[[list[Variable]], None]
 # For each step that is being built, what has been asked for with `stack_over_steps`.
@@ -70,8 +78,8 @@ class Loop:
         outside += [self.n_steps, *self.updates]
         return [x for x in [*outside, *self.step] if isinstance(x, Variable)]
 
-    def mapped(self, image: Callable[[Variable], Variable]) -> Self:
-        """Build the loop over the ``image`` of each operand."""
+    def mapped(self, image: Image) -> Self:
+        """Return the loop over the ``image`` of each operand, not yet built."""
         return replace(
             self,
             sequences=[{**entry, "input": image(entry["input"])} for entry in self.sequences],
@@ -82,18 +90,40 @@ class Loop:
             outputs=[image(output) for output in self.outputs],
             updates={target_after(x, image): image(value) for x, value in self.updates.items()},
             condition=None if self.condition is None else image(self.condition),
-        ).build()
+        )
 
     def build(self) -> Self:
         """Set ``results``: the outputs over time, then the updates."""
         self.generators = self._generators_inside()
         self.results = fused_results(self) or with_logs_passed_in(self).scanned()
+        return self.claim_results()
+
+    def claim_results(self) -> Self:
+        """Have the results, and the operation that they come from, point at this loop."""
         for result in self.results:
-            result.tag.loop = self
-        # A gradient uses these, and not the results.
-        for bare in operation_of(self.results[0]).outputs if self.results else ():
-            bare.tag.computes = self
+            LOOP.set(result, self)
+        if self.results:
+            operation = operation_of(self.results[0])
+            for bearer in (operation, *operation.outputs):
+                COMPUTES.set(bearer, self)
         return self
+
+    def adopt_clone(self, result: Variable, clone: Variable) -> None:
+        """Give PyTensor's ``clone`` of a result a loop, whose step is cloned in the same way."""
+        image = CloneImage(result, clone, self.operands)
+        if not image.is_whole:
+            return warn_of_lost_step(clone)
+        operation = operation_of(clone)
+        loop = COMPUTES.of(operation.outputs[0])
+        # The clone of another result may have come first.
+        if loop is None or operation_of(loop.results[0]) is not operation or loop is self:
+            loop = self.mapped(image)
+            loop.generators = [image(generator) for generator in self.generators]
+            loop.results = [image(x) for x in self.results]
+            catch_up(variables_of(loop.step, set(loop.invariants())))
+            loop.claim_results()
+        loop.results[self.results.index(result)] = clone
+        LOOP.set(clone, loop)
 
     @cached_property
     def scan_op(self) -> Scan:
@@ -188,10 +218,10 @@ def _with_unit_axes(state: Variable, info: dict[str, Any] | None) -> Variable:
 
 def generator_at(generator: Variable, key: Variable, step: Any) -> Variable:
     """Return what stands for ``generator`` at a step: the same at all, if ``per_sequence``."""
-    return step_generator(key, 0 if getattr(generator.tag, "per_sequence", False) else step)
+    return step_generator(key, 0 if PER_SEQUENCE.of(generator) else step)
 
 
-def target_after(target: Variable, image: Callable[[Variable], Variable]) -> Variable:
+def target_after(target: Variable, image: Image) -> Variable:
     """Return where an update of ``target`` goes: to its image, if that can be updated."""
     return new if isinstance(new := image(target), SharedVariable) else target
 
@@ -235,7 +265,7 @@ def trace_loop(
         first = info["initial"] if info["taps"] == [-1] else info["initial"][0]
         placeholders += [first.type() for _ in info["taps"]]
     for placeholder in placeholders:
-        placeholder.tag.is_step_input = True
+        IS_STEP_INPUT.set(placeholder, True)
     constants = [as_variable(value) for value in listed(non_sequences)]
     with new_generators() as generators:
         condition, outputs, updates = split_step(fn(*placeholders, *constants))

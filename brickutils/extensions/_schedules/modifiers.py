@@ -13,9 +13,12 @@ from brickutils._util.arguments import ArgumentError
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import numbered
 from brickutils._util.state import State
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._paths import path_of
 from brickutils.training._loop.extension import SimpleExtension, always_true, with_subextensions
+
+_LEFT: Field["_Left | None"] = Field("left_by_schedule", None, surgery=KEPT, cloning=KEPT)
 
 
 class _Modifier(SimpleExtension):
@@ -201,7 +204,7 @@ class Schedule(_Modifier):
         super().dispatch(callback_invoked, *from_main_loop)
         if callback_invoked in ("after_training", "on_error") and self._leaves_no_start():
             array = self.parameter.get_value(borrow=True)
-            self.parameter.tag.left_by_schedule = _Left(self.name, array)
+            _LEFT.set(self.parameter, _Left(self.name, array))
 
     def do(self, which_callback: str, *args: Any) -> None:
         level = self._present_level()
@@ -228,7 +231,7 @@ class Schedule(_Modifier):
         log.writer = writer
 
     def _take_over(self) -> None:
-        left = getattr(self.parameter.tag, "left_by_schedule", None)
+        left = _LEFT.of(self.parameter)
         is_left = left is not None and left.array is self.parameter.get_value(borrow=True)
         self._left_by = left.name if left and is_left else None
         self._first = self._cast(self._present_level())

@@ -7,25 +7,39 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._derivatives import TAKEN, Taken
 from brickutils.engine._loops.scanning import loop_of, target_after
 from brickutils.engine._ops.logarithms import Log, log_of
+from brickutils.engine._record import (
+    KEPT,
+    RENEWED,
+    Field,
+    catch_up,
+    copy_record,
+    move_record,
+    pointed_at,
+)
 from brickutils.graph._annotations import (
+    ANNOTATIONS,
     Annotation,
     BrickAnnotation,
+    CallAnnotation,
     annotations_of,
     get_application_call,
 )
 from brickutils.graph._surgery.attachments import (
+    MOVES,
     Target,
     attached_to_annotation,
-    attached_to_tag,
-    move_tag,
     moved_annotation,
     moves_among,
 )
 from brickutils.graph._surgery.stale_gradients import bends, check_loop_gradients
 from brickutils.graph.roles import OUTPUT, has_roles
 
+REPLACES_OUTPUT_OF: Field[CallAnnotation | None] = Field(
+    "replaces_output_of", None, surgery=RENEWED, cloning=KEPT
+)
 _surgeries = itertools.count()
 
 
@@ -75,7 +89,7 @@ class Surgery:
         found = self._visit(outputs)
         self._moves = moves_among(found)
         for variable in found:
-            attached = attached_to_tag(variable)
+            attached = pointed_at(variable)
             self._link(attached, variable)
             for annotation in annotations_of(variable):
                 if annotation not in self._annotations:
@@ -102,6 +116,7 @@ class Surgery:
                 self._order[variable] = None
                 added.append(variable)
             else:
+                catch_up([variable])
                 self._link(operands := _operands(variable), variable)
                 stack += [(variable, True), *((operand, False) for operand in operands)]
         return added
@@ -129,40 +144,45 @@ class Surgery:
             inside = Surgery([self._replacements[variable]], {}, self)
             self._images[variable] = image = inside.outputs[0]
             call = has_roles(variable, [OUTPUT]) and get_application_call(variable)
-            if image.owner and (call := getattr(variable.tag, "replaces_output_of", call)):
-                image.tag.replaces_output_of = call
+            if image.owner and (call := REPLACES_OUTPUT_OF.of(variable) or call):
+                REPLACES_OUTPUT_OF.set(image, call)
 
     def _rebuild(self, variable: Variable) -> None:
         loop, node = loop_of(variable), variable.owner
         inputs = [self.image(operand) for operand in _operands(variable)]
         if (key := (loop or node, *inputs)) not in self._built:
             if loop:
-                self._built[key] = loop.mapped(self.image).results
+                self._built[key] = loop.mapped(self.image).build().results
             elif isinstance(node.op, Log):
                 # Other logits may lie behind the probabilities now, or none.
                 self._built[key] = [log_of(inputs[0], node.op.complement)]
             else:
                 self._built[key] = node.clone_with_new_inputs(inputs, strict=False).outputs
+        new_loop = loop and loop_of(self._built[key][0])
         for old, new in zip(loop.results if loop else node.outputs, self._built[key], strict=True):
             # A new loop, or a node whose types changed, has outputs without names or tags.
             new.name = old.name
-            own = ("loop", "computes") if loop else ("loop",)
-            vars(new.tag).update({key: x for key, x in vars(old.tag).items() if key not in own})
+            copy_record(old, new)
             self._rebuilt[old] = new
+        if new_loop:
+            new_loop.claim_results()
 
     def _follow_gradients(self) -> list[Variable]:
         """Return the replaced variables that a gradient went through, and move its note of them."""
         moved: dict[int, tuple[Variable, ...]] = {}
         found: dict[Variable, None] = {}
         for variable in self._order:
-            if (x := getattr(variable.tag, "taken_for", None)) in self._replacements:
-                found.update({x: None} if bends(x, self._replacements[x]) else {})
-            if through := getattr(variable.tag, "taken_through", ()):
-                if id(through) not in moved:
-                    moved[id(through)] = tuple(self._rebuilt.get(x, x) for x in through)
-                    found.update({x: None for x in through if x in self._replacements})
-                if variable in self._rebuilt:
-                    self._rebuilt[variable].tag.taken_through = moved[id(through)]
+            if not (taken := TAKEN.of(variable)):
+                continue
+            wrt, through = taken
+            if wrt in self._replacements and bends(wrt, self._replacements[wrt]):
+                found[wrt] = None
+            if id(through) not in moved:
+                moved[id(through)] = tuple(self._rebuilt.get(x, x) for x in through)
+                found.update({x: None for x in through if x in self._replacements})
+            if variable in self._rebuilt:
+                wrt = self._rebuilt.get(wrt, wrt)
+                TAKEN.set(self._rebuilt[variable], Taken(wrt, moved[id(through)]))
         return list(found)
 
     def _move_attachments(self) -> None:
@@ -183,8 +203,10 @@ class Surgery:
             tells_all = variable in outputs or loop_of(variable)
             told = moves if tells_all else [a for a in annotations_of(variable) if a in moves]
             if moved := {key: move for a in told for key, move in moves[a].items()}:
-                variable.tag.moved = getattr(variable.tag, "moved", {}) | moved
-            move_tag(variable, self.image, copies)
+                MOVES.set(variable, MOVES.of(variable) | moved)
+            if annotations := annotations_of(variable):
+                ANNOTATIONS.set(variable, [copies.get(old, old) for old in annotations])
+            move_record(variable, self.image)
 
 
 def _operands(variable: Variable) -> list[Variable]:

@@ -6,6 +6,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Variable
 from pytensor.tensor.shape import Shape, SpecifyShape
 
+from brickutils.engine._loops.results import COMPUTES
 from brickutils.engine._loops.scanning import Loop, is_backward_pass, loop_of
 from brickutils.engine._ops.routes import scalar_op_of
 from brickutils.engine._traversal import variables_of
@@ -26,7 +27,7 @@ def differentiated_loops(variables: Sequence[Variable]) -> list[Loop]:
     seen = set(todo)
     loops: dict[Loop, None] = {}
     for variable in todo:
-        if loop := getattr(variable.tag, "computes", None):
+        if loop := COMPUTES.of(variable):
             loops[loop] = None
         if variable.owner:
             todo += [x for x in variable.owner.inputs if x not in seen]

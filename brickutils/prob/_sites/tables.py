@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine._compiling import explainers
 from brickutils.engine._interpreter import Interpreter, OperationError
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.prob._sites.records import (
@@ -22,6 +23,8 @@ from brickutils.prob._sites.records import (
     scaled,
 )
 from brickutils.prob.distributions.shapes import shape_of
+
+_SITES: Field[Mapping[str, Any]] = Field("sites", {}, surgery=KEPT, cloning=KEPT)
 
 _HEADING = ("site", "kind", "batch", "event", "value", "plates")
 
@@ -95,7 +98,7 @@ def named_log_prob(sites: Mapping[str, Site], name: str, key: str = "fn") -> Var
     with blaming(name, sites):
         log_prob = log_prob_of(sites[name], sites[name][key])
     named = log_prob.copy(f"{name}/{'log_prob' if key == 'fn' else 'guide_log_prob'}")
-    named.tag.sites = sites
+    _SITES.set(named, sites)
     return named
 
 
@@ -107,7 +110,7 @@ def weighted(sites: Mapping[str, Site], name: str, log_prob: Variable) -> Variab
 
 def _explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
     variables = variables_of(function.source_outputs)
-    traces = {id(x.tag.sites): x.tag.sites for x in variables if hasattr(x.tag, "sites")}
+    traces = {id(_SITES.of(x)): _SITES.of(x) for x in variables if _SITES.is_on(x)}
     try:
         values = {x: x.type.filter(given[x], allow_downcast=True) for x in given if traces}
     except (TypeError, ValueError):

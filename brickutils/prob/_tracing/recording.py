@@ -15,7 +15,7 @@ from brickutils.bricks._core.applications import current_call
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._loops.scanning import loop_depth, operation_of, stack_over_steps
 from brickutils.engine._random import RandomStream
-from brickutils.graph._annotations import add_annotation
+from brickutils.graph._annotations import SHORT_NAME, add_annotation
 from brickutils.graph._paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob._guides import automatic_guide
@@ -274,7 +274,7 @@ def _placed(variable: Variable, name: str, in_call: bool) -> Variable:
     """Give ``variable`` the path of a site."""
     variable.name = name
     if call := current_call():
-        variable.tag.name = name
+        SHORT_NAME.set(variable, name)
         for annotation in (call.brick, call) if in_call else (call.brick,):
             add_annotation(variable, annotation)
     return variable

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.files import PathLike
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import put_hook
 from brickutils.prob._sites.records import (
     Site,
@@ -32,6 +33,8 @@ from brickutils.prob._tracing.evaluation import (
     report_bad_values,
     returned_variables,
 )
+
+_DIMS = Field("dims", "", surgery=KEPT, cloning=KEPT)
 
 SiteFilter = Callable[[str, Site], Any]
 
@@ -227,7 +230,7 @@ class Trace(networkx.DiGraph):
         def packed(site: Site, value: Any) -> Variable:
             term = symbols.pack(site, as_value(value))
             result = term.value.copy()
-            result.tag.dims = term.axes
+            _DIMS.set(result, term.axes)
             return result
 
         for name, site in self._samples():

@@ -12,6 +12,7 @@ from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._loops.scanning import loop_of
 from brickutils.engine._ops.logarithms import from_logits
+from brickutils.graph.roles import roles_of
 from brickutils.prob.constraints import Constraint, real
 
 
@@ -75,4 +76,4 @@ def log_from_logits(probs: Variable, complement: bool = False) -> Variable | Non
 def _must_stay(variable: Variable) -> bool:
     """Estimators find a site by its value, which is a copy without a role, or by its loop."""
     is_copy = variable.owner is not None and variable.owner.op == pt.basic.tensor_copy
-    return bool(loop_of(variable)) or (is_copy and not getattr(variable.tag, "roles", None))
+    return bool(loop_of(variable)) or (is_copy and not roles_of(variable))

@@ -8,6 +8,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.collections import dedup
+from brickutils.algorithms._buffers import owner_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.training._loop.algorithm import parameters_of, updates_of
@@ -77,7 +78,7 @@ class FiniteWatch:
 
     def _error(self, bad: list[SharedVariable], iteration: int) -> NonFiniteError:
         parameters = [path_of(x) for x in bad if x in self._parameters]
-        buffers = [f"{x.name} of {path_of(getattr(x.tag, 'for_parameter', x))}" for x in bad]
+        buffers = [f"{x.name} of {path_of(owner_of(x))}" for x in bad]
         names = parameters or buffers
         listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
         what = "parameters" if parameters else "buffers of the step rule"

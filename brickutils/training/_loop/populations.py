@@ -7,13 +7,17 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
+from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._annotations import get_brick
 from brickutils.graph._bn import Estimate, batch_estimates, inference_mode_variables
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of
 from brickutils.training._loop.algorithm import updates_of
+
+IS_MOVING_AVERAGE = Field("is_moving_average", False, surgery=KEPT, cloning=KEPT)
 
 DEFAULT_DECAY = 0.9
 WAY_OUT = (
@@ -82,7 +86,7 @@ def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple
         for each in zip(*(estimate.statistics for estimate in estimates), strict=True)
     ]
     largest = shared_floatx(0, "largest_batch", dtype="int64")
-    largest.tag.for_parameter = populations[0]
+    FOR_PARAMETER.set(largest, populations[0])
     size = as_dtype(estimates[0].size, "int64")
     full = pt.maximum(largest, size)
     is_finite = abs(sum(x.sum() for x in found)) < float("inf")
@@ -94,7 +98,7 @@ def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple
         moved = (as_dtype(decay, dtype) + (as_dtype(1 - decay, dtype) - share)) * population
         updates.append((population, pt.switch(is_finite, moved + share * estimate, population)))
     for _, new in updates:
-        new.tag.is_moving_average = True
+        IS_MOVING_AVERAGE.set(new, True)
     return updates
 
 
@@ -102,5 +106,5 @@ def _without_averages(algorithm: Any) -> list[tuple[Any, Any]]:
     return [
         (target, new)
         for target, new in updates_of(algorithm)
-        if not (isinstance(new, Variable) and hasattr(new.tag, "is_moving_average"))
+        if not (isinstance(new, Variable) and IS_MOVING_AVERAGE.of(new))
     ]

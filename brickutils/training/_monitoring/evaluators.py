@@ -13,6 +13,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup, pairs
 from brickutils._util.group import current_group
 from brickutils._util.state import State
+from brickutils.algorithms._buffers import IS_ACCUMULATOR
 from brickutils.data._streams.shares import Share
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import behind_copies, variables_of
@@ -20,6 +21,7 @@ from brickutils.engine._variables import is_generator, is_graph_input
 from brickutils.graph import Annotation, ComputationGraph
 from brickutils.graph._names import renamed
 from brickutils.graph._paths import path_of
+from brickutils.training._monitoring.fields import AGGREGATION
 from brickutils.training._monitoring.means import MeanOfExamples
 from brickutils.training._values import keyed, set_value, value_of
 from brickutils.training.aggregation import (
@@ -144,9 +146,7 @@ class AggregationBuffer:
                 [pair[i] for pair in aggregator.accumulation_updates] for i in (0, 1)
             ]
             for target in targets:
-                target.tag.is_accumulator = True
-                held = vars(aggregator.aggregation_scheme).values()
-                target.tag.aggregated = [x for x in held if isinstance(x, Variable)]
+                IS_ACCUMULATOR.set(target, True)
             self._state[name] = [*targets, *_generators_of([*values, aggregator.readout_variable])]
         # These two run seldom and do little, so a compiler would only cost time.
         self._reset = BatchFunction([], self.initialization_updates, backend="numpy")
@@ -180,7 +180,7 @@ class AggregationBuffer:
                     set_value(variable, value)
 
     def _aggregator(self, variable: Variable) -> Aggregator:
-        if scheme := getattr(variable.tag, "aggregation_scheme", None):
+        if scheme := AGGREGATION.of(variable):
             return scheme.get_aggregator()
         if _inputs_of([variable]):
             return self._default_scheme(variable).get_aggregator()
@@ -193,7 +193,7 @@ class AggregationBuffer:
         original = variable
         while original is not behind_copies(original):
             original = original.owner.inputs[0]
-            if scheme := getattr(original.tag, "aggregation_scheme", None):
+            if scheme := AGGREGATION.of(original):
                 return scheme
         return MeanOfExamples(variable)
 

@@ -10,6 +10,7 @@ from pytensor.tensor.subtensor import Subtensor
 from brickutils.engine._ops.recurrence.ops import Recurrence
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._variables import is_graph_input
+from brickutils.training._monitoring.fields import BATCH_AXIS
 
 
 def sums_over_examples(variable: Variable) -> set[Variable]:
@@ -32,8 +33,8 @@ def sums_over_examples(variable: Variable) -> set[Variable]:
 
 
 def _has_a_row_each(x: Variable, has_sequences: bool) -> bool:
-    if hasattr(x.tag, "batch_axis"):
-        return x.tag.batch_axis == 0
+    if BATCH_AXIS.is_on(x):
+        return BATCH_AXIS.of(x) == 0
     return x.ndim in (1, 4, 5) or (x.ndim == 2 and not has_sequences and "float" in x.dtype)
 
 

@@ -22,6 +22,7 @@ from brickutils.training._monitoring.evaluators import (
     named_channels,
     split_channels,
 )
+from brickutils.training._monitoring.fields import AGGREGATION
 from brickutils.training._tracking.position import Position
 from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 
@@ -179,7 +180,7 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
         required = [take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)]
         if quantities:
             applied = shared_floatx(0, "applied")
-            applied.tag.aggregation_scheme = _WasApplied(applied)
+            AGGREGATION.set(applied, _WasApplied(applied))
             required.append(applied)
         self._required = AggregationBuffer(required)
 

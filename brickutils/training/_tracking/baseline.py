@@ -22,6 +22,7 @@ from brickutils._state.matching import Label
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
 from brickutils._util.patterns import numbered
+from brickutils.algorithms._buffers import RULE
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import locate
 from brickutils.training._loop.extension import Predicate, TrainingExtension, with_subextensions
@@ -137,7 +138,7 @@ class Baseline:
 
     def label_of(self, variable: SharedVariable) -> Label:
         """Return what identifies a variable among those of another run of the script."""
-        rule = getattr(variable.tag, "rule", None)
+        rule = RULE.of(variable)
         kind = self.inventory.name_of(variable)
         settings = [x for x in vars(rule).values() if isinstance(x, SharedVariable)] if rule else []
         return Label(

@@ -10,10 +10,12 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import numbered
+from brickutils.algorithms._buffers import FOR_PARAMETER, IS_ACCUMULATOR
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._variables import is_generator
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._noise import REPLACEMENT_OF
 from brickutils.graph._paths import locate, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training._loop.algorithm import parameters_of, updates_of
@@ -34,7 +36,7 @@ class Inventory:
         self._updates = [
             (target, value)
             for target, value in updates_of(loop.algorithm)
-            if not getattr(target.tag, "is_accumulator", False)
+            if not IS_ACCUMULATOR.of(target)
         ]
         targets = [target for target, _ in self._updates]
         trained = variables_of(value for _, value in self._updates if isinstance(value, Variable))
@@ -55,13 +57,13 @@ class Inventory:
         """Return what ``variable`` is called, with the parameter whose buffer it is."""
         if is_generator(variable):
             return "random generator"
-        if (owner := getattr(variable.tag, "for_parameter", None)) is None:
+        if (owner := FOR_PARAMETER.of(variable)) is None:
             return self._keys.get(variable) or locate(variable).key
         return f"{variable.name} of {self._keys.get(owner) or locate(owner).key}"
 
     def place_of(self, variable: SharedVariable) -> list[str]:
         """Return the paths of the first parameters or bricks that ``variable`` acts on."""
-        if variable in self._keys or hasattr(variable.tag, "for_parameter"):
+        if variable in self._keys or FOR_PARAMETER.is_on(variable):
             return []
         found = _nearest(variable, lambda x: self._clients.get(x, ()), self._landmark)
         if not found and variable in self.updated:
@@ -73,7 +75,7 @@ class Inventory:
     def _landmark(self, variable: Variable) -> str | None:
         if variable in self._new_values:
             return self._new_values[variable]
-        replaced = getattr(variable.tag, "replacement_of", None)
+        replaced = REPLACEMENT_OF.of(variable)
         for x in replaced, variable:
             if isinstance(x, Variable) and x.owner and bricks_of(x):
                 return path_of(x)

@@ -20,7 +20,13 @@ from brickutils._util.plain_json import Encoder
 from brickutils._util.stack import warn
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
-from brickutils.training._values import ParameterValues, keyed, persistent_variables, value_of
+from brickutils.training._values import (
+    TRAINED_VALUE,
+    ParameterValues,
+    keyed,
+    persistent_variables,
+    value_of,
+)
 from brickutils.training.checkpoints import _archive as archive
 from brickutils.training.checkpoints import _snapshot as snapshot
 from brickutils.training.checkpoints._archive import CheckpointError, File, opened
@@ -165,7 +171,7 @@ def continue_training(path: File) -> MainLoop:
         Restoration(path, loop, True, True, (), {}, True, exact=False).apply()
     for parameter in Inventory(loop).parameters.values():
         # It was saved while its average stood in for it.
-        if (trained := vars(parameter.tag).pop("trained_value", None)) is not None:
+        if (trained := TRAINED_VALUE.pop(parameter)) is not None:
             parameter.set_value(trained)
     loop.expect_restored(loop.unfinished_callback())
     loop.run()

@@ -16,6 +16,7 @@ from brickutils.training._loop.extension import may_act
 from brickutils.training._loop.main_loop import MainLoop, Unfinished
 from brickutils.training._tracking.baseline import Baseline, held_by, keyed_extensions
 from brickutils.training._tracking.journal import global_states
+from brickutils.training._values import TRAINED_VALUE
 from brickutils.training.checkpoints._structure import structure_of
 
 UNPICKLED = "its loop came from a pickle, and so goes on by continue_training alone."
@@ -37,7 +38,7 @@ def take(loop: MainLoop) -> State:
         baseline.structure = structure_of(loop.algorithm)
     heading = loop.log.heading()
     heading["status"]["_epoch_ends"] = loop.log.encoded.epoch_ends(loop.status["_epoch_ends"])
-    trained = {k: getattr(x.tag, "trained_value", None) for k, x in inventory.parameters.items()}
+    trained = {k: TRAINED_VALUE.of(x) for k, x in inventory.parameters.items()}
     state: State = {
         "persistent": {key: held_by(x) for key, x in inventory.persistent.items()},
         "trained": {key: value for key, value in trained.items() if value is not None},
@@ -90,7 +91,7 @@ def not_finite(loop: MainLoop) -> list[str]:
             is_other and variable not in inventory.updated and start.value is None
         ):
             continue
-        for array in held_by(variable), getattr(variable.tag, "trained_value", None):
+        for array in held_by(variable), TRAINED_VALUE.of(variable):
             if array is None or array.dtype.kind not in "fc" or _is_finite(array):
                 continue
             is_as_given = is_other and digest(array) == start.digest

@@ -10,6 +10,7 @@ from brickutils._state.digests import digest
 from brickutils._state.matching import Label, paired
 from brickutils._state.watch import tell, tell_changed
 from brickutils._util.state import State
+from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.engine._variables import is_generator
 from brickutils.graph.roles import ALGORITHM_BUFFER, ALGORITHM_HYPERPARAMETER, has_roles
 from brickutils.training._tracking.baseline import Baseline
@@ -86,4 +87,4 @@ class Variables:
 
 
 def _is_buffer(variable: SharedVariable) -> bool:
-    return hasattr(variable.tag, "for_parameter") or has_roles(variable, [ALGORITHM_BUFFER])
+    return FOR_PARAMETER.is_on(variable) or has_roles(variable, [ALGORITHM_BUFFER])

@@ -19,6 +19,7 @@ from brickutils._state.kinds import declares_state, is_users
 from brickutils._util.patterns import numbered
 from brickutils._util.stack import warn
 from brickutils._util.state import GENERATORS, State, UnsavableStateError, restore_generator
+from brickutils.algorithms._buffers import FOR_PARAMETER, RULE
 from brickutils.data._streams.iterator import DataIterator
 from brickutils.data._streams.state import Resumable, describe, mismatch, skipped, state_of
 from brickutils.data.transformers import MultiProcessing, SortMapping
@@ -70,10 +71,10 @@ class FirstContinuation(Continuation):
         variables = dict(zip(numbered([inventory.name_of(x) for x in rest]), rest, strict=True))
         saved = self.state["algorithm"]["variables"]
         # A buffer that does not say whose it is went by its name alone.
-        by_name = [x for key, x in variables.items() if key not in saved and hasattr(x.tag, "rule")]
+        by_name = [x for key, x in variables.items() if key not in saved and RULE.is_on(x)]
         variables = {key: x for key, x in variables.items() if x not in by_name}
         variables |= zip(numbered([x.name or "unnamed" for x in by_name]), by_name, strict=True)
-        free = [key for key, x in variables.items() if not hasattr(x.tag, "for_parameter")]
+        free = [key for key, x in variables.items() if not FOR_PARAMETER.is_on(x)]
         found: Any = Assignment.match(variables, saved, "the checkpoint", free)
         needed = [inventory.name_of(variables[key]) for key in (*found.misfits, *found.missing)]
         if keys := [key for key in needed if key.partition(" of ")[2] not in self.skipped]:

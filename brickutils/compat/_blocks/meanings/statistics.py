@@ -7,6 +7,7 @@ from pytensor.graph.basic import Variable
 from brickutils.compat._patching import StandsForNative
 from brickutils.graph import ComputationGraph
 from brickutils.graph import _bn as bn
+from brickutils.graph._bn import WAS_BY_POPULATION
 from brickutils.training._monitoring import evaluators
 from brickutils.training._monitoring import monitors as monitoring
 from brickutils.training.aggregation import AggregationScheme, Mean
@@ -58,6 +59,6 @@ def get_batch_normalization_updates(
     """As the native one, but each estimate sees the earlier layers in inference mode."""
     updates = bn.get_batch_normalization_updates(training_graph, allow_duplicates)
     graph = ComputationGraph(estimate for _, estimate in updates)
-    switched = [x for x in graph.all_variables if hasattr(x.tag, "was_by_population")]
+    switched = [x for x in graph.all_variables if WAS_BY_POPULATION.of(x)]
     estimates = graph.replace({x: bn.in_mode(x, training=False) for x in switched}).outputs
     return [(population, x) for (population, _), x in zip(updates, estimates, strict=True)]

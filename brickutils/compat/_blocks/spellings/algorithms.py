@@ -6,6 +6,7 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
+from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.bricks import Softmax
 from brickutils.compat._blocks.meanings import training as old_training
 from brickutils.compat._patching import Computed, add_aliases, add_keywords, wrap
@@ -13,6 +14,7 @@ from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._variables import shared_floatx_zeros_matching
 from brickutils.graph import ComputationGraph, VariableFilter
 from brickutils.graph.roles import ALGORITHM_BUFFER, add_role
+from brickutils.training._monitoring.fields import AGGREGATION
 from brickutils.training.aggregation import Mean
 
 variable_mismatch_error = "The sources {sources} are not the inputs {variables}."
@@ -34,7 +36,7 @@ class DifferentiableCostMinimizer(old_training.UpdatesAlgorithm):
 def create_algorithm_buffer(parameter: Variable, *args: Any, **kwargs: Any) -> Variable:
     """Return zeros like ``parameter``, which a checkpoint keeps as a step rule's memory of it."""
     buffer = shared_floatx_zeros_matching(parameter, *args, **kwargs)
-    buffer.tag.for_parameter = parameter
+    FOR_PARAMETER.set(buffer, parameter)
     add_role(buffer, ALGORITHM_BUFFER)
     return buffer
 
@@ -52,7 +54,7 @@ def _with_averaged_softmax_cost(
         entropies = VariableFilter(applications=[Softmax.categorical_cross_entropy])
         if entropies(ComputationGraph(cost)):
             of_examples, cost = cost, cost.mean().copy(cost.name)
-            of_examples.tag.aggregation_scheme = Mean(cost, 1.0)
+            AGGREGATION.set(of_examples, Mean(cost, 1.0))
     native(self, cost, *args, **kwargs)
 
 

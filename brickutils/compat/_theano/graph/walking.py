@@ -10,9 +10,12 @@ from pytensor.graph.rewriting.basic import node_rewriter
 
 from brickutils._util.collections import pack, pairs
 from brickutils.engine import function
+from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._surgery.replacing import Surgery
+
+_TEST_VALUE: Field[object] = Field("test_value", None, surgery=KEPT, cloning=KEPT)
 
 
 def ancestors(variable_list: Iterable[Variable], blockers: Any = None) -> list[Variable]:
@@ -95,7 +98,9 @@ def get_test_value(v: Any) -> Any:
     if isinstance(v, Constant):
         return v.data
     free = list(filter(is_graph_input, inputs([v])))
-    values = [x.tag.test_value for x in free]
+    if lacking := [x for x in free if not _TEST_VALUE.is_on(x)]:
+        raise AttributeError(f"Set tag.test_value on {lacking} first.")
+    values = map(_TEST_VALUE.of, free)
     return function(free, v, no_default_updates=True, backend="numpy")(*values)
 
 
