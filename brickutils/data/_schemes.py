@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from brickutils.data._settings import default_rng
-from brickutils.data._streams.base import epoch_length
-from brickutils.data._streams.state import Cursor, Resumable, is_sequence
+from brickutils.data._streams.cursor import Cursor, is_sequence
+from brickutils.data._streams.parts import batch_size_of, epoch_length, indices_of
+from brickutils.data._streams.state import Resumable
 
 
 class IterationScheme(Resumable, ABC):
@@ -45,7 +46,8 @@ class BatchScheme(IterationScheme):
         self.batch_size = _checked_size(batch_size)
 
     def epoch_length(self) -> int | None:
-        if not (hasattr(self, "indices") and hasattr(self, "batch_size")):
+        # A subclass may never have called `__init__`.
+        if indices_of(self) is None or batch_size_of(self) is None:
             return super().epoch_length()
         return math.ceil(len(self.indices) / self.batch_size)
 
@@ -59,7 +61,7 @@ class IndexScheme(IterationScheme):
         self.indices = _indices(examples)
 
     def epoch_length(self) -> int | None:
-        return len(self.indices) if hasattr(self, "indices") else super().epoch_length()
+        return super().epoch_length() if indices_of(self) is None else len(self.indices)
 
 
 class ConstantScheme(BatchSizeScheme):

@@ -24,3 +24,14 @@ config.add_config("floatX", lambda dtype: np.dtype(dtype).name, floatx)
 def default_rng(rng: Any = None) -> Any:
     """Return ``rng``, or else a new ``RandomState`` from the default seed."""
     return np.random.RandomState(config.default_seed) if rng is None else rng
+
+
+def find_in_data_path(filename: str) -> str:
+    """Return the path of ``filename`` in the first folder of ``config.data_path`` that has it."""
+    for folder in config.data_path:
+        if os.path.isfile(path := os.path.join(folder, filename)):
+            return path
+    looked = ", ".join(config.data_path) or "no folder, as the data path is empty"
+    raise FileNotFoundError(
+        f"Cannot find {filename}; looked in {looked}. Set FUEL_DATA_PATH to the folder that has it."
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brickutils.data._schemes import BatchSizeScheme, IterationScheme
-from brickutils.data._streams.base import epoch_length
+from brickutils.data._streams.parts import epoch_length
 from brickutils.distributed._launch import rank, size
 
 _ADVICE = "ShardedScheme divides batches of indices, such as those of ShuffledScheme"

@@ -78,7 +78,7 @@ MODULES = {
         "compat._fuel.classes:SingleMapping",
     ),
     "fuel.transformers.defaults": native(
-        "data.transformers._defaults:uint8_pixels_to_floatX rgb_images_from_encoded_bytes",
+        f"{_MORE}:uint8_pixels_to_floatX rgb_images_from_encoded_bytes",
         "data.transformers:ToBytes ImagesFromBytes Cast ScaleAndShift SourcewiseTransformer",
     ),
     "fuel.transformers.image": native(
@@ -88,8 +88,9 @@ MODULES = {
     "fuel.transformers.sequences": native("data.transformers:Window NGrams Transformer"),
     "fuel.transformers.text": native("data.transformers:Window NGrams Transformer"),
     "fuel.utils": native(
-        "data._datasets.utils:remember_cwd find_in_data_path lazy_property_factory"
-        " do_not_pickle_attributes",
+        "compat._fuel.files:remember_cwd",
+        "compat._fuel.lazy:lazy_property_factory do_not_pickle_attributes",
+        "data._settings:find_in_data_path",
         _CONFIG,
         "data._datasets.subset:Subset",
         "data._datasets.base:iterable_fancy_indexing",

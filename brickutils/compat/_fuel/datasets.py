@@ -6,11 +6,15 @@ from typing import Any
 
 from brickutils.compat._fuel.old_streams import Dataset
 from brickutils.data import H5PYDataset, TextFile
-from brickutils.data._datasets.utils import find_in_data_path
-from brickutils.data.transformers._defaults import (
-    rgb_images_from_encoded_bytes,
-    uint8_pixels_to_floatX,
-)
+from brickutils.data._datasets.standard import uint8_pixels_to_floatX
+from brickutils.data._settings import find_in_data_path
+from brickutils.data.transformers import ImagesFromBytes, ToBytes
+
+
+def rgb_images_from_encoded_bytes(which_sources: Sequence[str]) -> tuple[Any, ...]:
+    """Return the transformers that decode image files, stored as vectors of uint8."""
+    chosen = {"which_sources": which_sources}
+    return (ToBytes, [], chosen), (ImagesFromBytes, [], chosen)
 
 
 class _Named(H5PYDataset, Dataset):

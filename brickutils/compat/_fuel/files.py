@@ -1,6 +1,9 @@
 """Fuel's functions that read and convert files."""
 
 import gzip
+import os
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -55,3 +58,10 @@ def _pixels(images: np.ndarray, dtype: Any) -> np.ndarray:
     if np.dtype(dtype).kind not in "bf":
         raise ValueError(f"dtype must be a float type or 'bool'; got {dtype!r}.")
     return images >= 128 if np.dtype(dtype).kind == "b" else images.astype(dtype) / 255
+
+
+@contextmanager
+def remember_cwd() -> Iterator[None]:
+    """Return to the current folder at the end of the block."""
+    with chdir(os.getcwd()):
+        yield

@@ -11,7 +11,8 @@ import numpy as np
 from brickutils import data
 from brickutils.compat._patching import Computed, offer, rename, wrap
 from brickutils.data._datasets import hdf5_layout, standard
-from brickutils.data._datasets.utils import find_in_data_path
+from brickutils.data._datasets.subset import Subset
+from brickutils.data._settings import find_in_data_path
 
 _IN_MEMORY = (data.MNIST, data.BinarizedMNIST, data.CIFAR10, data.CIFAR100)
 
@@ -20,6 +21,14 @@ def adapt() -> None:
     """Add the old spellings to the native datasets."""
     wrap(data.Dataset, "__init__", _init_dataset)
     offer(data.Dataset, get_default_stream=lambda self: self.get_example_stream())
+    offer(
+        Subset,
+        empty_subset=classmethod(lambda cls, original_num_examples: cls([], original_num_examples)),
+        slice_to_numerical_args=staticmethod(
+            lambda slice_, num_examples: slice_.indices(num_examples)
+        ),
+        is_empty=Computed(lambda self: not self.num_examples),
+    )
 
     wrap(data.H5PYDataset, "__init__", _init_hdf5)
     offer(

@@ -29,8 +29,8 @@ from brickutils.compat._patching import (
 from brickutils.data import _schemes as schemes
 from brickutils.data import transformers as t
 from brickutils.data._streams import base as streams
-from brickutils.data._streams import iterator, state
-from brickutils.data.transformers import _base as base
+from brickutils.data._streams import cursor, iterator
+from brickutils.data._streams.parts import produces_examples_of
 
 logger = logging.getLogger(__name__)
 
@@ -132,7 +132,7 @@ class MultiProcessing(t.MultiProcessing, Transformer):
 
 def adapt() -> None:
     """Add the old spellings to the native schemes and iterators."""
-    for owner in (iterator.DataIterator, iterator.Requests, state.Cursor, schemes._Chain):
+    for owner in (iterator.DataIterator, iterator.Requests, cursor.Cursor, schemes._Chain):
         offer(owner, next=lambda self: next(self))
     wrap(streams.AbstractDataStream, "iterate_epochs", _iterate_epochs)
     for scheme in (schemes.BatchScheme, schemes.IndexScheme):
@@ -168,7 +168,7 @@ def _init_consumer(
 
 def _init_either(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
     stream = args[0] if args else kwargs.get("data_stream")
-    if base.produces_examples_of(stream) is None:
+    if produces_examples_of(stream) is None:
         _settle(stream, examples=False)
     init(self, *args, **kwargs)
 

@@ -11,8 +11,9 @@ import numpy as np
 from brickutils.data._datasets.subset import RequestError, Subset
 from brickutils.data._schemes import SequentialExampleScheme
 from brickutils.data._streams.base import DataStream
+from brickutils.data._streams.cursor import Cursor, is_sequence
 from brickutils.data._streams.iterator import next_of_each
-from brickutils.data._streams.state import Cursor, Resumable, is_sequence
+from brickutils.data._streams.state import Resumable
 
 
 class Dataset(Resumable, ABC):

@@ -4,8 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from brickutils.data._datasets.hdf5 import H5PYDataset
-from brickutils.data._datasets.utils import find_in_data_path
-from brickutils.data.transformers._defaults import uint8_pixels_to_floatX
+from brickutils.data._settings import find_in_data_path
+from brickutils.data.transformers._sourcewise import Cast, ScaleAndShift
+
+
+def uint8_pixels_to_floatX(which_sources: Sequence[str]) -> tuple[Any, ...]:
+    """Return the transformers that turn pixels from 0 to 255 into floatX from 0 to 1."""
+    chosen = {"which_sources": which_sources}
+    return (ScaleAndShift, [1 / 255, 0], chosen), (Cast, ["floatX"], chosen)
+
 
 _PIXELS = uint8_pixels_to_floatX(("features",))
 

@@ -35,11 +35,6 @@ class Subset:
         inner = cls(list_or_slice, subset.num_examples)
         return cls(subset[inner.list_or_slice], subset.original_num_examples)
 
-    @classmethod
-    def empty_subset(cls, original_num_examples: int) -> Self:
-        """Return the subset without examples."""
-        return cls([], original_num_examples)
-
     @staticmethod
     def sorted_fancy_indexing(indexable: Any, request: Any) -> np.ndarray:
         """Return ``indexable[request]``, reading each row once and in order, as HDF5 needs."""
@@ -49,11 +44,6 @@ class Subset:
         first, last = int(wanted[0]), int(wanted[-1])
         adjacent = first >= 0 and last - first + 1 == len(wanted)
         return indexable[slice(first, last + 1) if adjacent else wanted][order]
-
-    @staticmethod
-    def slice_to_numerical_args(slice_: slice, num_examples: int) -> tuple[int, int, int]:
-        """Return the start, stop and step of a slice as numbers."""
-        return slice_.indices(num_examples)
 
     @property
     def list_or_slice(self) -> list[int] | slice:
@@ -72,11 +62,6 @@ class Subset:
     def num_examples(self) -> int:
         """The number of examples."""
         return len(self._members)
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether there is no example."""
-        return not self.num_examples
 
     def get_list_representation(self) -> list[int]:
         """Return the index of each example."""

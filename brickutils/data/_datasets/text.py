@@ -10,7 +10,7 @@ from typing import Any
 
 from brickutils._util.files import PathLike
 from brickutils.data._datasets.base import Dataset
-from brickutils.data._streams.state import Cursor
+from brickutils.data._streams.cursor import Cursor
 
 
 class TextFile(Dataset):

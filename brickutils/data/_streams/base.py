@@ -12,16 +12,10 @@ from typing import Any
 
 from brickutils._state.kinds import is_users
 from brickutils._util.state import State, UnsavableStateError
+from brickutils.data._streams.cursor import Cursor
 from brickutils.data._streams.iterator import DataIterator, Requests
-from brickutils.data._streams.state import (
-    Cursor,
-    Resumable,
-    begin_watching,
-    check_storable,
-    mismatch,
-    renews,
-    state_of,
-)
+from brickutils.data._streams.parts import epoch_length, renews, state_of
+from brickutils.data._streams.state import Resumable, begin_watching, check_storable, mismatch
 
 
 def _watched(start_epoch: Callable[..., Any]) -> Callable[..., Any]:
@@ -199,11 +193,6 @@ class DataStream(AbstractDataStream):
         vars(self).update(state)
         if "data_state" not in state:
             self.data_state = self.dataset.open()
-
-
-def epoch_length(source: Any) -> int | None:
-    """Return the expected length of an epoch of any stream or scheme, or ``None``."""
-    return source.epoch_length() if hasattr(source, "epoch_length") else None
 
 
 def without_batch_axis(axis_labels: Mapping[str, Sequence[str]] | None) -> Any:

@@ -6,15 +6,10 @@ from typing import Any
 from brickutils._state.kinds import is_users
 from brickutils._state.watch import Watch
 from brickutils._util.state import State, UnsavableStateError
+from brickutils.data._streams.cursor import Cursor, skipped
+from brickutils.data._streams.parts import parts_of, state_of
 from brickutils.data._streams.shares import Share, share_counter
-from brickutils.data._streams.state import (
-    Cursor,
-    mismatch,
-    parts_of,
-    skipped,
-    state_of,
-    stores_examples,
-)
+from brickutils.data._streams.state import mismatch, stores_examples
 
 
 class DataIterator(Iterator[Any]):

@@ -1,7 +1,13 @@
-"""What a loop or a monitor needs of the data that it reads."""
+"""What loops, transformers and streams need of the parts that they read from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+# What a scheme asks for: the index of an example, those of a batch, or a batch's size.
+Request = int | slice | Sequence[int] | np.ndarray | None
+AxisLabels = Mapping[str, Sequence[str]]
 
 
 @runtime_checkable
@@ -10,3 +16,23 @@ class Stream(Protocol):
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
         """Return an iterator over the next epoch. A loop asks for dictionaries, by source."""
+
+
+class Upstream(Stream, Protocol):
+    """What a transformer needs of the stream that it wraps. The methods are only passed on."""
+
+    @property
+    def sources(self) -> Sequence[str]: ...
+    @property
+    def produces_examples(self) -> bool: ...
+    def next_epoch(self) -> None: ...
+    def reset(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Scheme(Protocol):
+    """What a stream needs of its iteration scheme."""
+
+    @property
+    def requests_examples(self) -> bool: ...
+    def get_request_iterator(self) -> Iterator[Request]: ...

@@ -1,10 +1,9 @@
 """How datasets, schemes and streams save the position that they have reached."""
 
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,8 @@ from brickutils._state.kinds import is_users
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import Declaring, State, UnsavableStateError, is_plain
+from brickutils.data._streams.parts import parts_by_name, parts_of, state_of
 
-# The attributes through which one part of a stream reads from others.
-_PARTS = ("data_stream", "data_streams", "dataset", "iteration_scheme", "scheme", "schemes")
 # While examples may not be stored: the spots that are known to hold none.
 _stored: ContextVar[Collection[Spot] | None] = ContextVar("stored", default=None)
 
@@ -33,6 +31,8 @@ class Resumable(Declaring):
     buffer_attributes: Sequence[str] = ()
     # The attributes that each epoch sets anew.
     epoch_attributes: Sequence[str] = ()
+    # Those that are loaded on first use, which must not count as a change.
+    lazy_attributes: Sequence[str] = ()
     # The parts whose state a subclass's own methods see to.
     _handled: Sequence[str] = ()
     _watch: Watch | None = None
@@ -66,7 +66,7 @@ class Resumable(Declaring):
 
     def start_watching(self) -> None:
         """Take this part, as it is now, for what the script has made."""
-        for name in getattr(type(self), "lazy_attributes", ()):
+        for name in self.lazy_attributes:
             getattr(self, name)
         own = (*self.state_attributes, *self.epoch_attributes, *self._handled, *self._saved_parts())
         self._watch = Watch({type(self).__name__: Part(self, own, is_asked=False)}, reads_data=True)
@@ -80,30 +80,9 @@ class Resumable(Declaring):
     def _saved_parts(self) -> dict[str, list[Any]]:
         return {
             name: found
-            for name, found in _parts_by_name(self).items()
+            for name, found in parts_by_name(self).items()
             if name not in self._handled and all(hasattr(type(x), "load_state_dict") for x in found)
         }
-
-
-def _parts_by_name(part: Any) -> dict[str, list[Any]]:
-    held = {name: getattr(part, "__dict__", {}).get(name) for name in _PARTS}
-    listed = {name: list(x) if isinstance(x, list | tuple) else [x] for name, x in held.items()}
-    methods = ("get_epoch_iterator", "get_data", "get_request_iterator")
-    return {
-        name: found
-        for name, found in listed.items()
-        if found and all(any(hasattr(type(x), method) for method in methods) for x in found)
-    }
-
-
-def parts_of(stream: Any) -> list[Any]:
-    """Return ``stream`` and the streams, datasets and schemes that it reads from, each once."""
-    found, todo = {}, [stream]
-    while todo:
-        if id(part := todo.pop()) not in found:
-            found[id(part)] = part
-            todo += reversed([x for each in _parts_by_name(part).values() for x in each])
-    return list(found.values())
 
 
 def begin_watching(stream: Any) -> None:
@@ -151,75 +130,3 @@ def mismatch(part: Any) -> ValueError:
         f"{type(part).__name__} is not made as the saved one was. "
         "Build the stream as it was then, or start the data afresh."
     )
-
-
-def renews(dataset: Any) -> bool:
-    """Whether a user's code runs between the epochs of ``dataset``."""
-    return any(is_users(getattr(dataset, method)) for method in ("open", "reset", "next_epoch"))
-
-
-def state_of(part: Any) -> State:
-    """Return the ``state_dict`` of ``part``, which may have none."""
-    if not hasattr(part, "state_dict"):
-        raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
-    return part.state_dict()
-
-
-class Cursor(Iterator[Any]):
-    """An iterator that knows its position, over something that always iterates alike.
-
-    It is restored, and unpickled, by skipping to that position.
-    """
-
-    def __init__(self, iterable: Iterable[Any]) -> None:
-        self.iterable = iterable
-        self.position = 0
-        self._iterator: Iterator[Any] | None = None
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        if self._iterator is None:
-            self._iterator = skipped(self.iterable, self.position)
-        item = next(self._iterator)
-        self.position += 1
-        return item
-
-    def close(self) -> None:
-        """Let go of whatever the iteration holds open."""
-        self._iterator = None
-
-    def state_dict(self) -> State:
-        if not getattr(self.iterable, "repeats", True):
-            raise UnsavableStateError("an iterable that is no sequence may differ by epoch")
-        return {"position": self.position}
-
-    def load_state_dict(self, state: State) -> None:
-        self.position, self._iterator = state["position"], None
-
-    def __getstate__(self) -> State:
-        # What can be read only once keeps its own position, and must not be skipped again.
-        once = getattr(self.iterable, "runs_out", False)
-        return {**vars(self), "_iterator": self._iterator if once else None}
-
-
-def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
-    """Return an iterator over ``iterable`` that has been asked for ``count`` items."""
-    iterator = iter(iterable)
-    next(itertools.islice(iterator, count, count), None)
-    return iterator
-
-
-def is_sequence(value: Any) -> bool:
-    """Whether ``value`` is sure to give the same items each time."""
-    return isinstance(value, Sequence | np.ndarray)
-
-
-def describe(stream: Any) -> str:
-    """Name the classes that make up ``stream``, to tell whether a saved position is its own."""
-    inner = getattr(stream, "data_streams", None) or [getattr(stream, "data_stream", None)]
-    parts = [describe(part) for part in inner if part is not None]
-    own = (getattr(stream, name, None) for name in ("dataset", "iteration_scheme"))
-    parts += [type(part).__name__ for part in own if part is not None]
-    return f"{type(stream).__name__}({', '.join(parts)})"

@@ -28,8 +28,9 @@ import pytensor
 
 from brickutils._util.state import State, UnsavableStateError
 from brickutils.data._settings import config
+from brickutils.data._streams.parts import state_of
 from brickutils.data._streams.shares import share_counter
-from brickutils.data._streams.state import state_of, without_examples
+from brickutils.data._streams.state import without_examples
 
 Step = int | str
 Message = tuple[str, Any]

@@ -8,7 +8,6 @@ from brickutils.data.transformers._base import (
     Transformer,
 )
 from brickutils.data.transformers._batching import Batch, Cache, Padding, Unpack
-from brickutils.data.transformers._defaults import ToBytes
 from brickutils.data.transformers._mapping import Filter, Mapping, SortMapping
 from brickutils.data.transformers._sources import FilterSources, Merge, Rename
 from brickutils.data.transformers._sourcewise import (
@@ -18,8 +17,9 @@ from brickutils.data.transformers._sourcewise import (
     ForceFloatX,
     ScaleAndShift,
     SourcewiseTransformer,
+    TimeMajor,
+    ToBytes,
 )
-from brickutils.data.transformers._time_major import TimeMajor
 from brickutils.data.transformers.image import (
     ImagesFromBytes,
     MinimumImageDimensions,

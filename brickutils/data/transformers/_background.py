@@ -10,9 +10,10 @@ import numpy as np
 from brickutils._util.group import current_group
 from brickutils._util.state import State, UnsavableStateError
 from brickutils.data._streams.base import AbstractDataStream
-from brickutils.data._streams.state import describe, mismatch
+from brickutils.data._streams.parts import describe, labels_of
+from brickutils.data._streams.state import mismatch
 from brickutils.data._streams.worker import Message, Step, Worker, snapshot
-from brickutils.data.transformers._base import Transformer, labels_of
+from brickutils.data.transformers._base import Transformer
 
 
 class MultiProcessing(Transformer):

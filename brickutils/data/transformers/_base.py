@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from brickutils._util.state import State
-from brickutils.data._streams.base import AbstractDataStream, epoch_length
-from brickutils.data._streams.state import mismatch, state_of
+from brickutils.data._streams.base import AbstractDataStream
+from brickutils.data._streams.parts import epoch_length, produces_examples_of, state_of
+from brickutils.data._streams.state import mismatch
 
 logger = logging.getLogger(__name__)
 
@@ -152,16 +153,3 @@ class AgnosticTransformer(Transformer):
 
     def transform_batch(self, batch: Any) -> Any:
         return self.transform_any(batch)
-
-
-def produces_examples_of(stream: Any) -> bool | None:
-    """Return ``stream.produces_examples``, or ``None`` if the stream does not say."""
-    try:
-        return stream.produces_examples
-    except (AttributeError, ValueError):
-        return None
-
-
-def labels_of(stream: Any) -> dict[str, Any]:
-    """Return a copy of the axis labels of ``stream``, which may have none."""
-    return dict(getattr(stream, "axis_labels", None) or {})

@@ -10,8 +10,9 @@ import numpy as np
 from brickutils.data._arrays import stacked
 from brickutils.data._schemes import BatchSizeScheme
 from brickutils.data._settings import config
-from brickutils.data._streams.base import epoch_length, without_batch_axis
-from brickutils.data.transformers._base import Transformer, labels_of
+from brickutils.data._streams.base import without_batch_axis
+from brickutils.data._streams.parts import batch_size_of, epoch_length, indices_of, labels_of
+from brickutils.data.transformers._base import Transformer
 
 
 class Batch(Transformer):
@@ -47,7 +48,7 @@ class Batch(Transformer):
     def epoch_length(self) -> int | None:
         lengths = [super().epoch_length()]
         examples = epoch_length(self.data_stream)
-        if examples is not None and (size := getattr(self.iteration_scheme, "batch_size", None)):
+        if examples is not None and (size := batch_size_of(self.iteration_scheme)):
             lengths.append(examples // size if self.strictness else math.ceil(examples / size))
         return min((length for length in lengths if length is not None), default=None)
 
@@ -176,7 +177,7 @@ def _check_stream(transformer: Transformer, stream: Any, examples: bool) -> None
 
 
 def _check_scheme(transformer: Transformer, scheme: Any) -> None:
-    if not isinstance(scheme, BatchSizeScheme) and hasattr(scheme, "indices"):
+    if not isinstance(scheme, BatchSizeScheme) and indices_of(scheme) is not None:
         raise ValueError(
             f"{type(transformer).__name__} needs a scheme of batch sizes, such as ConstantScheme; "
             f"got a {type(scheme).__name__}."

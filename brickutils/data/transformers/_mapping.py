@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.data.transformers._base import Transformer, labels_of
+from brickutils.data._streams.parts import labels_of
+from brickutils.data.transformers._base import Transformer
 
 
 class Mapping(Transformer):

@@ -7,11 +7,21 @@ from typing import Any
 
 from brickutils._util.state import State
 from brickutils.data._schemes import ShuffledExampleScheme, ShuffledScheme
-from brickutils.data._streams.base import AbstractDataStream, DataStream, epoch_length
+from brickutils.data._streams.base import AbstractDataStream, DataStream
 from brickutils.data._streams.iterator import next_of_each
-from brickutils.data._streams.state import mismatch, parts_of, state_of
+from brickutils.data._streams.parts import (
+    batch_size_of,
+    chain_of,
+    epoch_length,
+    indices_of,
+    labels_of,
+    parts_of,
+    scheme_of,
+    state_of,
+)
+from brickutils.data._streams.state import mismatch
 from brickutils.data.transformers._background import MultiProcessing
-from brickutils.data.transformers._base import AgnosticTransformer, Transformer, labels_of
+from brickutils.data.transformers._base import AgnosticTransformer, Transformer
 
 logger = logging.getLogger(__name__)
 
@@ -148,9 +158,8 @@ class Merge(AbstractDataStream):
             }
             for part in (x for x in parts if id(x) not in copied):
                 counts[id(part)] += 1
-                scheme = getattr(part, "iteration_scheme", None)
                 moves_on = isinstance(part, Transformer) or (
-                    isinstance(part, DataStream) and not scheme
+                    isinstance(part, DataStream) and not part.iteration_scheme
                 )
                 if counts[id(part)] > 1 and (
                     moves_on or isinstance(part, ShuffledScheme | ShuffledExampleScheme)
@@ -166,11 +175,12 @@ class Merge(AbstractDataStream):
         if ended or next_of_each(self.child_epoch_iterators[1:])[0]:
             raise self._unequal(ended, f"{self.items_given} {unit}")
         # As many batches of one size may still differ in their last.
-        schemes = [_batch_scheme(stream) for stream in self.data_streams]
-        if all(schemes) and len({scheme.batch_size for scheme in schemes}) == 1:
-            counts = [len(scheme.indices) for scheme in schemes]
-            if min(counts) < max(counts):
-                raise self._unequal(counts.index(min(counts)), f"{min(counts)} examples")
+        schemes = [next(filter(None, map(scheme_of, chain_of(x))), None) for x in self.data_streams]
+        counts = [len(indices) for indices in map(indices_of, schemes) if indices is not None]
+        sizes = set(map(batch_size_of, schemes))
+        is_known = len(counts) == len(schemes) and len(sizes) == 1 and None not in sizes
+        if is_known and min(counts) < max(counts):
+            raise self._unequal(counts.index(min(counts)), f"{min(counts)} examples")
 
     def _unequal(self, ended: int, count: str) -> ValueError:
         sources = tuple(self.data_streams[ended].sources)
@@ -186,7 +196,7 @@ class Merge(AbstractDataStream):
 
     def state_dict(self) -> State:
         name = "child_epoch_iterators" if self.child_epoch_iterators else "data_streams"
-        return {**super().state_dict(), name: [state_of(part) for part in getattr(self, name)]}
+        return {**super().state_dict(), name: [state_of(part) for part in self._read_from()]}
 
     def load_state_dict(self, state: State) -> None:
         name = "data_streams" if "data_streams" in state else "child_epoch_iterators"
@@ -196,14 +206,9 @@ class Merge(AbstractDataStream):
             self.child_epoch_iterators = [s.get_epoch_iterator() for s in self.data_streams]
         else:
             self.child_epoch_iterators = ()
-        for part, part_state in zip(getattr(self, name), state[name], strict=True):
+        for part, part_state in zip(self._read_from(), state[name], strict=True):
             part.load_state_dict(part_state)
         super().load_state_dict(state)
 
-
-def _batch_scheme(stream: Any) -> Any:
-    """Return the scheme that picks the examples of each batch of ``stream``, if one does."""
-    while stream is not None and not getattr(stream, "iteration_scheme", None):
-        stream = getattr(stream, "data_stream", None)
-    scheme = getattr(stream, "iteration_scheme", None)
-    return scheme if hasattr(scheme, "indices") and hasattr(scheme, "batch_size") else None
+    def _read_from(self) -> Sequence[Any]:
+        return self.child_epoch_iterators or self.data_streams

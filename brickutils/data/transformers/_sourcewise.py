@@ -9,7 +9,8 @@ import numpy as np
 
 from brickutils.data._arrays import is_ragged, ragged
 from brickutils.data._settings import config
-from brickutils.data.transformers._base import AgnosticTransformer, Transformer, labels_of
+from brickutils.data._streams.parts import labels_of, provided_to
+from brickutils.data.transformers._base import AgnosticTransformer, Transformer
 
 
 class SourcewiseTransformer(Transformer):
@@ -27,7 +28,7 @@ class SourcewiseTransformer(Transformer):
         if isinstance(self.which_sources, str):
             self.which_sources = (self.which_sources,)
         # Default transformers name sources that their dataset may have been told to leave out.
-        provided = getattr(_dataset_of(data_stream), "provides_sources", None) or ()
+        provided = provided_to(data_stream)
         others = [source for source in self.which_sources if source not in provided]
         self._check_sources(others, "which_sources", needed=False)
 
@@ -143,7 +144,51 @@ class ForceFloatX(_Entrywise):
         return array.astype(config.floatX, copy=False) if array.dtype.kind == "f" else array
 
 
-def _dataset_of(stream: Any) -> Any:
-    while hasattr(stream, "data_stream"):
-        stream = stream.data_stream
-    return getattr(stream, "dataset", None)
+class ToBytes(SourcewiseTransformer):
+    """Turns each example, an array, into its bytes."""
+
+    def __init__(self, stream: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("produces_examples", stream.produces_examples)
+        super().__init__(stream, **kwargs)
+        if "axis_labels" not in kwargs:
+            axes = ("bytes",) if self.produces_examples else ("batch", "bytes")
+            chosen = {source: axes for source in self.sources if source in self.which_sources}
+            self.axis_labels = labels_of(stream) | chosen
+
+    def transform_source_example(self, example: Any, _: str) -> bytes:
+        return np.asarray(example).tobytes()
+
+    def transform_source_batch(self, batch: Any, _: str) -> list[bytes]:
+        return [self.transform_source_example(example, _) for example in batch]
+
+
+class TimeMajor(SourcewiseTransformer):
+    """Turns (batch, time, ...) into (time, batch, ...), in each of ``which_sources``.
+
+    A mask is a source like any other: name it too, or leave ``which_sources`` out to turn all.
+    """
+
+    def __init__(
+        self, data_stream: Any, which_sources: Sequence[str] | None = None, **kwargs: Any
+    ) -> None:
+        if data_stream.produces_examples:
+            raise ValueError("TimeMajor needs batches, and got examples. Put Batch before it.")
+        super().__init__(data_stream, False, which_sources, **kwargs)
+        if "axis_labels" not in kwargs:
+            self.axis_labels = {
+                source: (*axes[:2][::-1], *axes[2:]) if source in self.which_sources else axes
+                for source, axes in labels_of(data_stream).items()
+            } or None
+
+    def transform_source_batch(self, source_batch: Any, source_name: str) -> np.ndarray:
+        if is_ragged(source_batch):
+            raise ValueError(
+                f"The sequences of {source_name!r} are not one array. Put Padding before TimeMajor."
+            )
+        batch = np.asarray(source_batch)
+        if batch.ndim < 2:
+            raise ValueError(
+                f"{source_name!r} has the shape {batch.shape}, and so no time axis. "
+                "Give TimeMajor which_sources= without it."
+            )
+        return np.ascontiguousarray(batch.swapaxes(0, 1))

@@ -11,7 +11,8 @@ import numpy as np
 from brickutils._util.optional import require
 from brickutils.data._arrays import ragged
 from brickutils.data._settings import default_rng
-from brickutils.data.transformers._base import ExpectsAxisLabels, labels_of
+from brickutils.data._streams.parts import labels_of
+from brickutils.data.transformers._base import ExpectsAxisLabels
 from brickutils.data.transformers._sourcewise import SourcewiseTransformer
 
 _AXES = ("channel", "height", "width")

@@ -7,7 +7,7 @@ from rich import progress
 
 from brickutils._util.console import console
 from brickutils._util.group import is_first
-from brickutils.data._streams.base import epoch_length
+from brickutils.data._streams.parts import epoch_length
 from brickutils.training._loop.extension import TrainingExtension
 
 _SECONDS_BETWEEN_LINES = 10

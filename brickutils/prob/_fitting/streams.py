@@ -9,8 +9,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.state import State, UnsavableStateError
 from brickutils.data._arrays import stacked
-from brickutils.data._streams.base import epoch_length
-from brickutils.data._streams.state import state_of
+from brickutils.data._streams.parts import epoch_length, state_of
 from brickutils.engine._dtypes import floatx
 
 

@@ -13,7 +13,8 @@ from brickutils._state.holders import labels_of
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import State, generator_state, global_generators
-from brickutils.data._streams.state import Resumable, parts_of
+from brickutils.data._streams.parts import parts_of
+from brickutils.data._streams.state import Resumable
 from brickutils.training._tracking.wiring import Wiring
 
 # Watching may take these seconds, and this share of the run, where it has found nothing so far.

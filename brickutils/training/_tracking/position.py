@@ -16,7 +16,8 @@ from brickutils._state.kinds import is_stream_part, is_users
 from brickutils._state.watch import Watch, tell, unstored
 from brickutils._util.patterns import numbered
 from brickutils._util.state import State, UnsavableStateError, global_generators, restore_generator
-from brickutils.data._streams.state import Resumable, describe, parts_of, state_of, without_examples
+from brickutils.data._streams.parts import describe, parts_of, state_of
+from brickutils.data._streams.state import Resumable, without_examples
 from brickutils.data.transformers import Transformer, Window
 from brickutils.training._tracking.journal import Journal, global_states, watch_at_rest
 from brickutils.training._tracking.wiring import Wiring

@@ -7,7 +7,7 @@ from brickutils._state.holders import labels_of
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
 from brickutils._util.patterns import numbered
-from brickutils.data._streams.state import parts_of
+from brickutils.data._streams.parts import parts_of
 
 
 class Wiring:

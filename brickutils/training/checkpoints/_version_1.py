@@ -20,8 +20,10 @@ from brickutils._util.patterns import numbered
 from brickutils._util.stack import warn
 from brickutils._util.state import GENERATORS, State, UnsavableStateError, restore_generator
 from brickutils.algorithms._buffers import FOR_PARAMETER, RULE
+from brickutils.data._streams.cursor import skipped
 from brickutils.data._streams.iterator import DataIterator
-from brickutils.data._streams.state import Resumable, describe, mismatch, skipped, state_of
+from brickutils.data._streams.parts import describe, state_of
+from brickutils.data._streams.state import Resumable, mismatch
 from brickutils.data.transformers import MultiProcessing, SortMapping
 from brickutils.training._loop.extension import with_subextensions
 from brickutils.training._monitoring.monitors import DataStreamMonitoring, TrainingDataMonitoring

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from brickutils import data as d
+from brickutils.compat._fuel.datasets import rgb_images_from_encoded_bytes
 from brickutils.data import transformers as t
 from brickutils.data._arrays import ragged
-from brickutils.data.transformers._defaults import rgb_images_from_encoded_bytes
 
 AXES = ("batch", "channel", "height", "width")
 IMAGE = np.arange(60, dtype="uint8").reshape(3, 4, 5) * 4

@@ -1,31 +1,9 @@
-"""Helpers for writing datasets that live in files."""
+"""Attributes that a dataset loads on first use, and leaves out of its pickle."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from brickutils.data._settings import config
-
 T = TypeVar("T", bound=type)
-
-
-@contextmanager
-def remember_cwd() -> Iterator[None]:
-    """Return to the current folder at the end of the block."""
-    with chdir(os.getcwd()):
-        yield
-
-
-def find_in_data_path(filename: str) -> str:
-    """Return the path of ``filename`` in the first folder of ``config.data_path`` that has it."""
-    for folder in config.data_path:
-        if os.path.isfile(path := os.path.join(folder, filename)):
-            return path
-    looked = ", ".join(config.data_path) or "no folder, as the data path is empty"
-    raise FileNotFoundError(
-        f"Cannot find {filename}; looked in {looked}. Set FUEL_DATA_PATH to the folder that has it."
-    )
 
 
 def lazy_property_factory(lazy_property: str) -> tuple[Callable[..., Any], Callable[..., None]]:
