@@ -21,7 +21,7 @@ class AnnotatingList(MutableSequence[Any]):
         self._setitem(key, value)
         self._items.insert(key, value)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: int | slice, value: Any) -> None:
         items = list(self._items)
         items[key] = value
         previous = list(self._items)
@@ -33,13 +33,13 @@ class AnnotatingList(MutableSequence[Any]):
             self.extend(previous)
             raise
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: int | slice) -> None:
         indices = range(len(self))[key]
         for index in sorted(indices, reverse=True) if isinstance(indices, range) else [indices]:
             self._delitem(index)
             del self._items[index]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Any:
         return self._items[key]
 
     def __len__(self) -> int:

@@ -46,7 +46,7 @@ def checkargs(function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def checked_count(name: str, value: Any, least: int = 1) -> int:
+def checked_count(name: str, value: object, least: int = 1) -> int:
     """Return the argument ``name``, which must count something."""
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")

@@ -2,7 +2,7 @@
 
 import operator
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ def equizip(a: Iterable[T], b: Iterable[U]) -> list[tuple[T, U]]:
     return list(zip(left, right, strict=True))
 
 
-def pack(arg: Any) -> list[Any]:
+def pack(arg: object) -> list[Any]:
     """Return a list or tuple as a new list, and anything else as a list of one."""
     return list(arg) if isinstance(arg, list | tuple) else [arg]
 
@@ -77,7 +77,9 @@ def pairs(items: Any) -> list[tuple[Any, Any]]:
     return [(key, value) for key, value in (items.items() if hasattr(items, "items") else items)]
 
 
-def dict_subset(dict_: Any, keys: Iterable[Any], pop: bool = False, must_have: bool = True) -> Any:
+def dict_subset(
+    dict_: MutableMapping[T, U], keys: Iterable[T], pop: bool = False, must_have: bool = True
+) -> OrderedDict[T, U]:
     """Return the entries of ``keys``, in that order. ``pop`` takes them out of ``dict_``."""
     subset = OrderedDict((key, dict_[key]) for key in keys if must_have or key in dict_)
     for key in subset if pop else ():

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from brickutils._util.files import PathLike
 from brickutils._util.optional import require
 
-NOT_SET: Any = object()
+NOT_SET = object()
 
 
 class ConfigurationError(Exception):
@@ -26,10 +27,10 @@ class _InvalidSetting(ConfigurationError, ValueError):
 @dataclass
 class _Setting:
     convert: Callable[[Any], Any]
-    default: Any
+    default: object
     env_var: str | None
-    assigned: Any = NOT_SET
-    from_file: Any = NOT_SET
+    assigned: object = NOT_SET
+    from_file: object = NOT_SET
     assignments: int = 0
 
 
@@ -45,15 +46,13 @@ class Configuration:
         self,
         key: str,
         type_: Callable[[Any], Any],
-        default: Any = NOT_SET,
+        default: object = NOT_SET,
         env_var: str | None = None,
     ) -> None:
         """Declare a setting. ``type_`` converts its values; a callable default is called."""
         self._settings[key] = _Setting(type_, default, env_var)
 
-    def load_yaml(
-        self, path: str | os.PathLike[str] | None = None, *, strict: bool = True
-    ) -> list[str]:
+    def load_yaml(self, path: PathLike | None = None, *, strict: bool = True) -> list[str]:
         """Read ``path``; by default ``$BLOCKS_CONFIG`` or ``~/.blocksrc``, where there is one.
 
         A setting that is unknown is an error, or unless ``strict``, among the names returned.
@@ -77,7 +76,7 @@ class Configuration:
             self.set_from_file(key, values[key], f"{key} in {path}")
         return unknown
 
-    def set_from_file(self, key: str, value: Any, origin: str) -> None:
+    def set_from_file(self, key: str, value: object, origin: str) -> None:
         """Give a setting a value that its own variable and an assignment both beat."""
         self._setting(key).from_file = self._converted(key, value, origin)
 
@@ -99,13 +98,13 @@ class Configuration:
             raise ConfigurationError(f"The setting {key!r} has no value and no default.")
         return setting.default() if callable(setting.default) else setting.default
 
-    def __setattr__(self, key: str, value: Any) -> None:
+    def __setattr__(self, key: str, value: object) -> None:
         self._assign(key, self._converted(key, value, f"config.{key}"))
 
     def __delattr__(self, key: str) -> None:
         self._assign(key, NOT_SET)
 
-    def _assign(self, key: str, value: Any) -> None:
+    def _assign(self, key: str, value: object) -> None:
         setting = self._setting(key)
         setting.assigned = value
         setting.assignments += 1
@@ -121,7 +120,7 @@ class Configuration:
     def _known(self) -> str:
         return f"The settings are: {', '.join(self._settings)}."
 
-    def _converted(self, key: str, value: Any, origin: str) -> Any:
+    def _converted(self, key: str, value: object, origin: str) -> object:
         convert = self._setting(key).convert
         try:
             return convert(value)
@@ -140,13 +139,13 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return convert
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: object) -> bool:
     if isinstance(value, str):
         return one_of("0", "1", "false", "true")(value.lower()) in ("1", "true")
     return bool(value)
 
 
-def _optional_path(value: Any) -> str | None:
+def _optional_path(value: PathLike | None) -> str | None:
     return None if value is None else os.fspath(value)
 
 

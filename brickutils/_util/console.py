@@ -3,7 +3,7 @@
 import functools
 import io
 from contextlib import redirect_stdout
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from rich.console import Console
@@ -20,7 +20,7 @@ def _shared_console(is_terminal: bool) -> Console:
     return Console(markup=False, emoji=False, highlight=False, force_terminal=is_terminal)
 
 
-def format_value(value: Any) -> str:
+def format_value(value: object) -> str:
     """Return a record's value as short text: six digits of a number, the corners of an array."""
     if isinstance(value, np.ndarray):
         value = value[()]

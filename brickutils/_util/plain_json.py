@@ -27,7 +27,7 @@ class Encoder:
         self.arrays, self.packs = arrays, packs
         self.lost: list[str] = []
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         if type(value) is float and math.isfinite(value):
             return value
         if isinstance(value, np.ndarray | np.generic):
@@ -54,7 +54,7 @@ class Encoder:
         self.lost.append(type(value).__name__)
         return repr(value)
 
-    def _array(self, value: Any) -> Any:
+    def _array(self, value: np.ndarray | np.generic) -> dict[str, object]:
         array = np.asarray(value)
         scalar = isinstance(value, np.generic)
         simple = array.dtype.kind in "biufSU" and array.dtype.char != "g"
@@ -75,7 +75,7 @@ class Encoder:
         return {"$": "array", "dtype": array.dtype.str, "shape": list(array.shape), "items": items}
 
 
-def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+def decode(value: object, arrays: Mapping[str, np.ndarray]) -> Any:
     """Return the data that an `Encoder` was given."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]

@@ -4,7 +4,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Self, TextIO
+from typing import Self, TextIO, TypeVar
+
+T = TypeVar("T")
 
 
 class Profile:
@@ -23,7 +25,7 @@ class Profile:
         self.total[tuple(self.current)] += t
         self.current.pop()
 
-    def timed(self, name: str, function: Callable[..., Any], *args: Any) -> Any:
+    def timed(self, name: str, function: Callable[..., T], *args: object) -> T:
         """Return ``function(*args)``, timed as a section. This costs less than a `Timer`."""
         current = self.current
         current.append(name)

@@ -19,13 +19,13 @@ class Scope:
 
     __items: dict[str, Any]
 
-    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, /, *args: object, **kwargs: object) -> Self:
         # Unpickling, and a subclass's __init__, may use the items before __init__ has run.
         scope = super().__new__(cls)
         scope.__items = {}
         return scope
 
-    def __init__(self, /, **values: Any) -> None:
+    def __init__(self, /, **values: object) -> None:
         self.__items.update(values)
 
     def keys(self) -> KeysView[str]:
@@ -37,7 +37,7 @@ class Scope:
             raise AttributeError(f"The scope has no {name!r}; it has {list(self)}.")
         return self.__items[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name.startswith("_"):
             super().__setattr__(name, value)
         else:
@@ -52,7 +52,7 @@ class Scope:
     def __getitem__(self, name: str) -> Any:
         return self.__items[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self.__items[name] = value
 
     def __delitem__(self, name: str) -> None:

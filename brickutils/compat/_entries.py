@@ -28,7 +28,7 @@ def exports(source: str) -> dict[str, Any]:
     return {name: getattr(module, actual or name) for name, _, actual in renames}
 
 
-def _is_of_pytensor(name: str, value: Any) -> bool:
+def _is_of_pytensor(name: str, value: object) -> bool:
     """Its modules seldom list their names, and also hold what they import for themselves."""
     # A module's own sub-modules would hide the legacy ones of the same names.
     if name.startswith("_") or isinstance(value, ModuleType):
@@ -44,7 +44,7 @@ def with_old_meanings(names: dict[str, Any], sources: Iterable[str]) -> dict[str
     classes = {native_of(x): x for x in older if native_of(x)}
     functions = {x.__name__: x for x in older if inspect.isfunction(x)}
 
-    def old(value: Any) -> Any:
+    def old(value: object) -> object:
         if inspect.isfunction(value):
             return functions.get(value.__name__, value)
         return classes.get(value, value) if inspect.isclass(value) else value

@@ -38,7 +38,7 @@ class _Facade(ModuleType):
         # cloudpickle saves a script's class with the modules that it names, and knows plain ones.
         return importlib.import_module, (self.__name__,)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         """Stand in for the function of the module's own name, as ``recurrent`` is both."""
         return getattr(self, self.__name__.rpartition(".")[2])(*args, **kwargs)
 
@@ -75,16 +75,10 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 @functools.cache
 def _set_up(package: str) -> None:
     """Read the package's settings only now, as a script may set their variables before it."""
-    _read_settings(package)
-    importlib.import_module(f"brickutils.compat._{package}.adapting").adapt()
-
-
-@functools.cache
-def _read_settings(package: str) -> None:
     # Both others took floatX from Theano.
-    if package != "theano":
-        _read_settings("theano")
-    getattr(settings, f"apply_{package}_settings")()
+    settings.apply("theano")
+    settings.apply(package)
+    importlib.import_module(f"brickutils.compat._{package}.adapting").adapt()
 
 
 def install() -> None:

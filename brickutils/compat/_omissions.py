@@ -4,7 +4,7 @@ A key that ends in ``.*`` is a module with all below it, whose import fails with
 other key can be imported, since scripts import more than they use, and fails when it is used.
 """
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from brickutils.compat._blocks import omissions as of_blocks
 from brickutils.compat._fuel import omissions as of_fuel
@@ -39,7 +39,7 @@ class StandIn(metaclass=_Refusing):
 
     dotted: str
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(refusal(cls.dotted))
 
 

@@ -7,7 +7,9 @@ import functools
 from abc import ABCMeta
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class StandsForNative(ABCMeta):
@@ -16,7 +18,7 @@ class StandsForNative(ABCMeta):
     Native objects count as its instances, since native code makes many that a script meets.
     """
 
-    def __instancecheck__(cls, instance: Any) -> bool:
+    def __instancecheck__(cls, instance: object) -> bool:
         return cls.__subclasscheck__(type(instance)) or super().__instancecheck__(instance)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
@@ -24,7 +26,7 @@ class StandsForNative(ABCMeta):
         return super().__subclasscheck__(subclass) if native is None else native in subclass.__mro__
 
 
-def native_of(older: Any) -> type | None:
+def native_of(older: object) -> type | None:
     """Return the native class that ``older`` stands for, if it does."""
     if not isinstance(older, StandsForNative) or not older.__module__.startswith(__package__):
         return None
@@ -66,7 +68,7 @@ class Computed:
     def __init__(self, compute: Callable[[Any], Any]) -> None:
         self.compute = compute
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else self.compute(instance)
 
 
@@ -76,11 +78,11 @@ class _Alias:
     def __init__(self, target: str) -> None:
         self.target = target
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return getattr(owner if instance is None else instance, self.target)
 
 
-def offer(owner: type, **attributes: Any) -> None:
+def offer(owner: type, **attributes: object) -> None:
     """Add attributes to a class."""
     for name, value in attributes.items():
         setattr(owner, name, value)
@@ -89,6 +91,14 @@ def offer(owner: type, **attributes: Any) -> None:
 def add_aliases(owner: type, **renames: str) -> None:
     """Give ``owner`` each old name, as another name for the attribute that it is paired with."""
     offer(owner, **{old: _Alias(new) for old, new in renames.items()})
+
+
+def either(**spellings: T) -> T | None:
+    """Return the one that is given of several arguments that mean the same."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"Give {' or '.join(spellings)}, which mean the same, and not both.")
+    return given[0] if given else None
 
 
 def rename(kwargs: dict[str, Any], old: str, new: str) -> None:
@@ -102,7 +112,7 @@ def rename(kwargs: dict[str, Any], old: str, new: str) -> None:
 def add_keywords(owner: type, method: str = "__init__", **renames: str) -> None:
     """Have a method of ``owner`` take each old keyword for the one that it is paired with."""
 
-    def translate(native: Callable[..., Any], self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def translate(native: Callable[..., Any], self: object, /, *args: Any, **kwargs: Any) -> object:
         for old, new in renames.items():
             rename(kwargs, old, new)
         return native(self, *args, **kwargs)
@@ -115,7 +125,7 @@ def wrap(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
     native = getattr(owner, method)
 
     @functools.wraps(native)
-    def wrapped(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def wrapped(self: object, /, *args: Any, **kwargs: Any) -> object:
         return wrapper(native, self, *args, **kwargs)
 
     setattr(owner, method, wrapped)
@@ -124,7 +134,7 @@ def wrap(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
 def on_subclass(owner: Any, hook: Callable[[Any], None]) -> None:
     """Call ``hook`` with each class that is derived from ``owner`` from now on."""
 
-    def __init_subclass__(cls: Any, /, **kwargs: Any) -> None:
+    def __init_subclass__(cls: type, /, **kwargs: Any) -> None:
         super(owner, cls).__init_subclass__(**kwargs)
         hook(cls)
 

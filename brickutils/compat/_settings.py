@@ -1,6 +1,7 @@
 """The flags and files with which Theano, Blocks and Fuel were configured."""
 
 import configparser
+import functools
 import logging
 import os
 import re
@@ -35,7 +36,13 @@ _BLOCKS_VARIABLES = {
 }
 
 
-def apply_theano_settings() -> None:
+@functools.cache
+def apply(package: str) -> None:
+    """Honour the settings of ``theano``, ``blocks`` or ``fuel``, the first time."""
+    {"theano": _of_theano, "blocks": _of_blocks, "fuel": _of_fuel}[package]()
+
+
+def _of_theano() -> None:
     """Honour ``THEANO_FLAGS`` and, where that is silent, ``$THEANORC`` or ``~/.theanorc``."""
     for name, (value, origin) in {**_theanorc(), **_theano_flags()}.items():
         if name in KEPT_BY_PYTENSOR:
@@ -50,7 +57,7 @@ def apply_theano_settings() -> None:
             _tell(origin, f"{name}={value}", advice)
 
 
-def apply_blocks_settings() -> None:
+def _of_blocks() -> None:
     """Honour the ``BLOCKS_*`` variables, and ``$BLOCKS_CONFIG`` or ``~/.blocksrc``."""
     _load(config, "BLOCKS_CONFIG", "~/.blocksrc")
     for variable, key in _BLOCKS_VARIABLES.items():
@@ -58,7 +65,7 @@ def apply_blocks_settings() -> None:
             config.set_from_file(key, value, variable)
 
 
-def apply_fuel_settings() -> None:
+def _of_fuel() -> None:
     """Honour ``FUEL_FLOATX``, and ``$FUEL_CONFIG`` or ``~/.fuelrc``."""
     _load(data.config, "FUEL_CONFIG", "~/.fuelrc")
     if value := os.environ.get("FUEL_FLOATX"):

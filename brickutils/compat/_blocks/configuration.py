@@ -13,7 +13,7 @@ class _Settings(ModuleType):
     def __getattr__(self, name: str) -> Any:
         return getattr(config, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in dir(config) and not name.startswith("_"):
             setattr(config, name, value)
         else:

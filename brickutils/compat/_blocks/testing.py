@@ -22,7 +22,7 @@ class MockAlgorithm(TrainingAlgorithm):
         self.delay_time = delay_time
         self._initialized = False
 
-    def initialize(self, **kwargs: Any) -> None:
+    def initialize(self, **kwargs: object) -> None:
         if self._initialized:
             raise AssertionError("The algorithm was initialized twice.")
         self._initialized = True
@@ -45,7 +45,7 @@ def silence_printing(test: Callable[..., Any]) -> Callable[..., Any]:
     """Make ``test`` print nothing."""
 
     @functools.wraps(test)
-    def silent(*args: Any, **kwargs: Any) -> Any:
+    def silent(*args: object, **kwargs: object) -> object:
         with StdoutLines():
             return test(*args, **kwargs)
 
@@ -73,7 +73,9 @@ def skip_if_not_available(
             raise SkipTest(f"needs the setting {key}") from error
 
 
-def skip_if_configuration_set(configuration: str, value: Any, message: str | None = None) -> None:
+def skip_if_configuration_set(
+    configuration: str, value: object, message: str | None = None
+) -> None:
     """Skip the running test if the setting has this value."""
     if getattr(config, configuration) == value:
         raise SkipTest(message or f"does not apply with {configuration}={value!r}")

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brickutils.compat._checking.scanning import Uses, parse, parse_python_2
 from brickutils.compat._importing import MODULES, install
@@ -87,7 +87,7 @@ def _star(module: str) -> list[str]:
 def _first_lacking(dotted: str, is_module: bool) -> str | None:
     """Return ``dotted`` as far as its first part that is not there; all, for a missing module."""
     name, *parts = dotted.split(".")
-    found: Any = importlib.import_module(name)
+    found: object = importlib.import_module(name)
     for part in parts:
         if not isinstance(found, ModuleType):
             return None

@@ -51,16 +51,15 @@ class Uses(ast.NodeVisitor):
         self.found: list[tuple[int, str, bool]] = []
         self._packages, self._star = set(packages), star
         self._bound: ChainMap[str, str | None] = ChainMap()
-        self._later: list[tuple[ast.AST, ChainMap[str, str | None]]] = []
+        self._later: list[tuple[ast.FunctionDef | ast.Lambda, ChainMap[str, str | None]]] = []
 
     def visit_Module(self, node: ast.Module) -> None:
         self.generic_visit(node)
         # A function sees the imports that come after it too.
         for function, outer in self._later:
-            arguments = [x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)]  # type: ignore[attr-defined]
+            arguments = [x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)]
             self._bound = outer.new_child(dict.fromkeys(arguments))
-            body = function.body  # type: ignore[attr-defined]
-            for part in body if isinstance(body, list) else [body]:
+            for part in [function.body] if isinstance(function, ast.Lambda) else function.body:
                 self.visit(part)
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> None:
@@ -70,8 +69,7 @@ class Uses(ast.NodeVisitor):
         if isinstance(node, ast.FunctionDef) and len(self._bound.maps) == 1:
             self._bound[node.name] = None
 
-    def visit_Lambda(self, node: ast.Lambda) -> None:
-        self.visit_FunctionDef(node)
+    visit_Lambda = visit_FunctionDef
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         outer, self._bound = self._bound, self._bound.new_child()

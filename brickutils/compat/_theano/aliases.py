@@ -118,6 +118,14 @@ _DNN = _TRANSFERS + _own(
     "nnet.normalization:dnn_batch_normalization_train=batch_normalization_train",
     "nnet.normalization:dnn_batch_normalization_test=batch_normalization_test",
 )
+_PRINTERS = native(
+    "debug:debugprint min_informative_str Print",
+    "debug:pp pprint PPrinter PrinterState OperatorPrinter PatternPrinter FunctionPrinter",
+    "debug:MemberPrinter IgnorePrinter LeafPrinter DefaultPrinter",
+    "debug:pydotprint pydotprint_variables default_colorCodes",
+    "debug:var_descriptor position_independent_str hex_digest",
+    "compat._theano.configuration:pydot_imported",
+)
 
 MODULES = {
     "theano": [
@@ -205,14 +213,7 @@ MODULES = {
     "theano.misc.safe_asarray": _own("tensor.variables:_asarray=asarray"),
     "theano.compat": ["collections:OrderedDict", "builtins:izip=zip imap=map"],
     "theano.compat.python2x": ["collections:OrderedDict"],
-    "theano.printing": native(
-        "debug:debugprint min_informative_str Print",
-        "debug:pp pprint PPrinter PrinterState OperatorPrinter PatternPrinter FunctionPrinter",
-        "debug:MemberPrinter IgnorePrinter LeafPrinter DefaultPrinter",
-        "debug:pydotprint pydotprint_variables default_colorCodes",
-        "debug:var_descriptor position_independent_str hex_digest",
-        "compat._theano.printing:greek special use_ascii pydot_imported",
-    ),
+    "theano.printing": ["pytensor.printing:greek special use_ascii", *_PRINTERS],
     "theano.sandbox": [],
     "theano.sandbox.cuda": _TRANSFERS
     + _own("nnet.cuda:use register_opt cuda_available=available cuda_enabled=available"),

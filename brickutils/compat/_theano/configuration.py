@@ -1,8 +1,10 @@
 """``theano.config``: a few settings are PyTensor's, and the others only remember their value."""
 
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import pytensor
@@ -10,6 +12,8 @@ import pytensor
 from brickutils.compat._settings import KEPT_BY_PYTENSOR
 
 version = "1.0.5"
+# Scripts test this before they draw a picture, which takes Graphviz too.
+pydot_imported = find_spec("pydot") is not None and shutil.which("dot") is not None
 
 _TEST_VALUE_CHOICES = ("off", "ignore", "warn", "raise", "pdb")
 _CHOICES = {
@@ -66,7 +70,7 @@ def _read(name: str) -> Any:
         raise AttributeError(f"theano.config has no setting {name!r}.") from None
 
 
-def _write(name: str, value: Any) -> None:
+def _write(name: str, value: object) -> None:
     if name in KEPT_BY_PYTENSOR:
         setattr(pytensor.config, name, value)
     elif name in _CHOICES and value not in _CHOICES[name]:
@@ -75,31 +79,8 @@ def _write(name: str, value: Any) -> None:
         _values[name] = value
 
 
-class Section:
-    """The settings whose names start with ``prefix``, as attributes."""
-
-    def __init__(self, prefix: str = "") -> None:
-        vars(self)["_prefix"] = prefix
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _read(self._prefix + name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        _write(self._prefix + name, value)
-
-    def __str__(self) -> str:
-        names = [x for x in sorted({*_values, *KEPT_BY_PYTENSOR}) if x.startswith(self._prefix)]
-        return "\n".join(f"{name} = {_read(name)}" for name in names)
-
-    def change_flags(self, *args: Any, **flags: Any) -> Any:
-        """See `change_flags`."""
-        return change_flags(*args, **flags)
-
-
 @contextmanager
-def change_flags(args: Mapping[str, Any] | tuple[()] = (), **flags: Any) -> Iterator[None]:
+def change_flags(args: Mapping[str, Any] | tuple[()] = (), **flags: object) -> Iterator[None]:
     """Change settings for a block, or for each call of a decorated function."""
     flags = {**dict(args), **flags}
     before = {name: _read(name) for name in flags}
@@ -110,6 +91,27 @@ def change_flags(args: Mapping[str, Any] | tuple[()] = (), **flags: Any) -> Iter
     finally:
         for name, value in before.items():
             _write(name, value)
+
+
+class Section:
+    """The settings whose names start with ``prefix``, as attributes."""
+
+    change_flags = staticmethod(change_flags)
+
+    def __init__(self, prefix: str = "") -> None:
+        vars(self)["_prefix"] = prefix
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _read(self._prefix + name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        _write(self._prefix + name, value)
+
+    def __str__(self) -> str:
+        names = [x for x in sorted({*_values, *KEPT_BY_PYTENSOR}) if x.startswith(self._prefix)]
+        return "\n".join(f"{name} = {_read(name)}" for name in names)
 
 
 config = Section()

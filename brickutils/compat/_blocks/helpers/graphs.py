@@ -8,8 +8,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad, pushforward
 from pytensor.graph.basic import Variable
 
+from brickutils.bricks import Brick
 from brickutils.engine._gradients import grad
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import TensorLike
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._paths import all_bricks
 
@@ -26,24 +28,26 @@ def graph_inputs(
     return [x for x in variables_of(variables, set(blockers or ())) if is_graph_input(x)]
 
 
-def check_theano_variable(variable: Any, n_dim: int | None, dtype_prefix: str | None) -> None:
+def check_theano_variable(
+    variable: TensorLike | None, n_dim: int | None, dtype_prefix: str | None
+) -> None:
     """Raise ``ValueError`` unless the rank and dtype are those given. ``None`` checks nothing."""
     if variable is None:
         return
-    variable = pt.as_tensor_variable(variable)
-    if n_dim is not None and variable.ndim != n_dim:
-        raise ValueError(f"{variable} must have rank {n_dim}, not {variable.ndim}.")
-    if dtype_prefix and not variable.dtype.startswith(dtype_prefix):
-        raise ValueError(f"{variable} must have a dtype of {dtype_prefix}, not {variable.dtype}.")
+    x = pt.as_tensor_variable(variable)
+    if n_dim is not None and x.ndim != n_dim:
+        raise ValueError(f"{x} must have rank {n_dim}, not {x.ndim}.")
+    if dtype_prefix and not x.dtype.startswith(dtype_prefix):
+        raise ValueError(f"{x} must have a dtype of {dtype_prefix}, not {x.dtype}.")
 
 
-def find_bricks(top_bricks: Iterable[Any], predicate: Callable[[Any], Any]) -> list[Any]:
+def find_bricks(top_bricks: Iterable[Any], predicate: Callable[[Any], Any]) -> list[Brick]:
     """Return those of ``top_bricks`` and their descendants that satisfy ``predicate``."""
     return [brick for brick in all_bricks(top_bricks) if predicate(brick)]
 
 
 def hessian_times_vector(
-    gradient: Variable, parameter: Variable, vector: Any, r_op: bool = False
+    gradient: Variable, parameter: Variable, vector: TensorLike, r_op: bool = False
 ) -> Variable:
     """Multiply the Hessian by ``vector``; in forward mode if ``r_op``, else in reverse mode."""
     vector = pt.as_tensor_variable(vector)

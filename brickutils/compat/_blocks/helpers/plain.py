@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 
-def update_instance(self: Any, kwargs: Mapping[str, Any], ignore: bool = True) -> None:
+def update_instance(self: object, kwargs: Mapping[str, Any], ignore: bool = True) -> None:
     """Set attributes from ``locals()``; with ``ignore``, not ``self``, ``args`` or ``kwargs``."""
     for name, value in kwargs.items():
         if not (ignore and name in ("self", "args", "kwargs", "__class__")):
             setattr(self, name, value)
 
 
-def dict_union(*dicts: Mapping[Any, Any], **kwargs: Any) -> Any:
+def dict_union(*dicts: Mapping[Any, Any], **kwargs: object) -> dict[Any, Any]:
     """Merge dictionaries that share no key."""
     union: dict[Any, Any] = OrderedDict() if dicts and isinstance(dicts[0], OrderedDict) else {}
     for entries in (*dicts, kwargs):

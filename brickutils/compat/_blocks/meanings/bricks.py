@@ -1,6 +1,6 @@
 """The meanings that bricks had in Blocks, where the native ones differ."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from brickutils.bricks._core.parameters import Parameters
 from brickutils.compat._blocks.spellings.recurrence import ask_for_each_state
 from brickutils.compat._patching import StandsForNative, same_signature, with_descendants
 from brickutils.engine._dtypes import as_dtype, float_dtype
-from brickutils.graph._annotations import add_annotation, annotations_of
+from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import PARAMETER, add_role
 
@@ -25,14 +25,14 @@ from brickutils.graph.roles import PARAMETER, add_role
 class _Params:
     """``brick.params``. Later scripts use the name freely, so what are no parameters stay apart."""
 
-    def __get__(self, brick: Any, owner: type | None = None) -> Any:
+    def __get__(self, brick: bricks.Brick | None, owner: type | None = None) -> Any:
         if brick is None:
             return self
         if "params" in vars(brick):
             return vars(brick)["params"]
         return brick.parameters
 
-    def __set__(self, brick: Any, value: Any) -> None:
+    def __set__(self, brick: bricks.Brick, value: Any) -> None:
         is_list = isinstance(value, list | tuple | Parameters)
         if is_list and all(x is None or isinstance(x, Variable) for x in value):
             vars(brick).pop("params", None)
@@ -56,7 +56,7 @@ class Brick(bricks.Brick, metaclass=StandsForNative):
 
     params = _Params()
 
-    def _on_applying_stranger(self, brick: Any) -> None:
+    def _on_applying_stranger(self, brick: BrickAnnotation) -> None:
         warn(self._stranger_message(brick))
 
     def _on_stray_keywords(self, strays: list[str], known: list[str]) -> None:
@@ -88,7 +88,7 @@ class Brick(bricks.Brick, metaclass=StandsForNative):
         if type(self) not in map(type, annotations_of(parameter)):
             add_annotation(parameter, self)
 
-    def _follow_replacements(self, before: Any) -> None:
+    def _follow_replacements(self, before: Sequence[object]) -> None:
         pass
 
 
@@ -149,7 +149,7 @@ class BeamSearch(generation.BeamSearch, metaclass=StandsForNative):
             self.beam_size = kwargs.pop("beam_size")
         super().__init__(*args, **kwargs)
 
-    def _check_copies(self, contexts: Any, states: Any, width: int) -> None:
+    def _check_copies(self, contexts: object, states: object, width: int) -> None:
         pass
 
 

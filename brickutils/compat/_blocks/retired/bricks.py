@@ -5,6 +5,7 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks import application
+from brickutils.bricks._core.applications import BoundApplication
 from brickutils.compat._blocks.meanings import bricks as old_bricks
 from brickutils.compat._blocks.meanings.bricks import Brick
 
@@ -17,7 +18,7 @@ class Sigmoid(_Logistic):
 
 
 class _Wrapper(Brick):
-    def __init__(self, application_method: Any, **kwargs: Any) -> None:
+    def __init__(self, application_method: BoundApplication, **kwargs: Any) -> None:
         super().__init__(children=[application_method.brick], **kwargs)
         self.application_method = application_method
 
@@ -35,7 +36,9 @@ class As2D(_Wrapper):
 class WithAxesSwapped(_Wrapper):
     """Applies ``application_method`` while the axes ``dim0`` and ``dim1`` have changed places."""
 
-    def __init__(self, application_method: Any, dim0: int, dim1: int, **kwargs: Any) -> None:
+    def __init__(
+        self, application_method: BoundApplication, dim0: int, dim1: int, **kwargs: Any
+    ) -> None:
         super().__init__(application_method, **kwargs)
         self.dim0, self.dim1 = dim0, dim1
 

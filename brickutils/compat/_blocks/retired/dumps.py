@@ -3,46 +3,54 @@
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pytensor.graph.basic import Variable
 
 from brickutils._util.files import PathLike, replacing
+from brickutils.bricks import Brick
 from brickutils.bricks.select import Selector
 from brickutils.compat._blocks.retired.pickles import load_pickle, secure_pickle_dump
 from brickutils.extensions import SimpleExtension, TrainingExtension
 from brickutils.extensions._saving.checkpoint import SAVED_TO
 from brickutils.extensions._saving.loading import LOADED_FROM
 from brickutils.graph import ComputationGraph
-from brickutils.training import Model
+from brickutils.training import MainLoop, Model
+from brickutils.training._log.base import TrainingLogBase
 from brickutils.training._values import Assignment, keyed, value_of
 from brickutils.training.checkpoints import load_parameters
 from brickutils.training.checkpoints._writing import npz_bytes
 
 logger = logging.getLogger(__name__)
 
+Holder = Brick | Sequence[Brick] | Selector | ComputationGraph
 
-def save_parameter_values(param_values: Mapping[str, Any], path: Any) -> None:
+
+def save_parameter_values(
+    param_values: Mapping[str, ArrayLike], path: PathLike | IO[bytes]
+) -> None:
     """Write arrays by key to an npz, with ``-`` for each ``/``. A path gains ``.npz``."""
     # Where a name has a "-" of its own, it could not be told from a delimiter.
     delimiter = "|" if any("-" in key for key in param_values) else "-"
     content = npz_bytes({k.replace("/", delimiter): np.asarray(x) for k, x in param_values.items()})
-    if hasattr(path, "write"):
+    if not isinstance(path, str | os.PathLike):
         path.write(content)
         return
     with replacing(os.fspath(path).removesuffix(".npz") + ".npz") as staging:
         staging.write_bytes(content)
 
 
-def extract_parameter_values(bricks: Any) -> OrderedDict[str, np.ndarray]:
+def extract_parameter_values(bricks: Holder) -> OrderedDict[str, np.ndarray]:
     """Return the values by key of the parameters of bricks, a selector, a graph or a model."""
     if isinstance(bricks, Model):
         return bricks.get_parameter_values()
     return OrderedDict((key, value_of(x)) for key, x in _parameters(bricks).items())
 
 
-def inject_parameter_values(bricks: Any, param_values: Mapping[str, Any]) -> None:
+def inject_parameter_values(bricks: Holder, param_values: Mapping[str, ArrayLike]) -> None:
     """Undo `extract_parameter_values`. Unknown and missing keys are logged."""
     if isinstance(bricks, Model):
         bricks.set_parameter_values(param_values)
@@ -55,7 +63,7 @@ def inject_parameter_values(bricks: Any, param_values: Mapping[str, Any]) -> Non
     found.apply()
 
 
-def _parameters(holder: Any) -> Mapping[str, Any]:
+def _parameters(holder: Holder) -> Mapping[str, Variable]:
     if isinstance(holder, ComputationGraph):
         return keyed(holder.parameters)
     return (holder if isinstance(holder, Selector) else Selector(holder)).get_parameters()
@@ -79,36 +87,36 @@ class MainLoopDumpManager:
     def path_to_log(self) -> str:
         return os.path.join(self.folder, "log")
 
-    def dump_parameters(self, main_loop: Any) -> None:
+    def dump_parameters(self, main_loop: MainLoop) -> None:
         save_parameter_values(extract_parameter_values(main_loop.model), self.path_to_parameters)
 
-    def dump_iteration_state(self, main_loop: Any) -> None:
+    def dump_iteration_state(self, main_loop: MainLoop) -> None:
         secure_pickle_dump(main_loop.iteration_state, self.path_to_iteration_state)
 
-    def dump_log(self, main_loop: Any) -> None:
+    def dump_log(self, main_loop: MainLoop) -> None:
         secure_pickle_dump(main_loop.log, self.path_to_log)
 
-    def dump(self, main_loop: Any) -> None:
+    def dump(self, main_loop: MainLoop) -> None:
         """Write all three, and make the folder if need be."""
         os.makedirs(self.folder, exist_ok=True)
         self.dump_parameters(main_loop)
         self.dump_iteration_state(main_loop)
         self.dump_log(main_loop)
 
-    def load_parameters(self) -> Any:
+    def load_parameters(self) -> Mapping[str, np.ndarray]:
         return load_parameters(self.path_to_parameters)
 
-    def load_iteration_state(self) -> Any:
+    def load_iteration_state(self) -> tuple[Any, Any]:
         return load_pickle(self.path_to_iteration_state)
 
-    def load_log(self) -> Any:
+    def load_log(self) -> TrainingLogBase:
         return load_pickle(self.path_to_log)
 
     def load(self) -> tuple[Any, Any, Any]:
         """Return the parameters, the iteration state and the log."""
         return self.load_parameters(), self.load_iteration_state(), self.load_log()
 
-    def load_to(self, main_loop: Any) -> None:
+    def load_to(self, main_loop: MainLoop) -> None:
         """Put all three into ``main_loop``."""
         parameters, iteration_state, log = self.load()
         inject_parameter_values(main_loop.model, parameters)
@@ -124,7 +132,7 @@ class Dump(SimpleExtension):
         super().__init__(**{"after_training": True, **kwargs})
         self.manager = MainLoopDumpManager(state_path)
 
-    def do(self, callback_name: str, *args: Any) -> None:
+    def do(self, callback_name: str, *args: object) -> None:
         row = self.main_loop.log.current_row
         earlier = row.get(SAVED_TO, ())
         row[SAVED_TO] = (*earlier, self.manager.folder)

@@ -16,12 +16,12 @@ from brickutils.training.checkpoints._pickling import DEFAULT_PROTOCOL, pickled,
 BRICK_DELIMITER = "-"
 
 
-def pickle_dump(object_: Any, file: IO[Any], protocol: int = DEFAULT_PROTOCOL) -> None:
+def pickle_dump(object_: object, file: IO[Any], protocol: int = DEFAULT_PROTOCOL) -> None:
     """Write a pickle for ``pickle.load``, however deep the graphs that it holds."""
     binary(file).write(pickled(object_, {}, protocol))
 
 
-def secure_pickle_dump(object_: Any, path: PathLike) -> None:
+def secure_pickle_dump(object_: object, path: PathLike) -> None:
     """`pickle_dump` to ``path``, which is never half written."""
     checkpoints.secure_dump(object_, path, pickle_dump)
 

@@ -41,16 +41,20 @@ def create_algorithm_buffer(parameter: Variable, *args: Any, **kwargs: Any) -> V
     return buffer
 
 
-def _inputs(algorithm: Any) -> list[Variable]:
+def _inputs(algorithm: UpdatesAlgorithm) -> list[Variable]:
     results = [getattr(algorithm, "cost", None), *(value for _, value in algorithm.updates)]
     return ComputationGraph([x for x in results if isinstance(x, Variable)]).inputs
 
 
 def _with_averaged_softmax_cost(
-    native: Callable[..., None], self: Any, cost: Any = None, *args: Any, **kwargs: Any
+    native: Callable[..., None],
+    self: GradientDescent,
+    cost: object = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> None:
     """In the days of ``params=``, a softmax's cross-entropy was the mean over the batch."""
-    if "params" in kwargs and getattr(cost, "ndim", 0) == 1:
+    if "params" in kwargs and isinstance(cost, Variable) and cost.ndim == 1:
         entropies = VariableFilter(applications=[Softmax.categorical_cross_entropy])
         if entropies(ComputationGraph(cost)):
             of_examples, cost = cost, cost.mean().copy(cost.name)
@@ -58,7 +62,7 @@ def _with_averaged_softmax_cost(
     native(self, cost, *args, **kwargs)
 
 
-def _with_arrays_in_order(native: Callable[..., Any], self: Any, *values: Any) -> Any:
+def _with_arrays_in_order(native: Callable[..., Any], self: BatchFunction, *values: Any) -> object:
     """A subclass's ``process_batch`` may call ``_function`` with an array for each input."""
     if len(values) == 1 and isinstance(values[0], Mapping):
         return native(self, *values)

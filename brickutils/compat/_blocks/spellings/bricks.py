@@ -12,7 +12,7 @@ from brickutils.compat._patching import add_aliases, add_keywords, wrap
 from brickutils.graph import VariableFilter
 
 
-def _with_dims_by_name(native: Callable[..., None], self: Any) -> None:
+def _with_dims_by_name(native: Callable[..., None], self: Parallel) -> None:
     for attribute in "input_dims", "output_dims":
         if isinstance(dims := getattr(self, attribute), Mapping):
             setattr(self, attribute, [dims[name] for name in self.input_names])
@@ -20,7 +20,11 @@ def _with_dims_by_name(native: Callable[..., None], self: Any) -> None:
 
 
 def _with_one_application(
-    native: Callable[..., None], self: Any, *args: Any, application: Any = None, **kwargs: Any
+    native: Callable[..., None],
+    self: VariableFilter,
+    *args: Any,
+    application: object = None,
+    **kwargs: Any,
 ) -> None:
     if application is not None:
         kwargs["applications"] = [application, *(kwargs.get("applications") or ())]

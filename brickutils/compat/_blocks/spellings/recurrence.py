@@ -10,6 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
 from brickutils.bricks._core.applications import Application
+from brickutils.engine._types import Size
 
 
 def _state_names(brick: Any) -> list[str]:
@@ -21,7 +22,9 @@ def _state_names(brick: Any) -> list[str]:
     return list(dict.fromkeys(name for names in states for name in names))
 
 
-def _initial_state(self: Any, state_name: str, batch_size: Any, *args: Any, **kwargs: Any) -> Any:
+def _initial_state(
+    self: BaseRecurrent, state_name: str, batch_size: Size, *args: Any, **kwargs: Any
+) -> Variable:
     """Return the first value of one state."""
     # Those that were made from `initial_state` would come back here.
     found = (vars(owner).get("initial_states") for owner in type(self).__mro__)
@@ -38,7 +41,7 @@ def ask_for_each_state(cls: Any) -> None:
     if len(inspect.signature(own).parameters) < 3:
         return
 
-    def initial_states(self: Any, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self: Any, batch_size: Size, *args: Any, **kwargs: Any) -> list[Variable]:
         # The class's own, as an instance may hold a parameter under that name.
         of_one = type(self).initial_state
         return [of_one(self, name, batch_size, *args, **kwargs) for name in _state_names(self)]
@@ -50,8 +53,12 @@ def ask_for_each_state(cls: Any) -> None:
 def _with_gates_apart(native: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(native)
     def apply(
-        brick: Any, application: Any, application_call: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+        brick: GatedRecurrent,
+        application: object,
+        application_call: object,
+        *args: Any,
+        **kwargs: Any,
+    ) -> object:
         if "update_inputs" in kwargs and "reset_inputs" in kwargs and "gate_inputs" not in kwargs:
             halves = [kwargs.pop("update_inputs"), kwargs.pop("reset_inputs")]
             kwargs["gate_inputs"] = pt.concatenate(halves, axis=-1)

@@ -19,7 +19,7 @@ class Hooks:
         for name in set(after_import) & set(sys.modules):
             self._amendments.pop(name)(sys.modules[name])
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name.partition(".")[0] in LEGACY_PACKAGES:
             return _facade(name)
         if name not in self._amendments:

@@ -1,7 +1,8 @@
 """The names that NumPy has removed since 2017."""
 
+import sys
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 _RENAMED = {
     "Inf": "inf",
@@ -32,16 +33,12 @@ _RENAMED = {
 class _Casts:
     """``numpy.cast[dtype](value)``."""
 
-    def __init__(self, np: Any) -> None:
-        self._np = np
-
-    def __getitem__(self, dtype: Any) -> Any:
-        return lambda value: self._np.asarray(value).astype(dtype)
+    def __getitem__(self, dtype: object) -> Callable[[object], object]:
+        return lambda value: sys.modules["numpy"].asarray(value).astype(dtype)
 
 
-def restore(numpy: ModuleType) -> None:
+def restore(np: ModuleType) -> None:
     """Answer for the old names. They stay out of ``dir(numpy)``, which libraries read."""
-    np: Any = numpy
     if not hasattr(np, "trapezoid"):
         return
     old = {name: getattr(np, new) for name, new in _RENAMED.items()}
@@ -51,17 +48,19 @@ def restore(numpy: ModuleType) -> None:
         "alen": len,
         "asfarray": lambda a, dtype=float: np.asarray(a, dtype),
         "asscalar": lambda a: a.item(),
-        "cast": _Casts(np),
+        "cast": _Casts(),
         "in1d": lambda a, b, *args, **kwargs: np.isin(a, b, *args, **kwargs).ravel(),
         "msort": lambda a: np.sort(a, axis=0),
         "unicode": str,
     }
     missing, from_text = np.__getattr__, np.fromstring
 
-    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+    def fromstring(
+        string: str | bytes, dtype: object = float, count: int = -1, sep: str = ""
+    ) -> object:
         if sep:
             return from_text(string, dtype, count, sep=sep)
         return np.frombuffer(string, dtype, count).copy()
 
-    np.__getattr__ = lambda name: old[name] if name in old else missing(name)
-    np.fromstring = fromstring
+    vars(np)["__getattr__"] = lambda name: old[name] if name in old else missing(name)
+    vars(np)["fromstring"] = fromstring

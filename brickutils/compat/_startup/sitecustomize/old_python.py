@@ -10,6 +10,7 @@ import itertools
 import math
 import sys
 import time
+from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -26,7 +27,7 @@ _RENAMED_MODULES = {
 class _RenamedModules:
     """Finds and loads the modules that have another name now."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         loader: Any = self
         return ModuleSpec(name, loader) if name in _RENAMED_MODULES else None
 
@@ -43,12 +44,16 @@ class _RenamedModules:
             module.dump = lambda obj, file, *args, **kw: current.dump(obj, _raw(file), *args, **kw)
 
 
-def _raw(file: Any) -> Any:
+def _raw(file: object) -> object:
     """Python 2 let a pickle's file be opened without ``"b"``."""
     return file.buffer if isinstance(file, io.TextIOWrapper) else file
 
 
-def _execfile(path: str, global_names: Any = None, local_names: Any = None) -> None:
+def _execfile(
+    path: str,
+    global_names: dict[str, object] | None = None,
+    local_names: Mapping[str, object] | None = None,
+) -> None:
     if global_names is None:
         caller = sys._getframe(1)
         global_names, local_names = caller.f_globals, caller.f_locals

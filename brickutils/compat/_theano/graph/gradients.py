@@ -1,11 +1,12 @@
 """The names of ``theano.gradient`` that PyTensor dropped, or that must compile on a back end."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pytensor.gradient
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack
@@ -13,33 +14,39 @@ from brickutils.compat._theano.graph.modes import translated
 from brickutils.engine import grad, scan
 from brickutils.engine._backends.modes import compiler_for, mode_of
 
+Variables: TypeAlias = Variable | Sequence[Variable]
 
-def format_as(use_list: bool, use_tuple: bool, outputs: Any) -> Any:
+
+def format_as(use_list: bool, use_tuple: bool, outputs: Variables) -> Variables:
     """Return ``outputs`` as a list, as a tuple, or else as the one that it holds."""
     outputs = pack(outputs)
     return outputs if use_list else tuple(outputs) if use_tuple else outputs[0]
 
 
-def _like(model: Any, outputs: list[Variable]) -> Any:
+def _like(model: object, outputs: list[Variable]) -> Variables:
     return format_as(isinstance(model, list), isinstance(model, tuple), outputs)
 
 
-def Rop(f: Any, wrt: Any, eval_points: Any, *args: Any, **kwargs: Any) -> Any:
+def Rop(
+    f: Variables, wrt: Variables, eval_points: Variables, *args: Any, **kwargs: Any
+) -> Variables:
     """Multiply the Jacobian of ``f`` by ``eval_points``."""
     return pytensor.gradient.pushforward(f, wrt, eval_points, *args, **kwargs)
 
 
-def Lop(f: Any, wrt: Any, eval_points: Any, *args: Any, **kwargs: Any) -> Any:
+def Lop(
+    f: Variables, wrt: Variables, eval_points: Variables, *args: Any, **kwargs: Any
+) -> Variables:
     """Multiply ``eval_points`` by the Jacobian of ``f``."""
     return pytensor.gradient.pullback(f, wrt, eval_points, *args, **kwargs)
 
 
 def jacobian(
     expression: Variable,
-    wrt: Any,
-    consider_constant: Any = None,
+    wrt: Variables,
+    consider_constant: Iterable[Variable] | None = None,
     disconnected_inputs: str = "raise",
-) -> Any:
+) -> Variables:
     """Return the gradient of each entry of a vector, as rows."""
     if not isinstance(expression, Variable) or expression.ndim > 1:
         raise AssertionError(f"jacobian takes a symbolic scalar or vector, not {expression!r}.")
@@ -56,8 +63,11 @@ def jacobian(
 
 
 def hessian(
-    cost: Variable, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
-) -> Any:
+    cost: Variable,
+    wrt: Variables,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: str = "raise",
+) -> Variables:
     """Return the second derivatives of ``cost`` for a vector, or for each of several."""
     if cost.ndim or any(x.ndim != 1 for x in pack(wrt)):
         raise AssertionError("hessian takes a scalar cost, and vectors to differentiate by.")
@@ -68,11 +78,11 @@ def hessian(
 
 def verify_grad(
     fun: Callable[..., Variable],
-    pt: Sequence[Any],
+    pt: Sequence[ArrayLike],
     n_tests: int = 2,
-    rng: Any = None,
+    rng: np.random.Generator | np.random.RandomState | None = None,
     *args: Any,
-    mode: Any = None,
+    mode: object = None,
     **kwargs: Any,
 ) -> None:
     """Raise ``GradientError`` unless the gradient of ``fun`` at ``pt`` fits finite differences."""

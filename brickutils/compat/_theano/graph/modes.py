@@ -1,10 +1,13 @@
 """Theano's modes, each of which stands for a back end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import pytensor.compile.mode
+from pytensor import In
 from pytensor.compile.debug import nanguardmode
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.link.basic import PerformLinker, WrapLinkerMany
 
 from brickutils import engine
@@ -16,7 +19,7 @@ from brickutils.engine._backends.modes import mode_of
 class Mode:
     """The configured back end, or NumPy where the script asks to start soon or to run Python."""
 
-    def __init__(self, linker: Any = None, optimizer: Any = "default") -> None:
+    def __init__(self, linker: object = None, optimizer: object = "default") -> None:
         self.linker, self.optimizer = linker, optimizer
 
     def including(self, *tags: str) -> Self:
@@ -34,7 +37,7 @@ class Mode:
 class DebugMode(Mode):
     """NumPy, one operation at a time. There is no C code to check against it."""
 
-    def __init__(self, optimizer: Any = "fast_run", *args: Any, **checks: Any) -> None:
+    def __init__(self, optimizer: object = "fast_run", *args: object, **checks: object) -> None:
         super().__init__("py", optimizer)
 
 
@@ -46,8 +49,8 @@ class NanGuardMode(Mode):
         nan_is_error: bool | None = None,
         inf_is_error: bool | None = None,
         big_is_error: bool | None = None,
-        optimizer: Any = "default",
-        linker: Any = None,
+        optimizer: object = "default",
+        linker: object = None,
     ) -> None:
         super().__init__(linker, optimizer)
         given = {"nan": nan_is_error, "inf": inf_is_error, "big": big_is_error}
@@ -71,8 +74,8 @@ class MonitorMode(Mode):
         self,
         pre_func: Callable[..., Any] | None = None,
         post_func: Callable[..., Any] | None = None,
-        optimizer: Any = "default",
-        linker: Any = None,
+        optimizer: object = "default",
+        linker: object = None,
     ) -> None:
         super().__init__(linker, optimizer)
         self.pre_func, self.post_func = pre_func, post_func
@@ -82,7 +85,7 @@ class MonitorMode(Mode):
         linker.c_thunks = False
         return pytensor.compile.mode.Mode(linker, mode_of("numpy").provided_optimizer)
 
-    def _run(self, fgraph: Any, i: int, node: Any, thunk: Any) -> None:
+    def _run(self, fgraph: FunctionGraph, i: int, node: Apply, thunk: Callable[[], object]) -> None:
         if self.pre_func:
             self.pre_func(i, node, thunk)
         thunk()
@@ -101,7 +104,7 @@ _BY_NAME = {
 }
 
 
-def get_mode(orig_string: Any) -> Any:
+def get_mode(orig_string: object) -> object:
     """Return the mode of a name. Anything else, such as a mode of PyTensor's, comes back as is."""
     if orig_string is None:
         return FAST_RUN
@@ -115,12 +118,18 @@ def get_default_mode() -> Mode:
     return FAST_RUN
 
 
-def translated(mode: Any) -> Any:
+def translated(mode: object) -> Any:
     """Return what ``mode``, as a script gives it to ``function``, is to the engine."""
     mode = get_mode(mode)
     return mode.native() if isinstance(mode, Mode) else mode
 
 
 @same_signature(engine.function)
-def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+def function(
+    inputs: Sequence[Variable | In],
+    outputs: Any = None,
+    mode: object = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     return engine.function(inputs, outputs, translated(mode), *args, **kwargs)

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import cloudpickle
 import pytensor.compile.builders
@@ -11,19 +11,24 @@ import pytensor.graph.op
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.type import Type
 
 from brickutils._util.collections import pack
 from brickutils.compat._theano.tensor.variables import static_shape
 from brickutils.engine._ops.shortcuts import Shortcut
+from brickutils.engine._types import TensorLike
 
 Method = Callable[..., Any]
+Variables = list[Variable]
+Shapes = Sequence[Sequence[Variable] | None]
+Types: TypeAlias = Type | Sequence[Type]
 
 
 def _without_static_sizes(make_node: Method) -> Method:
     """An output was declared as ``x.type()`` whatever its size, since types had no sizes."""
 
     @functools.wraps(make_node)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Apply:
+    def method(self: "Op", *args: object, **kwargs: object) -> Apply:
         node = make_node(self, *args, **kwargs)
         for output in node.outputs:
             if type(output.type) is pt.TensorType:
@@ -40,12 +45,9 @@ def _without_graph(legacy: Method) -> Method:
 
 
 def _without_impl(make_thunk: Method) -> Method:
-    def method(
-        self: Any, node: Apply, storage_map: Any, compute_map: Any, no_recycling: Any, impl: Any = 0
-    ) -> Any:
-        return make_thunk(self, node, storage_map, compute_map, no_recycling)
-
-    return method
+    return lambda self, node, storage_map, compute_map, no_recycling, impl=None: make_thunk(
+        self, node, storage_map, compute_map, no_recycling
+    )
 
 
 _ADAPTERS = {
@@ -63,7 +65,7 @@ def keep_hashable(cls: type) -> None:
 
 
 class _CoversAllOps(type(pytensor.graph.op.Op)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: Any) -> bool:
+    def __instancecheck__(cls, instance: object) -> bool:
         if cls is Op:
             return isinstance(instance, pytensor.graph.op.Op)
         return super().__instancecheck__(instance)
@@ -72,7 +74,7 @@ class _CoversAllOps(type(pytensor.graph.op.Op)):  # type: ignore[misc]
 class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
     """An operation with ``perform``, and optionally ``grad``, ``R_op`` and ``infer_shape``."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         for name, adapter in _ADAPTERS.items():
             owner = next((base for base in cls.__mro__ if name in vars(base)), Op)
             # Methods of a mix-in have not been adapted yet.
@@ -84,16 +86,16 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         raise NotImplementedError(f"{self} needs a method perform, as its C code is not used.")
 
-    def L_op(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return self.grad(inputs, output_grads)
 
-    def R_op(self, inputs: Any, eval_points: Any) -> list[Variable | None]:
+    def R_op(self, inputs: Variables, eval_points: list[Variable | None]) -> list[Variable | None]:
         raise NotImplementedError(f"{self} has no method R_op.")
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         return self.L_op(inputs, outputs, cotangents)
 
-    def pushforward(self, inputs: Any, outputs: Any, tangents: Any) -> list[Variable]:
+    def pushforward(self, inputs: Variables, outputs: Variables, tangents: Variables) -> Variables:
         points = [None if isinstance(x.type, DisconnectedType) else x for x in tangents]
         return [disconnected_type() if x is None else x for x in self.R_op(inputs, points)]
 
@@ -103,17 +105,13 @@ def honour_grad_in_subclasses() -> None:
     base = pytensor.graph.op.Op
     present = vars(base).get("__init_subclass__")
 
-    def init_subclass(cls: Any, **kwargs: Any) -> None:
+    def init_subclass(cls: type[pytensor.graph.op.Op], **kwargs: object) -> None:
         (present.__get__(None, cls) if present else super(base, cls).__init_subclass__)(**kwargs)
         only_grad = "grad" in vars(cls) and not {"pullback", "L_op"} & set(vars(cls))
         if only_grad and cls.pullback not in (base.pullback, Op.pullback):
-            cls.pullback = _pullback_by_grad
+            cls.pullback = lambda self, inputs, outputs, cotangents: self.grad(inputs, cotangents)
 
     base.__init_subclass__ = classmethod(init_subclass)
-
-
-def _pullback_by_grad(self: Any, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
-    return self.grad(inputs, cotangents)
 
 
 class ViewOp(Op, Shortcut):
@@ -122,21 +120,21 @@ class ViewOp(Op, Shortcut):
     view_map = {0: [0]}
     has_kernel = False
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         x = pt.as_tensor_variable(x)
         return Apply(self, [x], [x.type()])
 
-    def definition(self, inputs: Any) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         own_perform = type(self).perform is not ViewOp.perform
         return [_Performed(self)(inputs[0]) if own_perform else inputs[0]]
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         output_storage[0][0] = inputs[0]
 
-    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return shapes
 
-    def grad(self, inputs: Any, output_grads: Any) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return output_grads
 
 
@@ -154,7 +152,7 @@ class _Performed(Op):
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         self.view.perform(node, inputs, output_storage)
 
-    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return shapes
 
 
@@ -163,21 +161,21 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
 
     def __init__(
         self,
-        inputs: Any,
-        outputs: Any,
+        inputs: Variables,
+        outputs: Variables,
         inline: bool = False,
-        lop_overrides: Any = "default",
-        grad_overrides: Any = "default",
-        **kwargs: Any,
+        lop_overrides: Method | str = "default",
+        grad_overrides: Method | str = "default",
+        **kwargs: object,
     ) -> None:
         super().__init__(inputs, outputs, inline=inline, **kwargs)
         if not all(x == "default" or callable(x) for x in (lop_overrides, grad_overrides)):
             raise NotImplementedError("Give the overrides as one function for all inputs.")
-        self._with_outputs = None if lop_overrides == "default" else lop_overrides
-        if grad_overrides != "default":
+        self._with_outputs = lop_overrides if callable(lop_overrides) else None
+        if callable(grad_overrides):
             self.grad = grad_overrides
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         if isinstance(self._with_outputs, pytensor.graph.op.Op):
             return pack(self._with_outputs(*inputs, *outputs, *cotangents))
         if self._with_outputs:
@@ -192,7 +190,9 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
 class FromFunctionOp(Op):
     """Computes its outputs with a Python function."""
 
-    def __init__(self, fn: Method, itypes: Any, otypes: Any, infer_shape: Method | None) -> None:
+    def __init__(
+        self, fn: Method, itypes: Types, otypes: Types, infer_shape: Method | None
+    ) -> None:
         self.fn, self.itypes, self.otypes = fn, pack(itypes), pack(otypes)
         self.shapes = infer_shape
 
@@ -203,7 +203,7 @@ class FromFunctionOp(Op):
         for cell, value in zip(output_storage, pack(self.fn(*inputs)), strict=True):
             cell[0] = value
 
-    def infer_shape(self, node: Apply, shapes: Any) -> Any:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         if self.shapes is None:
             raise pt.exceptions.ShapeError(f"{self} was given no infer_shape.")
         return self.shapes(node, shapes)
@@ -217,9 +217,9 @@ def _unpickled(arguments: bytes) -> FromFunctionOp:
     return FromFunctionOp(*cloudpickle.loads(arguments))
 
 
-def as_op(itypes: Any, otypes: Any, infer_shape: Method | None = None) -> Method:
+def as_op(itypes: Types, otypes: Types, infer_shape: Method | None = None) -> Method:
     """Return a decorator that makes an Op of a function of arrays."""
-    if not all(isinstance(x, pytensor.graph.type.Type) for x in (*pack(itypes), *pack(otypes))):
+    if not all(isinstance(x, Type) for x in (*pack(itypes), *pack(otypes))):
         raise TypeError("itypes and otypes must be lists of types, such as [tensor.dmatrix].")
     if infer_shape is not None and not callable(infer_shape):
         raise TypeError("infer_shape must be a function of the node and its inputs' shapes.")

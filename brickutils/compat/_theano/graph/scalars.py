@@ -4,37 +4,39 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytensor.scalar as ps
+from pytensor.graph.basic import Variable
 
+from brickutils._util.types import Number
 from brickutils.compat._theano.graph.operations import keep_hashable
 
 
-def upcast_out(*types: Any) -> list[Any]:
+def upcast_out(*types: ps.ScalarType) -> list[ps.ScalarType]:
     """The type that holds all inputs."""
     return [ps.get_scalar_type(ps.upcast(*(x.dtype for x in types)))]
 
 
-def upgrade_to_float(*types: Any) -> list[Any]:
+def upgrade_to_float(*types: ps.ScalarType) -> list[ps.ScalarType]:
     """The narrowest floating-point type that holds all inputs."""
     return upcast_out(ps.float32, *types)
 
 
-def same_out(type: Any) -> list[Any]:
+def same_out(type: ps.ScalarType) -> list[ps.ScalarType]:
     """The type of the input."""
     return [type]
 
 
-def _real(types: Sequence[Any]) -> Sequence[Any]:
+def _real(types: Sequence[ps.ScalarType]) -> Sequence[ps.ScalarType]:
     if any(x.dtype.startswith("complex") for x in types):
         raise TypeError("This Op takes no complex numbers.")
     return types
 
 
-def upgrade_to_float_no_complex(*types: Any) -> list[Any]:
+def upgrade_to_float_no_complex(*types: ps.ScalarType) -> list[ps.ScalarType]:
     """As `upgrade_to_float`, for real inputs."""
     return upgrade_to_float(*_real(types))
 
 
-def same_out_nocomplex(type: Any) -> list[Any]:
+def same_out_nocomplex(type: ps.ScalarType) -> list[ps.ScalarType]:
     """As `same_out`, for a real input."""
     return list(_real([type]))
 
@@ -42,7 +44,7 @@ def same_out_nocomplex(type: Any) -> list[Any]:
 class ScalarOp(ps.ScalarOp):
     """An operation on numbers, which ``impl`` computes."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         keep_hashable(cls)
         super().__init_subclass__(**kwargs)
 
@@ -53,7 +55,7 @@ class ScalarOp(ps.ScalarOp):
             self.output_types_preference = output_types_preference or upcast_out
         self.name = name
 
-    def output_types(self, types: Sequence[Any]) -> Sequence[Any]:
+    def output_types(self, types: Sequence[ps.ScalarType]) -> Sequence[ps.ScalarType]:
         return self.output_types_preference(*types)
 
     def resolve_dtypes(self, input_dtypes: Sequence[Any]) -> tuple[Any, Any]:
@@ -62,13 +64,13 @@ class ScalarOp(ps.ScalarOp):
         outputs = self.output_types([ps.get_scalar_type(dtype) for dtype in inputs])
         return inputs, tuple(x.dtype for x in outputs)
 
-    def impl(self, *inputs: Any) -> Any:
+    def impl(self, *inputs: Number) -> Number:
         raise NotImplementedError(f"{self} needs a method impl, as its C code is not used.")
 
-    def supports_c_code(self, inputs: Any, outputs: Any) -> bool:
+    def supports_c_code(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> bool:
         return False
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
 
     def __hash__(self) -> int:

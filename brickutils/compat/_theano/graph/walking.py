@@ -1,24 +1,29 @@
 """Walking and copying graphs, with lists in Theano's order where PyTensor has generators."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.graph.rewriting.basic import NodeRewriter, node_rewriter
 
 from brickutils._util.collections import pack, pairs
 from brickutils.engine import function
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import nodes_of
+from brickutils.engine._types import TensorLike, Updates
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._surgery.replacing import Surgery
 
 _TEST_VALUE: Field[object] = Field("test_value", None, surgery=KEPT, cloning=KEPT)
 
 
-def ancestors(variable_list: Iterable[Variable], blockers: Any = None) -> list[Variable]:
+def ancestors(
+    variable_list: Iterable[Variable], blockers: Iterable[Variable] | None = None
+) -> list[Variable]:
     """Return the variables and all that they are computed from, depth first from the last."""
     stack, blocked = list(variable_list), set(blockers or ())
     found: dict[Variable, None] = {}
@@ -30,7 +35,9 @@ def ancestors(variable_list: Iterable[Variable], blockers: Any = None) -> list[V
     return list(found)
 
 
-def inputs(variable_list: Iterable[Variable], blockers: Any = None) -> list[Variable]:
+def inputs(
+    variable_list: Iterable[Variable], blockers: Iterable[Variable] | None = None
+) -> list[Variable]:
     """Return the ancestors that are not computed: inputs, shared variables and constants."""
     return [x for x in ancestors(variable_list, blockers) if x.owner is None]
 
@@ -50,19 +57,19 @@ def ops(i: Iterable[Variable], o: Iterable[Variable]) -> set[Apply]:
     return set(io_toposort(i, o))
 
 
-def is_same_graph(var1: Variable, var2: Variable, givens: Any = None) -> bool:
+def is_same_graph(var1: Variable, var2: Variable, givens: Updates | None = None) -> bool:
     """Say whether both compute the same in the same way, once ``givens`` are replaced."""
     first, second = clone([var1, var2], givens)
     return equal_computations([first], [second])
 
 
 def clone(
-    output: Any,
-    replace: Any = None,
+    output: Variable | Sequence[Variable],
+    replace: Updates | None = None,
     strict: bool = True,
     share_inputs: bool = True,
     copy_inputs: bool | None = None,
-) -> Any:
+) -> Variable | Sequence[Variable]:
     """Copy the graph of one output or of a list, making all replacements at once."""
     if not isinstance(replace, dict | list | tuple | None):
         raise ValueError(f"replace must be a dict or a list of pairs, not {replace!r}.")
@@ -80,7 +87,7 @@ def clone(
     return outputs if isinstance(output, list | tuple) else outputs[0]
 
 
-def _replacement(old: Variable, new: Any, strict: bool) -> Variable:
+def _replacement(old: Variable, new: TensorLike, strict: bool) -> Variable:
     if not isinstance(new, Variable):
         return old.type.filter_variable(new)
     tensors = isinstance(old.type, pt.TensorType) and isinstance(new.type, pt.TensorType)
@@ -92,7 +99,7 @@ def _replacement(old: Variable, new: Any, strict: bool) -> Variable:
     return new
 
 
-def get_test_value(v: Any) -> Any:
+def get_test_value(v: TensorLike) -> np.ndarray:
     """Compute the value of ``v`` from the ``tag.test_value`` of its inputs."""
     v = pt.as_tensor_variable(v)
     if isinstance(v, Constant):
@@ -104,11 +111,13 @@ def get_test_value(v: Any) -> Any:
     return function(free, v, no_default_updates=True, backend="numpy")(*values)
 
 
-def local_optimizer(tracks: Any, inplace: bool = False) -> Callable[..., Any]:
+def local_optimizer(
+    tracks: Sequence[Op | type[Op]] | None, inplace: bool = False
+) -> Callable[[Callable[[Apply], object]], NodeRewriter]:
     """Make a rewrite of a function of one node."""
 
-    def decorate(rewrite: Callable[[Apply], Any]) -> Any:
-        def of_graph_and_node(fgraph: Any, node: Apply) -> Any:
+    def decorate(rewrite: Callable[[Apply], object]) -> NodeRewriter:
+        def of_graph_and_node(fgraph: FunctionGraph, node: Apply) -> object:
             return rewrite(node)
 
         of_graph_and_node.__name__ = rewrite.__name__
@@ -117,6 +126,6 @@ def local_optimizer(tracks: Any, inplace: bool = False) -> Callable[..., Any]:
     return decorate
 
 
-def OpRemove(op: Any) -> Any:
+def OpRemove(op: Op) -> NodeRewriter:
     """Return a rewrite that replaces the outputs of ``op`` by its inputs."""
     return node_rewriter([op])(lambda fgraph, node: list(node.inputs))

@@ -1,21 +1,28 @@
 """Theano's convolutions. Shapes that were hints to its compiler are accepted, and not needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.compat._patching import either
 from brickutils.engine._ops.windows import checked_border_mode, padding_of, per_axis, shape_of
+from brickutils.engine._types import Size, TensorLike
 from brickutils.engine.convolution import ConvolutionFilterGradient, convolve, convolve_transposed
 
+Dims = Sequence[Size | None]
+Steps = int | Sequence[int]
+# The name of a mode, or the padding of all axes or of each; a pair is the zeros before and after.
+Border = str | int | Sequence[int | tuple[int, int]]
 
-def _dilated_size(size: Any, dilation: int) -> Any:
+
+def _dilated_size(size: Size | None, dilation: int) -> Size | None:
     return None if size is None else (size - 1) * dilation + 1
 
 
-def _paddings(border_mode: Any, window: Sequence[Any]) -> list[tuple[Any, Any]]:
+def _paddings(border_mode: Border, window: Dims) -> list[tuple[Any, Any]]:
     """Return the zeros before and after each axis."""
     if isinstance(border_mode, tuple) and any(isinstance(x, tuple) for x in border_mode):
         return [per_axis("border_mode", x, 2, least=0) for x in border_mode]
@@ -23,12 +30,12 @@ def _paddings(border_mode: Any, window: Sequence[Any]) -> list[tuple[Any, Any]]:
 
 
 def get_conv_output_shape(
-    image_shape: Any,
-    kernel_shape: Any,
-    border_mode: Any,
-    subsample: Any,
-    filter_dilation: Any = None,
-) -> tuple[Any, ...]:
+    image_shape: Dims,
+    kernel_shape: Dims,
+    border_mode: Border,
+    subsample: Sequence[int],
+    filter_dilation: Sequence[int] | None = None,
+) -> Dims:
     """Return the shape of the feature maps, with ``None`` for what is not known."""
     ndim = len(subsample)
     dilation = filter_dilation or (1,) * ndim
@@ -45,19 +52,24 @@ def get_conv_output_shape(
 class ConvOp:
     """The oldest convolution, of which scripts use the arithmetic of shapes."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("ConvOp computes nothing here. Use theano.tensor.nnet.conv2d.")
 
     @staticmethod
-    def getOutputShape(inshp: Any, kshp: Any, stride: Any = (1, 1), mode: str = "valid") -> Any:
+    def getOutputShape(
+        inshp: Dims, kshp: Dims, stride: Sequence[int] = (1, 1), mode: str = "valid"
+    ) -> Dims:
         """Return the rows and columns of the feature maps."""
         return get_conv_output_shape((1, 1, *inshp), (1, 1, *kshp), mode, stride)[2:]
 
 
-def _groups(x: Variable, count: int, axis: int) -> list[Variable]:
-    if count == 1:
-        return [x]
-    return pt.split(x, [x.shape[axis] // count] * count, n_splits=count, axis=axis)
+def _groups(count: int, *operands: tuple[Variable, int]) -> Iterator[tuple[Variable, ...]]:
+    """Cut each operand along its axis, and give the parts that belong together."""
+    parts = (
+        [x] if count == 1 else pt.split(x, [x.shape[i] // count] * count, n_splits=count, axis=i)
+        for x, i in operands
+    )
+    return zip(*parts, strict=True)
 
 
 def _joined(parts: list[Variable], axis: int) -> Variable:
@@ -71,12 +83,12 @@ class _Convolution:
 
     def __init__(
         self,
-        imshp: Any = None,
-        kshp: Any = None,
-        border_mode: Any = "valid",
-        subsample: Any = None,
+        imshp: Dims | None = None,
+        kshp: Dims | None = None,
+        border_mode: Border = "valid",
+        subsample: Steps | None = None,
         filter_flip: bool = True,
-        filter_dilation: Any = None,
+        filter_dilation: Steps | None = None,
         num_groups: int = 1,
         unshared: bool = False,
     ) -> None:
@@ -101,32 +113,29 @@ class _Convolution:
     def _taps(self) -> tuple[Any, ...]:
         return (..., *(slice(None, None, step) for step in self.filter_dilation))
 
-    def _operands(self, *operands: Any) -> list[Variable]:
+    def _operands(self, *operands: TensorLike) -> list[Variable]:
         tensors = [pt.as_tensor_variable(x) for x in operands]
         if any(x.ndim != self.ndim + 2 for x in tensors):
             ranks = " and ".join(str(x.ndim) for x in tensors)
             raise TypeError(f"This convolution takes {self.ndim + 2} axes in both; got {ranks}.")
         return tensors
 
-    def _window(self, size: Any) -> list[Any]:
+    def _window(self, size: Dims) -> Dims:
         return [_dilated_size(size[i], step) for i, step in enumerate(self.filter_dilation)]
 
     def _dilated(self, filters: Variable) -> Variable:
         if max(self.filter_dilation) == 1:
             return filters
         shape = shape_of(filters)
-        return pt.zeros((*shape[:2], *self._window(shape[2:])), filters.dtype)[self._taps].set(
-            filters
-        )
+        zeros = pt.zeros((*shape[:2], *self._window(shape[2:])), filters.dtype)
+        return zeros[self._taps].set(filters)
 
-    def _canvas(self, size: Any) -> tuple[list[Any], tuple[Any, ...]]:
+    def _canvas(self, size: Sequence[Size]) -> tuple[list[Any], tuple[Any, ...]]:
         """Return the size of images with their uneven padding, and where they lie in that."""
         pads = _paddings(self.border_mode if self._uneven else 0, (1,) * self.ndim)
         inside = (slice(before, before + size[i]) for i, (before, _) in enumerate(pads))
-        return [size[i] + sum(pair) if any(pair) else size[i] for i, pair in enumerate(pads)], (
-            ...,
-            *inside,
-        )
+        padded = [size[i] + sum(pair) if any(pair) else size[i] for i, pair in enumerate(pads)]
+        return padded, (..., *inside)
 
     def _padded(self, images: Variable) -> Variable:
         if not self._uneven:
@@ -139,43 +148,31 @@ class _Convolution:
 class AbstractConv2d(_Convolution):
     """Feature maps from images and filters."""
 
-    def __call__(self, img: Any, kern: Any) -> Variable:
+    def __call__(self, img: TensorLike, kern: TensorLike) -> Variable:
         images, filters = self._operands(img, kern)
-        groups = zip(
-            _groups(self._padded(images), self.num_groups, 1),
-            _groups(self._dilated(filters), self.num_groups, 0),
-            strict=True,
-        )
+        groups = _groups(self.num_groups, (self._padded(images), 1), (self._dilated(filters), 0))
         return _joined([convolve(*group, *self._settings) for group in groups], 1)
 
 
 class AbstractConv2d_gradInputs(_Convolution):
     """Images of the size ``shape`` from filters and feature maps."""
 
-    def __call__(self, kern: Any, topgrad: Any, shape: Any) -> Variable:
+    def __call__(self, kern: TensorLike, topgrad: TensorLike, shape: Sequence[Size]) -> Variable:
         filters, maps = self._operands(kern, topgrad)
         size, inside = self._canvas(shape)
-        groups = zip(
-            _groups(maps, self.num_groups, 1),
-            _groups(self._dilated(filters), self.num_groups, 0),
-            strict=True,
-        )
-        images = _joined([convolve_transposed(*x, size, *self._settings) for x in groups], 1)
+        groups = _groups(self.num_groups, (maps, 1), (self._dilated(filters), 0))
+        images = _joined([convolve_transposed(x, y, size, *self._settings) for x, y in groups], 1)
         return images[inside] if self._uneven else images
 
 
 class AbstractConv2d_gradWeights(_Convolution):
     """Filters of the size ``shape`` from images and feature maps."""
 
-    def __call__(self, img: Any, topgrad: Any, shape: Any) -> Variable:
+    def __call__(self, img: TensorLike, topgrad: TensorLike, shape: Sequence[Size]) -> Variable:
         images, maps = self._operands(img, topgrad)
         border_mode, step, flip = self._settings
         op = ConvolutionFilterGradient(step, border_mode, flip)
-        groups = zip(
-            _groups(self._padded(images), self.num_groups, 1),
-            _groups(maps, self.num_groups, 1),
-            strict=True,
-        )
+        groups = _groups(self.num_groups, (self._padded(images), 1), (maps, 1))
         return _joined([op(*group, self._window(shape)) for group in groups], 0)[self._taps]
 
 
@@ -192,31 +189,30 @@ class AbstractConv3d_gradInputs(AbstractConv2d_gradInputs):
 
 
 def conv2d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: Dims | None = None,
+    filter_shape: Dims | None = None,
+    border_mode: Border = "valid",
+    subsample: Steps = (1, 1),
     filter_flip: bool = True,
-    image_shape: Any = None,
-    filter_dilation: Any = (1, 1),
+    image_shape: Dims | None = None,
+    filter_dilation: Steps = (1, 1),
     num_groups: int = 1,
     unshared: bool = False,
-    **hints: Any,
+    **hints: object,
 ) -> Variable:
     """Convolve (batch, channels, rows, columns) with (filters, channels, rows, columns)."""
-    if input_shape is not None and image_shape is not None:
-        raise ValueError("Give input_shape or image_shape, which mean the same, and not both.")
+    input_shape = either(input_shape=input_shape, image_shape=image_shape)
     settings = border_mode, subsample, filter_flip, filter_dilation, num_groups, unshared
     return AbstractConv2d(input_shape, filter_shape, *settings)(input, filters)
 
 
 def conv3d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: Dims | None = None,
+    filter_shape: Dims | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
@@ -225,10 +221,10 @@ def conv3d(
 
 
 def conv2d_grad_wrt_inputs(
-    output_grad: Any,
-    filters: Any,
-    input_shape: Any,
-    filter_shape: Any = None,
+    output_grad: TensorLike,
+    filters: TensorLike,
+    input_shape: Dims,
+    filter_shape: Dims | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
@@ -238,10 +234,10 @@ def conv2d_grad_wrt_inputs(
 
 
 def conv2d_grad_wrt_weights(
-    input: Any,
-    output_grad: Any,
-    filter_shape: Any,
-    input_shape: Any = None,
+    input: TensorLike,
+    output_grad: TensorLike,
+    filter_shape: Dims,
+    input_shape: Dims | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
@@ -251,12 +247,12 @@ def conv2d_grad_wrt_weights(
 
 
 def conv2d_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    input_dilation: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Dims,
+    filter_shape: Dims | None = None,
+    border_mode: Border = "valid",
+    input_dilation: Steps = (1, 1),
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
@@ -267,10 +263,10 @@ def conv2d_transpose(
 
 
 def causal_conv1d(
-    input: Any,
-    filters: Any,
-    filter_shape: Any,
-    input_shape: Any = None,
+    input: TensorLike,
+    filters: TensorLike,
+    filter_shape: Sequence[int],
+    input_shape: Dims | None = None,
     subsample: int = 1,
     filter_flip: bool = True,
     filter_dilation: int = 1,
@@ -286,10 +282,10 @@ def causal_conv1d(
 
 
 def conv3d_time_first(
-    signals: Any,
-    filters: Any,
-    signals_shape: Any = None,
-    filters_shape: Any = None,
+    signals: TensorLike,
+    filters: TensorLike,
+    signals_shape: Dims | None = None,
+    filters_shape: Dims | None = None,
     border_mode: str = "valid",
 ) -> Variable:
     """Convolve (batch, time, channels, rows, columns) with filters of the same layout."""
@@ -298,28 +294,28 @@ def conv3d_time_first(
 
 
 def signal_conv2d(
-    input: Any,
-    filters: Any,
-    image_shape: Any = None,
-    filter_shape: Any = None,
+    input: TensorLike,
+    filters: TensorLike,
+    image_shape: Dims | None = None,
+    filter_shape: Dims | None = None,
     border_mode: str = "valid",
-    subsample: Any = (1, 1),
-    **hints: Any,
+    subsample: Steps = (1, 1),
+    **hints: object,
 ) -> Variable:
     """Convolve an image, or each of a stack, with a filter, or with each of a stack."""
     operands = [pt.as_tensor_variable(x) for x in (input, filters)]
     if any(x.ndim not in (2, 3) for x in operands):
         raise AssertionError("signal.conv.conv2d takes matrices, or stacks of them.")
-    stacks = (pt.shape_padleft(x, 3 - x.ndim)[:, None] for x in operands)
-    maps = convolve(*stacks, border_mode, subsample)  # type: ignore[call-arg]
+    images, kernels = (pt.shape_padleft(x, 3 - x.ndim)[:, None] for x in operands)
+    maps = convolve(images, kernels, border_mode, subsample)
     return maps[tuple(0 if x.ndim == 2 else slice(None) for x in operands)]
 
 
 def bilinear_upsampling(
-    input: Any,
+    input: TensorLike,
     ratio: int,
-    batch_size: Any = None,
-    num_input_channels: Any = None,
+    batch_size: Size | None = None,
+    num_input_channels: Size | None = None,
     use_1D_kernel: bool = True,
 ) -> Variable:
     """Enlarge images by linear interpolation. Their edges count as repeated."""

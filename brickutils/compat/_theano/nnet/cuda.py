@@ -1,21 +1,23 @@
 """Spellings that needed a GPU. They compute the same on any back end."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.compat._theano.nnet import convolution
+from brickutils.compat._theano.nnet.convolution import Border, Dims, Steps
 from brickutils.compat._theano.nnet.pooling import pool_2d
+from brickutils.engine._types import Size, TensorLike
 
 logger = logging.getLogger(__name__)
 
 available = False
 
 
-def dnn_available(*context: Any) -> bool:
+def dnn_available(*context: object) -> bool:
     """Say that there is no cuDNN, so that scripts take their general path."""
     return False
 
@@ -23,23 +25,23 @@ def dnn_available(*context: Any) -> bool:
 dnn_available.msg = "For a GPU, set BRICKUTILS_BACKEND=jax."  # type: ignore[attr-defined]
 
 
-def use(device: str, *args: Any, **kwargs: Any) -> None:
+def use(device: str, *args: object, **kwargs: object) -> None:
     """Tell that the back end chooses the device."""
     if device != "cpu":
         logger.warning("use(%r) has no effect. For a GPU, set BRICKUTILS_BACKEND=jax.", device)
 
 
-def in_place(x: Any, *context: Any) -> Variable:
+def in_place(x: TensorLike, *context: object) -> Variable:
     """Return ``x``: the back end decides where it lies, and in which layout."""
     return pt.as_tensor_variable(x)
 
 
-def gpu_alloc_empty(*shape: Any) -> Variable:
+def gpu_alloc_empty(*shape: Size) -> Variable:
     """Return a floatX tensor of ``shape``."""
     return pt.zeros(shape)
 
 
-def register_opt(*tags: str, **options: Any) -> Callable[[Any], Any]:
+def register_opt(*tags: str, **options: object) -> Callable[[Any], Any]:
     """Return a decorator for a rewrite that would move an Op to CUDA, and so never applies."""
     return lambda rewrite: rewrite
 
@@ -51,15 +53,15 @@ def _flips(conv_mode: str) -> bool:
 
 
 def dnn_conv(
-    img: Any,
-    kerns: Any,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
+    img: TensorLike,
+    kerns: TensorLike,
+    border_mode: Border = "valid",
+    subsample: Steps = (1, 1),
     conv_mode: str = "conv",
-    *hints: Any,
-    dilation: Any = (1, 1),
+    *hints: object,
+    dilation: Steps = (1, 1),
     num_groups: int = 1,
-    **more_hints: Any,
+    **more_hints: object,
 ) -> Variable:
     """Convolve, or with ``conv_mode="cross"`` correlate."""
     settings = border_mode, subsample, _flips(conv_mode), dilation, num_groups
@@ -67,10 +69,10 @@ def dnn_conv(
 
 
 def dnn_conv3d(
-    img: Any,
-    kerns: Any,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1, 1),
+    img: TensorLike,
+    kerns: TensorLike,
+    border_mode: Border = "valid",
+    subsample: Steps = (1, 1, 1),
     conv_mode: str = "conv",
     **hints: Any,
 ) -> Variable:
@@ -79,7 +81,13 @@ def dnn_conv3d(
     return convolution.AbstractConv3d(None, None, *settings)(img, kerns)
 
 
-def dnn_pool(img: Any, ws: Any, stride: Any = None, mode: str = "max", pad: Any = None) -> Variable:
+def dnn_pool(
+    img: TensorLike,
+    ws: Sequence[int],
+    stride: Sequence[int] | None = None,
+    mode: str = "max",
+    pad: Sequence[int] | None = None,
+) -> Variable:
     """Pool whole windows, by default with a step of 1."""
     mode = {"average": "average_inc_pad", "max_deterministic": "max"}.get(mode, mode)
     return pool_2d(img, ws, True, (1,) * len(ws) if stride is None else stride, pad, mode)
@@ -89,25 +97,37 @@ class GpuDnnConvDesc:
     """The settings for `GpuDnnConv` and its gradients."""
 
     def __init__(
-        self, border_mode: Any, subsample: Any = (1, 1), conv_mode: str = "conv", **hints: Any
+        self,
+        border_mode: Border,
+        subsample: Steps = (1, 1),
+        conv_mode: str = "conv",
+        **hints: object,
     ) -> None:
         self.settings = None, None, border_mode, subsample, _flips(conv_mode)
 
-    def __call__(self, *shapes: Any) -> "GpuDnnConvDesc":
+    def __call__(self, *shapes: object) -> "GpuDnnConvDesc":
         return self
 
 
 class GpuDnnConv:
     """Called with two operands, a tensor in the result's shape, and a `GpuDnnConvDesc`."""
 
-    def __init__(self, *hints: Any, **more_hints: Any) -> None:
+    _gradient: type | None = None
+
+    def __init__(self, *hints: object, **more_hints: object) -> None:
         """The hints chose among algorithms with one result."""
 
-    def __call__(self, first: Any, second: Any, output: Variable, desc: GpuDnnConvDesc) -> Variable:
+    def __call__(
+        self, first: Variable, second: Variable, output: Variable, desc: GpuDnnConvDesc
+    ) -> Variable:
+        if self._gradient:
+            return self._gradient(*desc.settings)(first, second, output.shape[2:])
         return convolution.AbstractConv2d(*desc.settings)(first, second)
 
     @staticmethod
-    def get_out_shape(ishape: Any, kshape: Any, border_mode: Any, subsample: Any) -> Any:
+    def get_out_shape(
+        ishape: Dims, kshape: Dims, border_mode: Border, subsample: Sequence[int]
+    ) -> Dims:
         """Return the shape of the feature maps."""
         return convolution.get_conv_output_shape(tuple(ishape), kshape, border_mode, subsample)
 
@@ -115,17 +135,13 @@ class GpuDnnConv:
 class GpuDnnConvGradI(GpuDnnConv):
     """Images from filters and feature maps."""
 
-    def __call__(self, first: Any, second: Any, output: Variable, desc: GpuDnnConvDesc) -> Variable:
-        op = convolution.AbstractConv2d_gradInputs(*desc.settings)
-        return op(first, second, output.shape[2:])
+    _gradient = convolution.AbstractConv2d_gradInputs
 
 
 class GpuDnnConvGradW(GpuDnnConv):
     """Filters from images and feature maps."""
 
-    def __call__(self, first: Any, second: Any, output: Variable, desc: GpuDnnConvDesc) -> Variable:
-        op = convolution.AbstractConv2d_gradWeights(*desc.settings)
-        return op(first, second, output.shape[2:])
+    _gradient = convolution.AbstractConv2d_gradWeights
 
 
 class GpuCorrMM(convolution.AbstractConv2d):
@@ -133,9 +149,9 @@ class GpuCorrMM(convolution.AbstractConv2d):
 
     def __init__(
         self,
-        border_mode: Any = "valid",
-        subsample: Any = (1, 1),
-        filter_dilation: Any = (1, 1),
-        pad: Any = None,
+        border_mode: Border = "valid",
+        subsample: Steps = (1, 1),
+        filter_dilation: Steps = (1, 1),
+        pad: Sequence[int] | None = None,
     ) -> None:
         super().__init__(None, None, pad or border_mode, subsample, False, filter_dilation)

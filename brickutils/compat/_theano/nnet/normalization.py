@@ -1,15 +1,21 @@
 """The batch normalization of ``theano.tensor.nnet.bn``."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._types import Scalar, TensorLike
 
 
 def batch_normalization(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    std: TensorLike,
+    mode: str = "low_mem",
 ) -> Variable:
     """Return ``(inputs - mean) * gamma / std + beta``."""
     if mode not in ("low_mem", "high_mem"):
@@ -17,7 +23,7 @@ def batch_normalization(
     return pt.sub(inputs, mean) * pt.true_div(gamma, std) + beta
 
 
-def _axes(inputs: Variable, axes: Any, epsilon: float) -> tuple[int, ...]:
+def _axes(inputs: Variable, axes: str | Sequence[int], epsilon: float) -> tuple[int, ...]:
     if epsilon < 1e-5:
         raise ValueError(f"epsilon must be at least 1e-5, and is {epsilon}.")
     if isinstance(axes, str):
@@ -30,7 +36,7 @@ def _axes(inputs: Variable, axes: Any, epsilon: float) -> tuple[int, ...]:
     return tuple(map(int, axes))
 
 
-def _spread(parameter: Any, inputs: Variable, axes: tuple[int, ...]) -> Variable:
+def _spread(parameter: TensorLike, inputs: Variable, axes: tuple[int, ...]) -> Variable:
     """Let a parameter broadcast over ``axes``, which it has with the size 1 or not at all."""
     parameter = pt.as_tensor_variable(parameter)
     if parameter.ndim == inputs.ndim:
@@ -44,14 +50,14 @@ def _spread(parameter: Any, inputs: Variable, axes: tuple[int, ...]) -> Variable
 
 
 def batch_normalization_train(
-    inputs: Any,
-    gamma: Any,
-    beta: Any,
-    axes: Any = "per-activation",
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    axes: str | Sequence[int] = "per-activation",
     epsilon: float = 1e-4,
-    running_average_factor: Any = 0.1,
-    running_mean: Any = None,
-    running_var: Any = None,
+    running_average_factor: Scalar = 0.1,
+    running_mean: TensorLike | None = None,
+    running_var: TensorLike | None = None,
 ) -> tuple[Variable, ...]:
     """Return the result, the batch's mean and inverse deviation, and any new running values."""
     if (running_mean is None) != (running_var is None):
@@ -73,12 +79,12 @@ def batch_normalization_train(
 
 
 def batch_normalization_test(
-    inputs: Any,
-    gamma: Any,
-    beta: Any,
-    mean: Any,
-    var: Any,
-    axes: Any = "per-activation",
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    var: TensorLike,
+    axes: str | Sequence[int] = "per-activation",
     epsilon: float = 1e-4,
 ) -> Variable:
     """Normalize with a given mean and variance."""

@@ -1,30 +1,29 @@
 """Theano's pooling, under the argument names of each of its versions, and patches of images."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
+from brickutils.compat._patching import either
 from brickutils.engine import pooling
+from brickutils.engine._types import Size, TensorLike
+
+Sizes: TypeAlias = Sequence[Size] | Variable
 
 
-def _either(**spellings: Any) -> Any:
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"Give {' or '.join(spellings)}, which mean the same, and not both.")
-    return given[0] if given else None
-
-
-def _numbers(sizes: Any) -> Any:
+def _numbers(sizes: Sizes) -> tuple[int, ...]:
     """Return sizes as Python's numbers. They may be constants of the graph."""
     if isinstance(sizes, Variable) or any(isinstance(n, Variable) for n in sizes):
         return tuple(int(pt.get_underlying_scalar_constant_value(n)) for n in sizes)
     return tuple(sizes)
 
 
-def _operation(window: Any, ignore_border: Any, step: Any, pad: Any, mode: str) -> pooling.Pool:
+def _operation(
+    window: Sizes, ignore_border: bool, step: Sizes | None, pad: Sizes | None, mode: str
+) -> pooling.Pool:
     window = _numbers(window)
     pad = (0,) * len(window) if pad is None else _numbers(pad)
     if any(pad) and (not ignore_border or any(p >= k for p, k in zip(pad, window, strict=False))):
@@ -34,7 +33,7 @@ def _operation(window: Any, ignore_border: Any, step: Any, pad: Any, mode: str) 
     return pooling.Pool(mode, window, None if step is None else _numbers(step), pad, ignore_border)
 
 
-def _pooled(input: Any, op: pooling.Pool) -> Variable:
+def _pooled(input: TensorLike, op: pooling.Pool) -> Variable:
     images = pt.as_tensor_variable(input)
     if images.ndim < len(op.window):
         raise NotImplementedError(f"A window of {op.window} does not fit {images.ndim} axes.")
@@ -43,24 +42,24 @@ def _pooled(input: Any, op: pooling.Pool) -> Variable:
 
 
 def pool_2d(
-    input: Any,
-    ws: Any = None,
+    input: TensorLike,
+    ws: Sizes | None = None,
     ignore_border: bool | None = None,
-    stride: Any = None,
-    pad: Any = None,
+    stride: Sizes | None = None,
+    pad: Sizes | None = None,
     mode: str = "max",
-    ds: Any = None,
-    st: Any = None,
-    padding: Any = None,
+    ds: Sizes | None = None,
+    st: Sizes | None = None,
+    padding: Sizes | None = None,
 ) -> Variable:
     """Pool over the last axes. Partial windows are kept, unless ``ignore_border``."""
-    if (window := _either(ws=ws, ds=ds)) is None:
+    if (window := either(ws=ws, ds=ds)) is None:
         raise ValueError("Give the size of the window, as in ws=(2, 2).")
-    stride, pad = _either(stride=stride, st=st), _either(pad=pad, padding=padding)
-    return _pooled(input, _operation(window, ignore_border, stride, pad, mode))
+    stride, pad = either(stride=stride, st=st), either(pad=pad, padding=padding)
+    return _pooled(input, _operation(window, bool(ignore_border), stride, pad, mode))
 
 
-def max_pool_2d_same_size(input: Any, patch_size: Any) -> Variable:
+def max_pool_2d_same_size(input: TensorLike, patch_size: Sizes) -> Variable:
     """Keep the maximum of each patch in its place, and set the rest to 0."""
     maxima = pool_2d(input, patch_size, True)
     return pooling.Unpool("max", _numbers(patch_size))(input, maxima)
@@ -76,30 +75,36 @@ class Pool:
         self.settings = dict(zip(names, args, strict=False), **settings)
         self.settings.pop("ndim", None)
 
-    def __call__(self, x: Any, ws: Any = None, stride: Any = None, pad: Any = None) -> Variable:
+    def __call__(
+        self,
+        x: TensorLike,
+        ws: Sizes | None = None,
+        stride: Sizes | None = None,
+        pad: Sizes | None = None,
+    ) -> Variable:
         return pool_2d(x, ws, stride=stride, pad=pad, **self.settings)
 
     @staticmethod
     def out_shape(
-        imgshape: Any,
-        ws: Any = None,
+        imgshape: Iterable[Size | None],
+        ws: Sizes | None = None,
         ignore_border: bool = False,
-        stride: Any = None,
-        pad: Any = None,
+        stride: Sizes | None = None,
+        pad: Sizes | None = None,
         ndim: int = 2,
-        ds: Any = None,
-        st: Any = None,
-        padding: Any = None,
-    ) -> list[Any]:
+        ds: Sizes | None = None,
+        st: Sizes | None = None,
+        padding: Sizes | None = None,
+    ) -> list[Size | None]:
         """Return the shape of the result for images of ``imgshape``."""
-        stride, pad = _either(stride=stride, st=st), _either(pad=pad, padding=padding)
-        op = _operation(_either(ws=ws, ds=ds), ignore_border, stride, pad, "max")
+        stride, pad = either(stride=stride, st=st), either(pad=pad, padding=padding)
+        op = _operation(either(ws=ws, ds=ds), ignore_border, stride, pad, "max")
         if len(shape := tuple(imgshape)) < len(op.window):
             raise TypeError(f"A window of {op.window} does not fit the shape {shape}.")
         return list(op.pooled_shape(shape))
 
 
-def _patches(shape: Any, size: Any, step: Any, mode: str) -> tuple[Any, ...]:
+def _patches(shape: Sizes, size: Sizes, step: Sizes | None, mode: str) -> tuple[Any, ...]:
     """Return the index that gives (batch, channel, patch row, patch column, row, column)."""
     if mode not in ("valid", "ignore_borders", "wrap_centered"):
         raise NotImplementedError(
@@ -119,7 +124,7 @@ def _patches(shape: Any, size: Any, step: Any, mode: str) -> tuple[Any, ...]:
 
 
 def images2neibs(
-    ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = "valid"
+    ten4: TensorLike, neib_shape: Sizes, neib_step: Sizes | None = None, mode: str = "valid"
 ) -> Variable:
     """Return the patches of images as rows: by image, channel, row and column."""
     images = pt.as_tensor_variable(ten4)
@@ -127,7 +132,9 @@ def images2neibs(
     return patches.reshape((-1, neib_shape[0] * neib_shape[1]))
 
 
-def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
+def neibs2images(
+    neibs: TensorLike, neib_shape: Sizes, original_shape: Sizes, mode: str = "valid"
+) -> Variable:
     """Put the rows of `images2neibs` back, for patches that do not overlap."""
     neibs, shape = pt.as_tensor_variable(neibs), [original_shape[i] for i in range(4)]
     places = pt.zeros(shape, neibs.dtype)[_patches(shape, neib_shape, None, mode)]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor import elemwise
 
 from brickutils.compat._theano.tensor.variables import StandsForItsBase
 from brickutils.engine._ops.shortcuts import Shortcut
+from brickutils.engine._types import TensorLike
 
 
 class Unbroadcast(Shortcut):
@@ -27,13 +29,15 @@ class Unbroadcast(Shortcut):
     def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
         return [inputs[0]]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
         outputs[0][0] = inputs[0].copy()
 
     def infer_shape(self, *args: Any) -> list[Any]:
         return list(args[-1])
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(
+        self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]
+    ) -> list[Variable]:
         return [patternbroadcast(cotangents[0], inputs[0].broadcastable)]
 
 
@@ -43,20 +47,20 @@ def _checked(x: Variable, axes: Sequence[int]) -> list[int]:
     return sorted({int(axis) % x.ndim for axis in axes})
 
 
-def addbroadcast(x: Any, *axes: int) -> Variable:
+def addbroadcast(x: TensorLike, *axes: int) -> Variable:
     """Let ``axes`` broadcast. Their size is checked to be 1."""
     x = pt.as_tensor_variable(x)
     return pt.specify_broadcastable(x, *_checked(x, axes))
 
 
-def unbroadcast(x: Any, *axes: int) -> Variable:
+def unbroadcast(x: TensorLike, *axes: int) -> Variable:
     """Keep ``axes`` from broadcasting."""
     x = pt.as_tensor_variable(x)
     changed = tuple(axis for axis in _checked(x, axes) if x.broadcastable[axis])
     return Unbroadcast(changed)(x) if changed else x
 
 
-def patternbroadcast(x: Any, broadcastable: Sequence[Any]) -> Variable:
+def patternbroadcast(x: TensorLike, broadcastable: Sequence[int]) -> Variable:
     """Let exactly the flagged axes broadcast."""
     return Rebroadcast(*enumerate(broadcastable))(x)
 
@@ -64,16 +68,21 @@ def patternbroadcast(x: Any, broadcastable: Sequence[Any]) -> Variable:
 class DimShuffle(elemwise.DimShuffle, metaclass=StandsForItsBase):
     """Makes PyTensor's Op from the input's broadcast pattern and the new order of its axes."""
 
-    def __new__(cls, input_broadcastable: Any, new_order: Any, inplace: bool = True) -> Any:
+    def __new__(
+        cls,
+        input_broadcastable: Sequence[int],
+        new_order: Sequence[int | str],
+        inplace: bool = True,
+    ) -> elemwise.DimShuffle:
         return elemwise.DimShuffle(input_ndim=len(input_broadcastable), new_order=new_order)
 
 
 class Rebroadcast:
     """Sets the flag of each axis that is given as ``(axis, flag)``."""
 
-    def __init__(self, *axis: tuple[int, Any]) -> None:
+    def __init__(self, *axis: tuple[int, int]) -> None:
         self.axis = dict(axis)
 
-    def __call__(self, x: Any) -> Variable:
+    def __call__(self, x: TensorLike) -> Variable:
         x = unbroadcast(x, *(axis for axis, flag in self.axis.items() if not flag))
         return addbroadcast(x, *(axis for axis, flag in self.axis.items() if flag))

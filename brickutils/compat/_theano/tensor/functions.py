@@ -1,16 +1,18 @@
 """The functions of ``theano.tensor`` that PyTensor dropped, or whose arguments it changed."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.exceptions import NotScalarConstantError
 
+from brickutils.compat._patching import either
 from brickutils.engine._ops.expressions import batched_tensordot
+from brickutils.engine._types import ShapeLike, Size, TensorLike
 
 
-def batched_dot(a: Any, b: Any) -> Variable:
+def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
     """Compute ``dot`` for each index of axis 0."""
     a, b = pt.as_tensor_variable(a), pt.as_tensor_variable(b)
     if not (a.ndim and b.ndim):
@@ -25,31 +27,33 @@ def batched_dot(a: Any, b: Any) -> Variable:
     return batched_tensordot(a, b, [a.ndim - 1, max(1, b.ndim - 2)])
 
 
-def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Variable:
+def flatten(x: TensorLike, ndim: int | None = None, outdim: int | None = None) -> Variable:
     """Keep the first ``ndim - 1`` axes, and join the others. ``outdim`` is the older name."""
-    if None not in (ndim, outdim):
-        raise ValueError("Give ndim or outdim, which mean the same, and not both.")
-    return pt.flatten(x, outdim if ndim is None else ndim)
+    return pt.flatten(x, either(ndim=ndim, outdim=outdim))
 
 
-def stack(*tensors: Any, **kwargs: Any) -> Variable:
+def stack(*tensors: TensorLike, **kwargs: object) -> Variable:
     """Join along a new axis, as ``stack(a, b)`` or as ``stack([a, b], axis)``."""
     if not tensors or isinstance(tensors[0], list | tuple):
         return pt.stack(*tensors, **kwargs)
     return pt.stack(tensors, **kwargs)
 
 
-def reshape(x: Any, newshape: Any, ndim: int | None = None, name: str | None = None) -> Variable:
+def reshape(
+    x: TensorLike, newshape: ShapeLike, ndim: int | None = None, name: str | None = None
+) -> Variable:
     """Reshape. ``ndim`` is needed where the length of ``newshape`` is not known."""
     return pt.reshape(x, newshape, ndim=ndim)
 
 
-def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> Any:
+def split(
+    x: TensorLike, splits_size: TensorLike, n_splits: int, axis: Size = 0
+) -> Variable | list[Variable]:
     """Cut ``x`` into ``n_splits`` parts of the given sizes."""
     return pt.split(x, splits_size, n_splits=n_splits, axis=axis)
 
 
-def tile(x: Any, reps: Any, ndim: int | None = None) -> Variable:
+def tile(x: TensorLike, reps: TensorLike, ndim: int | None = None) -> Variable:
     """Repeat ``x`` as ``numpy.tile`` does, into a result of at least ``ndim`` axes."""
     x = pt.as_tensor_variable(x)
     if ndim is not None and ndim < x.ndim:
@@ -61,18 +65,18 @@ def tile(x: Any, reps: Any, ndim: int | None = None) -> Variable:
 
 
 def mean(
-    input: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    input: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    dtype: str | None = None,
     op: bool = False,
     keepdims: bool = False,
-    acc_dtype: Any = None,
+    acc_dtype: str | None = None,
 ) -> Variable:
     """Average over ``axis``. ``op`` chose between two ways to the same result."""
     return pt.mean(input, axis, dtype, keepdims, acc_dtype)
 
 
-def extract_constant(x: Any) -> Any:
+def extract_constant(x: TensorLike) -> TensorLike:
     """Return the number that ``x`` is known to be, or else ``x``."""
     try:
         return get_underlying_scalar_constant_value(x)
@@ -80,17 +84,17 @@ def extract_constant(x: Any) -> Any:
         return x
 
 
-def solve_lower_triangular(a: Any, b: Any) -> Variable:
+def solve_lower_triangular(a: TensorLike, b: TensorLike) -> Variable:
     """Solve ``a x = b``, reading only the lower triangle of ``a``."""
     return pt.linalg.solve_triangular(a, b, lower=True)
 
 
-def solve_upper_triangular(a: Any, b: Any) -> Variable:
+def solve_upper_triangular(a: TensorLike, b: TensorLike) -> Variable:
     """Solve ``a x = b``, reading only the upper triangle of ``a``."""
     return pt.linalg.solve_triangular(a, b, lower=False)
 
 
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: TensorLike, mode: str = "reduced") -> Variable | list[Variable]:
     """Decompose as ``numpy.linalg.qr`` does, whose modes are not SciPy's."""
     if mode == "r":
         return pt.linalg.qr(a, "economic")[1]

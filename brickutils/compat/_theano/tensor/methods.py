@@ -3,9 +3,9 @@
 import functools
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import pytensor
+from numpy.typing import ArrayLike
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import Elemwise
@@ -14,17 +14,18 @@ from pytensor.tensor.variable import TensorVariable
 from brickutils.compat._theano.tensor.functions import flatten
 from brickutils.compat._theano.tensor.numbers import with_narrow_numbers
 from brickutils.engine import function
+from brickutils.engine._types import TensorLike
 
 _LIBRARIES = ("pytensor", "pytensor_distributions", "brickutils")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 
 
-def _for_scripts(owner: type, name: str, legacy: Callable[..., Any]) -> None:
+def _for_scripts(owner: type, name: str, legacy: Callable[..., object]) -> None:
     """Replace a method, but for the libraries, which count on what it does now."""
     present = getattr(owner, name)
 
     @functools.wraps(present)
-    def method(self: Variable, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Variable, *args: object, **kwargs: object) -> object:
         caller = sys._getframe(1).f_globals.get("__name__", "")
         chosen = present if caller.partition(".")[0] in _LIBRARIES else legacy
         return chosen(self, *args, **kwargs)
@@ -40,7 +41,7 @@ def _truth(self: Variable) -> bool:
 
 def _marking(compare: Callable[..., Variable]) -> Callable[..., Variable]:
     @functools.wraps(compare)
-    def marked(self: Variable, other: Any) -> Variable:
+    def marked(self: Variable, other: TensorLike) -> Variable:
         result = compare(self, other)
         result._is_comparison = True
         return result
@@ -51,7 +52,7 @@ def _marking(compare: Callable[..., Variable]) -> Callable[..., Variable]:
 def _signed(operator: Callable[..., Variable]) -> Callable[..., Variable]:
     """Comparisons were int8 before Theano 0.9, so scripts negate and subtract them."""
 
-    def signed(*operands: Any) -> Variable:
+    def signed(*operands: Variable) -> Variable:
         if all(getattr(x, "dtype", None) == "bool" for x in operands):
             operands = tuple(x.astype("int8") for x in operands)
         return operator(*operands)
@@ -59,7 +60,9 @@ def _signed(operator: Callable[..., Variable]) -> Callable[..., Variable]:
     return signed
 
 
-def _evaluate(self: Variable, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:
+def _evaluate(
+    self: Variable, inputs_to_values: Mapping[Variable, ArrayLike] | None = None
+) -> object:
     values = inputs_to_values or {}
     # PyTensor leaves the attribute of this name out of pickles.
     cache = vars(self).setdefault("_fn_cache", {})
@@ -68,7 +71,7 @@ def _evaluate(self: Variable, inputs_to_values: Mapping[Variable, Any] | None = 
     return cache[key](*(values[x] for x in cache[key].source_inputs))
 
 
-def _set_default_update(self: SharedVariable, value: Any) -> None:
+def _set_default_update(self: SharedVariable, value: TensorLike) -> None:
     self._default_update = None if value is None else self.type.filter_variable(value)
 
 
@@ -76,7 +79,11 @@ def restore_methods() -> None:
     """Give PyTensor's variables their old behaviour."""
     evaluate, reshape = Variable.eval, TensorVariable.reshape
 
-    def legacy_eval(self: Variable, inputs_to_values: Any = None, **options: Any) -> Any:
+    def legacy_eval(
+        self: Variable,
+        inputs_to_values: Mapping[Variable | str, ArrayLike] | None = None,
+        **options: object,
+    ) -> object:
         if options or any(isinstance(key, str) for key in inputs_to_values or ()):
             return evaluate(self, inputs_to_values, **options)
         return _evaluate(self, inputs_to_values)

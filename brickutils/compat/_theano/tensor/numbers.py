@@ -11,8 +11,10 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._types import Size, TensorLike
 
-def _narrow(x: Any) -> Any:
+
+def _narrow(x: object) -> object:
     return constant(x) if type(x) in (int, float) else x
 
 
@@ -22,7 +24,7 @@ def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
     How dtypes then combine stays PyTensor's rule, as its rewrites build the nodes again.
     """
 
-    def narrowed(*args: Any, **kwargs: Any) -> Any:
+    def narrowed(*args: object, **kwargs: object) -> Variable | list[Variable]:
         # Beside a tensor of floats, a number widens nothing under either rule.
         if any(isinstance(x, pt.TensorVariable) and x.dtype.startswith("float") for x in args):
             return build(*args, **kwargs)
@@ -31,13 +33,15 @@ def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
     return narrowed
 
 
-def constant(x: Any, name: Any = None, ndim: Any = None, dtype: Any = None) -> Variable:
+def constant(
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: str | None = None
+) -> Variable:
     """Return a constant of the graph."""
     with pytensor.config.change_flags(cast_policy="custom"):
         return pt.constant(x, name, ndim, dtype)
 
 
-def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Variable:
+def as_tensor_variable(x: TensorLike, name: str | None = None, ndim: int | None = None) -> Variable:
     """Return ``x`` as a tensor, or raise ``TypeError``."""
     try:
         return pt.as_tensor_variable(_narrow(x), name, ndim)
@@ -45,6 +49,6 @@ def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None)
         raise TypeError(str(error)) from None
 
 
-def alloc(value: Any, *shape: Any) -> Variable:
+def alloc(value: TensorLike, *shape: Size) -> Variable:
     """Return a tensor of ``shape`` that is filled with ``value``, and has its dtype."""
     return pt.alloc(as_tensor_variable(value), *shape)

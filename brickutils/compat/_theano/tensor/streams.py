@@ -1,6 +1,9 @@
 """Theano's two random streams, with the methods that the engine's stream lacks."""
 
+import functools
+import inspect
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._random import RandomStream, size_tuple
+from brickutils.engine._types import ShapeLike, Size, TensorLike
 
 
 class _Stream(RandomStream):
@@ -34,7 +38,7 @@ class _Stream(RandomStream):
         return draw
 
 
-def _distinct(stream: RandomStream, weights: Variable, count: Any) -> Variable:
+def _distinct(stream: RandomStream, weights: Variable, count: TensorLike) -> Variable:
     """Draw ``count`` distinct indices along the last axis, by weight."""
     # The first to arrive, when each waits for an exponential time at the rate of its weight.
     times = -pt.log(stream.uniform(tuple(weights.shape), dtype="float64")) / weights
@@ -43,7 +47,7 @@ def _distinct(stream: RandomStream, weights: Variable, count: Any) -> Variable:
     return disconnected_grad(pt.argsort(disconnected_grad(times), axis=-1)[..., :count])
 
 
-def _sized(size: Any, ndim: int | None) -> Any:
+def _sized(size: ShapeLike | None, ndim: int | None) -> tuple[Size, ...] | None:
     """Return a size as a tuple. ``ndim`` tells the length of a vector that does not know it."""
     if ndim is not None and isinstance(size, Variable) and size.ndim == 1:
         return tuple(size[axis] for axis in range(ndim))
@@ -54,44 +58,63 @@ class RandomStreams(_Stream):
     """The stream of ``theano.tensor.shared_randomstreams``. A draw has its generator as ``rng``."""
 
     def uniform(  # type: ignore[override]
-        self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: Any = None, dtype: Any = None
+        self,
+        size: ShapeLike | None = None,
+        low: TensorLike = 0.0,
+        high: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: str | None = None,
     ) -> Variable:
         return self._with_generator(super().uniform(_sized(size, ndim), low, high, dtype=dtype))
 
     def normal(  # type: ignore[override]
-        self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: Any = None, dtype: Any = None
+        self,
+        size: ShapeLike | None = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: str | None = None,
     ) -> Variable:
         return self._with_generator(super().normal(_sized(size, ndim), avg, std, dtype=dtype))
 
     def binomial(
         self,
-        size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
+        size: ShapeLike | None = None,
+        n: TensorLike = 1,
+        p: TensorLike = 0.5,
         ndim: int | None = None,
         dtype: str = "int64",
-        prob: Any = None,
+        prob: TensorLike | None = None,
     ) -> Variable:
         p = p if prob is None else prob
         return self._with_generator(super().binomial(_sized(size, ndim), n, p, dtype=dtype))
 
     def multinomial(  # type: ignore[override]
         self,
-        size: Any = None,
-        n: Any = 1,
-        pvals: Any = (0.5, 0.5),
-        ndim: Any = None,
+        size: ShapeLike | None = None,
+        n: Size = 1,
+        pvals: TensorLike = (0.5, 0.5),
+        ndim: int | None = None,
         dtype: str = "int64",
     ) -> Variable:
         return self._with_generator(super().multinomial(size, n, pvals, dtype=dtype))
 
     def poisson(  # type: ignore[override]
-        self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: str = "int64"
+        self,
+        size: ShapeLike | None = None,
+        lam: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: str = "int64",
     ) -> Variable:
         return self._with_generator(super().poisson(_sized(size, ndim), lam, dtype))
 
     def random_integers(
-        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: str = "int64"
+        self,
+        size: ShapeLike | None = None,
+        low: TensorLike = 0,
+        high: TensorLike = 1,
+        ndim: int | None = None,
+        dtype: str = "int64",
     ) -> Variable:
         """Draw whole numbers from ``low`` to ``high``, both included."""
         low, high = as_dtype(low, "int64"), as_dtype(high, "int64")
@@ -99,13 +122,17 @@ class RandomStreams(_Stream):
         return self._with_generator(disconnected_grad(pt.minimum(low + offset, high).astype(dtype)))
 
     def permutation(
-        self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: str = "int64"
+        self,
+        size: ShapeLike | None = None,
+        n: TensorLike = 1,
+        ndim: int | None = None,
+        dtype: str = "int64",
     ) -> Variable:
         """Draw orders of the numbers below ``n``, on one more axis than ``size`` has."""
         keys = self.uniform((*(_sized(size, ndim) or ()), n), dtype="float64")
         return self._with_generator(disconnected_grad(pt.argsort(keys, axis=-1).astype(dtype)))
 
-    def shuffle_row_elements(self, input: Any) -> Variable:
+    def shuffle_row_elements(self, input: TensorLike) -> Variable:
         """Shuffle the last axis, for each row on its own."""
         x = pt.as_tensor_variable(input)
         order = self.permutation(tuple(x.shape)[:-1], x.shape[-1])
@@ -113,10 +140,10 @@ class RandomStreams(_Stream):
 
     def choice(
         self,
-        size: Any = None,
-        a: Any = 2,
+        size: ShapeLike | None = None,
+        a: TensorLike = 2,
         replace: bool = True,
-        p: Any = None,
+        p: TensorLike | None = None,
         ndim: int | None = None,
         dtype: str = "int64",
     ) -> Variable:
@@ -135,56 +162,41 @@ class RandomStreams(_Stream):
         return self._with_generator((a[chosen] if a.ndim else chosen).astype(dtype))
 
 
+def _with_checked_size(draw: Callable[..., Variable]) -> Callable[..., Variable]:
+    signature = inspect.signature(draw)
+
+    @functools.wraps(draw)
+    def checked(*args: object, **kwargs: object) -> Variable:
+        given = signature.bind(*args, **kwargs).arguments
+        size = given["size"] = _sized(given.get("size"), given.pop("ndim", None))
+        if any(not isinstance(n, Variable) and n < 1 for n in size or ()):
+            raise ValueError(f"Each size must be at least 1; got {size}.")
+        return draw(**given)
+
+    return checked
+
+
 class MRG_RandomStreams(_Stream):
     """The stream of ``theano.sandbox.rng_mrg``. The back end decides where it draws."""
 
-    def __init__(self, seed: Any = 12345, use_cuda: bool | None = None) -> None:
+    def __init__(self, seed: int | Sequence[int] = 12345, use_cuda: bool | None = None) -> None:
         super().__init__(_checked_seed(seed))
 
-    def seed(self, seed: Any = None) -> None:
+    def seed(self, seed: int | Sequence[int] | None = None) -> None:
         super().seed(self.default_instance_seed if seed is None else _checked_seed(seed))
 
-    def uniform(
-        self,
-        size: Any = None,
-        low: Any = 0.0,
-        high: Any = 1.0,
-        ndim: Any = None,
-        dtype: Any = None,
-        nstreams: Any = None,
-    ) -> Variable:
-        return super().uniform(_positive(_sized(size, ndim)), low, high, dtype=dtype)
-
-    def normal(
-        self,
-        size: Any = None,
-        avg: Any = 0.0,
-        std: Any = 1.0,
-        ndim: Any = None,
-        dtype: Any = None,
-        nstreams: Any = None,
-    ) -> Variable:
-        return super().normal(_positive(_sized(size, ndim)), avg, std, dtype=dtype)
-
-    def binomial(
-        self,
-        size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
-        ndim: Any = None,
-        dtype: str = "int64",
-        nstreams: Any = None,
-    ) -> Variable:
-        return super().binomial(_positive(_sized(size, ndim)), n, p, dtype=dtype)
+    uniform = _with_checked_size(RandomStream.uniform)
+    normal = _with_checked_size(RandomStream.normal)
+    binomial = _with_checked_size(RandomStream.binomial)
 
     def truncated_normal(
         self,
-        size: Any,
-        avg: Any = 0.0,
-        std: Any = 1.0,
-        ndim: Any = None,
-        dtype: Any = None,
-        nstreams: Any = None,
+        size: ShapeLike,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: str | None = None,
+        nstreams: int | None = None,
     ) -> Variable:
         """Draw from a Gaussian that is cut at two deviations, then widened to have ``std``."""
         dtype, mass = dtype or floatx(), math.erf(math.sqrt(2))
@@ -195,12 +207,12 @@ class MRG_RandomStreams(_Stream):
 
     def multinomial_wo_replacement(
         self,
-        size: Any = None,
-        n: Any = 1,
-        pvals: Any = None,
-        ndim: Any = None,
+        size: ShapeLike | None = None,
+        n: TensorLike = 1,
+        pvals: TensorLike | None = None,
+        ndim: int | None = None,
         dtype: str = "int64",
-        nstreams: Any = None,
+        nstreams: int | None = None,
     ) -> Variable:
         """Draw ``n`` distinct indices for each row of ``pvals``."""
         if pvals is None:
@@ -211,13 +223,13 @@ class MRG_RandomStreams(_Stream):
 
     def choice(
         self,
-        size: Any = 1,
-        a: Any = None,
+        size: ShapeLike = 1,
+        a: TensorLike | None = None,
         replace: bool = True,
-        p: Any = None,
-        ndim: Any = None,
+        p: TensorLike | None = None,
+        ndim: int | None = None,
         dtype: str = "int64",
-        nstreams: Any = None,
+        nstreams: int | None = None,
     ) -> Variable:
         """Draw ``size`` distinct indices for each row of ``p``."""
         if replace:
@@ -227,7 +239,7 @@ class MRG_RandomStreams(_Stream):
         return self.multinomial_wo_replacement(None, size, p, dtype=dtype)
 
 
-def _checked_seed(seed: Any) -> Any:
+def _checked_seed(seed: int | Sequence[int]) -> int | Sequence[int]:
     if isinstance(seed, int | np.integer):
         if seed == 0:
             raise ValueError("The seed of MRG_RandomStreams cannot be 0.")
@@ -236,13 +248,7 @@ def _checked_seed(seed: Any) -> Any:
     return seed
 
 
-def _positive(size: Any) -> Any:
-    if any(not isinstance(n, Variable) and n < 1 for n in size or ()):
-        raise ValueError(f"Each size must be at least 1; got {size}.")
-    return size
-
-
 def adapt() -> None:
     """A brick's ``theano_rng`` is the engine's stream, and had these draws too."""
-    for name in ("multinomial_wo_replacement", "truncated_normal"):
-        setattr(RandomStream, name, getattr(MRG_RandomStreams, name))
+    for draw in MRG_RandomStreams.multinomial_wo_replacement, MRG_RandomStreams.truncated_normal:
+        setattr(RandomStream, draw.__name__, draw)
