@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -42,7 +42,7 @@ class RandomStream:
     not needed.
     """
 
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, seed: int | Sequence[int] | None = None) -> None:
         self._generators: list[SharedVariable] = []
         if seed is None:
             key = (_UNSEEDED, next(_unseeded_streams(config.stamp("default_seed"))))
@@ -50,7 +50,7 @@ class RandomStream:
         else:
             self._seeds = np.random.SeedSequence(seed)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: int | Sequence[int] | None = None) -> None:
         """Restart all draws, from ``seed`` or else from the seed that the stream has."""
         entropy, key = (self._seeds.entropy, self._seeds.spawn_key) if seed is None else (seed, ())
         self._seeds = np.random.SeedSequence(entropy, spawn_key=key)

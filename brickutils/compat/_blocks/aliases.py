@@ -1,122 +1,102 @@
-"""Which names each module of ``blocks`` offers."""
+"""Which names each module of ``blocks`` offers. All entries are of modules of brickutils."""
 
 from brickutils.compat._entries import native
 from brickutils.graph import roles
 
-
-def _old(*entries: str) -> list[str]:
-    """Return entries for the modules of this package."""
-    return native(*(f"compat._blocks.{entry}" for entry in entries))
-
-
+_SUBJECTS = "bricks", "graphs", "training", "extensions", "statistics"
 # Their classes and functions take the places of the native ones, in every module.
-OLD_MEANINGS = _old(
-    "meanings.bricks",
-    "meanings.graphs",
-    "meanings.training",
-    "meanings.extensions",
-    "meanings.statistics",
-)
+OLD_MEANINGS = native(*(f"compat._blocks.meanings.{subject}" for subject in _SUBJECTS))
 
-_CONTAINERS = native("_util.annotating_list:AnnotatingList")
-_PLAIN_UTILS = native(
+_CONTAINERS = ["_util.annotating_list:AnnotatingList"]
+_PLAIN_UTILS = [
     "_util.collections:pack unpack dict_subset",
     "_util.arguments:extract_args",
     "_util.attributes:repr_attrs",
     "_util.stack:change_recursion_limit",
     "compat._blocks.helpers.plain:dict_union reraise_as",
     "compat._blocks.helpers.graphs:find_bricks ipdb_breakpoint print_sum print_shape",
-)
-_THEANO_UTILS = native(
+]
+_THEANO_UTILS = [
     "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
     " shared_floatx_zeros_matching is_graph_input is_shared_variable",
     "compat._blocks.helpers.graphs:check_theano_variable",
-)
+]
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
-_ROLES = native(
+_ROLES = [
     "graph.roles:add_role has_roles WEIGHTS=WEIGHT BIASES=BIAS FILTERS=FILTER",
     *(f"graph.roles:{name}" for name in vars(roles) if name.isupper() or name.endswith("Role")),
-)
-_ANNOTATIONS = native(
+]
+_ANNOTATIONS = [
     "graph._annotations:Annotation add_annotation get_annotation get_brick get_application_call",
     "graph.roles:AUXILIARY VariableRole add_role",
-)
-_CONFIG = native("_util.config:config Configuration ConfigurationError NOT_SET")
-_LOG = native("training._log.base:TrainingLogBase TrainingLog")
-_SCHEMES = native("training.aggregation:Aggregator Mean MonitoredQuantity TakeLast")
-_EVALUATORS = native(
+]
+_CONFIG = ["_util.config:config Configuration ConfigurationError NOT_SET"]
+_LOG = ["training._log.base:TrainingLogBase TrainingLog"]
+_SCHEMES = ["training.aggregation:Aggregator Mean MonitoredQuantity TakeLast"]
+_EVALUATORS = [
     "training._monitoring.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
-)
-_PLOT = _old("retired.plotting:Plot BOKEH_AVAILABLE")
+]
+_PLOT = ["compat._blocks.retired.plotting:Plot BOKEH_AVAILABLE"]
 # What the original modules imported for themselves, and scripts then imported from there.
 _OF_ANY_BRICKS = [
     *_UTILS,
     *_ROLES,
-    *native(
-        # Not Identity or Merge, which a star import would put over a scheme and a transformer.
-        "bricks:Brick application Initializable Feedforward Activation Random Linear Bias MLP"
-        " Tanh Logistic Rectifier Softmax NDimensionalSoftmax LookupTable"
-        " Parallel Fork Distribute Sequence",
-        "bricks._core.applications:Application ApplicationCall BoundApplication",
-        "bricks.initialization:NdarrayInitialization",
-        "graph:Annotation add_annotation",
-    ),
-    *_old("retired.bricks:Sigmoid"),
+    # Not Identity or Merge, which a star import would put over a scheme and a transformer.
+    "bricks:Brick application Initializable Feedforward Activation Random Linear Bias MLP"
+    " Tanh Logistic Rectifier Softmax NDimensionalSoftmax LookupTable"
+    " Parallel Fork Distribute Sequence",
+    "bricks._core.applications:Application ApplicationCall BoundApplication",
+    "bricks.initialization:NdarrayInitialization",
+    "graph:Annotation add_annotation",
+    "compat._blocks.retired.bricks:Sigmoid",
 ]
-_OF_ANY_EXTENSIONS = native(
+_OF_THE_BASE = [
+    "bricks._core.base:BRICK_DELIMITER Parameters Children",
+    "bricks._core.applications:copy_and_tag",
+    "bricks._core.laziness:NoneAllocation NoneInitialization",
+]
+_OF_ANY_EXTENSIONS = [
     "training:SimpleExtension TrainingExtension",
     "extensions:FinishAfter",
     "compat._blocks.helpers.plain:reraise_as",
-)
+]
 
 
 def _bricks(*entries: str) -> list[str]:
     """Return the entries of a module of bricks."""
-    return [*_OF_ANY_BRICKS, *native(*entries), *_old("spellings.laziness:lazy")]
+    return [*_OF_ANY_BRICKS, *entries, "compat._blocks.spellings.laziness:lazy"]
 
 
 def _extensions(*entries: str) -> list[str]:
     """Return the entries of a module of extensions."""
-    return [*_OF_ANY_EXTENSIONS, *native(*entries)]
+    return [*_OF_ANY_EXTENSIONS, *entries]
 
 
-MODULES = {
-    "blocks": _old("configuration:__version__"),
+_NAMES = {
+    "blocks": ["compat._blocks.configuration:__version__"],
     "blocks.algorithms": [
         *_UTILS,
-        *native(
-            "algorithms",
-            "algorithms:SteepestDescent=Scale GradientClipping=StepClipping",
-            "engine._ops.expressions:l2_norm",
-            "graph:ComputationGraph",
-            "graph.roles:add_role ALGORITHM_BUFFER ALGORITHM_HYPERPARAMETER",
-        ),
-        *_old(
-            "spellings.algorithms:DifferentiableCostMinimizer variable_mismatch_error"
-            " source_missing_error _create_algorithm_buffer=create_algorithm_buffer"
-            " _create_algorithm_buffer_for=create_algorithm_buffer",
-            "helpers.graphs:named_copy",
-        ),
+        "algorithms",
+        "algorithms:SteepestDescent=Scale GradientClipping=StepClipping",
+        "engine._ops.expressions:l2_norm",
+        "graph:ComputationGraph",
+        "graph.roles:add_role ALGORITHM_BUFFER ALGORITHM_HYPERPARAMETER",
+        "compat._blocks.spellings.algorithms:DifferentiableCostMinimizer variable_mismatch_error"
+        " source_missing_error _create_algorithm_buffer=create_algorithm_buffer"
+        " _create_algorithm_buffer_for=create_algorithm_buffer",
+        "compat._blocks.helpers.graphs:named_copy",
     ],
     "blocks.bricks": _bricks(
         "bricks",
-        "bricks._core.applications:copy_and_tag",
-        "bricks._core.base:BRICK_DELIMITER Parameters Children",
+        *_OF_THE_BASE,
         "bricks._core.interfaces:RNGMixin",
-        "bricks._core.laziness:NoneAllocation NoneInitialization",
         "bricks.recurrent:RECURRENTSTACK_SEPARATOR",
         "bricks._core.wrappers:BrickWrapper",
     ),
     "blocks.bricks.attention": _bricks("bricks.recurrent", "bricks.generation"),
-    "blocks.bricks.base": [
-        *_bricks(
-            "bricks._core.base:BRICK_DELIMITER Parameters Children",
-            "bricks._core.applications:copy_and_tag",
-            "bricks._core.laziness:NoneAllocation NoneInitialization",
-        ),
-        *_CONTAINERS,
-        *native("compat._patching:_Brick=StandsForNative"),
-    ],
+    "blocks.bricks.base": _bricks(
+        *_OF_THE_BASE, *_CONTAINERS, "compat._patching:_Brick=StandsForNative"
+    ),
     "blocks.bricks.bn": _bricks(
         "bricks:BatchNormalization SpatialBatchNormalization BatchNormalizedMLP",
         "bricks._core.interfaces:RNGMixin",
@@ -144,52 +124,42 @@ MODULES = {
         "bricks._core.interfaces:LinearLike",
         "bricks._core.wrappers:WithExtraDims",
     ),
-    "blocks.bricks.wrappers": [
-        *_bricks("bricks._core.wrappers:BrickWrapper WithExtraDims"),
-        *_old("retired.bricks:As2D WithAxesSwapped"),
-    ],
+    "blocks.bricks.wrappers": _bricks(
+        "bricks._core.wrappers:BrickWrapper WithExtraDims",
+        "compat._blocks.retired.bricks:As2D WithAxesSwapped",
+    ),
     "blocks.config": _CONFIG,
     "blocks.config_parser": _CONFIG,
     "blocks.dump": [
-        *native("training.checkpoints:load_parameter_values=load_parameters"),
-        *_old(
-            "retired.dumps:MainLoopDumpManager save_parameter_values"
-            " extract_parameter_values inject_parameter_values",
-            "retired.pickles:pickle_dump",
-        ),
+        "training.checkpoints:load_parameter_values=load_parameters",
+        "compat._blocks.retired.dumps:MainLoopDumpManager save_parameter_values"
+        " extract_parameter_values inject_parameter_values",
+        "compat._blocks.retired.pickles:pickle_dump",
     ],
     "blocks.extensions": _extensions(
         "training._loop.extension:callback CallbackName Predicate has_done_epochs always_true",
         "extensions",
     ),
-    "blocks.extensions.monitoring": [
-        *_extensions(
-            "training._monitoring.monitors:MonitoringExtension",
-            "extensions:DataStreamMonitoring TrainingDataMonitoring",
-            "training._monitoring.monitors:SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
-            "training.aggregation:MonitoredQuantity take_last",
-            "algorithms:UpdatesAlgorithm",
-        ),
+    "blocks.extensions.monitoring": _extensions(
+        "training._monitoring.monitors:MonitoringExtension",
+        "extensions:DataStreamMonitoring TrainingDataMonitoring",
+        "training._monitoring.monitors:SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
+        "training.aggregation:MonitoredQuantity take_last",
+        "algorithms:UpdatesAlgorithm",
         *_EVALUATORS,
-        *_old(
-            "spellings.monitoring:_add_records=add_records",
-            "spellings.algorithms:DifferentiableCostMinimizer",
-        ),
-    ],
-    "blocks.extensions.plot": [*_OF_ANY_EXTENSIONS, *_PLOT],
-    "blocks.extensions.predicates": native("extensions:OnLogRecord"),
-    "blocks.extensions.saveload": [
-        *_extensions(
-            "training.checkpoints",
-            "extensions._saving.checkpoint:Checkpoint SAVED_TO",
-            "extensions._saving.loading:Load LOADED_FROM",
-        ),
-        *_old(
-            "retired.pickles:SerializeMainLoop secure_pickle_dump",
-            "retired.dumps:Dump LoadFromDump MainLoopDumpManager",
-        ),
-        *native("training.checkpoints:load_parameter_values=load_parameters"),
-    ],
+        "compat._blocks.spellings.monitoring:_add_records=add_records",
+        "compat._blocks.spellings.algorithms:DifferentiableCostMinimizer",
+    ),
+    "blocks.extensions.plot": _extensions(*_PLOT),
+    "blocks.extensions.predicates": ["extensions:OnLogRecord"],
+    "blocks.extensions.saveload": _extensions(
+        "training.checkpoints",
+        "extensions._saving.checkpoint:Checkpoint SAVED_TO",
+        "extensions._saving.loading:Load LOADED_FROM",
+        "compat._blocks.retired.pickles:SerializeMainLoop secure_pickle_dump",
+        "compat._blocks.retired.dumps:Dump LoadFromDump MainLoopDumpManager",
+        "training.checkpoints:load_parameter_values=load_parameters",
+    ),
     "blocks.extensions.stopping": _extensions(
         "extensions:FinishIfNoImprovementAfter EarlyStopping TrackTheBest OnLogRecord",
         "extensions:CompositeExtension",
@@ -197,81 +167,80 @@ MODULES = {
     "blocks.extensions.training": _extensions("extensions:SharedVariableModifier TrackTheBest"),
     "blocks.filter": [
         *_ANNOTATIONS,
-        *native("graph:VariableFilter", "graph.roles:has_roles", "bricks:Brick"),
+        "graph:VariableFilter",
+        "graph.roles:has_roles",
+        "bricks:Brick",
     ],
-    "blocks.graph": [*_UTILS, *_ROLES, *native("graph")],
+    "blocks.graph": [*_UTILS, *_ROLES, "graph"],
     "blocks.graph.annotations": _ANNOTATIONS,
-    "blocks.graph.bn": native(
+    "blocks.graph.bn": [
         "graph._bn:batch_normalization apply_batch_normalization get_batch_normalization_updates"
-    ),
-    "blocks.initialization": native(
+    ],
+    "blocks.initialization": [
         "bricks.initialization:NdarrayInitialization Constant IsotropicGaussian Uniform Identity"
         " Orthogonal Sparse SparseND Glorot He"
-    ),
-    "blocks.log": [*_LOG, *native("training:SQLiteLog"), *_old("meanings.training:BACKENDS")],
-    "blocks.log.sqlite": native(
+    ],
+    "blocks.log": [*_LOG, "training:SQLiteLog", "compat._blocks.meanings.training:BACKENDS"],
+    "blocks.log.sqlite": [
         "training._log.sqlite:SQLiteLog SQLiteStatus SQLiteEntry",
         "training._log.base:TrainingLogBase",
-    ),
+    ],
     "blocks.log.log": _LOG,
     "blocks.main_loop": [
         *_PLAIN_UTILS,
-        *native(
-            "training:MainLoop TrainingFinish TrainingLog Model",
-            "training._loop.extension:CallbackName",
-            "_util.profile:Profile Timer",
-            "_util.config:config",
-            "algorithms:GradientDescent",
-        ),
-        *_old("spellings.algorithms:DifferentiableCostMinimizer", "meanings.training:BACKENDS"),
+        "training:MainLoop TrainingFinish TrainingLog Model",
+        "training._loop.extension:CallbackName",
+        "_util.profile:Profile Timer",
+        "_util.config:config",
+        "algorithms:GradientDescent",
+        "compat._blocks.spellings.algorithms:DifferentiableCostMinimizer",
+        "compat._blocks.meanings.training:BACKENDS",
     ],
-    "blocks.model": native(
+    "blocks.model": [
         "training:Model",
         "graph:ComputationGraph",
         "bricks.select:Selector",
         "graph._annotations:get_brick",
-    ),
+    ],
     "blocks.monitoring": [],
     "blocks.monitoring.aggregation": [
         *_SCHEMES,
-        *native(
-            "training.aggregation:AggregationScheme Perplexity Minimum Maximum Concatenate"
-            " mean perplexity take_last minimum maximum concatenate",
-            "engine._variables:shared_like",
-        ),
-        *_old("spellings.monitoring:_DataIndependent=DataIndependent"),
+        "training.aggregation:AggregationScheme Perplexity Minimum Maximum Concatenate"
+        " mean perplexity take_last minimum maximum concatenate",
+        "engine._variables:shared_like",
+        "compat._blocks.spellings.monitoring:_DataIndependent=DataIndependent",
     ],
     "blocks.monitoring.evaluators": [*_SCHEMES, *_EVALUATORS],
-    "blocks.roles": [*_ROLES, *native("graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole")],
-    "blocks.scripts": _old("retired.pickles:continue_training"),
-    "blocks.search": native("bricks.generation:BeamSearch"),
-    "blocks.select": native("bricks.select:Path Selector", "bricks:Brick"),
+    "blocks.roles": [*_ROLES, "graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole"],
+    "blocks.scripts": ["compat._blocks.retired.pickles:continue_training"],
+    "blocks.search": ["bricks.generation:BeamSearch"],
+    "blocks.select": ["bricks.select:Path Selector", "bricks:Brick"],
     "blocks.serialization": [
-        *native(
-            "training.checkpoints",
-            "training.checkpoints:load_parameter_values=load_parameters",
-            "training.checkpoints._archive:SERIALIZATION_BRICK_DELIMITER",
-            "training.checkpoints._pickling:DEFAULT_PROTOCOL",
-        ),
-        *_old("retired.pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump"),
+        "training.checkpoints",
+        "training.checkpoints:load_parameter_values=load_parameters",
+        "training.checkpoints._archive:SERIALIZATION_BRICK_DELIMITER",
+        "training.checkpoints._pickling:DEFAULT_PROTOCOL",
+        "compat._blocks.retired.pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump",
     ],
-    "blocks.theano_expressions": native(
-        "engine._ops.expressions:l2_norm", "compat._blocks.helpers.graphs:hessian_times_vector"
-    ),
+    "blocks.theano_expressions": [
+        "engine._ops.expressions:l2_norm",
+        "compat._blocks.helpers.graphs:hessian_times_vector",
+    ],
     "blocks.utils": [
         *_UTILS,
-        *native("_util.collections:equizip"),
-        *_old("helpers.graphs:named_copy graph_inputs", "helpers.plain:update_instance"),
+        "_util.collections:equizip",
+        "compat._blocks.helpers.graphs:named_copy graph_inputs",
+        "compat._blocks.helpers.plain:update_instance",
     ],
     "blocks.utils.containers": _CONTAINERS,
-    "blocks.utils.profile": native("_util.profile:Profile Timer"),
-    "blocks.utils.testing": native(
+    "blocks.utils.profile": ["_util.profile:Profile Timer"],
+    "blocks.utils.testing": [
         "compat._blocks.testing:MockAlgorithm MockMainLoop silence_printing skip_if_not_available"
         " skip_if_configuration_set"
-    ),
+    ],
     "blocks.utils.theano_utils": _THEANO_UTILS,
     "blocks.utils.utils": _PLAIN_UTILS,
-    "blocks.version": _old("configuration:version=__version__"),
+    "blocks.version": ["compat._blocks.configuration:version=__version__"],
     "blocks.extras": [],
     "blocks.extras.extensions": [],
     "blocks.extras.extensions.plot": _PLOT,
@@ -279,3 +248,4 @@ MODULES = {
     "blocks_extras.extensions": [],
     "blocks_extras.extensions.plot": _PLOT,
 }
+MODULES = {module: native(*entries) for module, entries in _NAMES.items()}

@@ -18,7 +18,7 @@ from brickutils.engine._types import ShapeLike, Size, TensorLike
 
 
 class _Stream(RandomStream):
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, seed: int | Sequence[int] | None = None) -> None:
         super().__init__(seed)
         self.default_instance_seed = seed
         self.state_updates: list[tuple[Variable, Variable]] = []
