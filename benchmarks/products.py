@@ -9,7 +9,7 @@ import timeit
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from brickutils.engine._backends.numba import products, tiles
+from brickutils.engine._backends.numba.kernels import products, tiles
 
 ROUNDS = 15
 # The batch, then the rows, the depth and the columns of each product.

@@ -11,7 +11,7 @@ from time import perf_counter
 
 from with_brickutils import make_loop
 
-from brickutils.engine._backends.numba import linker
+from brickutils.engine._backends.numba import backend
 from brickutils.extensions import FinishAfter
 
 SECONDS = 3
@@ -57,8 +57,8 @@ def timing_the_commit(commit, spent: Counter):
 
 def main(name: str) -> None:
     plain, spent = run_for_a_while(make_loop(name)), Counter()
-    linker._form = timing(linker._form, spent)
-    linker.commit = timing_the_commit(linker.commit, spent)
+    backend._form = timing(backend._form, spent)
+    backend.commit = timing_the_commit(backend.commit, spent)
     timed = run_for_a_while(make_loop(name), spent.clear)
     spent["Views, shapes and calls between kernels"] = timed["train"] - spent.total()
     shares = {part: x / timed["train"] * plain["train"] for part, x in spent.most_common()}

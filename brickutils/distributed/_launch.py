@@ -11,7 +11,7 @@ from typing import Any
 from brickutils._util.group import Group, set_group
 from brickutils._util.optional import require
 from brickutils.distributed._mpi import MPIGroup
-from brickutils.engine._backends.modes import LOCAL_RANK
+from brickutils.engine._backends.base import LOCAL_RANK
 
 # What MPICH and Intel MPI, Open MPI, and Slurm's srun set.
 _LAUNCHERS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK")

@@ -14,7 +14,9 @@ from pytensor.graph.traversal import ancestors
 
 from brickutils._util.collections import pack, pairs
 from brickutils._util.config import config
-from brickutils.engine._backends.modes import compiler_for, deep_graph_mode, mode_of
+from brickutils.engine._backends.base import before_call, compiler_for
+from brickutils.engine._backends.numpy import ForDeepGraphs
+from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._ops.logarithms import without_bypassing
 from brickutils.engine._random import generator_updates
 from brickutils.engine._traversal import clone_with, depth_of, room_to_recurse
@@ -27,8 +29,6 @@ MAX_OPTIMIZED_DEPTH = 1200
 # Those who can say in which brick a function failed, given it and its inputs' values. The layers
 # that know about bricks lie above this one, and add themselves.
 explainers: list[Callable[[Any, dict[Variable, Any]], str | None]] = []
-# Called with a function before it runs. The JAX back end fetches shared values from its device so.
-before_call: list[Callable[[Function], None]] = []
 # NumPy would warn of each NaN and overflow, where a kernel does not.
 _quiet_call = np.errstate(all="ignore")(Function.__call__)
 
@@ -125,8 +125,8 @@ def function(
             "which is slow. Use scan for a loop, or pass mode=.",
             depth,
         )
-        mode = deep_graph_mode()
-    mode = mode or mode_of(backend or config.backend)
+        mode = ForDeepGraphs().mode()
+    mode = mode or backend_named(backend or config.backend).mode()
     with compiler_for(mode), room_to_recurse(results):
         replaced = [*givens, *without_bypassing(results, supplied)]
         compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)

@@ -14,15 +14,11 @@ from brickutils._util.collections import pairs
 from brickutils._util.config import config
 from brickutils._util.console import console
 from brickutils._util.group import is_first
+from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._compiling import function
 from brickutils.engine._loops.results import IS_STEP_INPUT
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
-
-_COMPILING = {
-    "numba": "Compiling with Numba; later runs of this model use its cache.",
-    "jax": "Compiling with JAX.",
-}
 
 
 class Feeder:
@@ -114,10 +110,10 @@ class BatchFunction:
         return outputs
 
     def _status(self) -> AbstractContextManager[Any]:
-        backend = self.options.get("backend") or config.backend
-        if backend == "numpy" or not (is_first() and console().is_terminal):
+        notice = backend_named(self.options.get("backend") or config.backend).notice
+        if notice is None or not (is_first() and console().is_terminal):
             return nullcontext()
-        return console().status(_COMPILING.get(backend, "Compiling."))
+        return console().status(notice)
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
         return self.run(self.feeder(batch))

@@ -45,7 +45,6 @@ def grad(
 
 class _WithGradientOf(Shortcut):
     __props__ = ()
-    has_kernel = False
 
     def make_node(self, value: Variable, surrogate: Variable) -> Apply:
         return Apply(self, [value, surrogate], [value.type()])

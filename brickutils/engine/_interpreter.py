@@ -11,11 +11,12 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 
-from brickutils.engine._backends.modes import fitted_to_numpy, inlined
+from brickutils.engine._backends.numpy import fitted_to_numpy
 from brickutils.engine._locking import settings_lock
 from brickutils.engine._loops.scanning import Loop, generator_at, loop_of
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._passes.branches import on_demand
+from brickutils.engine._passes.inlining import inlined
 from brickutils.engine._random import draw_key
 from brickutils.engine._record import KEPT, Field, copy_record
 from brickutils.engine._versions import IfElse

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._ops.printing import Print
+from brickutils.engine._types import Storage
 
 
 def shared_floatx(
@@ -53,6 +54,11 @@ def shared_like(variable: Any, name: str | None = None, **kwargs: Any) -> Shared
     empty = np.zeros([int(flag) for flag in variable.broadcastable])
     kwargs.setdefault("broadcastable", variable.broadcastable)
     return shared_floatx(empty, name or f"shared_{variable.name}", dtype=variable.dtype, **kwargs)
+
+
+def storage_of(variable: SharedVariable) -> Storage:
+    """Return where the value is kept. Unlike ``get_value``, this leaves it on its device."""
+    return vars(variable.container)["storage"]
 
 
 def is_shared_variable(variable: Any) -> bool:

@@ -1,24 +1,94 @@
-"""What differs between the supported versions of PyTensor, where an Op cannot hide it."""
+"""All that differs between the supported versions of PyTensor. No other module asks which it is."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.replace import clone_replace
 from pytensor.scan.op import Scan
+from pytensor.tensor import subtensor
+from pytensor.tensor.basic import Join
 from pytensor.tensor.special import LogSoftmax, Softmax
 
-__all__ = ["IfElse", "step_of"]
+from brickutils.engine._types import Sizes
+
+try:
+    from pytensor.conditional.op import IfElse
+except ModuleNotFoundError:  # PyTensor 3.0
+    from pytensor.ifelse import IfElse  # noqa: F401
+
+T = TypeVar("T")
+
+# The Ops that index, and those that write to the same places. The first of each takes no arrays.
+# Only PyTensor 3.0 has a third pair, for a single vector of indices.
+READS = tuple(
+    vars(subtensor)[name]
+    for name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
+    if name in vars(subtensor)
+)
+WRITES = tuple(vars(subtensor)[read.__name__.replace("Sub", "IncSub")] for read in READS)
+
+
+def index_pattern(op: Op) -> tuple[int | slice, ...]:
+    """Return for each axis which of its index operands one of the `READS` or `WRITES` uses."""
+    return (0,) if isinstance(op, READS[2:] + WRITES[2:]) else tuple(op.idx_list)
+
+
+def read_for(write: Op) -> Op:
+    """Return the Op that reads the entries that ``write`` writes."""
+    read = READS[WRITES.index(type(write))]
+    return read() if read in READS[2:] else read(write.idx_list)
+
+
+def with_axis_apart(op: Op, inputs: Sequence[T]) -> tuple[T | int, list[T]]:
+    """Return the axis of a join, a split or a sort, and the other inputs. 3.0 has it among them."""
+    if hasattr(op, "axis"):
+        return op.axis, list(inputs)
+    position = 0 if isinstance(op, Join) else 1
+    return inputs[position], [*inputs[:position], *inputs[position + 1 :]]
+
+
+def without_graph(method: Callable[..., T]) -> Callable[..., T]:
+    """Decorate a method such as ``infer_shape``, to which 3.0 passes the function graph first."""
+    count = len(inspect.signature(method).parameters) - 1
+    return lambda self, *args: method(self, *args[-count:])
+
+
+def inferred_shapes(node: Apply, shapes: Sequence[Sizes | None]) -> Sequence[Sizes | None]:
+    """Call the ``infer_shape`` of any Op."""
+    takes_graph = len(inspect.signature(node.op.infer_shape).parameters) == 3
+    return node.op.infer_shape(*([FunctionGraph([], [])] if takes_graph else []), node, shapes)
+
+
+def is_frozen(op: Op) -> bool:
+    """Whether the graph inside ``op`` is frozen, as after 3.0. A mode then rewrites that too."""
+    return hasattr(op.fgraph, "unfreeze")
+
+
+def inner_graph(op: Op) -> FunctionGraph:
+    """Return a copy, which may be changed, of the graph inside a loop or an ``OpFromGraph``."""
+    if is_frozen(op):
+        return op.fgraph.unfreeze()
+    return FunctionGraph(op.inner_inputs, op.inner_outputs, clone=True)
+
+
+def inner_outputs_for(node: Apply) -> list[Variable]:
+    """Return the graph inside an ``OpFromGraph``, on the inputs of ``node``."""
+    inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
+    return inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
 
 
 def step_of(op: Scan) -> tuple[list[Variable], list[Variable]]:
     """Return the inputs and the outputs of a new copy of a loop's step."""
     inputs = [x.type() for x in op.inner_inputs]
     given = dict(zip(op.inner_inputs, inputs, strict=True))
-    # PyTensor 3.0 does not freeze the step.
-    frozen = hasattr(op.fgraph, "bind")
-    return inputs, list(op.fgraph.bind(given) if frozen else clone_replace(op.inner_outputs, given))
+    outputs = op.fgraph.bind(given) if is_frozen(op) else clone_replace(op.inner_outputs, given)
+    return inputs, list(outputs)
 
 
 def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
@@ -53,8 +123,3 @@ def _pullback_until(op: Scan, inputs: Any, outputs: Any, cotangents: Any) -> lis
 if pytensor.__version__.startswith("3.0."):
     Softmax.infer_shape = LogSoftmax.infer_shape = _same_shape
     Scan.pullback = _pullback_until
-
-try:
-    from pytensor.conditional.op import IfElse
-except ModuleNotFoundError:  # PyTensor 3.0
-    from pytensor.ifelse import IfElse

@@ -15,7 +15,7 @@ from brickutils import Model, apply_dropout, find, function, get_path, grad, sca
 from brickutils import bricks as b
 from brickutils.bricks.generation import SoftmaxEmitter
 from brickutils.bricks.initialization import Constant
-from brickutils.engine._backends.modes import mode_of
+from brickutils.engine._backends.registry import backend_named
 from brickutils.graph import ComputationGraph
 
 LOGITS = np.float32(np.random.default_rng(0).normal(size=(2, 3, 4)) * 150)
@@ -86,7 +86,7 @@ def test_on_the_other_back_ends(kind, backend, float32):
 def test_with_no_rewrite_at_all(float32):
     x, y = pt.tensor3("x"), pt.tensor3("y")
     cost = binary(y, ROUTES["reshaped"](b.Logistic().apply, x))
-    check(cost, x, y, of_bits, 8, mode=Mode(mode_of("numpy").linker, None))
+    check(cost, x, y, of_bits, 8, mode=Mode(backend_named("numpy").mode().linker, None))
 
 
 @pytest.mark.parametrize("source", ["inside", "sequence", "whole"])

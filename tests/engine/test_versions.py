@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -7,7 +10,9 @@ from pytensor.scan.utils import until
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.special import log_softmax, softmax
 
+import brickutils
 from brickutils import function, grad, scan
+from brickutils.engine import _versions
 
 
 @pytest.mark.parametrize("normalize", [softmax, log_softmax])
@@ -38,3 +43,20 @@ def test_the_gradient_of_a_loop_that_may_stop_early(backend, taps):
         ]
         found = np.hstack(run(point[:4], point[4:6], point[6])[1:])
         np.testing.assert_allclose(found, np.subtract(*np.transpose(costs)) / 2e-5, 1e-5, 1e-6)
+
+
+SIGNS_OF_A_VERSION = [
+    r"PyTensor (after )?\d",
+    r"pytensor\.__version__|version\(.pytensor",
+    r"try:\n\s+(from|import) pytensor",
+    r"(hasattr|getattr)\((pytensor|pt|ps|subtensor|[\w.]*fgraph), \"|vars\(subtensor\)",
+    r"(hasattr|getattr)\([\w.]*op, \"(axis|idx_list)\"",
+    r"Subtensor1|unfreeze|_frozen_fgraph|pytensor\.(ifelse import|conditional)",
+    r"def infer_shape\(self, \*|signature\([\w.]*infer",
+]
+
+
+@pytest.mark.parametrize("sign", SIGNS_OF_A_VERSION)
+def test_one_module_alone_knows_the_versions_of_pytensor(sign):
+    files = set(Path(brickutils.__file__).parent.rglob("*.py")) - {Path(_versions.__file__)}
+    assert not [path for path in files if re.search(sign, path.read_text("utf-8"))]

@@ -22,11 +22,13 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.special import Softmax
 
 from brickutils.engine._dtypes import as_dtype, float_dtype
-from brickutils.engine._loops.bare_scans import stacked_beside
 from brickutils.engine._loops.results import loop_of
+from brickutils.engine._ops.bare_scans import stacked_beside
 from brickutils.engine._ops.routes import is_one_minus, moved_inputs, route_to, scalar_op_of
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._traversal import behind_copies, nodes_of
+from brickutils.engine._types import Sizes
+from brickutils.engine._versions import without_graph
 
 # The variables that a gradient may not bypass.
 _wanted: ContextVar[frozenset[Variable]] = ContextVar("wanted", default=frozenset())
@@ -41,7 +43,6 @@ class Log(Shortcut):
     """
 
     __props__ = ("complement", "steps")
-    has_kernel = False
 
     def __init__(self, complement: bool, steps: tuple[str, ...] = ()) -> None:
         self.complement, self.steps = complement, steps
@@ -70,9 +71,9 @@ class Log(Shortcut):
                 logs = np.where(self._agree(p, inputs[1], np), inputs[1], logs)
         outputs[0][0] = np.asarray(logs, p.dtype)
 
-    def infer_shape(self, *args: Any) -> list[Any]:
-        # PyTensor 3.0 passes the function graph first.
-        return [args[-1][0]]
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [shapes[0]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         source = self._differentiated(node.inputs)

@@ -4,24 +4,21 @@ from collections.abc import Callable, Sequence
 
 import pytensor.scalar as ps
 from pytensor.gradient import DisconnectedGrad, ZeroGrad
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.printing import Print
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector, Split
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from brickutils.engine._versions import IfElse
+from brickutils.engine._versions import READS, WRITES, IfElse, with_axis_apart
 
 _MOVE_THE_FIRST = (
     *(Reshape, JoinDims, SplitDims, DimShuffle, Alloc, Repeat, Split, ExtractDiag),
     *(SpecifyShape, CheckAndRaise, DisconnectedGrad, ZeroGrad, Print),
-    *(subtensor.Subtensor, subtensor.AdvancedSubtensor),
-    # Only PyTensor 3.0 has an Op of its own for a single vector of indices.
-    vars(subtensor).get("AdvancedSubtensor1", subtensor.AdvancedSubtensor),
+    *READS,
 )
 
 
@@ -50,16 +47,13 @@ def moved_inputs(variable: Variable) -> Sequence[int]:
         return (0,)
     if isinstance(scalar_op, ps.Switch) or (isinstance(node.op, IfElse) and node.nout == 1):
         return (1, 2)
-    if isinstance(node.op, Join | MakeVector):
-        return _parts(node)
-    if getattr(node.op, "set_instead_of_inc", False):
+    if isinstance(node.op, MakeVector):
+        return range(node.nin)
+    if isinstance(node.op, Join):
+        return with_axis_apart(node.op, range(node.nin))[1]
+    if isinstance(node.op, WRITES) and node.op.set_instead_of_inc:
         return (0, 1)
     return (1,) if is_one_minus(variable) else ()
-
-
-def _parts(node: Apply) -> list[int]:
-    # In PyTensor 3.0, the first input of a Join is its axis.
-    return [i for i, x in enumerate(node.inputs) if x.ndim or isinstance(node.op, MakeVector)]
 
 
 def route_to(

@@ -1,36 +1,35 @@
 """Ops that are only a faster way to compute some graph."""
 
+import functools
 from collections.abc import Sequence
 
-from pytensor.graph.basic import Variable
-from pytensor.graph.fg import FunctionGraph
+import numpy as np
+import pytensor
+from pytensor.compile.executor import Function
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.type import Type
+
+from brickutils.engine._locking import settings_lock
+from brickutils.engine._types import Storage
 
 
 class Shortcut(Op):
-    """An Op that a back end without a kernel for it replaces by its definition."""
-
-    # Whether the Numba back end is to run its ``perform``.
-    has_kernel = True
+    """An Op that a back end without a form for it replaces by its definition."""
 
     def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
         """Return the outputs, as computed by ordinary Ops."""
         raise NotImplementedError
 
-
-class _ExpandShortcuts(GraphRewriter):
-    def __init__(self, keeps_kernels: bool) -> None:
-        super().__init__()
-        self.keeps_kernels = keeps_kernels
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        for node in fgraph.toposort():
-            if isinstance(node.op, Shortcut) and not (self.keeps_kernels and node.op.has_kernel):
-                pairs = zip(node.outputs, node.op.definition(node.inputs), strict=True)
-                fgraph.replace_all([p for p in pairs if p[0] in fgraph.clients], reason="expanded")
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[Storage]) -> None:
+        """Run the definition, for PyTensor's own modes, as in ``eval``."""
+        with settings_lock, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+            results = _compiled(self, *(x.type for x in node.inputs))(*inputs)
+        for output, result in zip(outputs, results, strict=True):
+            output[0] = result
 
 
-# With their position among the rewrites: before all that work on loops.
-EXPAND_SHORTCUTS = (_ExpandShortcuts(keeps_kernels=False), -0.5)
-EXPAND_ALL_BUT_KERNELS = (_ExpandShortcuts(keeps_kernels=True), -0.5)
+@functools.lru_cache(maxsize=32)
+def _compiled(op: Shortcut, *types: Type) -> Function:
+    inputs = [kind() for kind in types]
+    return pytensor.function(inputs, op.definition(inputs), on_unused_input="ignore")

@@ -12,6 +12,8 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 
 from brickutils.engine._dtypes import floatx
+from brickutils.engine._types import Sizes
+from brickutils.engine._versions import without_graph
 
 BorderMode = str | tuple[int, ...]
 
@@ -103,6 +105,6 @@ class WindowOp(Op):
         """Return the symbolic shape of the output, given those of the inputs."""
         raise NotImplementedError
 
-    def infer_shape(self, *args: Any) -> list[tuple[Any, ...]]:
-        # PyTensor 3.0 passes the function graph first.
-        return [self.output_shape(*args[-2:])]
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [self.output_shape(node, shapes)]

@@ -15,13 +15,13 @@ from pytensor.tensor.special import Softmax
 
 from brickutils.engine._passes.exponentials import as_scaled, exponent_of, is_real
 from brickutils.engine._passes.matching import (
-    READS,
-    WRITES,
+    is_plain_addition,
     kind_of,
     number_of,
     operands,
     with_first,
 )
+from brickutils.engine._versions import WRITES, read_for
 
 # How many operations may lie between a division and the product that cancels it.
 _REACH = 12
@@ -144,14 +144,12 @@ def _inverse(node: Apply) -> list[int | str]:
 
 def _read_of(write: Apply, x: Variable) -> Variable:
     """Return the entries of ``x`` at the places that ``write`` writes to."""
-    read = READS[WRITES.index(type(write.op))]
-    op = read() if read.__name__.endswith("1") else read(write.op.idx_list)
-    return op(x, *write.inputs[2:])
+    return read_for(write.op)(x, *write.inputs[2:])
 
 
 def _adds_entry_by_entry(write: Apply) -> bool:
-    plain = not (write.op.set_instead_of_inc or getattr(write.op, "ignore_duplicates", False))
-    return plain and write.inputs[1].ndim == _read_of(write, write.inputs[0]).ndim
+    x, values, *_ = write.inputs
+    return is_plain_addition(write.op) and values.ndim == _read_of(write, x).ndim
 
 
 def _are_opposite(a: Variable, b: Variable) -> bool:

@@ -20,7 +20,9 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import IncSubtensor
 
-from brickutils.engine._passes.matching import WRITES, kind_of, number_of, sweep
+from brickutils.engine._passes.matching import is_plain_addition, kind_of, number_of, sweep
+from brickutils.engine._types import Sizes
+from brickutils.engine._versions import WRITES, without_graph
 
 # The rewrites that no seal on a result can keep right, each with a graph that it gets wrong.
 UNSOUND = [
@@ -57,8 +59,9 @@ class Seal(Op):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         outputs[0][0] = inputs[0]
 
-    def infer_shape(self, *arguments: Any) -> Any:
-        return arguments[-1]
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return shapes
 
 
 class SayOutright(GraphRewriter):
@@ -120,7 +123,7 @@ def _promoted(x: Variable, dtype: str) -> Variable:
 def _misleads(fgraph: FunctionGraph, node: Apply) -> bool:
     x, op = node.outputs[0], node.op
     if isinstance(op, WRITES) and not isinstance(op, IncSubtensor):
-        return op.set_instead_of_inc or getattr(op, "ignore_duplicates", False)
+        return not is_plain_addition(op)
     if kind_of(x) in _SUMS and not _is_discrete(x):
         # As (1 + 1e-8) - p, the guard in (1 - p) + 1e-8 would be rounded away.
         return any(kind_of(user) in _SUMS for user in _users(fgraph, x))

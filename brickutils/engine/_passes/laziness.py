@@ -16,9 +16,9 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from brickutils.engine._passes.branches import branches_of, unconditional
-from brickutils.engine._passes.matching import READS, VIEWS, WRITES, kind_of, number_of, sweep
+from brickutils.engine._passes.matching import VIEWS, kind_of, number_of, sweep
 from brickutils.engine._traversal import clone_with, nodes_of
-from brickutils.engine._versions import IfElse, step_of
+from brickutils.engine._versions import READS, WRITES, IfElse, step_of
 
 # The position of the operand whose zeros give zeros; None for any.
 _LINEAR_IN = {ps.Mul: None, ps.Second: 1} | dict.fromkeys(

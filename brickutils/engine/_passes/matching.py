@@ -7,17 +7,13 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-# Only PyTensor 3.0 has Ops of their own for a single vector of indices.
-READS = tuple(
-    getattr(subtensor, name)
-    for name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
-    if name in vars(subtensor)
-)
-WRITES = tuple(getattr(subtensor, read.__name__.replace("Sub", "IncSub")) for read in READS)
+from brickutils.engine._versions import READS
+
 # These pick and move the entries of their first input.
 VIEWS = (*READS, DimShuffle, Reshape, SpecifyShape)
 
@@ -48,6 +44,12 @@ def beside_one(x: Variable) -> Variable | None:
     terms = operands(x, ps.Add)
     others = [term for term in terms if number_of(term) != 1]
     return others[0] if len(terms) == 2 and len(others) == 1 else None
+
+
+def is_plain_addition(write: Op) -> bool:
+    """Whether one of the `WRITES` adds, and does so each time that an index occurs."""
+    once = isinstance(write, subtensor.AdvancedIncSubtensor) and write.ignore_duplicates
+    return not (write.set_instead_of_inc or once)
 
 
 def with_first(node: Apply, x: Variable) -> Variable:

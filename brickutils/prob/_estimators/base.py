@@ -11,8 +11,8 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.config import config
 from brickutils.engine._dtypes import as_dtype, floatx
+from brickutils.engine._ops.replicas import replicated
 from brickutils.engine._random import RandomStream
-from brickutils.engine._replicas import replicated
 from brickutils.graph._annotations import TrainingState, add_annotation
 from brickutils.graph.roles import COST, add_role
 from brickutils.prob._sites.records import masked

@@ -9,6 +9,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.collections import dedup
 from brickutils.algorithms._buffers import owner_of
+from brickutils.engine._variables import storage_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.training._loop.algorithm import parameters_of, updates_of
@@ -44,7 +45,7 @@ class FiniteWatch:
         self._masks = {x for x in self._parameters if np.isinf(_array(x)).any()}
         sized = [x for x in self._parameters if _array(x).size]
         smallest = min(sized, key=lambda x: _array(x).size, default=None)
-        self._cell = [None] if smallest is None else smallest.container.storage
+        self._cell = [None] if smallest is None else storage_of(smallest)
         self._last: Any = None
         self._before_last: Any = None
         self._kept: dict[SharedVariable, np.ndarray] = {}
@@ -128,5 +129,4 @@ def _floats(variables: list[Any]) -> list[SharedVariable]:
 
 
 def _array(variable: SharedVariable) -> np.ndarray:
-    # Unlike get_value, this leaves a value on its device.
-    return np.asarray(variable.container.storage[0])
+    return np.asarray(storage_of(variable)[0])

@@ -1,6 +1,7 @@
 """The fused loops, held to the general loop that each keeps behind it."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from threadpoolctl import threadpool_limits
@@ -10,6 +11,7 @@ from brickutils.bricks import Identity, Logistic, Rectifier, Softplus, Tanh
 from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.bricks.recurrent import LSTM, Bidirectional, GatedRecurrent, SimpleRecurrent
 from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._ops.recurrence.cells import Cell
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.graph import apply_noise
@@ -94,6 +96,22 @@ def test_other_back_ends_expand_the_ops():
     compiled = fused_and_general(brick, inputs, outputs, "numpy")
     assert not count(compiled[0].maker.fgraph.outputs, Recurrence | RecurrenceGradient)
     assert_same(compiled, values(brick, inputs, 4, 2))
+
+
+def test_the_modes_of_pytensor_run_the_ops_by_their_definitions():
+    brick, inputs, outputs = applied(LSTM, 3)
+    results = [*outputs, grad(outputs[0].sum(), brick.W_state)]
+    plain = pytensor.function(list(inputs.values()), results, mode="FAST_COMPILE")
+    assert count(plain.maker.fgraph.outputs, Recurrence | RecurrenceGradient) == 2
+    assert_same([plain, function(list(inputs.values()), results)], values(brick, inputs, 4, 2))
+
+
+def test_a_loop_over_constants_still_gives_its_gates_to_the_backward_kernel():
+    x, first, W = (pt.constant(np.full(shape, 0.3)) for shape in ((4, 2, 3), (2, 3), (3, 3)))
+    scale = pt.scalar("scale")
+    states = Recurrence(Cell("simple", False))(x, first, W)[0]
+    slope = grad((scale * states).sum(), W)
+    assert_same([function([scale], [slope], backend=on) for on in ("numba", "numpy")], [2.0])
 
 
 def test_a_second_derivative_agrees_with_finite_differences():

@@ -12,7 +12,8 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import pack
 from brickutils.compat._theano.graph.modes import translated
 from brickutils.engine import grad, scan
-from brickutils.engine._backends.modes import compiler_for, mode_of
+from brickutils.engine._backends.base import compiler_for
+from brickutils.engine._backends.registry import backend_named
 
 Variables: TypeAlias = Variable | Sequence[Variable]
 
@@ -86,7 +87,7 @@ def verify_grad(
     **kwargs: Any,
 ) -> None:
     """Raise ``GradientError`` unless the gradient of ``fun`` at ``pt`` fits finite differences."""
-    mode = translated(mode) or mode_of("numpy")
+    mode = translated(mode) or backend_named("numpy").mode()
     rng = np.random.default_rng(0) if rng is None else rng
     with compiler_for(mode):
         pytensor.gradient.verify_grad(fun, pt, n_tests, rng, *args, mode=mode, **kwargs)

@@ -13,7 +13,7 @@ from pytensor.link.basic import PerformLinker, WrapLinkerMany
 from brickutils import engine
 from brickutils.compat._patching import same_signature
 from brickutils.compat._theano.configuration import config
-from brickutils.engine._backends.modes import mode_of
+from brickutils.engine._backends.registry import backend_named
 
 
 class Mode:
@@ -31,7 +31,7 @@ class Mode:
     def native(self) -> pytensor.compile.mode.Mode | None:
         """Return PyTensor's mode, or ``None`` for that of the configured back end."""
         plain = self.linker == "py" or self.optimizer in (None, "None", "fast_compile")
-        return mode_of("numpy") if plain else None
+        return backend_named("numpy").mode() if plain else None
 
 
 class DebugMode(Mode):
@@ -60,7 +60,7 @@ class NanGuardMode(Mode):
         ]
 
     def native(self) -> pytensor.compile.mode.Mode:
-        plain = mode_of("numpy")
+        plain = backend_named("numpy").mode()
         guarded = nanguardmode.NanGuardMode(*self.checks, plain.provided_optimizer, plain.linker)
         # PyTensor's guard builds a linker of its own, which would use C.
         guarded.linker.c_thunks = False
@@ -83,7 +83,7 @@ class MonitorMode(Mode):
     def native(self) -> pytensor.compile.mode.Mode:
         linker = WrapLinkerMany([PerformLinker()], [self._run])
         linker.c_thunks = False
-        return pytensor.compile.mode.Mode(linker, mode_of("numpy").provided_optimizer)
+        return pytensor.compile.mode.Mode(linker, backend_named("numpy").mode().provided_optimizer)
 
     def _run(self, fgraph: FunctionGraph, i: int, node: Apply, thunk: Callable[[], object]) -> None:
         if self.pre_func:

@@ -1,7 +1,6 @@
 """The base of Ops that are written as they were for Theano."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -17,6 +16,7 @@ from brickutils._util.collections import pack
 from brickutils.compat._theano.tensor.variables import static_shape
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._types import TensorLike
+from brickutils.engine._versions import without_graph
 
 Method = Callable[..., Any]
 Variables = list[Variable]
@@ -38,22 +38,16 @@ def _without_static_sizes(make_node: Method) -> Method:
     return method
 
 
-def _without_graph(legacy: Method) -> Method:
-    """Drop the function graph, where PyTensor passes one before the old arguments."""
-    count = len(inspect.signature(legacy).parameters) - 1
-    return lambda self, *args: legacy(self, *args[-count:])
-
-
 def _without_impl(make_thunk: Method) -> Method:
     return lambda self, node, storage_map, compute_map, no_recycling, impl=None: make_thunk(
         self, node, storage_map, compute_map, no_recycling
     )
 
 
-_ADAPTERS = {
+_ADAPTERS: dict[str, Callable[[Method], Method]] = {
     "make_node": _without_static_sizes,
-    "infer_shape": _without_graph,
-    "do_constant_folding": _without_graph,
+    "infer_shape": without_graph,
+    "do_constant_folding": without_graph,
     "make_thunk": _without_impl,
 }
 
@@ -118,7 +112,6 @@ class ViewOp(Op, Shortcut):
     """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
 
     view_map = {0: [0]}
-    has_kernel = False
 
     def make_node(self, x: TensorLike) -> Apply:
         x = pt.as_tensor_variable(x)

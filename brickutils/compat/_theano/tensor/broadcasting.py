@@ -10,14 +10,14 @@ from pytensor.tensor import elemwise
 
 from brickutils.compat._theano.tensor.variables import StandsForItsBase
 from brickutils.engine._ops.shortcuts import Shortcut
-from brickutils.engine._types import TensorLike
+from brickutils.engine._types import Sizes, TensorLike
+from brickutils.engine._versions import without_graph
 
 
 class Unbroadcast(Shortcut):
     """An identity whose type does not know the sizes of ``axes``."""
 
     __props__ = ("axes",)
-    has_kernel = False
 
     def __init__(self, axes: tuple[int, ...]) -> None:
         self.axes = axes
@@ -32,8 +32,9 @@ class Unbroadcast(Shortcut):
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
         outputs[0][0] = inputs[0].copy()
 
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return list(args[-1])
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return list(shapes)
 
     def pullback(
         self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]

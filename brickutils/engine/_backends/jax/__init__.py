@@ -3,7 +3,3 @@
 from brickutils._util.optional import require
 
 require("jax", "jax")
-
-from brickutils.engine._backends.jax.linking import jax_mode  # noqa: E402
-
-__all__ = ["jax_mode"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from brickutils.engine._backends.modes import LOCAL_RANK
+from brickutils.engine._backends.base import LOCAL_RANK
 
 # Without it, a GPU adds in whatever order its threads arrive, and picks kernels by timing them.
 _DETERMINISM = "xla_gpu_deterministic_ops"

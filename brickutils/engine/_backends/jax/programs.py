@@ -17,11 +17,11 @@ from pytensor.graph.op import Op
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.type import DenseTensorType
 
+from brickutils.engine._backends.commits import commit, stores, update_targets
 from brickutils.engine._backends.jax.devices import compiler_options, full_precision, own_device
 from brickutils.engine._backends.jax.keys import as_generator, as_key, is_keyed
 from brickutils.engine._backends.jax.residence import OnDevice, allow_on_device, on_device, on_host
 from brickutils.engine._backends.jax.tracing import Question, Trace, Untraceable
-from brickutils.engine._commits import commit, stores, update_targets
 from brickutils.engine._interpreter import Interpreter, OperationError
 from brickutils.engine._locking import settings_lock
 

@@ -1,7 +1,10 @@
 """Where the value of a shared variable lives: on the device or on the host, with its last user."""
 
-import functools
-from typing import Any
+import copyreg
+import gc
+import threading
+from types import SimpleNamespace
+from typing import Any, SupportsIndex
 
 import jax
 import numpy as np
@@ -9,7 +12,11 @@ from pytensor.compile.executor import Function
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.link.basic import Container
 
-from brickutils.engine._compiling import before_call
+from brickutils.engine._backends.base import before_call
+from brickutils.engine._types import Storage
+
+# Set while functions may exist that read a variable's storage, and have not been made to fetch.
+_lent = threading.Event()
 
 
 class OnDevice:
@@ -30,6 +37,8 @@ class OnDevice:
 def on_device(cell: list[Any]) -> jax.Array:
     """Move the value in a variable's storage to the device, and return it."""
     if type(cell[0]) is not OnDevice:
+        if _lent.is_set():
+            _make_readers_fetch()
         # On a CPU the device would share the memory, which its owner may yet write to.
         cell[0] = OnDevice(jax.device_put(np.array(cell[0])))
     return cell[0].array
@@ -43,23 +52,60 @@ def on_host(cell: list[Any]) -> Any:
 
 
 class _FetchingContainer(Container):
-    """What ``get_value`` reads from, once a JAX function uses the variable."""
+    """What holds the storage of a variable, once a JAX function uses that."""
 
-    def _fetch(self) -> Any:
-        return on_host(self.storage)
+    def _fetch(self) -> object:
+        return on_host(vars(self)["storage"])
 
-    data = value = property(_fetch, Container.__set__)
+    def _store(self, value: object) -> None:
+        # By way of a stand-in, since this lends the storage to nobody.
+        Container.__set__(SimpleNamespace(**vars(self)), value)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def _lend(self) -> Storage:
+        """PyTensor asks for the storage to compile a function that reads it directly."""
+        self._fetch()
+        _lent.set()
+        return vars(self)["storage"]
+
+    def _adopt(self, storage: Storage) -> None:
+        self.__dict__["storage"] = storage
+
+    data = value = property(_fetch, _store)
+    storage = property(_lend, _adopt)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         # The pickle must load where JAX is not installed.
-        on_host(self.storage)
+        self._fetch()
         return object.__new__, (Container,), vars(self)
+
+
+class _FetchingFunction(Function):
+    """What a plain function of PyTensor's becomes, once it shares a variable with JAX."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        _fetch_inputs(self)
+        return super().__call__(*args, **kwargs)
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return copyreg.dispatch_table[Function](self)
 
 
 def allow_on_device(variable: SharedVariable) -> None:
     """Make every reader of ``variable`` fetch its value, should that be on the device."""
-    _make_functions_fetch()
     variable.container.__class__ = _FetchingContainer
+    _lent.set()
+
+
+def _make_readers_fetch() -> None:
+    """`Variable.eval` and ``pytensor.function`` offer no hook, and no list of their functions."""
+    _lent.clear()
+    for found in gc.get_referrers(Function):
+        # It has no maker while another thread is still building it.
+        inputs = found.maker.inputs if type(found) is Function and hasattr(found, "maker") else ()
+        if any(type(x.value) is _FetchingContainer for x in inputs):
+            found.__class__ = _FetchingFunction
 
 
 def _fetch_inputs(function: Function) -> None:
@@ -68,15 +114,4 @@ def _fetch_inputs(function: Function) -> None:
             on_host(container.storage)
 
 
-@functools.cache
-def _make_functions_fetch() -> None:
-    before_call.append(_fetch_inputs)
-    # `Variable.eval` and `pytensor.function` read the storage directly, and offer no hook.
-    call = Function.__call__
-
-    @functools.wraps(call)
-    def fetching(self: Function, *args: Any, **kwargs: Any) -> Any:
-        _fetch_inputs(self)
-        return call(self, *args, **kwargs)
-
-    Function.__call__ = fetching
+before_call.append(_fetch_inputs)

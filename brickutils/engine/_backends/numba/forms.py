@@ -18,11 +18,20 @@ from pytensor.tensor.math import All, Dot, Max, Min, Sum
 from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
-from brickutils.engine._backends.modes import fitted_to_numpy
-from brickutils.engine._backends.numba import convolution, pooling, products, reductions
-from brickutils.engine._backends.numba.elementwise import elementwise, postponed_elementwise
+from brickutils.engine._backends.commits import Call
+from brickutils.engine._backends.numba.kernels import (
+    convolution,
+    pooling,
+    products,
+    recurrence,
+    reductions,
+)
+from brickutils.engine._backends.numba.kernels.elementwise import elementwise, postponed_elementwise
 from brickutils.engine._backends.numba.program import Form, is_single, is_tensor
-from brickutils.engine._commits import Call
+from brickutils.engine._backends.numpy import fitted_to_numpy
+from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
+from brickutils.engine._passes.matching import is_plain_addition
+from brickutils.engine._versions import READS, WRITES, index_pattern
 from brickutils.engine.convolution import (
     Convolution,
     ConvolutionFilterGradient,
@@ -102,7 +111,7 @@ def _subtensor(node: Apply) -> Form:
 def _pick(node: Apply) -> Form | None:
     """Index the first axes by arrays of integers."""
     indices = node.inputs[1:]
-    plain = list(getattr(node.op, "idx_list", (0,))) == list(range(len(indices)))
+    plain = index_pattern(node.op) == tuple(range(len(indices)))
     if not plain or not all(x.ndim == indices[0].ndim > 0 and "int" in x.dtype for x in indices):
         return None
     return Form(f"{{a[0]}}[{_fields('a', node, 1)}]")
@@ -110,13 +119,13 @@ def _pick(node: Apply) -> Form | None:
 
 def _increment(node: Apply) -> Form | None:
     op, (x, values, *indices) = node.op, node.inputs
-    if op.set_instead_of_inc or getattr(op, "ignore_duplicates", False):
+    if not is_plain_addition(op):
         return None
     add: Callable[..., None]
-    by_rows = len(indices) == 1 and getattr(op, "idx_list", (0,)) == (0,) and x.ndim > 1
+    by_rows = len(indices) == 1 and index_pattern(op) == (0,) and x.ndim > 1
     if by_rows and indices[0].dtype.startswith("int") and x.dtype == values.dtype in _REALS:
         add, index = reductions.add_rows, "{a[2]}"
-    elif hasattr(op, "idx_list") and all(x.ndim for x in indices):
+    elif type(op) is subtensor.AdvancedIncSubtensor and all(x.ndim for x in indices):
         add, index = np.add.at, _index(node, 2)
     else:
         return None
@@ -202,18 +211,17 @@ def _product(node: Apply) -> Form | None:
 
 
 def _method(kernel: Callable[..., Any]) -> Callable[[Apply], Form]:
+    """Return the form that calls ``kernel(op, *inputs)``, which returns the output or a list."""
     return lambda node: call(node, functools.partial(kernel, node.op))
 
 
-# By exact type, since a subclass may compute something else.
+# By exact type, since a subclass may compute something else. ``None`` declines a node.
 _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     Elemwise: _elemwise,
     DimShuffle: _dimshuffle,
     subtensor.Subtensor: _subtensor,
-    subtensor.AdvancedSubtensor: _pick,
-    getattr(subtensor, "AdvancedSubtensor1", None): _pick,
-    subtensor.AdvancedIncSubtensor: _increment,
-    getattr(subtensor, "AdvancedIncSubtensor1", None): _increment,
+    **dict.fromkeys(READS[1:], _pick),
+    **dict.fromkeys(WRITES[1:], _increment),
     Alloc: _alloc,
     SpecifyShape: _specify_shape,
     Shape_i: lambda node: Form(f"int64({{a[0]}}.shape[{node.op.i}])", gives_scalar=True),
@@ -233,6 +241,8 @@ _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     ConvolutionFilterGradient: _method(convolution.filter_gradient),
     Pool: _method(pooling.pool),
     Unpool: _method(pooling.unpool),
+    Recurrence: _method(recurrence.forward),
+    RecurrenceGradient: _method(recurrence.backward),
 }
 
 

@@ -11,8 +11,8 @@ from pytensor.graph.fg import FunctionGraph, Output
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
-from brickutils.engine._backends.numba.scalars import Formula
-from brickutils.engine._passes.matching import WRITES
+from brickutils.engine._backends.numba.kernels.scalars import Formula
+from brickutils.engine._versions import WRITES
 
 
 class Overwriting(Enum):

@@ -16,8 +16,8 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._backends.numba.choices import chooser, needs_of
+from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula
 from brickutils.engine._backends.numba.overwriting import Overwriting, plan
-from brickutils.engine._backends.numba.scalars import NAMES, Formula
 from brickutils.engine._backends.numba.source import defined
 from brickutils.engine._passes.branches import unconditional
 from brickutils.engine._versions import IfElse

@@ -1,6 +1,5 @@
 """The Ops of a recognized loop. Numba has kernels for them; elsewhere they become a ``Scan``."""
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +7,13 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, pullback
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
 
 from brickutils.engine._ops.recurrence.cells import Cell
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._traversal import clone_with
+from brickutils.engine._types import Sizes
+from brickutils.engine._versions import without_graph
 
 
 class _CellOp(Shortcut):
@@ -23,6 +25,10 @@ class _CellOp(Shortcut):
     def __str__(self) -> str:
         return f"{type(self).__name__}{{{self.cell.kind}}}"
 
+    def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
+        """Folding would run the definition, which leaves no gates for a backward kernel."""
+        return False
+
     def _states(self, operands: Sequence[Variable]) -> list[Variable]:
         return pytensor.scan(
             self.cell.step,
@@ -30,10 +36,6 @@ class _CellOp(Shortcut):
             return_updates=False,
             return_list=True,
         )
-
-
-def _kernels() -> Any:
-    return importlib.import_module("brickutils.engine._backends.numba.recurrence")
 
 
 class Recurrence(_CellOp):
@@ -47,13 +49,9 @@ class Recurrence(_CellOp):
     def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
         return [*self._states(inputs), pt.zeros((0,) * 4, inputs[0].dtype)]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        for output, value in zip(outputs, _kernels().forward(self.cell, inputs), strict=True):
-            output[0] = value
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        # PyTensor 3.0 passes the function graph first.
-        sequences, states, _ = self.cell.split(args[-1])
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes | None]:
+        sequences, states, _ = self.cell.split(shapes)
         steps = sequences[0][0]
         for shape in sequences[1:]:
             steps = pt.minimum(steps, shape[0])
@@ -78,13 +76,9 @@ class RecurrenceGradient(_CellOp):
         operands, cotangents, _ = self.split(inputs)
         return _pulled_back(self._states, operands, cotangents)
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        gradients = _kernels().backward(self.cell, *self.split(inputs))
-        for output, value in zip(outputs, gradients, strict=True):
-            output[0] = value
-
-    def infer_shape(self, *args: Any) -> Sequence[Any]:
-        return list(self.split(args[-1])[0])
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return list(self.split(shapes)[0])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         # The results are a function of the operands, and the definition starts from those.

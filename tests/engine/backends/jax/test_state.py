@@ -1,6 +1,7 @@
 """Shared variables and generators: on the device, between back ends, and through checkpoints."""
 
 import copy
+import gc
 import pickle
 
 import jax
@@ -9,11 +10,13 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 import scipy.stats
+from pytensor.compile.executor import Function
 
 from brickutils import FinishAfter, GradientDescent, Model, Resume, function, get_rng, grad, scan
 from brickutils.algorithms import Adam
 from brickutils.debug import NanGuard
 from brickutils.engine._backends.jax.residence import OnDevice
+from brickutils.engine._variables import storage_of
 from tests.training.problems import Do, Regression
 
 
@@ -26,8 +29,8 @@ def test_training_keeps_its_state_on_the_device():
     problem, arrays = Regression(Adam()), []
 
     def look(loop):
-        held = [x.container.storage[0] for x, _ in problem.algorithm.step_rule_updates]
-        held += [x.container.storage[0] for x in problem.model.parameters]
+        held = [storage_of(x)[0] for x, _ in problem.algorithm.step_rule_updates]
+        held += [storage_of(x)[0] for x in problem.model.parameters]
         assert {type(value) for value in held} == {OnDevice}
         arrays.append(held[-1].array)
 
@@ -50,7 +53,7 @@ def test_values_reach_users_as_numpy_arrays_that_later_steps_leave_alone():
     for count, array in enumerate(seen, 1):
         assert type(array) is np.ndarray and array.flags.writeable
         np.testing.assert_allclose(array, [count + 0.1, count + 0.2], rtol=1e-15)
-    assert b"engine.jax_backend" not in pickle.dumps(value)
+    assert b"brickutils" not in pickle.dumps(value)
 
 
 def test_a_value_can_be_set_and_written_to():
@@ -74,6 +77,31 @@ def test_other_back_ends_share_the_value(other):
     for run in double, step, double, step, double:
         run()
     assert value.get_value().tolist() == [14, 14]
+
+
+@pytest.mark.parametrize("way", ["function", "copy", "eval"])
+def test_a_plain_function_that_is_compiled_later_reads_the_present_value(way):
+    value, step = counter()
+    step()
+    doubled = 2 * value
+    plain = pytensor.function([], doubled, mode="FAST_COMPILE")
+    step()
+    read = {"function": plain, "eval": lambda: doubled.eval(mode="FAST_COMPILE")}.get(way)
+    read = read or plain.copy()
+    for count in 2, 3, 4:
+        np.testing.assert_allclose(read(), [2 * count + 0.2, 2 * count + 0.4])
+        step()
+        assert type(storage_of(value)[0]) is OnDevice
+    assert type(pickle.loads(pickle.dumps(plain))) is Function
+
+
+def test_reading_and_setting_a_value_starts_no_search_for_functions(monkeypatch):
+    value, step = counter()
+    step()
+    monkeypatch.setattr(gc, "get_referrers", None)
+    value.set_value(value.get_value() + 1)
+    step()
+    assert value.get_value().tolist() == [3.1, 3.2]
 
 
 def test_updates_may_swap_share_and_resize():

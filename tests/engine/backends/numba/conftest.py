@@ -8,7 +8,7 @@ from brickutils import function
 @pytest.fixture
 def two_threads():
     """Let the team work, which the suite's OMP_NUM_THREADS=1 would not."""
-    import brickutils.engine._backends.numba.threads  # noqa: F401 (loads both BLAS libraries)
+    import brickutils.engine._backends.numba.kernels.threads  # noqa: F401 (loads both BLAS libraries)
 
     with threadpool_limits(2):
         yield

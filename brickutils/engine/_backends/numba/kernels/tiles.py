@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from brickutils.engine._backends.numba.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 
 LINE_BYTES = 64
 _HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))

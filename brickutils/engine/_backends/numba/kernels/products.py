@@ -4,8 +4,12 @@ import math
 
 import numpy as np
 
-from brickutils.engine._backends.numba.threads import in_parallel
-from brickutils.engine._backends.numba.tiles import LINE_BYTES, multiply_rows, multiply_stacks
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.tiles import (
+    LINE_BYTES,
+    multiply_rows,
+    multiply_stacks,
+)
 
 # Roughly the nanoseconds that one multiplication and addition take in BLAS.
 MULTIPLY_ADD = 0.03

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.engine._backends.numba import cells
-from brickutils.engine._backends.numba.products import MULTIPLY_ADD, dot
-from brickutils.engine._backends.numba.threads import in_parallel
-from brickutils.engine._backends.numba.tiles import panels_of
+from brickutils.engine._backends.numba.kernels import cells
+from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD, dot
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.tiles import panels_of
 from brickutils.engine._ops.recurrence.cells import Cell
+from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 
 _SAVED_GATES = {"simple": 1, "lstm": 4, "gru": 3}
 # Each thread reads all of the weights at each step, which does not pay for fewer examples.
@@ -75,9 +76,9 @@ class _Run:
 _laid_out = functools.partial(np.require, requirements=["C", "W"])
 
 
-def forward(cell: Cell, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+def forward(op: Recurrence, *operands: np.ndarray) -> list[np.ndarray]:
     """Return each state over time, and then the gates."""
-    run = _Run(cell, operands)
+    cell, run = op.cell, _Run(op.cell, operands)
     inputs = [run.by_gate(x) for x in run.sequences[: len(cell.layout.inputs)]]
     states = [run.history(first, None) for first in run.initial]
     gates = np.empty((run.steps, run.batch, _SAVED_GATES[cell.kind], run.dim), run.dtype)
@@ -91,13 +92,9 @@ def forward(cell: Cell, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [*(history[1:] for history in states), gates]
 
 
-def backward(
-    cell: Cell,
-    operands: Sequence[np.ndarray],
-    cotangents: Sequence[np.ndarray],
-    results: Sequence[np.ndarray],
-) -> list[np.ndarray]:
+def backward(op: RecurrenceGradient, *inputs: np.ndarray) -> list[np.ndarray]:
     """Return the gradient of each operand, given those of the states and what `forward` gave."""
+    cell, (operands, cotangents, results) = op.cell, op.split(inputs)
     run, gates = _Run(cell, operands), _laid_out(results[-1])
     states = [run.history(*pair) for pair in zip(run.initial, results, strict=False)]
     dstates = [run.history(0, cotangent) for cotangent in cotangents]

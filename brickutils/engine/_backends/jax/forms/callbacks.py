@@ -1,6 +1,5 @@
 """Calling Python from compiled code: for ``Print``, and for Ops that have no JAX form."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.traversal import toposort
 from pytensor.printing import Print
 from pytensor.tensor.exceptions import ShapeError
 
 from brickutils.engine._backends.jax.keys import as_generator, as_key, is_keyed
 from brickutils.engine._backends.jax.tracing import Trace, Untraceable, is_traced, lower, with_numpy
+from brickutils.engine._versions import inferred_shapes
 
 
 @lower.register(Print)
@@ -56,10 +55,7 @@ def _output_shapes(node: Apply, trace: Trace, inputs: Sequence[Any]) -> list[Any
         for x, value in zip(node.inputs, inputs, strict=True)
     ]
     try:
-        infer = node.op.infer_shape
-        # PyTensor 3.0 passes the function graph first.
-        takes_graph = len(inspect.signature(infer).parameters) == 3
-        inferred = infer(*([FunctionGraph([], [])] if takes_graph else []), node, shapes)
+        inferred = inferred_shapes(node, shapes)
     except (AttributeError, NotImplementedError, ShapeError):
         raise Untraceable(f"{node.op} has neither a JAX form nor an infer_shape") from None
     sizes = [[] if shape is None else list(map(pt.as_tensor_variable, shape)) for shape in inferred]

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._backends.numba.functions import exp
-from brickutils.engine._backends.numba.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.functions import exp
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
 
 # Reordering a sum lets it use SIMD instructions. NaNs and infinities keep their meaning.
 _kernel = cached_kernel(error_model="numpy", fastmath={"reassoc"})

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pytensor.graph.basic import Variable
 from pytensor.scan.op import Scan
 
+from brickutils.engine._versions import inner_graph
+
 
 def stacked_beside(
     result: Variable, derive: Callable[[Variable], Variable | None]
@@ -18,8 +20,7 @@ def stacked_beside(
     stacks = op.outer_nitsot_outs(node.outputs)
     if result not in stacks:
         return None
-    # PyTensor 3.0 does not freeze the step.
-    step = op.fgraph.unfreeze() if hasattr(op.fgraph, "unfreeze") else op.fgraph.clone()
+    step = inner_graph(op)
     position = stacks.index(result)
     if (derived := derive(op.inner_nitsot_outs(list(step.outputs))[position])) is None:
         return None

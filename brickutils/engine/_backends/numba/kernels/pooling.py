@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._backends.numba.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
 from brickutils.engine.pooling import Pool, Unpool
 
 _kernel = cached_kernel(error_model="numpy")

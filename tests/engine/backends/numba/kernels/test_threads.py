@@ -6,7 +6,7 @@ import warnings
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from brickutils.engine._backends.numba.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
 
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 MUCH = 1e9

@@ -1,8 +1,12 @@
+import shutil
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
 
-from brickutils.engine._backends.numba.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels import caching
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 
 
 def first_doubled(x):
@@ -51,3 +55,13 @@ def test_a_damaged_file_is_replaced(folder, damage):
 def test_a_folder_that_cannot_be_written_only_costs_time(folder):
     folder.write_text("Not even root can put a file in here.")
     assert run("float64") and run("float64")
+
+
+def test_a_change_to_any_file_of_the_kernels_compiles_anew(folder, tmp_path, monkeypatch):
+    copy = shutil.copytree(Path(caching.__file__).parent, tmp_path / "kernels")
+    monkeypatch.setattr(caching, "_KERNELS", caching._digest_of(copy))
+    assert run("float64") and not run("float64")
+    with (copy / "functions.py").open("a") as file:
+        file.write("# Changed.")
+    monkeypatch.setattr(caching, "_KERNELS", caching._digest_of(copy))
+    assert run("float64")

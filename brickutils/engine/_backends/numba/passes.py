@@ -1,6 +1,7 @@
-"""The rewrites of the Numba back end: PyTensor's, with fusion and overwriting fitted to kernels."""
+"""The passes of the Numba back end: PyTensor's, with fusion and overwriting fitted to kernels."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import pytensor
@@ -10,16 +11,16 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.destroyhandler import inplace_candidates
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting.elemwise import InplaceElemwiseOptimizer
 
-from brickutils.engine._backends.modes import Inline, rewrites
 from brickutils.engine._backends.numba.choices import SealBranches
-from brickutils.engine._backends.numba.forms import fast_form
+from brickutils.engine._backends.numba.kernels.scalars import Formula
 from brickutils.engine._backends.numba.program import is_single
-from brickutils.engine._backends.numba.scalars import Formula
-from brickutils.engine._ops.shortcuts import EXPAND_ALL_BUT_KERNELS
 from brickutils.engine._passes.fidelity import Unseal
+from brickutils.engine._passes.inlining import Inline
+from brickutils.engine._passes.pipeline import pipeline
 
 
 class _Fuse(GraphRewriter):
@@ -62,9 +63,10 @@ class _Overwrite(InplaceElemwiseOptimizer):
         ]
 
 
-_REPLACED = ["elemwise_fusion", "inplace_elemwise"]
-# Inner graphs are rewritten when their programs are made.
-_UNWANTED = ["cxx_only", "BlasOpt", "scan_inner_graph", "ofg_inner_graph"]
-REWRITES = rewrites(["fast_run"], _REPLACED + _UNWANTED).register(
-    EXPAND_ALL_BUT_KERNELS, (Inline(fast_form), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
-)
+def passes(has_form: Callable[[Apply], bool]) -> RewriteDatabaseQuery:
+    """Return the pipeline with fusion and overwriting of our own."""
+    replaced = ["elemwise_fusion", "inplace_elemwise"]
+    # Inner graphs are rewritten when their programs are made.
+    unwanted = ["cxx_only", "BlasOpt", "scan_inner_graph", "ofg_inner_graph"]
+    own = (Inline(has_form), 47), (_Fuse(), 49.05), (_Overwrite(), 50.5)
+    return pipeline(["fast_run"], replaced + unwanted).register(*own)

@@ -7,7 +7,7 @@ from pytensor.gradient import disconnected_grad
 
 from brickutils import function, get_rng, grad, scan
 from brickutils.engine._ops.expressions import in_range
-from brickutils.engine._replicas import replicated
+from brickutils.engine._ops.replicas import replicated
 from brickutils.engine._traversal import nodes_of
 
 TABLE = pt.as_tensor(np.arange(12.0).reshape(4, 3))

@@ -9,7 +9,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 
-from brickutils.engine._backends.numba import functions
+from brickutils.engine._backends.numba.kernels import functions
 
 _DTYPES = {"bool", "float32", "float64", *(f"{u}int{8 << i}" for u in ("", "u") for i in range(4))}
 NAMES: dict[str, Any] = {

@@ -21,8 +21,8 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401 (Numba's BLAS, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._commits import Call, commit
+from brickutils.engine._backends.commits import Call, commit
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 
 # Work is counted in rough nanoseconds. A part any smaller gains less than handing it over costs.
 MIN_PART = 30_000

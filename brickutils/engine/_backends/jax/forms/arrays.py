@@ -31,9 +31,10 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
-from brickutils.engine._backends.jax.callbacks import by_callback
+from brickutils.engine._backends.jax.forms.callbacks import by_callback
 from brickutils.engine._backends.jax.tracing import Trace, is_traced, lower, with_numpy
 from brickutils.engine._passes.matching import kind_of
+from brickutils.engine._versions import with_axis_apart
 
 # Importing PyTensor's forms switches this setting for the whole process.
 _x64 = jax.config.values["jax_enable_x64"]
@@ -205,31 +206,24 @@ def _arange(op: ARange, node: Apply, trace: Trace, start: Any, stop: Any, step: 
     return start + step * np.arange(int(trace.known(jnp.maximum(count, 0))))
 
 
-def _axis(op: Op, trace: Trace, inputs: list[Any], position: int) -> int:
-    """PyTensor 3.0 has the axis among the inputs, from which this removes it."""
-    return op.axis if hasattr(op, "axis") else int(trace.known(inputs.pop(position)))
-
-
 @lower.register(Join)
 def _join(op: Join, node: Apply, trace: Trace, *inputs: Any) -> Any:
-    parts = list(inputs)
-    axis = _axis(op, trace, parts, 0)
-    return jnp.concatenate(parts, axis)
+    axis, parts = with_axis_apart(op, inputs)
+    return jnp.concatenate(parts, int(trace.known(axis)))
 
 
 @lower.register(Split)
 def _split(op: Split, node: Apply, trace: Trace, *inputs: Any) -> Any:
-    operands = list(inputs)
-    axis = _axis(op, trace, operands, 1)
-    return list(jax.lax.split(operands[0], trace.known(operands[1]).tolist(), axis))
+    axis, (x, sizes) = with_axis_apart(op, inputs)
+    axis = int(trace.known(axis))
+    return list(jax.lax.split(x, trace.known(sizes).tolist(), axis))
 
 
 @lower.register(SortOp)
 @lower.register(ArgSortOp)
 def _sort(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
-    operands = list(inputs)
-    axis = _axis(op, trace, operands, 1)
-    return (jnp.sort if isinstance(op, SortOp) else jnp.argsort)(operands[0], axis)
+    axis, (x,) = with_axis_apart(op, inputs)
+    return (jnp.sort if isinstance(op, SortOp) else jnp.argsort)(x, int(trace.known(axis)))
 
 
 @lower.register(Repeat)

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.random import basic
 from pytensor.tensor.random.op import RandomVariable
 
-from brickutils.engine._backends.jax.callbacks import by_callback
+from brickutils.engine._backends.jax.forms.callbacks import by_callback
 from brickutils.engine._backends.jax.keys import as_key
 from brickutils.engine._backends.jax.tracing import Trace, lower
 from brickutils.engine._random import StepGenerator

@@ -12,6 +12,8 @@ from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Nonzero
 
 from brickutils.engine._backends.jax.tracing import Trace, is_traced, lower
+from brickutils.engine._passes.matching import is_plain_addition
+from brickutils.engine._versions import READS, WRITES
 
 
 def _read(op: Op, node: Apply, trace: Trace, x: Any, *operands: Any) -> Any:
@@ -28,7 +30,7 @@ def _write(op: Op, node: Apply, trace: Trace, x: Any, y: Any, *operands: Any) ->
         window = _with_block(window, block, new if op.set_instead_of_inc else old + new)
     elif op.set_instead_of_inc:
         window = window.at[indices].set(y)
-    elif getattr(op, "ignore_duplicates", False):
+    elif not is_plain_addition(op):
         window = window.at[indices].set(window[indices] + y)
     elif window.dtype == bool:
         window = window.at[indices].max(y)
@@ -55,11 +57,9 @@ def _with_block(x: Any, block: list[Any], values: Any) -> Any:
     return lax.dynamic_update_slice(x, jnp.flip(values, backwards), starts)
 
 
-# Only PyTensor 3.0 has Ops of their own for a single vector of indices.
-for _name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"):
-    if _name in vars(subtensor):
-        lower.register(getattr(subtensor, _name), _read)
-        lower.register(getattr(subtensor, _name.replace("Sub", "IncSub")), _write)
+for _reads, _writes in zip(READS, WRITES, strict=True):
+    lower.register(_reads, _read)
+    lower.register(_writes, _write)
 
 
 @lower.register(Nonzero)

@@ -11,7 +11,6 @@ from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, ScalarFromTensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
@@ -21,12 +20,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from brickutils.engine._record import copy_record
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
 from brickutils.engine._variables import is_generator
-
-_INDEXING = (
-    subtensor.Subtensor,
-    subtensor.AdvancedSubtensor,
-    getattr(subtensor, "AdvancedSubtensor1", subtensor.Subtensor),
-)
+from brickutils.engine._versions import READS, index_pattern
 
 
 class _NoBatchedForm(Exception):
@@ -123,7 +117,7 @@ class _Batcher:
             return [op(self._whole(first, varies[0]), *(pt.all(x) if v else x for x, v in pairs))]
         if isinstance(op, Alloc) and not any(varies[1:]):
             return [pt.alloc(_padded(first, len(inputs)), self.count, *inputs[1:])]
-        if isinstance(op, _INDEXING) and any(varies[1:]):
+        if isinstance(op, READS) and any(varies[1:]):
             return [self._index(node, inputs, varies)]
         if (
             isinstance(op, Dot)
@@ -153,10 +147,8 @@ class _Batcher:
 
     def _index(self, node: Apply, inputs: list[Variable], varies: list[bool]) -> Variable:
         """Pick along the first axes, by whole numbers of which some differ between draws."""
-        entries = getattr(node.op, "idx_list", (0,))
-        if list(entries) != list(range(len(inputs) - 1)) or any(
-            "int" not in x.dtype for x in inputs[1:]
-        ):
+        is_plain = index_pattern(node.op) == tuple(range(len(inputs) - 1))
+        if not is_plain or any("int" not in x.dtype for x in inputs[1:]):
             raise _NoBatchedForm
         indices = [pt.as_tensor_variable(x) for x in inputs[1:]]
         rank = 1 + max(x.ndim - v for x, v in zip(indices, varies[1:], strict=True))

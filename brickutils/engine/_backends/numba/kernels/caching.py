@@ -7,13 +7,14 @@ depends on, appears whole or not at all, and is checked before it is believed.
 
 import functools
 import hashlib
-import inspect
+import importlib.resources
 import os
 import pickle
 import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -95,14 +96,8 @@ class _Cache(NullCache):
     def _path(self, signature: Any, codegen: Any) -> Path:
         function, types = self.function, normalize_signature(signature)
         name = f"{function.__module__}.{function.__qualname__}"
-        key = (
-            name,
-            self.description,
-            types,
-            _code_behind(function),
-            codegen.magic_tuple(),
-            _VERSIONS,
-        )
+        code = self.description, _module_digest(function.__module__), _KERNELS
+        key = name, code, types, codegen.magic_tuple(), _VERSIONS
         folder = numba.config.CACHE_DIR or Path(pytensor.config.base_compiledir, "numba")
         return Path(
             folder, "brickutils", f"{hashlib.sha256(repr(key).encode()).hexdigest()}.kernel"
@@ -114,17 +109,19 @@ def _digest(path: Path, code: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + code).digest()
 
 
-def _code_behind(function: Callable[..., Any]) -> list[str]:
-    """Return digests of the function's module, and of those beside it that it may call into."""
-    found = {
-        x.__name__ if inspect.ismodule(x) else str(getattr(x, "__module__", ""))
-        for x in list(function.__globals__.values())
-    }
-    beside = {name for name in found if name.startswith(f"{__package__}.")}
-    return [_module_digest(name) for name in sorted({function.__module__, *beside})]
+def _digest_of(item: Traversable) -> bytes:
+    """Return a digest of a file, or of all in a folder."""
+    if item.is_file():
+        return hashlib.sha256(item.read_bytes()).digest()
+    inside = sorted((x.name, _digest_of(x)) for x in item.iterdir() if x.name != "__pycache__")
+    return hashlib.sha256(repr(inside).encode()).digest()
+
+
+# A kernel has the code of all that it calls compiled in, however indirectly.
+_KERNELS = _digest_of(importlib.resources.files(__package__))
 
 
 @functools.cache
-def _module_digest(name: str) -> str:
+def _module_digest(name: str) -> bytes:
     module: Any = sys.modules[name]
-    return hashlib.sha256(module.__loader__.get_data(module.__file__)).hexdigest()
+    return hashlib.sha256(module.__loader__.get_data(module.__file__)).digest()

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._backends.numba.products import MULTIPLY_ADD
-from brickutils.engine._backends.numba.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD
+from brickutils.engine._backends.numba.kernels.threads import in_parallel
 from brickutils.engine._ops.windows import padding_of
 
 # The shortest run that is copied at full speed, and the fewest columns that BLAS needs for that.

@@ -10,9 +10,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._backends.numba.functions import sigmoid, tanh
-from brickutils.engine._backends.numba.tiles import multiply
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.functions import sigmoid, tanh
+from brickutils.engine._backends.numba.kernels.tiles import multiply
 
 _forward = cached_kernel(error_model="numpy")
 # The gradient of the mask is a sum, which would keep a loop from using SIMD in the order written.

@@ -1,4 +1,4 @@
-"""The mode of the Numba back end."""
+"""The Numba back end and its linker."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pytensor
-from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import JITLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
+from brickutils.engine._backends.base import Backend
+from brickutils.engine._backends.commits import Call, commit, stores, update_targets
 from brickutils.engine._backends.numba.forms import (
     call,
     fast_form,
@@ -20,12 +22,11 @@ from brickutils.engine._backends.numba.forms import (
     performed,
     postponed,
 )
+from brickutils.engine._backends.numba.kernels.threads import team_in_use
 from brickutils.engine._backends.numba.overwriting import Overwriting
+from brickutils.engine._backends.numba.passes import passes
 from brickutils.engine._backends.numba.program import Form, program_of
-from brickutils.engine._backends.numba.rewrites import REWRITES
 from brickutils.engine._backends.numba.scans import looped
-from brickutils.engine._backends.numba.threads import team_in_use
-from brickutils.engine._commits import Call, commit, stores, update_targets
 from brickutils.engine._versions import step_of
 
 # glibc hands freed memory back to the system, and each step would fault its arrays in again. Once
@@ -106,9 +107,22 @@ def _form(node: Apply) -> Form:
 
 
 def _step_program(op: Scan) -> Callable[..., Any]:
-    return pytensor.function(*step_of(op), mode(), on_unused_input="ignore").vm.jit_fn
+    return pytensor.function(*step_of(op), BACKEND.mode(), on_unused_input="ignore").vm.jit_fn
 
 
-def mode() -> Mode:
-    """Return the mode of the Numba back end."""
-    return Mode(ProgramLinker(), REWRITES)
+class Numba(Backend):
+    """A Python program of kernels."""
+
+    notice = "Compiling with Numba; later runs of this model use its cache."
+
+    def passes(self) -> RewriteDatabaseQuery:
+        return passes(self.has_form)
+
+    def linker(self) -> ProgramLinker:
+        return ProgramLinker()
+
+    def has_form(self, node: Apply) -> bool:
+        return fast_form(node) is not None
+
+
+BACKEND = Numba()

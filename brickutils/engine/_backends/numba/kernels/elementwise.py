@@ -9,10 +9,10 @@ import numba
 import numpy as np
 from pytensor.graph.basic import Apply
 
-from brickutils.engine._backends.numba.caching import cached_kernel
-from brickutils.engine._backends.numba.scalars import NAMES, Formula
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula
+from brickutils.engine._backends.numba.kernels.threads import MIN_PART, in_parallel, parallel_calls
 from brickutils.engine._backends.numba.source import defined, indented
-from brickutils.engine._backends.numba.threads import MIN_PART, in_parallel, parallel_calls
 
 
 def elementwise(node: Apply) -> Callable[..., Any] | None:

@@ -1,0 +1,69 @@
+"""The JAX back end and its linker."""
+
+import functools
+from typing import Any
+
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.link.jax.linker import JAXLinker
+from pytensor.scan.op import Scan
+
+from brickutils.engine._backends.base import Backend
+from brickutils.engine._backends.jax.forms import (  # noqa: F401
+    arrays,
+    draws,
+    indexing,
+    loops,
+    windows,
+)
+from brickutils.engine._backends.jax.programs import Program
+from brickutils.engine._backends.jax.tracing import lower
+from brickutils.engine._passes.pipeline import pipeline
+from brickutils.engine._versions import inner_graph, is_frozen
+
+
+class _Linker(JAXLinker):
+    # The rewrites tagged "jax" only work around limits that tracing with concrete shapes lacks.
+    required_rewrites = ("minimum_compile",)
+    # Tells `compiler_for` that nothing here needs C.
+    c_thunks = False
+
+    def create_jitable_thunk(
+        self, compute_map: Any, order: Any, inputs: Any, outputs: Any, storage_map: Any
+    ) -> tuple[Any, ...]:
+        program = Program(self.fgraph, inputs, functools.cache(_inner_graph))
+
+        def thunk() -> list[Any]:
+            return program()
+
+        vars(thunk).update(inputs=inputs, outputs=outputs, lazy=False)
+        vars(thunk).update(reads_device=True, need_update_inputs=False)
+        return [thunk], order[-1:], program
+
+
+def _inner_graph(op: Op) -> tuple[list[Variable], list[Variable]]:
+    """Return the inputs and the rewritten outputs of the graph inside ``op``."""
+    fgraph = inner_graph(op)
+    if isinstance(op, Scan) and not is_frozen(op):
+        BACKEND.mode().optimizer.rewrite(fgraph)
+    return fgraph.inputs, fgraph.outputs
+
+
+class JAX(Backend):
+    """A `Program` that XLA compiles."""
+
+    notice = "Compiling with JAX."
+
+    def passes(self) -> RewriteDatabaseQuery:
+        # XLA fuses by itself. The other rewrite drops the rows of a loop's results that go unused.
+        return pipeline(["fast_run", "scan_save_mem_no_prealloc"], ["fusion"])
+
+    def linker(self) -> JAXLinker:
+        return _Linker()
+
+    def has_form(self, node: Apply) -> bool:
+        return lower.dispatch(type(node.op)) is not lower.dispatch(Op)
+
+
+BACKEND = JAX()
