@@ -75,7 +75,7 @@ def test_each_rank_of_a_machine_takes_its_own_device(tmp_path):
 import pathlib, brickutils.distributed
 total = brickutils.shared_floatx([1.0])
 brickutils.function([], updates={total: total + 1})()
-(device,) = total.container.storage[0].array.devices()
+(device,) = vars(total.container)["storage"][0].array.devices()
 pathlib.Path(f"rank {brickutils.distributed.rank()} on {device.id}").touch()
 """
     launcher = os.path.join(os.path.dirname(sys.executable), "mpiexec")
