@@ -1,7 +1,6 @@
 """The adapter for objects that declare no state: state is what has changed since the start."""
 
 import copy
-import logging
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType
@@ -27,17 +26,8 @@ from brickutils._state.holders import Holder, strong
 from brickutils._state.kinds import SCALARS, is_reader, is_users
 from brickutils._state.reaching import Reach
 from brickutils._state.values import OfTheScript, Packer, Unpacker
-from brickutils._util.console import format_value
-from brickutils._util.group import is_first
+from brickutils._util.console import format_value, tell
 from brickutils._util.state import State, UnsavableStateError
-
-logger = logging.getLogger(__name__)
-
-
-def tell(message: str) -> None:
-    """Say in one line how a resumed run differs from the saved one."""
-    if is_first():
-        logger.warning("%s", message)
 
 
 def tell_changed(name: str, saved: Any, given: Any) -> None:

@@ -2,11 +2,17 @@
 
 import functools
 import io
-from contextlib import redirect_stdout
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import Self
 
 import numpy as np
 from rich.console import Console
+
+from brickutils._util.group import is_first
+
+logger = logging.getLogger("brickutils")
 
 
 def console() -> Console:
@@ -18,6 +24,17 @@ def console() -> Console:
 def _shared_console(is_terminal: bool) -> Console:
     # A live progress bar makes room only for what is printed through its own console.
     return Console(markup=False, emoji=False, highlight=False, force_terminal=is_terminal)
+
+
+def tell(message: str, by: Callable[[str], None] = logger.warning) -> None:
+    """Log a warning that all processes of a job come to, but only once."""
+    if is_first():
+        by(message)
+
+
+def busy(message: str) -> AbstractContextManager[object]:
+    """Show ``message`` in a terminal, for as long as the block takes."""
+    return console().status(message) if is_first() and console().is_terminal else nullcontext()
 
 
 def format_value(value: object) -> str:

@@ -1,44 +1,67 @@
 """The processes that train together. Unless `brickutils.distributed` says otherwise, just one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 
+from brickutils._util.state import State
+
+T = TypeVar("T")
+
 
 class Group:
-    """A process that works alone, and the methods that a group of several overrides.
+    """A process that works alone. A group of several overrides these methods.
 
-    Each method is collective: all ranks must call it, in the same order. ``purpose`` completes
-    "Rank 1 is ...", for the error that tells of ranks that do not.
+    All but `once` are collective: all ranks must call them, in the same order. ``purpose``
+    completes "Rank 1 is ...", for the error that tells of ranks that do not.
     """
 
-    size = 1
+    rank, size = 0, 1
 
-    def __init__(self, rank: int = 0) -> None:
-        self.rank = rank
+    def once(self, action: Callable[..., object], *args: object) -> None:
+        """Call ``action`` in the first process alone."""
+        if not self.rank:
+            action(*args)
+
+    def agree(self, compute: Callable[[], T], purpose: str) -> T:
+        """Call ``compute`` in the first process, and return its result in all."""
+        return compute()
+
+    def any_of(self, flags: Sequence[bool], purpose: str) -> Sequence[bool]:
+        """Return for each flag whether any process has it set."""
+        return flags
+
+    def blame(self, fault: T, batch: State, purpose: str) -> tuple[T, State, str]:
+        """Return the first true ``fault`` of any process, its ``batch``, and what to call that."""
+        return fault, batch, "The batch"
+
+    def joined_state(self, state: State) -> State | None:
+        """Return a checkpoint's ``state`` with that of the others, in the process that writes."""
+        return None if self.rank else state
+
+    def own_state(self, state: State) -> State:
+        """Undo `joined_state`."""
+        return state
+
+    def announce(self, finish: Exception) -> None:
+        """Have the processes that are not ending yet raise ``finish`` too."""
+
+    def failing(self, error: BaseException) -> AbstractContextManager[None]:
+        """Tell the others of ``error``. Inside the block, no process waits for another."""
+        return nullcontext()
+
+    def over_shares(self, function: Any) -> Any:
+        """Return a form of a `BatchFunction` for batches of which each process has a share."""
+        return function
 
     def gather(self, value: Any, purpose: str) -> list[Any]:
-        """Return the ``value`` of each rank."""
+        """Return the ``value`` of each process."""
         return [value]
 
     def add_up(self, array: np.ndarray) -> None:
-        """Replace ``array`` by its sum over the ranks. Call this straight after a `gather`."""
-
-    def announce(self, ending: BaseException, is_failure: bool) -> None:
-        """Have the ranks that are not ending yet raise an exception in their next `gather`."""
-
-    def wait(self) -> None:
-        """Return when all ranks have come here, or have ended."""
-
-    def over_shares(self, function: Any) -> Any:
-        """Return a form of a `BatchFunction` for batches of which each rank has a share."""
-        return function
-
-    def from_first(self, compute: Callable[[], Any], purpose: str) -> Any:
-        """Call ``compute`` on rank 0 alone, and return its result on all."""
-        return self.gather(None if self.rank else compute(), purpose)[0]
+        """Replace ``array`` by its sum over the processes. Call this straight after a `gather`."""
 
 
 _group = Group()
@@ -58,14 +81,3 @@ def set_group(group: Group) -> None:
 def is_first() -> bool:
     """Whether this is the process that prints and writes."""
     return _group.rank == 0
-
-
-@contextmanager
-def alone() -> Iterator[None]:
-    """Inside the block this process keeps its rank, but waits for no other."""
-    group = _group
-    set_group(Group(group.rank))
-    try:
-        yield
-    finally:
-        set_group(group)

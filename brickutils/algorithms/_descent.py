@@ -31,6 +31,11 @@ class TrainingAlgorithm(ABC):
 
     is_saved_by_the_loop = True
 
+    @property
+    def will_compile(self) -> bool:
+        """Whether the next step compiles, so that a profile can tell it from the others."""
+        return False
+
     @abstractmethod
     def initialize(self, **kwargs: Any) -> None:
         """Get ready for the first batch."""
@@ -125,8 +130,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         return BatchFunction([], guarded(updates, self._guards), **self.theano_func_kwargs)
 
     @property
-    def _will_compile(self) -> bool:
-        """Whether the next step compiles, so that a profile can tell it from the others."""
+    def will_compile(self) -> bool:
         return self._function is None or not getattr(self._function, "has_run", True)
 
     def _compiled(self) -> BatchFunction:

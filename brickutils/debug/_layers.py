@@ -7,11 +7,12 @@ from brickutils._util.patterns import numbered
 from brickutils.engine._ops.expressions import l2_norm
 from brickutils.graph._finding import find_among
 from brickutils.graph._paths import path_of
-from brickutils.training._monitoring.monitors import TrainingDataMonitoring
+from brickutils.training._loop.algorithm import Algorithm, descending
+from brickutils.training._monitoring.monitors import StepMonitor
 from brickutils.training.aggregation import mean
 
 
-class LayerMonitoring(TrainingDataMonitoring):
+class LayerMonitoring(StepMonitor):
     """Records three figures for each trained parameter whose path matches ``pattern``.
 
     ``{path}/norm`` is its L2 norm, ``{path}/gradient_norm`` the mean norm of its gradient, and
@@ -25,9 +26,8 @@ class LayerMonitoring(TrainingDataMonitoring):
         super().__init__([], **kwargs)
         self.pattern = pattern
 
-    def _attach(self, algorithm: Any) -> None:
-        if not hasattr(algorithm, "steps"):
-            raise ValueError(f"{self.name} needs GradientDescent; got {type(algorithm).__name__}.")
+    def _attach(self, algorithm: Algorithm) -> None:
+        algorithm = descending(algorithm, "steps", self.name)
         matches = find_among(algorithm.parameters, self.pattern)
         channels = []
         for parameter, path in zip(matches, numbered([path_of(p) for p in matches]), strict=True):

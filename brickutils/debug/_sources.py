@@ -4,6 +4,7 @@ from typing import Any
 
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.training._loop.algorithm import cost_of
 from brickutils.training._loop.main_loop import MainLoop
 
 
@@ -23,7 +24,7 @@ def outputs_of(obj: Any) -> list[Variable]:
     if isinstance(obj, list | tuple):
         return [output for item in obj for output in outputs_of(item)]
     if isinstance(obj, MainLoop):
-        return outputs_of(obj.model if hasattr(obj, "model") else obj.algorithm.cost)
+        return outputs_of(obj.model if hasattr(obj, "model") else cost_of(obj.algorithm))
     if hasattr(getattr(obj, "maker", None), "fgraph"):
         # Rewriting drops most annotations, so the graph that was compiled says more.
         return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))

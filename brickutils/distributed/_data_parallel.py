@@ -85,7 +85,7 @@ class DataParallel(GradientDescent):
         held = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER, PERSISTENT])]
         variables, group = dedup([*self.parameters, *held]), current_group()
         purpose = f"broadcasting {len(variables)} parameters"
-        values = group.from_first(lambda: [value_of(x) for x in variables], purpose)
+        values = group.agree(lambda: [value_of(x) for x in variables], purpose)
         if group.rank:
             for variable, value in zip(variables, values, strict=True):
                 set_value(variable, value)

@@ -6,12 +6,19 @@ always answer the one that the others are waiting in, and none waits for ever.
 
 import importlib
 import os
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from brickutils._util.group import Group
+from brickutils._util.group import Group, T, set_group
+from brickutils._util.state import State
 from brickutils.distributed._splitting import SplitFunction
+from brickutils.distributed._states import of_rank, with_other_ranks
+from brickutils.engine._feeding import BatchFunction
 
 
 class RankError(RuntimeError):
@@ -29,16 +36,17 @@ class _Ending(NamedTuple):
 class MPIGroup(Group):
     """All the ranks of the job."""
 
-    def __init__(self, mpi: Any) -> None:
+    def __init__(self, mpi: ModuleType) -> None:
         # A copy, so that a user's own messages cannot be taken for ours.
         self._mpi, self._arrays = mpi, mpi.COMM_WORLD.Dup()
         # This wrapper lifts the limit of 2 GiB on a message.
         self._objects = importlib.import_module("mpi4py.util.pkl5").Intracomm(self._arrays)
         self._process = os.getpid()
         self._heard: BaseException | None = None
+        self._split: WeakKeyDictionary[BatchFunction, SplitFunction] = WeakKeyDictionary()
         self.rank, self.size = self._arrays.rank, self._arrays.size
 
-    def gather(self, value: Any, purpose: str) -> list[Any]:
+    def gather(self, value: T, purpose: str) -> list[T]:
         messages = self._objects.allgather((purpose, value))
         self._raise_endings(messages)
         if any(theirs != purpose for theirs, _ in messages):
@@ -53,18 +61,42 @@ class MPIGroup(Group):
     def add_up(self, array: np.ndarray) -> None:
         self._arrays.Allreduce(self._mpi.IN_PLACE, array)
 
-    def announce(self, ending: BaseException, is_failure: bool) -> None:
-        if ending is self._heard:
-            return
-        if is_failure:
-            error = RankError(f"Rank {self.rank} failed with {type(ending).__name__}: {ending}")
-            self._objects.allgather(_Ending(error))
-        else:
-            messages = self._objects.allgather(_Ending(ending, is_failure=False))
+    def agree(self, compute: Callable[[], T], purpose: str) -> T:
+        return self.gather([] if self.rank else [compute()], purpose)[0][0]
+
+    def any_of(self, flags: Sequence[bool], purpose: str) -> Sequence[bool]:
+        return [any(each) for each in zip(*self.gather(flags, purpose), strict=True)]
+
+    def blame(self, fault: T, batch: State, purpose: str) -> tuple[T, State, str]:
+        found = self.gather((fault, batch), purpose)
+        rank = next((i for i, (theirs, _) in enumerate(found) if theirs), 0)
+        return *found[rank], f"The share of rank {rank}"
+
+    def joined_state(self, state: State) -> State | None:
+        return super().joined_state(with_other_ranks(state, self))
+
+    def own_state(self, state: State) -> State:
+        return of_rank(state, self.rank)
+
+    def announce(self, finish: Exception) -> None:
+        if finish is not self._heard:
+            messages = self._objects.allgather(_Ending(finish, is_failure=False))
             self._raise_endings([x for x in messages if isinstance(x, _Ending) and x.is_failure])
 
-    def wait(self) -> None:
-        self._objects.allgather(("waiting", None))
+    @contextmanager
+    def failing(self, error: BaseException) -> Iterator[None]:
+        if error is not self._heard:
+            told = RankError(f"Rank {self.rank} failed with {type(error).__name__}: {error}")
+            self._objects.allgather(_Ending(told))
+        # The ranks may have stopped at different points, and cannot work together.
+        alone = Group()
+        alone.rank = self.rank
+        set_group(alone)
+        try:
+            yield
+        finally:
+            set_group(self)
+            self._objects.allgather(("waiting", None))
 
     def leave(self) -> None:
         """Tell the ranks that still expect this one that it has exited, until all have."""
@@ -77,10 +109,13 @@ class MPIGroup(Group):
         ):
             pass
 
-    def over_shares(self, function: Any) -> Any:
-        return SplitFunction(function.outputs, function.updates, **function.options)
+    def over_shares(self, function: BatchFunction) -> SplitFunction:
+        if function not in self._split:
+            split = SplitFunction(function.outputs, function.updates, **function.options)
+            self._split[function] = split
+        return self._split[function]
 
-    def _raise_endings(self, messages: list[Any]) -> None:
+    def _raise_endings(self, messages: Sequence[object]) -> None:
         if endings := [message for message in messages if isinstance(message, _Ending)]:
             self._heard = max(endings, key=lambda ending: ending.is_failure).exception
             raise self._heard

@@ -12,8 +12,7 @@ from pytensor.tensor.type import TensorType
 from brickutils._util.arguments import ArgumentError
 from brickutils._util.collections import pairs
 from brickutils._util.config import config
-from brickutils._util.console import console
-from brickutils._util.group import is_first
+from brickutils._util.console import busy
 from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._compiling import function
 from brickutils.engine._loops.results import IS_STEP_INPUT
@@ -111,9 +110,7 @@ class BatchFunction:
 
     def _status(self) -> AbstractContextManager[Any]:
         notice = backend_named(self.options.get("backend") or config.backend).notice
-        if notice is None or not (is_first() and console().is_terminal):
-            return nullcontext()
-        return console().status(notice)
+        return nullcontext() if notice is None else busy(notice)
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
         return self.run(self.feeder(batch))

@@ -10,6 +10,7 @@ from brickutils.extensions._logs.printing import Printing
 from brickutils.extensions._logs.progress import ProgressBar
 from brickutils.extensions._logs.tensorboard import TensorBoardWriter
 from brickutils.extensions._logs.timing import Timestamp, Timing
+from brickutils.extensions._monitoring import DataStreamMonitoring, TrainingDataMonitoring
 from brickutils.extensions._saving.checkpoint import Checkpoint, SaveBest
 from brickutils.extensions._saving.loading import Load, Resume
 from brickutils.extensions._schedules.modifiers import SharedVariableModifier
@@ -24,12 +25,8 @@ from brickutils.extensions._schedules.rates import (
 from brickutils.extensions._stopping.best import OnLogRecord, TrackTheBest
 from brickutils.extensions._stopping.early_stopping import EarlyStopping
 from brickutils.extensions._stopping.finishing import FinishAfter, FinishIfNoImprovementAfter
-from brickutils.training._loop.extension import (
-    CompositeExtension,
-    SimpleExtension,
-    TrainingExtension,
-)
-from brickutils.training._monitoring.monitors import DataStreamMonitoring, TrainingDataMonitoring
+from brickutils.training._loop.extension import TrainingExtension
+from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 
 __all__ = [
     "BatchNormalizationUpdates",

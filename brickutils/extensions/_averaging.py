@@ -8,11 +8,9 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.state import State
-from brickutils.training._loop.extension import (
-    CompositeExtension,
-    SimpleExtension,
-    TrainingExtension,
-)
+from brickutils.training._loop.algorithm import descending
+from brickutils.training._loop.extension import TrainingExtension
+from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 from brickutils.training._values import TRAINED_VALUE, keyed
 
 
@@ -45,17 +43,19 @@ class ParameterAveraging(SimpleExtension):
     def parameters(self) -> dict[str, SharedVariable]:
         """The averaged parameters, by key."""
         if self._parameters is None:
-            self._parameters = keyed(self.main_loop.algorithm.parameters)
+            self._parameters = keyed(
+                descending(self.main_loop.algorithm, "parameters", self.name).parameters
+            )
         return self._parameters
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         # Not before training, as the parameters may still be loaded or initialized then.
         if callback_invoked == "before_batch" and len(self.averages) < len(self.parameters):
             for key, parameter in self.parameters.items():
                 self.averages.setdefault(key, np.array(parameter.get_value()))
         super().dispatch(callback_invoked, *from_main_loop)
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         for key, average in self.averages.items():
             average += (1 - self.decay) * (self.parameters[key].get_value(borrow=True) - average)
 
@@ -94,11 +94,13 @@ class ParameterAveraging(SimpleExtension):
 
 
 class _OnAverages(CompositeExtension):
-    def __init__(self, averaging: ParameterAveraging, extensions: Iterable[Any]) -> None:
+    def __init__(
+        self, averaging: ParameterAveraging, extensions: Iterable[TrainingExtension]
+    ) -> None:
         super().__init__(extensions, name="On the averages")
         self.averaging = averaging
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         if callback_invoked == "before_training" and self.averaging._main_loop is None:
             raise ValueError("Add the ParameterAveraging itself to the loop's extensions too.")
         with self.averaging.swapped_in():

@@ -4,6 +4,7 @@ from typing import Any
 
 from brickutils.graph._paths import path_of
 from brickutils.training._loop import populations
+from brickutils.training._loop.algorithm import Algorithm, takes_updates
 from brickutils.training._loop.extension import TrainingExtension
 
 
@@ -22,7 +23,7 @@ class BatchNormalizationUpdates(TrainingExtension):
 
     def before_training(self) -> None:
         algorithm = self.main_loop.algorithm
-        if not hasattr(algorithm, "add_updates"):
+        if not takes_updates(algorithm):
             raise ValueError(
                 f"{self.name} needs an algorithm with updates, such as GradientDescent; "
                 f"got {type(algorithm).__name__}."
@@ -32,7 +33,7 @@ class BatchNormalizationUpdates(TrainingExtension):
             raise ValueError(f"{self.name} has nothing to update: {_why_not(algorithm)}")
 
 
-def _why_not(algorithm: Any) -> str:
+def _why_not(algorithm: Algorithm) -> str:
     if paths := ", ".join(map(path_of, populations.frozen_bricks(algorithm))):
         return f"the cost applies {paths} in inference mode. {populations.WAY_OUT}"
     return "the cost has no batch normalization. Leave the extension out."

@@ -228,6 +228,37 @@ def written():
     )
 
 
+def first_only():
+    """Return which of a user's extensions this rank has called back, and when the run ended."""
+    calls = set()
+
+    class ByName(e.TrainingExtension):
+        first_rank_only = True
+
+        def after_batch(self, batch):
+            calls.add(self.name)
+
+    class WithoutBase:
+        first_rank_only = True
+
+        def __init__(self, name):
+            self.name = name
+
+        def dispatch(self, *args):
+            calls.add(self.name)
+
+    class Wrapping(e.TrainingExtension):
+        def after_batch(self, batch):
+            calls.add("on all")
+            ByName("wrapped").dispatch("after_batch", batch)
+
+    finish, problem = e.FinishAfter(after_n_batches=2), Problem()
+    finish.first_rank_only = True
+    inner = e.CompositeExtension([WithoutBase("inner")])
+    problem.run(ByName("by name"), WithoutBase("no base"), inner, Wrapping(), finish)
+    return calls, problem.loop.status["iterations_done"]
+
+
 def stopped():
     def finish(loop):
         raise TrainingFinish

@@ -87,7 +87,7 @@ def test_two_ranks_train_as_one_process(tmp_path):
 
 
 def test_two_ranks_resume_write_and_stop(tmp_path):
-    job, (first, second) = results_of(2, tmp_path, "resumed written stopped")
+    job, (first, second) = results_of(2, tmp_path, "resumed written first_only stopped")
     whole, *resumed = first["resumed"]
     for run in *resumed, *second["resumed"]:
         assert_same(run, whole)
@@ -100,6 +100,9 @@ def test_two_ranks_resume_write_and_stop(tmp_path):
     files = {"best.tar", "early.tar", "log.csv", "log.sqlite", "run.tar", "timed.tar"}
     assert files <= {path.name for path in (tmp_path / "rank0").iterdir()}
     assert job.stdout.count("Training has finished") == job.stdout.count("Epoch 2: 3/3") == 1
+
+    assert first["first_only"] == ({"by name", "no base", "inner", "wrapped", "on all"}, 2)
+    assert second["first_only"] == ({"on all"}, 2)
 
     for ends in first["stopped"], second["stopped"]:
         assert [ends[name] for name in ("request", "finish")] == [(2, None)] * 2

@@ -137,7 +137,8 @@ _NAMES = {
         "compat._blocks.retired.pickles:pickle_dump",
     ],
     "blocks.extensions": _extensions(
-        "training._loop.extension:callback CallbackName Predicate has_done_epochs always_true",
+        "training._loop.extension:callback CallbackName",
+        "training._loop.triggers:Predicate has_done_epochs always_true",
         "extensions",
     ),
     "blocks.extensions.monitoring": _extensions(

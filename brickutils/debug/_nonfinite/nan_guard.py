@@ -1,24 +1,25 @@
 """Keeping one bad batch from ruining a run, and saying which layer it came from."""
 
-import logging
 import os
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
+from brickutils._util.console import tell
 from brickutils._util.files import PathLike, check_writable, replacing
-from brickutils._util.group import current_group, is_first
 from brickutils._util.state import State
+from brickutils._util.types import Batch
+from brickutils.debug._nonfinite.findings import Finding
 from brickutils.debug._nonfinite.search import find_nonfinite
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_generator
-from brickutils.training._loop.extension import TrainingExtension, with_subextensions
+from brickutils.training._loop.algorithm import Descending, descending
+from brickutils.training._loop.extension import BaseLoop, TrainingExtension, with_subextensions
 from brickutils.training._loop.finiteness import NonFiniteError, searches
+from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._values import set_value, value_of
 from brickutils.training.checkpoints._writing import npz_bytes
-
-logger = logging.getLogger(__name__)
 
 
 class NanGuard(TrainingExtension):
@@ -40,14 +41,16 @@ class NanGuard(TrainingExtension):
         self.action = action
         self.path = "nonfinite_batch.npz" if path is None and action == "raise" else path
         self._finite: Any = None
-        self._drawn_from: list[Any] = []
+        self._drawn_from: list[State] = []
+
+    @property
+    def _algorithm(self) -> Descending:
+        return descending(self.main_loop.algorithm, "gradients", self.name)
 
     def before_training(self) -> None:
-        algorithm = self.main_loop.algorithm
-        if not hasattr(algorithm, "gradients"):
-            raise ValueError(f"{self.name} needs GradientDescent; got {type(algorithm).__name__}.")
-        if self.path is not None and is_first():
-            check_writable(self.path)
+        loop, algorithm = self.main_loop, self._algorithm
+        if self.path is not None:
+            loop.peers.once(check_writable, self.path)
         if self._finite is None:
             checked = [x for x in (algorithm.cost, *algorithm.gradients.values()) if x is not None]
             # A sum is finite only if each term is, and takes a single quick pass.
@@ -55,39 +58,34 @@ class NanGuard(TrainingExtension):
             self._finite = algorithm.skip_unless(abs(total) < np.inf)
             self._generators = [x for x in variables_of(checked) if not x.owner and is_generator(x)]
         # If the batch is to be tried again, no other extension may act as if it had been applied.
-        loop = self.main_loop
         if self.action == "raise" and _saves_on_error(loop) and self._check not in loop.step_checks:
             loop.step_checks.append(self._check)
 
     def on_resumption(self) -> None:
         self.before_training()
 
-    def before_batch(self, batch: Any) -> None:
+    def before_batch(self, batch: Batch) -> None:
         self._drawn_from = [value_of(generator) for generator in self._generators]
 
-    def after_batch(self, batch: Any) -> None:
+    def after_batch(self, batch: Batch) -> None:
         self._check(batch)
 
     def reads_the_batch(self) -> bool:
         return not self._finite.get_value(borrow=True)
 
-    def _check(self, batch: Any) -> None:
+    def _check(self, batch: Batch) -> None:
         if self._finite.get_value(borrow=True):
             return
-        arrays = {x.name: np.asarray(batch[x.name]) for x in self.main_loop.algorithm.inputs}
-        replays = current_group().gather((self._replay(batch), arrays), f"running {self.name}")
-        rank = next((i for i, (found, _) in enumerate(replays) if found), 0)
-        finding, arrays = replays[rank]
+        arrays = {x.name: np.asarray(batch[x.name]) for x in self._algorithm.inputs}
+        peers = self.main_loop.peers
+        finding, arrays, saved = peers.blame(self._replay(batch), arrays, f"running {self.name}")
         iteration = self.main_loop.status["iterations_done"]
         lines = [f"Iteration {iteration} was not applied, as its cost or gradient is not finite."]
         lines.append(str(finding or "Each entry is finite on a replay, so their sum overflows."))
         if finding:
             self.main_loop.log.current_row["nonfinite"] = finding.as_record()
         if self.path is not None:
-            if is_first():
-                with replacing(self.path) as staging:
-                    staging.write_bytes(npz_bytes(arrays))
-            saved = f"The share of rank {rank}" if len(replays) > 1 else "The batch"
+            peers.once(_save, self.path, arrays)
             lines.append(f"{saved} is in {os.fspath(self.path)}.")
         if self.action == "raise":
             # So that a resumed run draws the same masks when it tries the batch again.
@@ -95,8 +93,7 @@ class NanGuard(TrainingExtension):
             error = NonFiniteError("\n".join(lines))
             error.finding = finding
             raise error
-        if is_first():
-            logger.warning("%s", "\n".join(lines))
+        tell("\n".join(lines))
 
     def state_dict(self) -> State:
         # A checkpoint may be taken between a bad step and this extension's turn.
@@ -108,25 +105,30 @@ class NanGuard(TrainingExtension):
         self._finite.set_value(state["finite"])
         self._drawn_from = state["drawn_from"]
 
-    def _replay(self, batch: Any) -> Any:
+    def _replay(self, batch: Batch) -> Finding | None:
         advanced = [value_of(generator) for generator in self._generators]
         try:
             self._set_generators(self._drawn_from)
-            return _search(self.main_loop.algorithm, batch)
+            return _search(self._algorithm, batch)
         finally:
             self._set_generators(advanced)
 
-    def _set_generators(self, states: list[Any]) -> None:
+    def _set_generators(self, states: list[State]) -> None:
         for generator, state in zip(self._generators, states, strict=True):
             set_value(generator, state)
 
 
-def _saves_on_error(loop: Any) -> bool:
-    savers = [x for x in with_subextensions(loop.extensions) if getattr(x, "saves_the_loop", False)]
-    return any(saver.has_trigger("on_error") for saver in savers)
+def _save(path: PathLike, arrays: State) -> None:
+    with replacing(path) as staging:
+        staging.write_bytes(npz_bytes(arrays))
 
 
-def _search(algorithm: Any, batch: Any) -> Any:
+def _saves_on_error(loop: BaseLoop) -> bool:
+    simple = [x for x in with_subextensions(loop.extensions) if isinstance(x, SimpleExtension)]
+    return any(x.saves_the_loop and x.has_trigger("on_error") for x in simple)
+
+
+def _search(algorithm: Descending, batch: Batch) -> Finding | None:
     """Return where the cost or a gradient of ``algorithm`` stops being finite on ``batch``."""
     cost = algorithm.cost
     finding = None if cost is None else find_nonfinite(cost, batch, algorithm.parameters)

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, replacing
-from brickutils._util.group import is_first
-from brickutils.training._loop.extension import SimpleExtension
+from brickutils.training._loop.triggers import SimpleExtension, Test
 
 
 class LogCopy(SimpleExtension):
@@ -24,6 +23,8 @@ class LogCopy(SimpleExtension):
     row. Names that start with ``_`` are left out.
     """
 
+    first_rank_only = True
+
     def __init__(self, path: PathLike, **kwargs: Any) -> None:
         super().__init__(
             **{"after_epoch": True, "after_training": True, "on_error": True, **kwargs}
@@ -32,17 +33,16 @@ class LogCopy(SimpleExtension):
         # The iteration of the last update, whose row may have grown since; None before the first.
         self._open_row: int | None = None
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if not is_first():
-            return
-        if callback_invoked in ("before_training", "on_resumption"):
+    def _attend(self, name: str) -> None:
+        if name in ("before_training", "on_resumption"):
             self._check_destination()
             self._open_row = None
-        # A run that fails before it is set up has no log, and must not erase an earlier run's.
-        if self.main_loop.status["training_started"]:
-            super().dispatch(callback_invoked, *from_main_loop)
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def _holds(self, test: Test) -> bool:
+        # A run that fails before it is set up has no log, and must not erase an earlier run's.
+        return self.main_loop.status["training_started"] and super()._holds(test)
+
+    def do(self, which_callback: str, *args: object) -> None:
         self._update(self._open_row)
         self._open_row = self.main_loop.status["iterations_done"]
 
@@ -71,8 +71,8 @@ class _TextCopy(LogCopy):
     _pipe: Any = None
     _has_ended = False
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        self._has_ended = callback_invoked in ("after_training", "on_error")
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
+        self._has_ended = str(callback_invoked) in ("after_training", "on_error")
         try:
             super().dispatch(callback_invoked, *from_main_loop)
         finally:

@@ -29,7 +29,7 @@ class Plot(LogCopy):
         if not self.channels:
             raise ValueError("Plot needs at least one channel.")
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         super().do(which_callback, *args)
         if which_callback == "after_training":
             curves = curves_of(self.main_loop.log.rows())

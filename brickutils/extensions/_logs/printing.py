@@ -7,8 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from brickutils._util.console import console, format_value
-from brickutils._util.group import is_first
-from brickutils.training._loop.extension import SimpleExtension
+from brickutils.training._loop.triggers import SimpleExtension
 
 _HEADINGS = {
     "before_training": "Before training",
@@ -45,13 +44,13 @@ class Printing(SimpleExtension):
     Names that start with ``_`` are hidden. Put it after the extensions whose records it is to show.
     """
 
+    first_rank_only = True
+
     def __init__(self, **kwargs: Any) -> None:
         defaults = "before_first_epoch after_epoch after_training on_resumption on_interrupt"
         super().__init__(**{**dict.fromkeys(defaults.split(), True), **kwargs})
 
-    def do(self, which_callback: str, *args: Any) -> None:
-        if not is_first():
-            return
+    def do(self, which_callback: str, *args: object) -> None:
         log = self.main_loop.log
         epochs, iterations = log.status["epochs_done"], log.status["iterations_done"]
         heading = _HEADINGS.get(str(which_callback), which_callback)

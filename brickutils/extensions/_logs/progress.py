@@ -6,7 +6,7 @@ from typing import Any
 from rich import progress
 
 from brickutils._util.console import console
-from brickutils._util.group import is_first
+from brickutils._util.types import Batch
 from brickutils.data._streams.parts import epoch_length
 from brickutils.training._loop.extension import TrainingExtension
 
@@ -19,6 +19,8 @@ class ProgressBar(TrainingExtension):
     The length of an epoch is that of the last one, or else what the stream expects. Where it is
     unknown, or turns out wrong, the bar only counts.
     """
+
+    first_rank_only = True
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,11 +38,11 @@ class ProgressBar(TrainingExtension):
     def before_epoch(self) -> None:
         self._close()
 
-    def before_batch(self, batch: Any) -> None:
-        if self._started is None and is_first():
+    def before_batch(self, batch: Batch) -> None:
+        if self._started is None:
             self._open()
 
-    def after_batch(self, batch: Any) -> None:
+    def after_batch(self, batch: Batch) -> None:
         if self._started is None:
             return
         self._done += 1

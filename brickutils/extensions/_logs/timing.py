@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from brickutils._util.state import State
-from brickutils.training._loop.extension import SimpleExtension
+from brickutils.training._loop.triggers import SimpleExtension
 
 
 class Timing(SimpleExtension):
@@ -20,7 +20,7 @@ class Timing(SimpleExtension):
         self.prefix = f"{prefix}_" if prefix else ""
         self._marks: dict[str, dict[str, float]] = {}
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         loop = self.main_loop
         row, total = loop.log.current_row, loop.profile.total
         if which_callback in ("before_training", "before_epoch"):
@@ -61,7 +61,7 @@ class Timestamp(SimpleExtension):
         self.log_record = log_record
         self.separator = separator
 
-    def do(self, *args: Any) -> None:
+    def do(self, *args: object) -> None:
         self.main_loop.log.current_row[self.log_record] = self.get_timestamp()
 
     def get_timestamp(self) -> str:

@@ -8,17 +8,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pytensor.compile.sharedvalue import SharedVariable
+
 from brickutils._state.kinds import is_users
 from brickutils._util.arguments import checked_count
+from brickutils._util.console import tell
 from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, replacing
-from brickutils._util.group import is_first
 from brickutils._util.locks import locked
 from brickutils._util.stack import warn
+from brickutils._util.state import State
 from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
-from brickutils.training._loop.extension import SimpleExtension
+from brickutils.training._loop.main_loop import MainLoop
+from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training.checkpoints import _archive as archive
+from brickutils.training.checkpoints import _snapshot as snapshot
 from brickutils.training.checkpoints._serialization import write_checkpoint
-from brickutils.training.checkpoints._snapshot import not_finite
 
 SAVED_TO = "saved_to"
 
@@ -39,6 +43,7 @@ class Checkpoint(SimpleExtension):
             by their iteration, as in ``run.iteration-00001200.tar``.
     """
 
+    main_loop: MainLoop
     saves_the_loop = True
     _is_collective = True
     _names_obstacles = True
@@ -46,7 +51,7 @@ class Checkpoint(SimpleExtension):
     def __init__(
         self,
         path: PathLike,
-        parameters: Iterable[Any] | None = None,
+        parameters: Iterable[SharedVariable] | None = None,
         save_separately: Iterable[str] | None = None,
         save_main_loop: bool = False,
         use_cpickle: bool = False,
@@ -63,12 +68,7 @@ class Checkpoint(SimpleExtension):
         self.keep_last = checked_count("keep_last", keep_last)
         self._told: set[str] = set()
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked in ("before_training", "on_resumption"):
-            self._get_ready()
-        super().dispatch(callback_invoked, *from_main_loop)
-
-    def do(self, callback_name: str, *args: Any) -> None:
+    def do(self, callback_name: str, *args: object) -> None:
         _, from_user = self.parse_args(callback_name, args)
         self.save(from_user[0] if from_user else self.path)
 
@@ -79,7 +79,7 @@ class Checkpoint(SimpleExtension):
             loop.is_in_doubt or not loop.status["training_started"]
         ):
             return
-        if bad := not_finite(loop):
+        if bad := snapshot.not_finite(loop):
             if loop.callback != "on_error":
                 loop.check_finite()
             kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
@@ -89,41 +89,39 @@ class Checkpoint(SimpleExtension):
         earlier = row.get(SAVED_TO, ())
         row[SAVED_TO] = tuple(dict.fromkeys([*earlier, path]))
         try:
-            if is_first():
-                self._set_aside(Path(path))
-            objects = self._objects()
-            shortcomings = write_checkpoint(
-                path,
-                loop,
-                self.parameters,
-                objects,
-                collective=True,
-                names_obstacles=self._names_obstacles,
-            )
+            state = loop.peers.joined_state(snapshot.take(loop))
+            shortcomings = self._write(path, state) if state else []
         except BaseException:
             row[SAVED_TO] = earlier
             raise
-        if is_first():
-            self._prune(Path(path))
+        loop.peers.once(self._prune, Path(path))
         for shortcoming in shortcomings:
             self._tell(f"{path}: {shortcoming}")
+
+    def _write(self, path: str, state: State) -> list[str]:
+        """Return what the file lacks."""
+        self._set_aside(Path(path))
+        lost = write_checkpoint(path, self.main_loop, self.parameters, self._objects(), state=state)
+        obstacles = [
+            x for x in state["obstacles"] if self._names_obstacles and x != snapshot.UNPICKLED
+        ]
+        return lost + [f"A resume will be refused: {obstacle}" for obstacle in obstacles]
 
     def reads_the_batch(self) -> bool:
         return is_users(type(self).do)
 
     def claim(self, path: PathLike) -> None:
         """Check that ``path`` can be written, and keep other runs off it until this one ends."""
-        if is_first():
-            check_writable(path)
-            if not is_device_or_pipe(path):
-                self._lock(path)
+        self.main_loop.peers.once(check_writable, path)
+        if not is_device_or_pipe(path):
+            self.main_loop.peers.once(self._lock, path)
 
     def _lock(self, path: PathLike) -> None:
         self.main_loop.resources.enter_context(locked(path, self.main_loop))
 
-    def _get_ready(self) -> None:
+    def _attend(self, name: str) -> None:
         # A user's own `do` may make the folder, or take the path for a folder or a template.
-        if not is_users(type(self).do):
+        if name in ("before_training", "on_resumption") and not is_users(type(self).do):
             for _, _, arguments in self._conditions:
                 self.claim(arguments[0] if arguments else self.path)
             self._objects()
@@ -134,9 +132,9 @@ class Checkpoint(SimpleExtension):
 
     def _tell(self, message: str) -> None:
         gist = re.sub("0x[0-9a-f]+", "", message)
-        if gist not in self._told and is_first():
+        if gist not in self._told:
             self._told.add(gist)
-            warn(message)
+            tell(message, warn)
 
     def _set_aside(self, path: Path) -> None:
         """Copy the file that is about to be replaced, so that ``path`` is never missing."""
@@ -177,14 +175,14 @@ class SaveBest(Checkpoint):
     ) -> None:
         super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
         self.choose_best = chooser_for(record_name, choose_best)
-        self.best: Any = None
+        self.best: object = None
         self._reader = RecordReader(record_name)
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        super().dispatch(callback_invoked, *from_main_loop)
-        self._reader.review(self, callback_invoked)
+    def _attend(self, name: str) -> None:
+        super()._attend(name)
+        self._reader.review(self, name)
 
-    def do(self, callback_name: str, *args: Any) -> None:
+    def do(self, callback_name: str, *args: object) -> None:
         value = self._reader.read(self)
         if value is not None and is_better(value, self.best, self.choose_best):
             self.best = value

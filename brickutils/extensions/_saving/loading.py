@@ -1,18 +1,17 @@
 """Extensions that start a run from a checkpoint."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from brickutils._util.console import tell
 from brickutils._util.files import PathLike
-from brickutils._util.group import current_group, is_first
 from brickutils.extensions._saving.checkpoint import Checkpoint
-from brickutils.training._loop.extension import SimpleExtension, with_subextensions
+from brickutils.training._loop.extension import with_subextensions
+from brickutils.training._loop.main_loop import MainLoop
+from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training.checkpoints._restoring import Restoration
-
-logger = logging.getLogger(__name__)
 
 LOADED_FROM = "loaded_from"
 _SECONDS_BETWEEN_SAVES = 1.0
@@ -34,6 +33,7 @@ class Load(SimpleExtension):
         strict: If false, load what fits, and warn of the rest.
     """
 
+    main_loop: MainLoop
     _needs_same_model, _needs_exactness = False, True
 
     def __init__(
@@ -55,7 +55,7 @@ class Load(SimpleExtension):
         self.rename = dict(rename or {})
         self.strict = strict
 
-    def load_to(self, main_loop: Any) -> None:
+    def load_to(self, main_loop: MainLoop) -> None:
         """Load the checkpoint into ``main_loop``."""
         for extension in main_loop.extensions:
             extension.main_loop = main_loop
@@ -66,16 +66,16 @@ class Load(SimpleExtension):
         ).apply()
         main_loop.once_set_up(lambda: main_loop.log.current_row.update({LOADED_FROM: self.path}))
 
-    def do(self, *args: Any, **kwargs: Any) -> None:
-        if _first_finds(os.path.exists, self.path):
+    def do(self, *args: object, **kwargs: object) -> None:
+        if _finds(self.main_loop, os.path.exists, self.path):
             self.load_to(self.main_loop)
         elif not self._may_be_missing():
             raise FileNotFoundError(
                 f"Load: there is no checkpoint {self.path}. Check the path. To go on from a file "
                 "only if it exists, use Resume."
             )
-        elif is_first():
-            logger.warning("There is no checkpoint %s, so nothing is loaded.", self.path)
+        else:
+            tell(f"There is no checkpoint {self.path}, so nothing is loaded.")
 
     def _may_be_missing(self) -> bool:
         savers = (
@@ -106,11 +106,12 @@ class Resume(Checkpoint):
         self._may_skip = self.keep_last == 1 and not any(map(self._is_trigger, kwargs))
         self._default_count, self._next_save = len(self._conditions), 0.0
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training" and _first_finds(os.path.isfile, self.path):
-            self._get_ready()
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
+        name = str(callback_invoked)
+        if name == "before_training" and _finds(self.main_loop, os.path.isfile, self.path):
+            self._attend(name)
             _LoadSameRun(self.path, True, True, strict=self.strict).load_to(self.main_loop)
-        elif not self._is_too_soon(callback_invoked):
+        elif not (name == "after_epoch" and self._is_too_soon()):
             super().dispatch(callback_invoked, *from_main_loop)
 
     def save(self, path: PathLike) -> None:
@@ -120,12 +121,11 @@ class Resume(Checkpoint):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_next_save": 0.0}
 
-    def _is_too_soon(self, callback: str) -> bool:
-        is_default = self._may_skip and len(self._conditions) == self._default_count
-        if not (is_default and str(callback) == "after_epoch"):
+    def _is_too_soon(self) -> bool:
+        if not self._may_skip or len(self._conditions) != self._default_count:
             return False
-        return current_group().from_first(lambda: time.monotonic() < self._next_save, "saving")
+        return self.main_loop.peers.agree(lambda: time.monotonic() < self._next_save, "saving")
 
 
-def _first_finds(test: Callable[[str], bool], path: str) -> bool:
-    return current_group().from_first(lambda: test(path), "looking for a checkpoint")
+def _finds(loop: MainLoop, test: Callable[[str], bool], path: str) -> bool:
+    return loop.peers.agree(lambda: test(path), "looking for a checkpoint")

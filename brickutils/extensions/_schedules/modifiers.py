@@ -16,7 +16,8 @@ from brickutils._util.state import State
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._paths import path_of
-from brickutils.training._loop.extension import SimpleExtension, always_true, with_subextensions
+from brickutils.training._loop.extension import with_subextensions
+from brickutils.training._loop.triggers import SimpleExtension, always_true
 
 _LEFT: Field["_Left | None"] = Field("left_by_schedule", None, surgery=KEPT, cloning=KEPT)
 
@@ -27,6 +28,7 @@ class _Modifier(SimpleExtension):
     The variable's value is a *level*, which all that change it share, times their factors.
     """
 
+    reaches_the_data = True
     # Below 1 only while a warm-up lasts.
     factor = 1.0
     # In full precision, so that small changes add up and a warm-up ends where it should.
@@ -52,10 +54,9 @@ class _Modifier(SimpleExtension):
             self._siblings = dedup([*(x for x in found if x.parameter is self.parameter), self])
         return self._siblings
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked in ("before_training", "on_resumption"):
+    def _attend(self, name: str) -> None:
+        if name in ("before_training", "on_resumption"):
             self._siblings = None
-        super().dispatch(callback_invoked, *from_main_loop)
 
     def state_dict(self) -> State:
         value = {"value": self.parameter.get_value(), "factor": self._factors()}
@@ -69,7 +70,7 @@ class _Modifier(SimpleExtension):
             state.get("factor"),
         )
 
-    def after_restoring(self, given: Mapping[Any, Any]) -> None:
+    def after_restoring(self, given: Mapping[SharedVariable, np.ndarray]) -> None:
         """Go on from the value that the script has newly ``given``, or with other warm-ups."""
         loaded = [x for x in self.siblings if x._saved_factor is not None]
         if self.parameter in given:
@@ -150,7 +151,7 @@ class SharedVariableModifier(_Modifier):
         """Return the new value."""
         return self._function(*args)
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         done = self.main_loop.status["iterations_done"]
         if self.num_args == 1:
             self._set_level(self.function(done))
@@ -195,18 +196,19 @@ class Schedule(_Modifier):
             self.name if parameter.name is None else path_of(parameter)
         )
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training":
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
+        name = str(callback_invoked)
+        if name == "before_training":
             self._siblings = None
             self._take_over()
-        elif self._left_by and callback_invoked == "before_epoch":
+        elif self._left_by and name == "before_epoch":
             self._refuse_unless_resumed()
         super().dispatch(callback_invoked, *from_main_loop)
-        if callback_invoked in ("after_training", "on_error") and self._leaves_no_start():
+        if name in ("after_training", "on_error") and self._leaves_no_start():
             array = self.parameter.get_value(borrow=True)
             _LEFT.set(self.parameter, _Left(self.name, array))
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         level = self._present_level()
         self.triggered += 1
         if (level := self._next(level)) is not None:

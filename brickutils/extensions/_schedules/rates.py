@@ -93,9 +93,9 @@ class ReduceOnPlateau(ExponentialDecay):
         self.waited = 0
         self._reader = RecordReader(record_name)
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        super().dispatch(callback_invoked, *from_main_loop)
-        self._reader.review(self, callback_invoked)
+    def _attend(self, name: str) -> None:
+        super()._attend(name)
+        self._reader.review(self, name)
 
     def records_at_stake(self) -> list[str]:
         return [self._reader.record_name]
@@ -147,7 +147,7 @@ class LinearDecay(Schedule):
             scaled = np.where(before == 0, value + now, value * (now / before))
         return np.where(value == before, now, scaled)
 
-    def after_restoring(self, given: Mapping[Any, Any]) -> None:
+    def after_restoring(self, given: Mapping[SharedVariable, np.ndarray]) -> None:
         super().after_restoring(given)
         done = self.triggered - self.delay
         if self.parameter in given and 0 < done < self.steps:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from brickutils._util.patterns import nearest
-from brickutils.training._loop.extension import SimpleExtension, with_subextensions
+from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._loop.extension import with_subextensions
+from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._monitoring.monitors import MonitoringExtension
 
 Chooser = Callable[[Any, Any], Any]
@@ -24,7 +26,7 @@ class OnLogRecord:
 
     record_name: str
 
-    def __call__(self, log: Any) -> bool:
+    def __call__(self, log: TrainingLogBase) -> bool:
         return bool(log.peek(log.status["iterations_done"]).get(self.record_name))
 
 
@@ -142,11 +144,10 @@ class TrackTheBest(SimpleExtension):
     def records_at_stake(self) -> list[str]:
         return [self.record_name]
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        super().dispatch(callback_invoked, *from_main_loop)
-        self._reader.review(self, callback_invoked)
+    def _attend(self, name: str) -> None:
+        self._reader.review(self, name)
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         value, status = self._reader.read(self), self.main_loop.status
         if value is not None and is_better(value, status.get(self.best_name), self.choose_best):
             status[self.best_name] = value

@@ -6,11 +6,8 @@ from brickutils._util.files import PathLike
 from brickutils.extensions._saving.checkpoint import Checkpoint
 from brickutils.extensions._stopping.best import Chooser, OnLogRecord, TrackTheBest
 from brickutils.extensions._stopping.finishing import FinishIfNoImprovementAfter
-from brickutils.training._loop.extension import (
-    CompositeExtension,
-    SimpleExtension,
-    with_subextensions,
-)
+from brickutils.training._loop.extension import BaseLoop, with_subextensions
+from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 
 
 class EarlyStopping(CompositeExtension):
@@ -59,7 +56,7 @@ class EarlyStopping(CompositeExtension):
         self.checkpoint_extension = checkpoint_extension
         self.checkpoint_filename = checkpoint_filename
 
-    def _attach_to(self, main_loop: Any) -> None:
+    def _attach_to(self, main_loop: BaseLoop) -> None:
         checkpoint = self.checkpoint_extension
         if checkpoint is not None and checkpoint not in with_subextensions(main_loop.extensions):
             self.sub_extensions.append(checkpoint)
@@ -71,11 +68,10 @@ class _SaveOnRecord(SimpleExtension):
         super().__init__(name="EarlyStopping's saving", **triggers)
         self.checkpoint, self.path, self.is_best = checkpoint, path, OnLogRecord(record)
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked in ("before_training", "on_resumption"):
+    def _attend(self, name: str) -> None:
+        if name in ("before_training", "on_resumption"):
             self.checkpoint.claim(self.path)
-        super().dispatch(callback_invoked, *from_main_loop)
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         if self.is_best(self.main_loop.log):
             self.checkpoint.do(which_callback, *args, self.path)

@@ -2,13 +2,13 @@
 
 from typing import Any, Self
 
-from brickutils.training._loop.extension import Condition, Predicate, SimpleExtension, always_true
+from brickutils.training._loop.triggers import Condition, Predicate, SimpleExtension, always_true
 
 
 class FinishAfter(SimpleExtension):
     """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``."""
 
-    def set_conditions(self, **kwargs: Any) -> Self:
+    def set_conditions(self, **kwargs: float | None) -> Self:
         super().set_conditions(**kwargs)
         for trigger in self._limits_of_zero(kwargs):
             self.add_condition(["after_batch"], Predicate(trigger, 0))
@@ -18,11 +18,10 @@ class FinishAfter(SimpleExtension):
         limits = {name: x for name, x in triggers.items() if name.startswith("after_n")}
         return [name for name, x in limits.items() if x is not False and x == 0]
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         self.main_loop.log.current_row["training_finish_requested"] = True
 
     def limit_reached(self) -> bool:
-        """Whether a run that was loaded from a checkpoint is already over."""
         return any(map(self._is_met, self._conditions))
 
     def _is_met(self, condition: Condition) -> bool:
@@ -64,9 +63,9 @@ class FinishIfNoImprovementAfter(FinishAfter):
         self.last_best_iter: int | None = None
         self.last_best_epoch: int | None = None
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         # A notification may come at a batch on which this extension is not triggered.
-        if callback_invoked == "after_batch":
+        if str(callback_invoked) == "after_batch":
             self.update_best()
         super().dispatch(callback_invoked, *from_main_loop)
 
@@ -77,7 +76,7 @@ class FinishIfNoImprovementAfter(FinishAfter):
             self.last_best_iter = status["iterations_done"]
             self.last_best_epoch = status["epochs_done"]
 
-    def do(self, which_callback: str, *args: Any) -> None:
+    def do(self, which_callback: str, *args: object) -> None:
         self.update_best()
         if (patience := self._patience()) is not None:
             self.main_loop.log.current_row[self.patience_log_record] = patience

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -12,6 +12,8 @@ from brickutils._util.optional import require
 from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training._log.encoded_rows import EncodedRows
+
+Records = MutableMapping[str, Any]
 
 # Records that several extensions are meant to write.
 _SHARED_RECORDS = frozenset({"training_finish_requested", "saved_to", "loaded_from"})
@@ -35,7 +37,7 @@ class TrainingLogBase:
         finish_requester: The extension that has asked for the run to end.
     """
 
-    status: Any
+    status: Records
     writer: Any = None
     finish_requester: Any = None
     is_saved_by_the_loop = True
@@ -48,7 +50,7 @@ class TrainingLogBase:
         if uuid is None:
             self.status.update(iterations_done=0, epochs_done=0, _epoch_ends=[], resumed_from=None)
 
-    def __getitem__(self, time: int) -> Any:
+    def __getitem__(self, time: int) -> Records:
         raise NotImplementedError
 
     def __iter__(self) -> Iterator[int]:
@@ -60,17 +62,17 @@ class TrainingLogBase:
         return self.uuid.hex
 
     @property
-    def current_row(self) -> Any:
+    def current_row(self) -> Records:
         """The row of the iteration that was done last."""
         return self[self.status["iterations_done"]]
 
     @property
-    def previous_row(self) -> Any:
+    def previous_row(self) -> Records:
         """The row before the current one."""
         return self[self.status["iterations_done"] - 1]
 
     @property
-    def last_epoch_row(self) -> Any:
+    def last_epoch_row(self) -> Records:
         """The row at which the last complete epoch ended."""
         return self[self.status["_epoch_ends"][-1]]
 
@@ -139,7 +141,7 @@ class TrainingLogBase:
             )
 
 
-def as_number(value: Any) -> float | None:
+def as_number(value: object) -> float | None:
     """Return a record as a float, if it is one number and not a flag."""
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
@@ -168,11 +170,13 @@ class Row(dict[str, Any]):
 
     __slots__ = ("_log", "_time")
 
-    def __init__(self, log: TrainingLogBase, time: int, records: Any = ()) -> None:
+    def __init__(
+        self, log: TrainingLogBase, time: int, records: Mapping[str, Any] | tuple[()] = ()
+    ) -> None:
         super().__init__(records)
         self._log, self._time = log, time
 
-    def __setitem__(self, record: str, value: Any) -> None:
+    def __setitem__(self, record: str, value: object) -> None:
         self._log.note_write(self._time, record)
         super().__setitem__(record, value)
 
@@ -201,7 +205,7 @@ class Row(dict[str, Any]):
         return dict, (dict(self),)
 
 
-class TrainingLog(defaultdict[int, Any], TrainingLogBase):
+class TrainingLog(defaultdict[int, Records], TrainingLogBase):
     """A log in memory.
 
     >>> log = TrainingLog()
@@ -219,11 +223,11 @@ class TrainingLog(defaultdict[int, Any], TrainingLogBase):
         self.status = self._status_class()
         TrainingLogBase.__init__(self)
 
-    def __missing__(self, time: int) -> Any:
+    def __missing__(self, time: int) -> Records:
         self[time] = {}
         return self[time]
 
-    def __setitem__(self, time: int, records: Any) -> None:
+    def __setitem__(self, time: int, records: Mapping[str, Any]) -> None:
         time = checked_time(time)
         if time > self._last:
             self._last = time

@@ -73,3 +73,9 @@ def updates_of(part: object) -> UpdatePairs:
     """Return the updates of an algorithm or an extension as pairs, if it has any."""
     updates = getattr(part, "updates", None)
     return pairs(updates) if isinstance(updates, Mapping | Sequence) else []
+
+
+def cost_of(algorithm: Algorithm) -> Variable | None:
+    """Return what ``algorithm`` minimizes, if it says."""
+    cost = getattr(algorithm, "cost", None)
+    return cost if isinstance(cost, Variable) else None

@@ -1,15 +1,12 @@
 """Signals that end a run gracefully."""
 
-import logging
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
-from brickutils._util.group import is_first
-
-logger = logging.getLogger(__name__)
+from brickutils._util.console import tell
 
 
 class Interrupts:
@@ -36,18 +33,13 @@ class Interrupts:
             for number, handler in previous.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def _handle(self, number: int, frame: Any) -> None:
+    def _handle(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and self.after_batch:
             raise KeyboardInterrupt
         if number == signal.SIGINT and not self.after_epoch:
             self.after_epoch = True
-            _tell("Stopping after this epoch. Ctrl-C again stops after this batch.")
+            tell("Stopping after this epoch. Ctrl-C again stops after this batch.")
         else:
             self.after_batch = True
             self.terminated |= number == signal.SIGTERM
-            _tell("Stopping after this batch. Ctrl-C stops at once.")
-
-
-def _tell(message: str) -> None:
-    if is_first():
-        logger.warning(message)
+            tell("Stopping after this batch. Ctrl-C stops at once.")

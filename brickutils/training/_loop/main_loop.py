@@ -3,25 +3,33 @@
 import logging
 import signal
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from pytensor.graph.basic import Variable
+
 from brickutils._state.kinds import is_users
 from brickutils._util.config import config
-from brickutils._util.group import alone, current_group, is_first
 from brickutils._util.profile import Timer
+from brickutils._util.types import Batch
+from brickutils.data._streams.protocol import Stream
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
 from brickutils.training._loop import populations
-from brickutils.training._loop.algorithm import updates_of
-from brickutils.training._loop.callbacks import Unfinished, called_after, may_reach_the_data
-from brickutils.training._loop.endings import Ending, limit_reached
-from brickutils.training._loop.extension import CallbackName, may_act, with_subextensions
+from brickutils.training._loop.algorithm import Algorithm, takes_updates, updates_of
+from brickutils.training._loop.dispatch import Dispatcher, TrainingFinish, Unfinished, acting
+from brickutils.training._loop.extension import (
+    BaseLoop,
+    TrainingExtension,
+    sits_out,
+    with_subextensions,
+)
 from brickutils.training._loop.finiteness import FiniteWatch
 from brickutils.training._loop.interrupts import Interrupts
 from brickutils.training._loop.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
 from brickutils.training._loop.readiness import check_initialized
+from brickutils.training._loop.resuming import Ending, completing, forget_ending, is_over
 from brickutils.training._model import Model
 from brickutils.training._tracking.baseline import Baseline
 from brickutils.training._tracking.position import Position
@@ -31,11 +39,7 @@ logger = logging.getLogger(__name__)
 BACKENDS: dict[str, Callable[[], TrainingLogBase]] = {"python": TrainingLog, "sqlite": SQLiteLog}
 
 
-class TrainingFinish(Exception):
-    """Ends the run at once, and without an error, when an extension raises it."""
-
-
-class MainLoop:
+class MainLoop(BaseLoop):
     """Trains with ``algorithm`` on ``data_stream``, epoch after epoch, until it is told to stop.
 
     An extension tells it by setting ``training_finish_requested`` in the log's current row, as
@@ -58,49 +62,33 @@ class MainLoop:
         resources: What is to be released when `run` ends, however it does.
     """
 
-    # What `BatchNormalizationUpdates` sets.
-    population_decay = populations.DEFAULT_DECAY
-    is_saved_by_the_loop = True
     _backends = BACKENDS
 
     def __init__(
         self,
-        algorithm: Any,
-        data_stream: Any,
+        algorithm: Algorithm,
+        data_stream: Stream,
         model: Model | None = None,
         log: TrainingLogBase | None = None,
         log_backend: str | None = None,
-        extensions: Iterable[Any] | None = None,
+        extensions: Iterable[TrainingExtension] | None = None,
     ) -> None:
         if log is None:
             kind = log_backend or config.log_backend
             if kind not in self._backends:
                 raise KeyError(f"There is no log back end {kind!r}; choose from {list(BACKENDS)}.")
             log = self._backends[kind]()
-        self.algorithm = algorithm
-        self.data_stream = data_stream
-        self.log: Any = log
+        self.algorithm, self.data_stream, self._model, self.log = algorithm, data_stream, model, log
         self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
-        self.profile = LoopProfile()
-        self.epoch_iterator: Iterator[Any] | None = None
-        self.position = Position()
+        self.profile, self.position, self.resources = LoopProfile(), Position(), ExitStack()
+        self.epoch_iterator = self.callback = self.waiting = self._deferred = None
+        self.step_checks = []
         self.baseline: Baseline | None = None
-        self.step_checks: list[Callable[[Any], None]] = []
-        self.resources = ExitStack()
-        # While a callback is being completed, the extensions that have yet to get it.
-        self.waiting: list[Any] | None = None
-        self.is_in_doubt = False
-        self._failed: Unfinished | None = None
-        self._model = model
-        self._calling: tuple[str, tuple[Any, ...]] | None = None
-        self._unfinished: Unfinished | None = None
-        self._restored = False
-        self._deferred: list[Callable[[], None]] | None = None
+        self.is_in_doubt = self._restored = self._algorithm_visits = self._has_peers = False
+        self._dispatcher = Dispatcher()
         self._interrupts = Interrupts()
         self._ending: Ending | None = None
         self._watch: FiniteWatch | None = None
-        self._visitors: set[int] = set()
-        self._algorithm_visits = False
         self.status.update(
             training_started=False,
             epoch_started=False,
@@ -109,65 +97,9 @@ class MainLoop:
             batch_interrupt_received=False,
         )
 
-    @property
-    def model(self) -> Model:
-        """The model, if the loop was given one."""
-        if self._model is None:
-            raise AttributeError("This main loop has no model. Pass model=Model(cost) to it.")
-        return self._model
-
-    @property
-    def status(self) -> Any:
-        """The log's status."""
-        return self.log.status
-
-    @property
-    def iteration_state(self) -> tuple[Any, Any]:
-        """The stream, and the iterator of the present epoch."""
-        return self.data_stream, self.epoch_iterator
-
-    @iteration_state.setter
-    def iteration_state(self, value: tuple[Any, Any]) -> None:
-        self.data_stream, self.epoch_iterator = value
-
-    @property
-    def callback(self) -> str | None:
-        """The name of the callback that is running."""
-        return self._calling[0] if self._calling else None
-
-    def find_extension(self, name: str) -> Any:
-        """Return the one extension that has this name."""
-        extensions = with_subextensions(self.extensions)
-        found = [extension for extension in extensions if extension.name == name]
-        if len(found) != 1:
-            names = [extension.name for extension in extensions]
-            raise ValueError(f"{len(found)} extensions are named {name!r}; the names are {names}.")
-        return found[0]
-
-    def once_set_up(self, action: Callable[[], None]) -> None:
-        """Call ``action`` when all extensions have had ``before_training``; now, at other times.
-
-        During ``after_training`` it likewise waits for all to have had that.
-        """
-        if self._deferred is None:
-            action()
-        else:
-            self._deferred.append(action)
-
     def unfinished_callback(self) -> Unfinished | None:
         """Return what is left to do of the callback that is running, for a checkpoint to keep."""
-        if self.callback == "on_error":
-            return self._failed
-        if self._calling is None or not self._calling[0].endswith(("batch", "epoch")):
-            return self._unfinished
-        later = called_after(self.log.writer, self.extensions)
-        return Unfinished(
-            *self._calling, [x for x in later if self.waiting is None or x in self.waiting]
-        )
-
-    def start_reading(self, is_saved: bool) -> None:
-        """Take the stream, as it is now, for what the script has made."""
-        self.position.start(self.data_stream, is_saved)
+        return self._dispatcher.unfinished(self)
 
     def watched(self) -> Baseline:
         """Return the loop as it was when it started. One that has not started is taken as it is."""
@@ -179,11 +111,12 @@ class MainLoop:
 
     def expect_restored(self, unfinished: Unfinished | None) -> None:
         """Have `run` complete ``unfinished``, and then end at once if the run was already over."""
-        self._unfinished, self._restored = unfinished, True
+        self._dispatcher.pending, self._restored = unfinished, True
 
     def __getstate__(self) -> dict[str, Any]:
-        idle = {"_unfinished": self.unfinished_callback(), "_calling": None, "_deferred": None}
-        return {**vars(self), **idle, "_watch": None, "waiting": None, "resources": ExitStack()}
+        idle = dict.fromkeys(("callback", "waiting", "_deferred", "_watch"))
+        anew = {"_dispatcher": Dispatcher(self.unfinished_callback()), "resources": ExitStack()}
+        return {**vars(self), **idle, **anew}
 
     def check_finite(self) -> None:
         """Raise `NonFiniteError` if training has left a value that is not finite."""
@@ -196,20 +129,21 @@ class MainLoop:
             if isinstance(extension, type) or not hasattr(extension, "dispatch"):
                 raise TypeError(f"Expected an extension, such as Printing(); got {extension!r}.")
             extension.main_loop = self
+        self._has_peers = self.peers.size > 1
         with self._interrupts.listening(), self.resources:
             try:
                 self._train()
                 self.check_finite()
                 self._finish()
-                terminated = current_group().gather(self._interrupts.terminated, "finishing")
+                (terminated,) = self.peers.any_of([self._interrupts.terminated], "finishing")
             except (Exception, KeyboardInterrupt) as error:
                 self._fail(error)
                 raise
             finally:
                 self._watch = None
-                if config.profile and is_first():
-                    self.profile.report()
-        if any(terminated) or self._interrupts.terminated:
+                if config.profile:
+                    self.peers.once(self.profile.report)
+        if terminated or self._interrupts.terminated:
             self._after_sigterm()
 
     def _after_sigterm(self) -> None:
@@ -225,21 +159,21 @@ class MainLoop:
                 while self._run_epoch():
                     pass
         except TrainingFinish as finish:
-            current_group().announce(finish, is_failure=False)
+            self.peers.announce(finish)
 
     def _start(self) -> None:
         self.profile.current.clear()
         self._restored |= self._may_be_over()
-        self._forget_ending()
+        forget_ending(self.log)
         if not self.status["training_started"]:
             self._set_up()
         self.watched().note_extensions(self)
-        self._visitors = {id(x) for x in self.extensions if may_reach_the_data(x)}
+        self._dispatcher.start(self)
         self._algorithm_visits = is_users(type(self.algorithm))
-        self._failed, self.is_in_doubt = None, False
+        self.is_in_doubt = False
         if self.status["iterations_done"]:
             # An extension may have put the log of an interrupted run in place.
-            self._forget_ending()
+            forget_ending(self.log)
             self.log.resume()
             self._run_extensions("on_resumption")
 
@@ -263,7 +197,7 @@ class MainLoop:
         self.baseline.complete(self)
         for action in deferred:
             action()
-            self._forget_ending()
+            forget_ending(self.log)
         self.status["training_started"] = True
 
     def _run_deferring(self, name: str) -> list[Callable[[], None]]:
@@ -276,51 +210,32 @@ class MainLoop:
         return deferred
 
     def _attend_to_populations(self) -> None:
-        if hasattr(self.algorithm, "add_updates"):
+        if takes_updates(self.algorithm):
             populations.keep_up_to_date(self.algorithm, self.population_decay, self._updated())
 
     def _check_populations(self) -> None:
         populations.check_populations_are_known(self.algorithm, self._updated())
 
-    def _updated(self) -> list[Any]:
+    def _updated(self) -> list[Variable]:
         """Return the shared variables that extensions have updates of, as a monitor may."""
         extensions = with_subextensions(self.extensions)
         return [target for extension in extensions for target, _ in updates_of(extension)]
 
     def _catch_up(self) -> None:
         """Do what the run that saved this loop did between the saving and its next batch."""
-        unfinished, restored = self._unfinished, self._restored
-        self._unfinished, self._restored = None, False
+        unfinished, restored = self._dispatcher.pending, self._restored
+        self._dispatcher.pending, self._restored = None, False
         if unfinished:
-            name, arguments, self.waiting, is_counted = unfinished
-            if is_counted:
-                self.log.current_row.clear()
-                self.status["iterations_done"] -= 1
-            try:
-                due = [
-                    x
-                    for x in self.extensions
-                    if any(y in self.waiting for y in with_subextensions([x]))
-                ]
-                self._run_extensions(name, *arguments, extensions=due)
-            finally:
-                self.waiting = None
-            if name == "before_batch":
-                self._train_on(*arguments)
-        extensions = with_subextensions(self.extensions) if restored else []
-        if limit_reached(extensions) or (self._ending and self._ending.stands(extensions)):
+            with completing(self, unfinished) as due:
+                self._run_extensions(unfinished.callback, *unfinished.arguments, extensions=due)
+            if unfinished.callback == "before_batch":
+                self._train_on(*unfinished.arguments)
+        if restored and is_over(self, self._ending):
             self.log.current_row["training_finish_requested"] = True
         else:
             self._ending = None
         if unfinished or restored:
             self._stop_if_asked(epoch_is_over=not self.status["epoch_started"])
-
-    def _forget_ending(self) -> None:
-        """Clear what ended an earlier run, or it would end this one too."""
-        self.status.update(epoch_interrupt_received=False, batch_interrupt_received=False)
-        if self.log.peek(self.status["iterations_done"]):
-            for record in ("training_finish_requested", "training_finished"):
-                self.log.current_row.pop(record, None)
 
     def _run_epoch(self) -> bool:
         """Run an epoch, or what is left of one. Return whether the stream had one."""
@@ -351,7 +266,7 @@ class MainLoop:
         self._stop_if_asked(epoch_is_over=True)
         return True
 
-    def _read_batch(self) -> Any:
+    def _read_batch(self) -> Batch | None:
         assert self.epoch_iterator is not None
         position = self.position
         if position.is_due:
@@ -360,8 +275,10 @@ class MainLoop:
         position.batch = batch = self.profile.timed(READ_DATA, next, self.epoch_iterator, None)
         position.is_spoilt = False
         position.batches += batch is not None
-        if (group := current_group()).size > 1:
-            group.gather(None, "at the end of an epoch" if batch is None else "reading a batch")
+        if self._has_peers:
+            self.peers.gather(
+                None, "at the end of an epoch" if batch is None else "reading a batch"
+            )
         if not self.log.status["received_first_batch"]:
             if batch is None:
                 raise ValueError(
@@ -371,9 +288,9 @@ class MainLoop:
             self.status["received_first_batch"] = True
         return batch
 
-    def _train_on(self, batch: Any) -> None:
+    def _train_on(self, batch: Batch) -> None:
         algorithm = self.algorithm
-        section = FIRST_STEP if getattr(algorithm, "_will_compile", False) else TRAIN
+        section = FIRST_STEP if getattr(algorithm, "will_compile", False) else TRAIN
         status = self.log.status
         done = status["iterations_done"] + 1
         if self._algorithm_visits:
@@ -384,9 +301,8 @@ class MainLoop:
             for check in self.step_checks:
                 check(batch)
         except Exception:
-            self._failed = Unfinished(
-                "before_batch", (batch,), [], status["iterations_done"] == done
-            )
+            is_counted = status["iterations_done"] == done
+            self._dispatcher.failed = Unfinished("before_batch", (batch,), [], is_counted)
             raise
         if self._watch is not None:
             self._watch.after_step(batch, done)
@@ -397,9 +313,9 @@ class MainLoop:
         interrupts, status = self._interrupts, self.log.status
         after_epoch, after_batch = interrupts.after_epoch, interrupts.after_batch
         requested = self.log.peek(status["iterations_done"]).get("training_finish_requested")
-        if (group := current_group()).size > 1:
-            wishes = group.gather((after_epoch, after_batch, bool(requested)), "asked to go on")
-            after_epoch, after_batch, requested = map(any, zip(*wishes, strict=True))
+        if self._has_peers:
+            wishes = [after_epoch, after_batch, bool(requested)]
+            after_epoch, after_batch, requested = self.peers.any_of(wishes, "asked to go on")
             if requested:
                 self.log.current_row["training_finish_requested"] = True
         if after_epoch:
@@ -429,40 +345,17 @@ class MainLoop:
     def _fail(self, error: BaseException) -> None:
         # Ctrl-C can come between a step and its counting, and so anywhere.
         self.is_in_doubt = isinstance(error, KeyboardInterrupt)
-        current_group().announce(error, is_failure=True)
-        try:
+        with self.peers.failing(error):
             self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
             for extension in self.extensions:
                 try:
-                    # The ranks may have stopped at different points, and cannot work together.
-                    with alone():
-                        self._run_extensions("on_error", error, extensions=[extension])
+                    self._run_extensions("on_error", error, extensions=[extension])
                 except Exception:
                     logger.exception("%r failed while it handled the error below.", extension)
-        finally:
-            current_group().wait()
 
     def _run_extensions(
-        self, name: str, *args: Any, extensions: Sequence[Any] | None = None
+        self, name: str, *args: object, extensions: Sequence[TrainingExtension] | None = None
     ) -> None:
-        for extension in self.extensions if extensions is None else extensions:
-            if may_act(extension, name, self.log):
-                self.profile.timed(name, self._dispatch, extension, name, args)
-
-    def _dispatch(self, extension: Any, name: str, args: tuple[Any, ...]) -> None:
-        self._calling, self.log.writer = (name, args), extension
-        if id(extension) in self._visitors:
-            self.position.visit((id(extension), name), is_rare=not name.endswith("batch"))
-            if name == "before_batch":
-                self.position.before_changing(*args)
-        try:
-            self.profile.timed(extension.name, extension.dispatch, CallbackName(name), *args)
-        except TrainingFinish:
-            self.log.finish_requester = self.log.writer
-            raise
-        except Exception:
-            if name != "on_error" and (rest := self.unfinished_callback()):
-                self._failed = rest._replace(extensions=[self.log.writer, *rest.extensions])
-            raise
-        finally:
-            self._calling = self.log.writer = None
+        for extension in acting(self.extensions if extensions is None else extensions, name, self):
+            if not (self._has_peers and sits_out(extension)):
+                self.profile.timed(name, self._dispatcher.call, self, extension, name, args)

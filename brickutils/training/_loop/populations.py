@@ -8,14 +8,16 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils.algorithms._buffers import FOR_PARAMETER
+from brickutils.bricks import BatchNormalization
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._record import KEPT, Field
+from brickutils.engine._types import UpdatePairs
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._annotations import get_brick
 from brickutils.graph._bn import Estimate, batch_estimates, inference_mode_variables
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of
-from brickutils.training._loop.algorithm import updates_of
+from brickutils.training._loop.algorithm import Algorithm, Updating, cost_of, updates_of
 
 IS_MOVING_AVERAGE = Field("is_moving_average", False, surgery=KEPT, cloning=KEPT)
 
@@ -26,21 +28,20 @@ WAY_OUT = (
 )
 
 
-def training_graph(algorithm: Any) -> ComputationGraph:
+def training_graph(algorithm: Algorithm) -> ComputationGraph:
     """Return the graph of the cost of ``algorithm``, or else of its own updates."""
-    cost = getattr(algorithm, "cost", None)
-    if isinstance(cost, Variable):
+    if (cost := cost_of(algorithm)) is not None:
         return ComputationGraph(cost)
     updates = _without_averages(algorithm)
     return ComputationGraph(new for _, new in updates if isinstance(new, Variable))
 
 
-def keep_up_to_date(algorithm: Any, decay: float, others: Collection[Variable] = ()) -> bool:
+def keep_up_to_date(algorithm: Updating, decay: float, others: Collection[Variable] = ()) -> bool:
     """Have ``algorithm`` move the populations that neither it nor ``others`` already update.
 
     Return whether it trains on the statistics of a batch at all.
     """
-    by_brick: dict[Any, list[Estimate]] = {}
+    by_brick: dict[BatchNormalization, list[Estimate]] = {}
     for estimate in batch_estimates(training_graph(algorithm).outputs):
         by_brick.setdefault(estimate.brick, []).append(estimate)
     # An algorithm that served an earlier loop still has that loop's averages.
@@ -57,12 +58,12 @@ def keep_up_to_date(algorithm: Any, decay: float, others: Collection[Variable] =
     return bool(by_brick)
 
 
-def frozen_bricks(algorithm: Any) -> list[Any]:
+def frozen_bricks(algorithm: Algorithm) -> list[Any]:
     """Return the bricks that ``algorithm`` applies in inference mode."""
     return dedup(map(get_brick, inference_mode_variables(training_graph(algorithm))))
 
 
-def check_populations_are_known(algorithm: Any, others: Collection[Variable]) -> None:
+def check_populations_are_known(algorithm: Algorithm, others: Collection[Variable]) -> None:
     """Refuse to train on statistics that never saw data, and that nothing will update."""
     updated = {*others, *(target for target, _ in updates_of(algorithm))}
     if unknown := [
@@ -78,7 +79,7 @@ def check_populations_are_known(algorithm: Any, others: Collection[Variable]) ->
         )
 
 
-def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple[Any, Any]]:
+def _averages(brick: BatchNormalization, estimates: list[Estimate], decay: float) -> UpdatePairs:
     populations = brick.population_statistics
     dtype = populations[0].dtype
     found = [
@@ -102,7 +103,7 @@ def _averages(brick: Any, estimates: list[Estimate], decay: float) -> list[tuple
     return updates
 
 
-def _without_averages(algorithm: Any) -> list[tuple[Any, Any]]:
+def _without_averages(algorithm: Algorithm) -> UpdatePairs:
     return [
         (target, new)
         for target, new in updates_of(algorithm)

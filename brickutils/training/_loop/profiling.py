@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import TextIO
 
 from brickutils._util.profile import Profile
-from brickutils.training._loop.extension import is_callback
+from brickutils.training._loop.extension import CALLBACKS
 
 READ_DATA, TRAIN, FIRST_STEP = "read_data", "train", "compile_and_first_step"
 _PARTS = {
@@ -39,6 +39,6 @@ def _part_of(section: tuple[str, ...]) -> str | None:
     match [name for name in section if name not in ("training", "epoch")]:
         case [name] if name == section[-1]:
             return _PARTS.get(name)
-        case [callback, extension] if is_callback(callback) and extension == section[-1]:
+        case [callback, extension] if callback in CALLBACKS and extension == section[-1]:
             return f"Extension {extension}"
     return None

@@ -4,7 +4,7 @@ import copy
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
@@ -30,6 +30,8 @@ from brickutils.training.aggregation import (
     MonitoredQuantity,
     TakeLast,
 )
+
+Channel: TypeAlias = Variable | MonitoredQuantity
 
 
 def channel_list(channels: Any) -> list[Any]:
@@ -210,7 +212,6 @@ class DatasetEvaluator:
     5.0
     """
 
-    _over_shares: Any = None
     _buffer_class = AggregationBuffer
 
     def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
@@ -232,9 +233,8 @@ class DatasetEvaluator:
     def process_batch(self, batch: Mapping[str, Any]) -> None:
         """Take in one batch. Sources that no channel needs are passed over."""
         accumulate = self._accumulate
-        if isinstance(batch, Share) and (group := current_group()).size > 1:
-            self._over_shares = self._over_shares or group.over_shares(accumulate)
-            accumulate = self._over_shares
+        if isinstance(batch, Share):
+            accumulate = current_group().over_shares(accumulate)
         self.monitored_quantities_buffer.aggregate_quantities(accumulate(batch))
 
     def get_aggregated_values(self) -> dict[str, Any]:
@@ -268,10 +268,6 @@ class DatasetEvaluator:
         saved = dict(zip(variables, saved, strict=False)) if isinstance(saved, list) else saved
         for key in variables.keys() & saved.keys():
             set_value(variables[key], saved[key])
-
-    def __getstate__(self) -> State:
-        # The copy may run among another number of ranks.
-        return {**vars(self), "_over_shares": None}
 
     def _carried(self) -> list[SharedVariable]:
         updates = pairs(self.updates)

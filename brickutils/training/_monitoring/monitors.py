@@ -1,29 +1,23 @@
-"""Extensions that write the values of channels to the log."""
+"""The bases of the extensions that write the values of channels to the log."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from brickutils._state.kinds import names_in
-from brickutils._state.reaching import Part
-from brickutils._util.group import current_group
-from brickutils._util.state import State, global_generators
+from brickutils._util.state import State
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._names import renamed
-from brickutils.training._loop.extension import (
-    SimpleExtension,
-    TrainingExtension,
-    with_subextensions,
-)
+from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._loop.algorithm import Algorithm, takes_updates
+from brickutils.training._loop.extension import TrainingExtension, with_subextensions
+from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._monitoring.evaluators import (
     AggregationBuffer,
-    DatasetEvaluator,
     MonitoredQuantityBuffer,
     channel_list,
     named_channels,
     split_channels,
 )
 from brickutils.training._monitoring.fields import AGGREGATION
-from brickutils.training._tracking.position import Position
 from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 
 SEPARATOR = "_"
@@ -50,7 +44,7 @@ class MonitoringExtension(TrainingExtension):
         """Return the names of all the records that it writes."""
         return [self._record_name(channel.name) for _, channel in self._channels]
 
-    def add_records(self, log: Any, record_tuples: Iterable[tuple[str, Any]]) -> None:
+    def add_records(self, log: TrainingLogBase, record_tuples: Iterable[tuple[str, Any]]) -> None:
         """Write pairs of a name and a value to the current row."""
         for name, value in record_tuples:
             log.current_row[self._record_name(name)] = value
@@ -78,77 +72,6 @@ class MonitoringExtension(TrainingExtension):
                 )
 
 
-class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
-    """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
-
-    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
-    """
-
-    _is_collective = True
-    _evaluator_class = DatasetEvaluator
-
-    def __init__(
-        self, variables: Iterable[Any], data_stream: Any, updates: Any = None, **kwargs: Any
-    ) -> None:
-        super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
-        self._evaluator = self._evaluator_class(self._name_channels(variables), updates)
-        self.data_stream, self.updates = data_stream, updates
-        self.position = Position()
-
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "before_training":
-            self._check_records_are_own()
-        super().dispatch(callback_invoked, *from_main_loop)
-
-    def do(self, callback_name: str, *args: Any) -> None:
-        position = self._started_position()
-        position.before_epoch()
-        position.is_spoilt = True
-        values = self._evaluator.evaluate(self.data_stream)
-        position.opened()
-        position.batches = None
-        # All the training until the next evaluation may change what this stream reads.
-        position.visit(None, is_rare=True)
-        # Ranks that each read the whole stream must still decide alike on what it gave.
-        values = current_group().from_first(lambda: values, f"running {self.name}")
-        self.add_records(self.main_loop.log, values.items())
-
-    def start_reading(self, is_saved: bool) -> None:
-        """Take the stream, as it is now, for what the script has made."""
-        # What it shares with the training stream, such as a dataset, is saved with that.
-        training = self.main_loop.position.watch
-        shared = (
-            training.reach.paths.keys() - map(id, global_generators().values()) if training else ()
-        )
-        self.position.start(self.data_stream, is_saved, shared)
-        self.position.visit(None, is_rare=True)
-
-    def watched_objects(self) -> dict[str, Any]:
-        # What `initialize` sets lasts for one evaluation, and may be all of the examples.
-        return super().watched_objects() | {
-            str(x.name): Part(x, names_in(type(x).initialize.__code__, "STORE_ATTR"))
-            for x in self._evaluator.monitored_quantities
-        }
-
-    def state_dict(self) -> State:
-        data = self._started_position().state_dict()
-        return {"evaluator": self._evaluator.state_dict(), "data": data}
-
-    def load_state_dict(self, state: State) -> None:
-        self._evaluator.load_state_dict(state["evaluator"])
-        if "data" in state:
-            self._started_position().load_state_dict(state["data"])
-            self.position.visit(None, is_rare=True)
-
-    def unwatched_attributes(self) -> list[str]:
-        return ["position"]
-
-    def _started_position(self) -> Position:
-        if self.position.watch is None:
-            self.start_reading(is_saved=False)
-        return self.position
-
-
 class _WasApplied(AggregationScheme):
     """Whether a training step has been applied, and not skipped, since the last reset."""
 
@@ -157,19 +80,14 @@ class _WasApplied(AggregationScheme):
         return Aggregator(self, [(flag, flag.zeros_like())], [(flag, flag.ones_like())], flag)
 
 
-class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
-    """Records ``variables`` as aggregated over the training batches since it last ran.
-
-    They are computed within the training step, from the values before its update, and so cost
-    little. With no trigger it runs after each epoch. Channels whose names clash are named by their
-    paths.
-    """
+class StepMonitor(SimpleExtension, MonitoringExtension):
+    """Computes its channels within the training step, and aggregates them until it is triggered."""
 
     _buffer_class = AggregationBuffer
 
     def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._algorithm: Any = None
+        self._algorithm: Algorithm | None = None
         self._batches_seen = 0
         self._watch(variables)
 
@@ -184,8 +102,9 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
             required.append(applied)
         self._required = AggregationBuffer(required)
 
-    def dispatch(self, callback_invoked: str, *from_main_loop: Any) -> None:
-        if callback_invoked == "after_batch":
+    def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
+        name = str(callback_invoked)
+        if name == "after_batch":
             self._batches_seen += 1
             if self._quantities.quantities:
                 *values, applied = self._required.get_aggregated_values().values()
@@ -195,13 +114,13 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
                     self._quantities.aggregate_quantities(values)
         elif self._algorithm is not self.main_loop.algorithm:
             self._attach(self.main_loop.algorithm)
-        elif callback_invoked == "on_resumption":
+        elif name == "on_resumption":
             self._hold_quantities()
         super().dispatch(callback_invoked, *from_main_loop)
-        if callback_invoked in ("after_training", "on_error"):
+        if name in ("after_training", "on_error"):
             self._quantities.release()
 
-    def do(self, callback_name: str, *args: Any) -> None:
+    def do(self, callback_name: str, *args: object) -> None:
         # Where two triggers fall together, the second finds nothing new.
         if self._batches_seen:
             self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
@@ -222,9 +141,9 @@ class TrainingDataMonitoring(SimpleExtension, MonitoringExtension):
         for name in _BUFFERS:
             getattr(self, f"_{name}").load_state_dict(state[name])
 
-    def _attach(self, algorithm: Any) -> None:
+    def _attach(self, algorithm: Algorithm) -> None:
         self._algorithm = algorithm
-        if not hasattr(algorithm, "add_updates"):
+        if not takes_updates(algorithm):
             raise ValueError(
                 f"{self.name} computes within the training step, so it needs an algorithm with "
                 f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."

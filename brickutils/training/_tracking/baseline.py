@@ -22,11 +22,19 @@ from brickutils._state.matching import Label
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
 from brickutils._util.patterns import numbered
+from brickutils._util.state import State
 from brickutils.algorithms._buffers import RULE
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import locate
-from brickutils.training._loop.extension import Predicate, TrainingExtension, with_subextensions
+from brickutils.training._loop.extension import (
+    BaseLoop,
+    TrainingExtension,
+    declared,
+    with_subextensions,
+)
+from brickutils.training._loop.triggers import Predicate
 from brickutils.training._tracking.inventory import Inventory, variables_set_by
+from brickutils.training._tracking.position import Reader
 from brickutils.training._values import value_of
 
 
@@ -56,14 +64,14 @@ class Baseline:
     """
 
     # The model's bricks and connections, worked out when a checkpoint first needs them.
-    structure: Any = None
+    structure: State | None = None
 
-    def __init__(self, loop: Any) -> None:
+    def __init__(self, loop: BaseLoop) -> None:
         self.inventory = Inventory(loop)
         self.starts: dict[SharedVariable, Start] = {}
         self.watches: dict[int, Watch] = {}
         # Held, or the id of one that the script drops could go to another.
-        self._watched: list[Any] = []
+        self._watched: list[object] = []
         self.is_of_a_copy = False
         self._note_starts()
         self._given = {id(x): _watch(x, {}, sampled_over=0).numbers() for x in _owners(loop)}
@@ -79,25 +87,27 @@ class Baseline:
             "_settings": {},
         }
 
-    def complete(self, loop: Any) -> None:
+    def complete(self, loop: BaseLoop) -> None:
         """Start to watch the streams, the extensions and the algorithm."""
         self.inventory = Inventory(loop)
         self._note_starts()
         owners = _owners(loop)
-        is_saved = any(getattr(x, "saves_the_loop", False) for x in owners)
+        is_saved = any(declared(x).saves_the_loop for x in with_subextensions(loop.extensions))
         with importing_early(is_saved):
             self._start_watching(loop, owners, is_saved)
 
-    def _start_watching(self, loop: Any, owners: list[Any], is_saved: bool) -> None:
+    def _start_watching(self, loop: BaseLoop, owners: list[object], is_saved: bool) -> None:
         inventory = self.inventory
         self._made_of = loop.algorithm, loop.data_stream
-        readers = [loop, *(x for x in owners if hasattr(type(x), "start_reading"))]
+        loop.position.start(loop.data_stream, is_saved)
+        readers = [x for x in owners if isinstance(x, Reader)]
         for reader in readers:
             reader.start_reading(is_saved)
         named = {**inventory.parameters, **inventory.persistent}
         named |= {f"the variable {key}": x for key, x in inventory.others.items()}
         known = {*map(id, [*named.values(), *owners, loop.status])}
-        known.update(x for reader in readers for x in reader.position.watch.reach.paths)
+        for watch in filter(None, [loop.position.watch, *(x.position.watch for x in readers)]):
+            known.update(watch.reach.paths)
         named |= {f"the extension {key}": x for key, x in keyed_extensions(loop).items()}
         self._options = {"named": named, "known": known}
         self.note_extensions(loop)
@@ -107,7 +117,7 @@ class Baseline:
             names = numbered([path for path, _ in spares])
             loop.position.wiring.offer(dict(zip(names, (x for _, x in spares), strict=True)))
 
-    def note_extensions(self, loop: Any) -> None:
+    def note_extensions(self, loop: BaseLoop) -> None:
         """Take the extensions as they are for the script's, and watch those that are new."""
         self._extensions = list(keyed_extensions(loop).values())
         for owner in _owners(loop):
@@ -124,7 +134,7 @@ class Baseline:
                 k for k, x in watch.numbers().items() if digest(given.get(k)) != digest(x)
             }
 
-    def replacements(self, loop: Any) -> list[str]:
+    def replacements(self, loop: BaseLoop) -> list[str]:
         """Describe what has been put into the loop itself while it ran, or taken out."""
         then, now = (set(map(id, x)) for x in (self._extensions, keyed_extensions(loop).values()))
         faults = []
@@ -147,7 +157,7 @@ class Baseline:
             [self._setting(x) for x in (variable, *settings) if x in self.starts],
         )
 
-    def label_of_extension(self, extension: Any) -> Label:
+    def label_of_extension(self, extension: TrainingExtension) -> Label:
         """Return what identifies an extension: its name, what it acts on, and how it was made."""
         variables = variables_set_by(extension)
         places = [
@@ -155,7 +165,7 @@ class Baseline:
             for x in variables
             for place in self.inventory.place_of(x) or [""]
         ]
-        records = extension.records_at_stake() if isinstance(extension, TrainingExtension) else []
+        records = declared(extension).records_at_stake()
         place = [" ".join(pair) for pair in itertools.product(places or [""], records or [""])]
         settings = list(self._settings.get(id(extension), ()))
         settings += [self._setting(x) for x in variables if x in self.starts]
@@ -177,9 +187,9 @@ class Baseline:
                 self.starts[variable] = Start(digest(held), value, _has_infinity(held))
 
 
-def keyed_extensions(loop: Any) -> dict[str, Any]:
+def keyed_extensions(loop: BaseLoop) -> dict[str, TrainingExtension]:
     """Return all extensions by name; where a name repeats, from the second on with ``[i]``."""
-    extensions: dict[str, Any] = {}
+    extensions: dict[str, TrainingExtension] = {}
     for extension in {id(x): x for x in with_subextensions(loop.extensions)}.values():
         key, repeat = extension.name, 0
         while key in extensions:
@@ -188,25 +198,25 @@ def keyed_extensions(loop: Any) -> dict[str, Any]:
     return extensions
 
 
-def _owners(loop: Any) -> list[Any]:
+def _owners(loop: BaseLoop) -> list[object]:
     return [*keyed_extensions(loop).values(), loop.algorithm]
 
 
-def _own_part(loop: Any) -> Part:
+def _own_part(loop: BaseLoop) -> Part:
     kind: Any = type(loop)
     return Part(loop, {*attributes_of_ours(kind), "population_decay"}, is_asked=False)
 
 
-def _watch(owner: Any, more: dict[str, Any], **options: Any) -> Watch:
+def _watch(owner: object, more: dict[str, Any], **options: Any) -> Watch:
     name = type(owner).__name__
     is_extension = hasattr(owner, "dispatch")
     if declares_state(owner) or not (is_extension or is_users(type(owner))):
-        inner = owner.watched_objects() if hasattr(type(owner), "watched_objects") else {}
+        inner = declared(owner).watched_objects()
         return Watch({f"{name}.{key}": x for key, x in inner.items()} | more, **options)
     return Watch({name: Part(owner, getattr(owner, "state_attributes", ())), **more}, **options)
 
 
-def _settings_of(owner: Any) -> list[str]:
+def _settings_of(owner: object) -> list[str]:
     """Return checksums of its attributes and triggers. The values may be secrets."""
     held = {**getattr(owner, "__dict__", {})}
     found = [
@@ -217,7 +227,7 @@ def _settings_of(owner: Any) -> list[str]:
     return [f"{digest(repr(pair)):x}" for pair in found]
 
 
-def _gist(value: Any, depth: int = 2) -> Any:
+def _gist(value: object, depth: int = 2) -> object:
     """Return the numbers, names and code that tell ``value`` from others of its kind."""
     if isinstance(value, VALUES):
         return repr(value)
@@ -236,5 +246,5 @@ def _gist(value: Any, depth: int = 2) -> Any:
     return None
 
 
-def _has_infinity(held: Any) -> bool:
+def _has_infinity(held: object) -> bool:
     return isinstance(held, np.ndarray) and held.dtype.kind == "f" and bool(np.isinf(held).any())

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
 
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
@@ -19,7 +18,7 @@ from brickutils.graph._noise import REPLACEMENT_OF
 from brickutils.graph._paths import locate, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training._loop.algorithm import parameters_of, updates_of
-from brickutils.training._loop.extension import with_subextensions
+from brickutils.training._loop.extension import BaseLoop, with_subextensions
 from brickutils.training._values import keyed, persistent_variables
 
 
@@ -31,7 +30,7 @@ class Inventory:
         updated: Those of all groups that a training step changes.
     """
 
-    def __init__(self, loop: Any) -> None:
+    def __init__(self, loop: BaseLoop) -> None:
         # A monitor saves its own accumulators, so that channels can be added to a resumed run.
         self._updates = [
             (target, value)
@@ -94,17 +93,19 @@ class Inventory:
         return clients
 
 
-def variables_set_by(extension: Any) -> list[SharedVariable]:
+def variables_set_by(extension: object) -> list[SharedVariable]:
     """Return the shared variables that an extension holds directly, as a schedule does."""
     return _shared(getattr(extension, "__dict__", {}).values())
 
 
-def _shared(variables: Iterable[Any]) -> list[SharedVariable]:
+def _shared(variables: Iterable[object]) -> list[SharedVariable]:
     return dedup(variable for variable in variables if isinstance(variable, SharedVariable))
 
 
 def _nearest(
-    start: Any, neighbours: Callable[[Any], Iterable[Any]], name: Callable[[Any], str | None]
+    start: Variable,
+    neighbours: Callable[[Variable], Iterable[Variable]],
+    name: Callable[[Variable], str | None],
 ) -> list[str]:
     """Return the names of the named variables that are the fewest steps away."""
     level, seen = [start], {start}

@@ -7,16 +7,18 @@ again after it. Usually there are none.
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from brickutils._state.digests import digest
 from brickutils._state.kinds import is_stream_part, is_users
-from brickutils._state.watch import Watch, tell, unstored
+from brickutils._state.watch import Watch, unstored
+from brickutils._util.console import tell
 from brickutils._util.patterns import numbered
 from brickutils._util.state import State, UnsavableStateError, global_generators, restore_generator
 from brickutils.data._streams.parts import describe, parts_of, state_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.state import Resumable, without_examples
 from brickutils.data.transformers import Transformer, Window
 from brickutils.training._tracking.journal import Journal, global_states, watch_at_rest
@@ -297,6 +299,16 @@ class Position:
             wrong.append("the last batch")
         if wrong:
             tell(f"The data has changed since the checkpoint ({wrong[0]}); the run takes the new.")
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """An extension that reads a stream of its own, as a monitor does."""
+
+    data_stream: Stream
+    position: Position
+
+    def start_reading(self, is_saved: bool) -> None: ...
 
 
 def restore_globals(states: Mapping[str, Any]) -> None:

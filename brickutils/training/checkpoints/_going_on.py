@@ -1,13 +1,16 @@
 """Putting the state of a checkpoint back into a loop that has been set up."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from brickutils._state.matching import Label, paired
-from brickutils._state.watch import tell
+from brickutils._util.console import tell
 from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.types import Batch
 from brickutils.data._streams.shares import Share
-from brickutils.training._loop.main_loop import MainLoop, Unfinished
+from brickutils.training._loop.dispatch import Unfinished
+from brickutils.training._loop.extension import TrainingExtension, declared
+from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.baseline import keyed_extensions
 from brickutils.training._tracking.position import restore_globals
 from brickutils.training.checkpoints._snapshot import rule_names
@@ -62,8 +65,7 @@ class Continuation:
             loop.status[name] = has_data and state["log"]["status"][name]
         variables.apply()
         for extension in self.extensions.values():
-            if hasattr(extension, "after_restoring"):
-                extension.after_restoring(variables.given)
+            declared(extension).after_restoring(variables.given)
         self._restore_owner(loop.algorithm, state["algorithm"], "the algorithm")
         restore_globals(state["algorithm"]["globals"])
 
@@ -79,7 +81,7 @@ class Continuation:
             )
         return variables
 
-    def _matched_extensions(self) -> dict[str, Any]:
+    def _matched_extensions(self) -> dict[str, TrainingExtension]:
         """Return the extensions by the keys under which they were saved."""
         saved = self.state["extensions"]
         present = {key: self.baseline.label_of_extension(x) for key, x in self.extensions.items()}
@@ -110,7 +112,7 @@ class Continuation:
             return False
         return True
 
-    def _load_position(self) -> Any:
+    def _load_position(self) -> Iterator[Batch] | None:
         return self.loop.position.load_state_dict(self.state["data"])
 
     def _restore_owner(self, owner: Any, saved: State, key: str) -> None:
@@ -125,7 +127,9 @@ class Continuation:
                 "To go on without that, pass strict=False.",
             )
 
-    def _unfinished(self, extensions: dict[str, Any], has_data: bool) -> Unfinished | None:
+    def _unfinished(
+        self, extensions: dict[str, TrainingExtension], has_data: bool
+    ) -> Unfinished | None:
         saved = self.state.get("unfinished")
         if not saved or not (has_data or saved["callback"].startswith("after")):
             return None
@@ -134,7 +138,7 @@ class Continuation:
         if saved.get("needs_batch") and has_data:
             batch = self.loop.position.batch
         elif saved.get("needs_batch"):
-            waiting = [x for x in waiting if not x.reads_the_batch()]
+            waiting = [x for x in waiting if not declared(x).reads_the_batch()]
         elif saved.get("examples") is not None:
             batch = Share(batch, saved["examples"])
         arguments = (batch,) if saved["callback"].endswith("batch") else ()

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from brickutils._state.watch import tell
 from brickutils._util.collections import pack
-from brickutils._util.group import current_group
+from brickutils._util.console import tell
 from brickutils._util.patterns import Location, Pattern, nearest
 from brickutils._util.stack import warn
+from brickutils._util.state import State
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
 from brickutils.training._values import Assignment
 from brickutils.training.checkpoints import _structure as structure
 from brickutils.training.checkpoints._archive import CheckpointError, File, opened
 from brickutils.training.checkpoints._going_on import Continuation, restore_log
-from brickutils.training.checkpoints._ranks import of_this_rank
 from brickutils.training.checkpoints._version_1 import FirstContinuation
 
 _SECTIONS = (
@@ -47,7 +46,7 @@ class Restoration:
         self.loop, self.with_data, self.with_log, self.strict = loop, with_data, with_log, strict
         self.goes_on = with_data or with_log
         # Other machines need not see the file.
-        read = current_group().from_first(lambda: self._read(file), "loading a checkpoint")
+        read = loop.peers.agree(lambda: self._read(file), "loading a checkpoint")
         self.name, self.version, values, self.state = read
         if self.goes_on and "log" not in self.state:
             raise CheckpointError(
@@ -55,7 +54,7 @@ class Restoration:
                 "read without unpickling. Leave out load_log and load_iteration_state."
             )
         if self.goes_on:
-            self.state = of_this_rank(self.state, self.name, with_data)
+            self._take_own_part()
         if exact and (obstacles := self.state.get("obstacles")):
             self._refuse(
                 f"It cannot be resumed exactly: {' '.join(obstacles)}",
@@ -92,11 +91,28 @@ class Restoration:
         if self.goes_on:
             self.loop.once_set_up(self._apply_rest)
 
-    def _read(self, file: File) -> tuple[str, Any, dict[str, Any], dict[str, Any]]:
+    def _read(self, file: File) -> tuple[str, int | None, State, State]:
         with opened(file) as checkpoint:
             values = checkpoint.parameters()
             state = checkpoint.state("persistent", *(_SECTIONS if self.goes_on else ()))
             return checkpoint.name, checkpoint.manifest.get("version"), values, state
+
+    def _take_own_part(self) -> None:
+        """Keep the state that this process saved; in a job of another size, that of the first."""
+        saved, peers = len(self.state.get("ranks", [{}])), self.loop.peers
+        if saved == peers.size:
+            self.state = peers.own_state(self.state)
+        elif self.with_data and self.state.get("unfinished", {}).get("callback") == "before_batch":
+            raise CheckpointError(
+                f"{self.name} was saved before a batch that was already divided among {saved} "
+                "ranks. Resume with as many, or pass load_iteration_state=False."
+            )
+        else:
+            tell(
+                f"{self.name} was saved by {saved} ranks, and this job has {peers.size}. It goes "
+                "on from the state of rank 0, so random draws differ from those of the saved run.",
+                warn,
+            )
 
     def _apply_rest(self) -> None:
         if self.with_log and self.with_data:

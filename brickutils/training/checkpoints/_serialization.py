@@ -14,10 +14,10 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.files import PathLike, replacing
-from brickutils._util.group import current_group, is_first
 from brickutils._util.patterns import numbered
 from brickutils._util.plain_json import Encoder
 from brickutils._util.stack import warn
+from brickutils._util.state import State
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
 from brickutils.training._values import (
@@ -36,7 +36,6 @@ from brickutils.training.checkpoints._pickling import (
     pickled,
     unpickled,
 )
-from brickutils.training.checkpoints._ranks import with_other_ranks
 from brickutils.training.checkpoints._restoring import Restoration
 from brickutils.training.checkpoints._writing import npz_pieces, write_archive
 
@@ -53,7 +52,7 @@ _RESERVED = (
 
 
 def dump(
-    object_: Any,
+    object_: object,
     file_: File,
     parameters: Parameters = None,
     use_cpickle: bool = False,
@@ -69,7 +68,7 @@ def dump(
 
 
 def dump_and_add_to_dump(
-    object_: Any,
+    object_: object,
     file_: File,
     parameters: Parameters = None,
     to_add: Mapping[str, Any] | None = None,
@@ -87,7 +86,7 @@ def dump_and_add_to_dump(
 
 
 def secure_dump(
-    object_: Any, path: PathLike, dump_function: Callable[..., Any] = dump, **kwargs: Any
+    object_: object, path: PathLike, dump_function: Callable[..., Any] = dump, **kwargs: Any
 ) -> None:
     """Call ``dump_function(object_, file, **kwargs)`` such that ``path`` is never half written."""
     with replacing(path) as staging, open(staging, "wb") as file:
@@ -95,7 +94,7 @@ def secure_dump(
 
 
 def add_to_dump(
-    object_: Any,
+    object_: object,
     file_: File,
     name: str,
     parameters: Parameters = None,
@@ -166,7 +165,7 @@ def continue_training(path: File) -> MainLoop:
     loop = load(path)
     if not isinstance(loop, MainLoop):
         raise CheckpointError(f"{path} holds a {type(loop).__name__}, not a main loop.")
-    if current_group().size > 1:
+    if loop.peers.size > 1:
         # The pickle is that of rank 0, and each rank needs its own generators back.
         Restoration(path, loop, True, True, (), {}, True, exact=False).apply()
     for parameter in Inventory(loop).parameters.values():
@@ -184,24 +183,18 @@ def write_checkpoint(
     parameters: Parameters,
     objects: Mapping[str, Any],
     protocol: int = DEFAULT_PROTOCOL,
-    collective: bool = False,
-    names_obstacles: bool = False,
+    state: State | None = None,
 ) -> list[str]:
     """Save the state of ``loop``, ``parameters`` and pickles. Return what could not be saved.
 
-    If ``collective``, all ranks call this, and rank 0 writes the state of all. ``names_obstacles``
-    adds what will keep the file from being resumed exactly.
+    ``state`` is a snapshot of the loop, if one has been taken.
     """
     if parameters is not None:
         chosen = keyed(parameters)
     else:
         chosen = loop.watched().inventory.parameters if loop else {}
     if loop:
-        state = snapshot.take(loop)
-        if collective:
-            state = with_other_ranks(state)
-            if not is_first():
-                return []
+        state = state or snapshot.take(loop)
     else:
         persistent = persistent_variables(chosen.values())
         state = {"persistent": {key: value_of(variable) for key, variable in persistent.items()}}
@@ -227,12 +220,6 @@ def write_checkpoint(
                 raise
             not_pickled[name] = str(error)
             shortcomings.append(f"{error}. All else is saved: Load works, but load does not.")
-    if names_obstacles:
-        shortcomings += [
-            f"A resume will be refused: {obstacle}"
-            for obstacle in state.get("obstacles", ())
-            if obstacle != snapshot.UNPICKLED
-        ]
     manifest = {
         "format": archive.FORMAT,
         "version": archive.VERSION,

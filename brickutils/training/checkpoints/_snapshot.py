@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._state.digests import digest
 from brickutils._state.kinds import declares_state
@@ -12,8 +13,10 @@ from brickutils._util.state import State
 from brickutils.data._streams.shares import Share
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import path_of
-from brickutils.training._loop.extension import may_act
-from brickutils.training._loop.main_loop import MainLoop, Unfinished
+from brickutils.training._loop.algorithm import Algorithm
+from brickutils.training._loop.dispatch import Unfinished, acting
+from brickutils.training._loop.extension import declared
+from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.baseline import Baseline, held_by, keyed_extensions
 from brickutils.training._tracking.journal import global_states
 from brickutils.training._values import TRAINED_VALUE
@@ -100,7 +103,7 @@ def not_finite(loop: MainLoop) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def rule_names(algorithm: Any) -> list[str]:
+def rule_names(algorithm: Algorithm) -> list[str]:
     """Return the classes of the step rules that do the work, in no order."""
     todo: list[Any] = [getattr(algorithm, "step_rule", None)]
     found: set[str] = set()
@@ -117,7 +120,7 @@ def _is_finite(array: np.ndarray) -> bool:
         return bool(np.isfinite(np.vdot(array, array)) or np.isfinite(array).all())
 
 
-def _of_variable(variable: Any, baseline: Baseline) -> State:
+def _of_variable(variable: SharedVariable, baseline: Baseline) -> State:
     held, start = held_by(variable), baseline.starts[variable]
     entry: State = {"label": tuple(baseline.label_of(variable)), "start": start.digest}
     is_state = is_generator(variable) or variable in baseline.inventory.updated
@@ -146,7 +149,7 @@ def _of_owner(
     return {"own": own, "changes": [x for x in changes if "unstored" not in x]}
 
 
-def _not_plain(value: Any) -> str | None:
+def _not_plain(value: object) -> str | None:
     (encode := Encoder({}))(value)
     return encode.lost[0] if encode.lost else None
 
@@ -158,8 +161,8 @@ def _of_unfinished(loop: MainLoop, unfinished: Unfinished, extensions: State) ->
     section["extensions"] = [key for key, x in extensions.items() if any(x is y for y in waiting)]
     if not name.endswith("batch"):
         return section, False
-    readers = [x for x in waiting if not hasattr(x, "reads_the_batch") or x.reads_the_batch()]
-    if name == "after_batch" and not any(may_act(x, name, loop.log) for x in readers):
+    readers = (x for x in waiting if declared(x).reads_the_batch())
+    if name == "after_batch" and not list(acting(readers, name, loop)):
         return section, False
     if loop.position.can_give_again(batch := arguments[0]):
         return {**section, "needs_batch": True}, True

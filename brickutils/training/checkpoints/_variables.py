@@ -8,7 +8,8 @@ from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._state.digests import digest
 from brickutils._state.matching import Label, paired
-from brickutils._state.watch import tell, tell_changed
+from brickutils._state.watch import tell_changed
+from brickutils._util.console import tell
 from brickutils._util.state import State
 from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.engine._variables import is_generator

@@ -26,8 +26,8 @@ from brickutils.data._streams.parts import describe, state_of
 from brickutils.data._streams.state import Resumable, mismatch
 from brickutils.data.transformers import MultiProcessing, SortMapping
 from brickutils.training._loop.extension import with_subextensions
-from brickutils.training._monitoring.monitors import DataStreamMonitoring, TrainingDataMonitoring
-from brickutils.training._tracking.position import Position
+from brickutils.training._monitoring.monitors import StepMonitor
+from brickutils.training._tracking.position import Position, Reader
 from brickutils.training._values import Assignment
 from brickutils.training.checkpoints._going_on import Continuation
 
@@ -100,13 +100,13 @@ class FirstContinuation(Continuation):
         own = dict(saved["own"])
         if own.keys() >= {"iteration", "epoch"} and hasattr(owner, "last_best_iter"):
             own |= {"last_best_iter": own["iteration"], "last_best_epoch": own["epoch"]}
-        if isinstance(owner, DataStreamMonitoring) and "data" in own:
+        if isinstance(owner, Reader) and "data" in own:
             data = own.pop("data")
             if data["stream"] == describe(owner.data_stream):
                 _load_position(owner.position, owner.data_stream, data)
                 owner.position.visit(None, is_rare=True)
         super()._restore_owner(owner, {**saved, "own": own}, key)
-        if isinstance(owner, TrainingDataMonitoring):
+        if isinstance(owner, StepMonitor):
             for quantity in owner._quantities.quantities:
                 vars(quantity).update(own.get("quantities", {}).get(str(quantity.name), {}))
 

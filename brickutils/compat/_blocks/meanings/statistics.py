@@ -4,12 +4,12 @@ import logging
 
 from pytensor.graph.basic import Variable
 
+from brickutils import extensions
 from brickutils.compat._patching import StandsForNative
 from brickutils.graph import ComputationGraph
 from brickutils.graph import _bn as bn
 from brickutils.graph._bn import WAS_BY_POPULATION
 from brickutils.training._monitoring import evaluators
-from brickutils.training._monitoring import monitors as monitoring
 from brickutils.training.aggregation import AggregationScheme, Mean
 
 logger = logging.getLogger(__name__)
@@ -33,14 +33,14 @@ class DatasetEvaluator(evaluators.DatasetEvaluator, metaclass=StandsForNative):
     _buffer_class = AggregationBuffer
 
 
-class DataStreamMonitoring(monitoring.DataStreamMonitoring, metaclass=StandsForNative):
+class DataStreamMonitoring(extensions.DataStreamMonitoring, metaclass=StandsForNative):
     _evaluator_class = DatasetEvaluator
 
     def _check_records_are_own(self) -> None:
         pass
 
 
-class TrainingDataMonitoring(monitoring.TrainingDataMonitoring, metaclass=StandsForNative):
+class TrainingDataMonitoring(extensions.TrainingDataMonitoring, metaclass=StandsForNative):
     _buffer_class = AggregationBuffer
 
     def _check_records_are_own(self) -> None:

@@ -18,8 +18,9 @@ from brickutils.extensions import SimpleExtension, TrainingExtension
 from brickutils.extensions._saving.checkpoint import SAVED_TO
 from brickutils.extensions._saving.loading import LOADED_FROM
 from brickutils.graph import ComputationGraph
-from brickutils.training import MainLoop, Model
+from brickutils.training import Model
 from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._loop.extension import BaseLoop
 from brickutils.training._values import Assignment, keyed, value_of
 from brickutils.training.checkpoints import load_parameters
 from brickutils.training.checkpoints._writing import npz_bytes
@@ -87,16 +88,16 @@ class MainLoopDumpManager:
     def path_to_log(self) -> str:
         return os.path.join(self.folder, "log")
 
-    def dump_parameters(self, main_loop: MainLoop) -> None:
+    def dump_parameters(self, main_loop: BaseLoop) -> None:
         save_parameter_values(extract_parameter_values(main_loop.model), self.path_to_parameters)
 
-    def dump_iteration_state(self, main_loop: MainLoop) -> None:
+    def dump_iteration_state(self, main_loop: BaseLoop) -> None:
         secure_pickle_dump(main_loop.iteration_state, self.path_to_iteration_state)
 
-    def dump_log(self, main_loop: MainLoop) -> None:
+    def dump_log(self, main_loop: BaseLoop) -> None:
         secure_pickle_dump(main_loop.log, self.path_to_log)
 
-    def dump(self, main_loop: MainLoop) -> None:
+    def dump(self, main_loop: BaseLoop) -> None:
         """Write all three, and make the folder if need be."""
         os.makedirs(self.folder, exist_ok=True)
         self.dump_parameters(main_loop)
@@ -116,7 +117,7 @@ class MainLoopDumpManager:
         """Return the parameters, the iteration state and the log."""
         return self.load_parameters(), self.load_iteration_state(), self.load_log()
 
-    def load_to(self, main_loop: MainLoop) -> None:
+    def load_to(self, main_loop: BaseLoop) -> None:
         """Put all three into ``main_loop``."""
         parameters, iteration_state, log = self.load()
         inject_parameter_values(main_loop.model, parameters)
