@@ -13,13 +13,13 @@ _PLAIN_UTILS = [
     "_util.arguments:extract_args",
     "_util.attributes:repr_attrs",
     "_util.stack:change_recursion_limit",
-    "compat._blocks.helpers.plain:dict_union reraise_as",
-    "compat._blocks.helpers.graphs:find_bricks ipdb_breakpoint print_sum print_shape",
+    "compat._blocks.helpers:dict_union reraise_as find_bricks"
+    " ipdb_breakpoint print_sum print_shape",
 ]
 _THEANO_UTILS = [
     "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
     " shared_floatx_zeros_matching is_graph_input is_shared_variable",
-    "compat._blocks.helpers.graphs:check_theano_variable",
+    "compat._blocks.helpers:check_theano_variable",
 ]
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]
 _ROLES = [
@@ -58,13 +58,13 @@ _OF_THE_BASE = [
 _OF_ANY_EXTENSIONS = [
     "training:SimpleExtension TrainingExtension",
     "extensions:FinishAfter",
-    "compat._blocks.helpers.plain:reraise_as",
+    "compat._blocks.helpers:reraise_as",
 ]
 
 
 def _bricks(*entries: str) -> list[str]:
     """Return the entries of a module of bricks."""
-    return [*_OF_ANY_BRICKS, *entries, "compat._blocks.spellings.laziness:lazy"]
+    return [*_OF_ANY_BRICKS, *entries, "compat._blocks.spellings.bricks:lazy"]
 
 
 def _extensions(*entries: str) -> list[str]:
@@ -84,7 +84,7 @@ _NAMES = {
         "compat._blocks.spellings.algorithms:DifferentiableCostMinimizer variable_mismatch_error"
         " source_missing_error _create_algorithm_buffer=create_algorithm_buffer"
         " _create_algorithm_buffer_for=create_algorithm_buffer",
-        "compat._blocks.helpers.graphs:named_copy",
+        "compat._blocks.helpers:named_copy",
     ],
     "blocks.bricks": _bricks(
         "bricks",
@@ -225,13 +225,12 @@ _NAMES = {
     ],
     "blocks.theano_expressions": [
         "engine._ops.expressions:l2_norm",
-        "compat._blocks.helpers.graphs:hessian_times_vector",
+        "compat._blocks.helpers:hessian_times_vector",
     ],
     "blocks.utils": [
         *_UTILS,
         "_util.collections:equizip",
-        "compat._blocks.helpers.graphs:named_copy graph_inputs",
-        "compat._blocks.helpers.plain:update_instance",
+        "compat._blocks.helpers:named_copy graph_inputs update_instance",
     ],
     "blocks.utils.containers": _CONTAINERS,
     "blocks.utils.profile": ["_util.profile:Profile Timer"],

@@ -1,15 +1,39 @@
 """The older spellings of bricks, initialization schemes, selectors and filters."""
 
-from collections.abc import Callable, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from brickutils.bricks import Brick, Convolutional, LookupTable, Parallel
+from brickutils.bricks._core import laziness
 from brickutils.bricks.conv import ConvolutionalActivation, ConvolutionalLayer
 from brickutils.bricks.generation import AbstractAttention, Readout
 from brickutils.bricks.initialization import Constant, IsotropicGaussian, Uniform
 from brickutils.bricks.select import Selector
 from brickutils.compat._patching import add_aliases, add_keywords, wrap
 from brickutils.graph import VariableFilter
+
+
+def lazy(
+    allocation: Sequence[str] | Callable[..., None] | None = None,
+    initialization: Sequence[str] | None = None,
+) -> Callable[..., object]:
+    """The native ``lazy``. As a bare ``@lazy``, it passes ``None`` for each argument left out."""
+    if callable(allocation):
+        return _with_optional_arguments(allocation)
+    return laziness.lazy(allocation, initialization)
+
+
+def _with_optional_arguments(init: Callable[..., None]) -> Callable[..., None]:
+    spec = inspect.getfullargspec(init)
+    required = spec.args[1 : len(spec.args) - len(spec.defaults or ())]
+
+    @functools.wraps(init)
+    def lazy_init(self: object, *args: object, **kwargs: object) -> None:
+        init(self, *args, **{**dict.fromkeys(required[len(args) :]), **kwargs})
+
+    return lazy_init
 
 
 def _with_dims_by_name(native: Callable[..., None], self: Parallel) -> None:

@@ -33,14 +33,6 @@ def _operation(
     return pooling.Pool(mode, window, None if step is None else _numbers(step), pad, ignore_border)
 
 
-def _pooled(input: TensorLike, op: pooling.Pool) -> Variable:
-    images = pt.as_tensor_variable(input)
-    if images.ndim < len(op.window):
-        raise NotImplementedError(f"A window of {op.window} does not fit {images.ndim} axes.")
-    result = pooling.pool(images, op.window, op.step, op.padding, op.mode, op.ignore_border)
-    return pt.cast(result, images.dtype) if op.mode == "max" else result
-
-
 def pool_2d(
     input: TensorLike,
     ws: Sizes | None = None,
@@ -56,7 +48,12 @@ def pool_2d(
     if (window := either(ws=ws, ds=ds)) is None:
         raise ValueError("Give the size of the window, as in ws=(2, 2).")
     stride, pad = either(stride=stride, st=st), either(pad=pad, padding=padding)
-    return _pooled(input, _operation(window, bool(ignore_border), stride, pad, mode))
+    op = _operation(window, bool(ignore_border), stride, pad, mode)
+    images = pt.as_tensor_variable(input)
+    if images.ndim < len(op.window):
+        raise NotImplementedError(f"A window of {op.window} does not fit {images.ndim} axes.")
+    result = pooling.pool(images, op.window, op.step, op.padding, op.mode, op.ignore_border)
+    return pt.cast(result, images.dtype) if op.mode == "max" else result
 
 
 def max_pool_2d_same_size(input: TensorLike, patch_size: Sizes) -> Variable:

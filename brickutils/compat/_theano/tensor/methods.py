@@ -34,7 +34,7 @@ def _for_scripts(owner: type, name: str, legacy: Callable[..., object]) -> None:
 
 
 def _truth(self: Variable) -> bool:
-    if getattr(self, "_is_comparison", False):
+    if self._is_comparison:
         raise TypeError("A symbolic comparison has no truth value. Use tensor.switch or ifelse.")
     return True
 
@@ -89,6 +89,7 @@ def restore_methods() -> None:
         return _evaluate(self, inputs_to_values)
 
     _for_scripts(Variable, "eval", legacy_eval)
+    TensorVariable._is_comparison = False
     _for_scripts(TensorVariable, "__bool__", _truth)
     for name in ("__lt__", "__le__", "__gt__", "__ge__"):
         setattr(TensorVariable, name, _marking(getattr(TensorVariable, name)))

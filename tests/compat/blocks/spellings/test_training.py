@@ -1,6 +1,5 @@
 """Loops that are made with the older spellings train, record, save and go on."""
 
-import importlib
 import pickle
 import subprocess
 import sys
@@ -12,74 +11,20 @@ import theano
 from blocks.algorithms import (
     DifferentiableCostMinimizer,
     GradientDescent,
-    Scale,
-    StepRule,
-    _create_algorithm_buffer,
 )
-from blocks.bricks import MLP, Softmax
-from blocks.dump import extract_parameter_values, load_parameter_values, save_parameter_values
+from blocks.bricks import Softmax
 from blocks.extensions import FinishAfter, Printing, SimpleExtension, TrainingExtension
 from blocks.extensions.monitoring import DataStreamMonitoring, TrainingDataMonitoring
-from blocks.extensions.saveload import Checkpoint, Dump, Load, LoadFromDump, SerializeMainLoop
-from blocks.graph import ComputationGraph
-from blocks.initialization import Constant
+from blocks.extensions.saveload import Checkpoint, Load
 from blocks.log import TrainingLog
 from blocks.main_loop import MainLoop
-from blocks.model import Model
 from blocks.monitoring.aggregation import MonitoredQuantity
-from blocks.scripts import continue_training
 from blocks.serialization import load
-from fuel.datasets import IterableDataset
 from numpy.testing import assert_allclose
-from PIL import Image
 from theano import tensor
 
 import brickutils
-
-BATCHES = np.random.default_rng(0).normal(size=(3, 4, 2)) / 2
-
-
-def stream():
-    return IterableDataset({"x": list(BATCHES)}).get_example_stream()
-
-
-def descended(steps, momentum=0.0):
-    """Return the weights after so many steps on half the sum of squared outputs."""
-    W, velocity = np.ones((2, 1)), 0
-    for step in range(steps):
-        x = BATCHES[step % 3]
-        velocity = momentum * velocity + 0.1 * x.T @ x @ W
-        W = W - velocity
-    return W
-
-
-class Problem:
-    def __init__(self, rule=None, algorithm=GradientDescent):
-        self.mlp = MLP([None], [2, 1], weights_init=Constant(1), use_bias=False)
-        self.mlp.initialize()
-        self.x = tensor.matrix("x")
-        self.cost = (tensor.sqr(self.mlp.apply(self.x)).sum() / 2).copy("cost")
-        self.W = self.mlp.children[0].W
-        self.algorithm = algorithm(cost=self.cost, params=[self.W], step_rule=rule or Scale(0.1))
-
-    def run(self, *extensions, model=lambda self: Model(self.cost)):
-        loop = MainLoop(self.algorithm, stream(), model(self), extensions=list(extensions))
-        loop.run()
-        return loop
-
-
-class Heavy(StepRule):
-    def compute_step(self, param, previous_step):
-        velocity = _create_algorithm_buffer(param, "velocity")
-        step = 0.5 * velocity + 0.1 * previous_step
-        return step, [(velocity, step)]
-
-
-MODELS = {
-    "brick": lambda problem: problem.mlp,
-    "graph": lambda problem: ComputationGraph(problem.cost),
-    "model": lambda problem: Model(problem.cost),
-}
+from tests.compat.blocks.problem import BATCHES, MODELS, Heavy, Problem, descended, stream
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -92,35 +37,6 @@ def test_a_checkpoint_resumes(kind, tmp_path):
     assert_allclose(second.W.get_value(), descended(8, 0.5))
     assert load(path, "log").status.iterations_done == 4
     assert_allclose(load(path).algorithm.params[0].get_value(), descended(4, 0.5))
-
-
-@pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize("steps", [3, 4])
-def test_a_dump_resumes(kind, steps, tmp_path):
-    folder, model = tmp_path / "dump", MODELS[kind]
-    Problem().run(
-        LoadFromDump(folder), Dump(folder), FinishAfter(after_n_batches=steps), model=model
-    )
-    assert list(np.load(folder / "params.npz")) == ["-mlp-linear_0.W"]
-    second = Problem()
-    loop = second.run(LoadFromDump(folder), FinishAfter(after_n_batches=8), model=model)
-    assert_allclose(second.W.get_value(), descended(8))
-    assert (loop.status.epochs_done, loop.log[steps].loaded_from) == (2, str(folder))
-
-
-def test_a_serialized_loop_is_a_plain_pickle_and_goes_on(tmp_path):
-    saving = SerializeMainLoop(tmp_path / "run.pkl", ["model"], after_n_batches=2, after_training=0)
-    Problem(Heavy()).run(saving, FinishAfter(after_n_batches=5))
-    model = pickle.loads((tmp_path / "run_model.pkl").read_bytes())
-    assert_allclose(model.get_param_values()["/mlp/linear_0.W"], descended(2, 0.5))
-    loop = continue_training(tmp_path / "run.pkl")
-    assert_allclose(loop.algorithm.params[0].get_value(), descended(5, 0.5))
-
-
-def test_parameter_values_keep_their_keys(tmp_path):
-    values = {**extract_parameter_values(Problem().mlp), "/my-brick.b": np.arange(2.0)}
-    save_parameter_values(values, tmp_path / "values")
-    np.testing.assert_equal(dict(load_parameter_values(tmp_path / "values.npz")), values)
 
 
 def test_the_model_may_come_first():
@@ -221,24 +137,6 @@ def test_on_error_without_the_exception():
     with pytest.raises(ZeroDivisionError):
         Problem().run(failing := Failing())
     assert failing.told
-
-
-@pytest.mark.parametrize("package", ["blocks", "blocks.extras", "blocks_extras"])
-def test_plot_writes_a_png_named_after_the_document(package, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    problem, module = Problem(), importlib.import_module(f"{package}.extensions.plot")
-    plot = module.Plot(
-        document="MNIST 0.1/a",
-        channels=[["cost"]],
-        start_server=True,
-        open_browser=True,
-        server_url="http://localhost:5006",
-        after_every_epoch=False,
-    )
-    monitor = TrainingDataMonitoring([problem.cost], after_batch=True)
-    problem.run(monitor, plot, FinishAfter(after_n_epochs=1))
-    with Image.open("MNIST 0.1_a.png") as image:
-        assert image.format == "PNG"
 
 
 SCRIPT = """

@@ -1,1 +1,0 @@
-"""The helpers of Blocks that no native code needs."""
