@@ -3,18 +3,20 @@
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, Self
 
-# Any string is a legal name, so matching marks the real boundaries with two noncharacters.
-_LEVEL, _LEAF = "\ufdd0", "\ufdd1"
-_BOUNDARY = f"[/{_LEVEL}{_LEAF}]"
+# Any string is a legal name, so matching marks the real boundaries with noncharacters.
+_LEVEL, _LEAF, _CALL = "\ufdd0", "\ufdd1", "\ufdd2"
+_ANY_CALL = f"(?:{_CALL}[0-9]+)?"
+_BOUNDARY = f"{_ANY_CALL}[/{_LEVEL}{_LEAF}]"
 _TOKENS = {
     "/**/": f"(?:{_BOUNDARY}.*)?{_BOUNDARY}",
     "**": ".*",
     "*": f"[^{_LEVEL}{_LEAF}]*",
     "/": _BOUNDARY,
-    ".": f"[.{_LEAF}]",
+    ".": f"{_ANY_CALL}[.{_LEAF}]",
+    "@": f"[@{_CALL}]",
 }
 
 
@@ -39,6 +41,11 @@ class Location(NamedTuple):
         if self.leaf is None:
             return bricks
         return f"{bricks}{leaf}{self.leaf}" if bricks else self.leaf
+
+    def with_calls(self, calls: Sequence[int | None], mark: str = "@") -> Self:
+        """Put the number of an application, where one is given, after the name of each brick."""
+        names = zip(self.bricks, calls, strict=True)
+        return self._replace(bricks=tuple(x if i is None else f"{x}{mark}{i}" for x, i in names))
 
     @property
     def key(self) -> str:
@@ -72,6 +79,10 @@ class Pattern:
         if self._regex.fullmatch(marked):
             return True
         return repeat is not None and bool(self._regex.fullmatch(f"{marked}[{repeat}]"))
+
+    def matches_address(self, location: Location, calls: Sequence[int | None], repeat: int) -> bool:
+        """Whether it matches where its ``@i``, as in ``tanh@1``, stand for these ``calls``."""
+        return self.matches(location.with_calls(calls, _CALL), repeat)
 
     def rewrite(self, location: Location, template: str) -> str | None:
         """Return ``template`` with its wildcards filled, in order, as the pattern's matched."""
@@ -123,9 +134,9 @@ def numbered(names: Sequence[str], reserved: Iterable[str] = ()) -> list[str]:
     return result
 
 
-def repeat_numbers(locations: Iterable[Location]) -> list[int]:
+def repeat_numbers(locations: Iterable[Hashable]) -> list[int]:
     """Return how often each location has come before, which is the ``i`` of its ``[i]``."""
-    seen: Counter[Location] = Counter()
+    seen: Counter[Hashable] = Counter()
     numbers = []
     for location in locations:
         numbers.append(seen[location])

@@ -2,16 +2,17 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
-from brickutils._util.patterns import Location, Pattern, repeat_numbers
+from brickutils._util.patterns import Location
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.parameters import own_parameters_in
 from brickutils.graph._paths import locate
+from brickutils.graph._query import Item, Query
 
 
 class Path:
@@ -32,7 +33,7 @@ class Path:
         def part(self) -> str:
             return Path.parameter_separator + self
 
-    def __init__(self, nodes: Iterable[Any]) -> None:
+    def __init__(self, nodes: Sequence["BrickName | ParameterName"]) -> None:
         if not isinstance(nodes, list | tuple):
             raise ValueError(f"A Path takes a list of names; got {nodes!r}. For text, use parse.")
         self.nodes = tuple(nodes)
@@ -71,18 +72,17 @@ class Selector:
     def __init__(self, bricks: Brick | Iterable[Brick]) -> None:
         self.bricks = [bricks] if isinstance(bricks, Brick) else list(bricks)
 
-    def select(self, path: str | Path) -> Any:
+    def select(self, path: str | Path) -> "Selector | list[Variable]":
         """Return a `Selector` of the bricks that match a path or pattern, or else the parameters.
 
         A path that is only a parameter's name, such as ``".W"``, looks at the top bricks.
         """
         text = str(path)
         Path.parse(text.lstrip("*"))
-        pattern = Pattern("/*" + text if text.startswith(".") else text)
+        pattern = "/*" + text if text.startswith(".") else text
 
-        def matching(entries: list[tuple[Location, Any]]) -> list[Any]:
-            numbered = zip(entries, repeat_numbers(where for where, _ in entries), strict=True)
-            return dedup(item for (where, item), i in numbered if pattern.matches(where, i))
+        def matching(entries: list[tuple[Location, Item]]) -> list[Item]:
+            return dedup(Query().among([x for _, x in entries], pattern, [at for at, _ in entries]))
 
         if bricks := matching(list(self._bricks())):
             return type(self)(bricks)
@@ -98,7 +98,9 @@ class Selector:
         return parameter_dict(entry for entry in entries if parameter_name in (None, entry[0].leaf))
 
     def _bricks(self) -> Iterator[tuple[Location, Brick]]:
-        stack: list[Any] = [((brick.name,), brick) for brick in reversed(self.bricks)]
+        stack: list[tuple[tuple[str, ...], Brick]] = [
+            ((brick.name,), brick) for brick in reversed(self.bricks)
+        ]
         while stack:
             names, brick = stack.pop()
             yield Location(names), brick
@@ -111,7 +113,9 @@ class Selector:
                 for parameter in own_parameters_in(entry, brick) if is_computed else [entry]:
                     yield Location(location.bricks, str(parameter.name)), parameter
 
-    def _each_once(self, entries: list[tuple[Location, Variable]]) -> list[Any]:
+    def _each_once(
+        self, entries: list[tuple[Location, Variable]]
+    ) -> list[tuple[Location, Variable]]:
         homes: dict[Variable, Location] = {}
         for location, parameter in entries:
             own = locate(parameter).bricks[-len(location.bricks) :]

@@ -1,28 +1,34 @@
 """Explaining, once a compiled function has failed, in which brick and why."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Shape
 
 from brickutils._util.collections import dedup
 from brickutils.debug import _origins as origins
 from brickutils.debug._statistics import Statistics
 from brickutils.engine._compiling import explainers
-from brickutils.engine._interpreter import Interpreter, OperationError, Unrolled
+from brickutils.engine._interpreter import STEPS, Interpreter, OperationError, Unrolled
 from brickutils.engine._loops.scanning import loop_of
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
+from brickutils.graph._addresses import Addresses
+from brickutils.graph._computation import ComputationGraph
 
 
-def describe_failure(failure: OperationError, values: Interpreter | None = None) -> str:
-    """Name the brick, the shapes that met, and the user's lines."""
+def describe_failure(
+    failure: OperationError, outputs: Iterable[Variable], values: Interpreter | None = None
+) -> str:
+    """Name the brick in the graph of ``outputs``, the shapes that met, and the user's lines."""
     result = failure.node.outputs[0]
-    where = origins.place_of(result) + origins.at_steps(origins.steps_of(result))
+    addresses = Addresses(ComputationGraph(outputs).all_variables)
+    where = origins.address_of_place(result, addresses) + origins.at_steps(STEPS.of(result))
     reason = str(failure.__cause__).strip().partition("\n")[0]
     lines = [f"{where}: {origins.operation_of(result)} cannot take its inputs ({reason})."]
     operands = list(zip(failure.node.inputs, failure.inputs, strict=True))
@@ -42,9 +48,15 @@ def describe_failure(failure: OperationError, values: Interpreter | None = None)
     for variable, value in operands:
         if isinstance(value, np.ndarray | np.generic):
             # Broadcasting has put axes of size 1 in front, which the user never wrote.
-            padding = getattr(getattr(variable.owner, "op", None), "augment", ())
+            padding = (
+                op.augment
+                if isinstance(op := variable.owner and variable.owner.op, DimShuffle)
+                else ()
+            )
             shape = tuple(size for axis, size in enumerate(value.shape) if axis not in padding)
-            lines.append(f"  {origins.label_of(variable)}: {value.dtype} of shape {shape}")
+            lines.append(
+                f"  {origins.label_of(variable, addresses)}: {value.dtype} of shape {shape}"
+            )
     _, call = origins.enclosing(result)
     applied, written = call and origins.quoted_line(*call.source), origins.source_of(result)
     if applied:
@@ -69,12 +81,12 @@ def _unchecked(variable: Variable) -> Variable:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(outputs: Iterable[Variable]) -> Iterator[None]:
     """Turn the failure of an operation in the interpreter into an error that describes it."""
     try:
         yield
     except OperationError as failure:
-        raise ValueError(describe_failure(failure)) from failure.__cause__
+        raise ValueError(describe_failure(failure, outputs)) from failure.__cause__
 
 
 def explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
@@ -93,7 +105,7 @@ def explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
             for output in Unrolled(outputs, interpreter).outputs:
                 interpreter[output]
     except OperationError as failure:
-        return describe_failure(failure, interpreter)
+        return describe_failure(failure, function.source_outputs, interpreter)
     except (TypeError, ValueError):
         # Writing a loop out can fail by itself, as on an empty sequence. The first error stands.
         return None

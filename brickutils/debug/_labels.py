@@ -4,18 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.patterns import numbered
 from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of, short_name
 from brickutils.graph.roles import roles_of
-
-
-def numbered_paths(variables: Iterable[Variable]) -> dict[Variable, str]:
-    """Return the path of each of ``variables`` that a brick made, with ``[i]`` on repeats."""
-    annotated = [variable for variable in variables if bricks_of(variable)]
-    return dict(zip(annotated, numbered([path_of(x) for x in annotated]), strict=True))
 
 
 def chosen_name(variable: Variable) -> str | None:
@@ -26,10 +20,10 @@ def chosen_name(variable: Variable) -> str | None:
 
 
 def labels_of(outputs: Iterable[Variable]) -> dict[Variable, str]:
-    """Return the path, or else the name, of each variable that has a brick, a name or a role."""
+    """Return the address, or else the name, of each variable that has a brick, a name or a role."""
     variables = ComputationGraph(outputs).all_variables
     labels = {x: path_of(x) for x in variables if x.name is not None or roles_of(x)}
-    for variable, path in numbered_paths(variables).items():
+    for variable, path in Addresses(filter(bricks_of, variables)).distinct().items():
         labels[variable] = f"{name}: {path}" if (name := chosen_name(variable)) else path
     # From the outermost loop in, since an inner one may run over an argument of the outer.
     for loop in dict.fromkeys(filter(None, map(loop_of, reversed(variables)))):

@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from pytensor.graph.basic import Apply, Constant, Variable
 
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._variables import is_generator
-from brickutils.graph._annotations import get_application_call
+from brickutils.graph._annotations import BrickAnnotation, CallAnnotation, get_application_call
 from brickutils.graph._paths import all_bricks, lineage, origin_of
 from brickutils.graph.roles import INPUT, OUTPUT, has_roles
 
 
-def enclosing_bricks(variables: Iterable[Variable]) -> dict[Apply, Any]:
+def enclosing_bricks(variables: Iterable[Variable]) -> dict[Apply, BrickAnnotation]:
     """Return the innermost brick of each node that an application among ``variables`` made."""
-    bricks: dict[Apply, Any] = {}
-    results: dict[Any, list[Variable]] = defaultdict(list)
+    bricks: dict[Apply, BrickAnnotation] = {}
+    results: dict[CallAnnotation, list[Variable]] = defaultdict(list)
     for variable in variables:
         if variable.owner and (call := get_application_call(variable)):
             bricks[variable.owner] = call.brick
@@ -31,17 +30,17 @@ def enclosing_bricks(variables: Iterable[Variable]) -> dict[Apply, Any]:
 class _Border:
     """The variables at which a walk back from the results of ``call`` leaves it."""
 
-    def __init__(self, call: Any) -> None:
+    def __init__(self, call: CallAnnotation) -> None:
         self.call, self.family = call, set(all_bricks(call.brick))
 
-    def __contains__(self, variable: Any) -> bool:
+    def __contains__(self, variable: Variable) -> bool:
         call = get_application_call(variable)
         if call is self.call:
             return has_roles(variable, [INPUT])
         return call is not None and call.brick not in self.family
 
 
-def _nodes_within(call: Any, results: list[Variable]) -> Iterable[Apply]:
+def _nodes_within(call: CallAnnotation, results: list[Variable]) -> Iterable[Apply]:
     # An application may use variables that were not its arguments. What is computed from
     # those alone was there before the call.
     border, inside, fixed = _Border(call), set(), set()

@@ -3,21 +3,21 @@
 import linecache
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pytensor
 from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import Elemwise
 
-from brickutils.engine._interpreter import STEPS
 from brickutils.engine._record import STACKS
-from brickutils.graph._annotations import get_application_call
+from brickutils.graph._addresses import Addresses
+from brickutils.graph._annotations import BrickAnnotation, CallAnnotation, get_application_call
 from brickutils.graph._paths import lineage, origin_of, path_of
 from brickutils.graph.roles import OUTPUT, has_roles
 
 _LIBRARIES = tuple(str(Path(file).parent) for file in (pytensor.__file__, Path(__file__).parent))
 
 
-def enclosing(variable: Variable) -> tuple[Any, Any]:
+def enclosing(variable: Variable) -> tuple[BrickAnnotation | None, CallAnnotation | None]:
     """Return the brick and the call in which ``variable`` was computed; either may be ``None``.
 
     Only the inputs and outputs of applications are annotated. What is computed from a call's input
@@ -37,7 +37,7 @@ def enclosing(variable: Variable) -> tuple[Any, Any]:
             seen.update(current.owner.inputs)
     if calls:
         call = max(calls, key=lambda found: len(lineage(found.brick)) if found else 0)
-        return call and call.brick, call
+        return call.brick if call else None, call
     return next(iter(owners), None), None
 
 
@@ -49,13 +49,21 @@ def place_of(variable: Variable, downstream: Iterable[Variable] = ()) -> str:
     return next((path_of(x) for x in (variable, *downstream) if x.name), "unnamed")
 
 
+def address_of_place(
+    variable: Variable, addresses: Addresses, downstream: Iterable[Variable] = ()
+) -> str:
+    """Return `place_of`, with the number of the application where there are several."""
+    _, call = enclosing(variable)
+    return addresses.of(call) if call else place_of(variable, downstream)
+
+
 def source_of(variable: Variable) -> str | None:
     """Return the user's line that made ``variable``, or else the one that applied its brick."""
     for file, line, *_ in reversed(next(iter(STACKS.of(variable)), ())):
         if not file.startswith((*_LIBRARIES, "<frozen")):
             return quoted_line(file, line)
     _, call = enclosing(variable)
-    return call and quoted_line(*call.source)
+    return quoted_line(*call.source) if call else None
 
 
 def quoted_line(file: str, line: int) -> str:
@@ -66,25 +74,20 @@ def quoted_line(file: str, line: int) -> str:
 def operation_of(variable: Variable) -> str:
     """Return the short name of the operation that computes ``variable``."""
     op = variable.owner.op
-    return type(getattr(op, "scalar_op", None) if hasattr(op, "inplace_pattern") else op).__name__
+    return type(op.scalar_op if isinstance(op, Elemwise) else op).__name__
 
 
-def label_of(variable: Variable) -> str:
-    """Return the path of an operation's input, looking behind what only rearranges it."""
+def label_of(variable: Variable, addresses: Addresses) -> str:
+    """Return the address of an operation's input, looking behind what only rearranges it."""
     while variable.name is None and variable.owner and variable.owner.nin == 1:
         if operation_of(variable) not in ("DimShuffle", "Identity", "Cast"):
             break
         variable = variable.owner.inputs[0]
     if variable.name is not None:
-        return path_of(variable)
+        return addresses.of(variable)
     return f"the result of {operation_of(variable)}" if variable.owner else "a constant"
 
 
-def steps_of(variable: Variable) -> tuple[int, ...]:
-    """Return the time step of a variable of an unrolled graph, in each loop around it."""
-    return STEPS.of(variable)
-
-
 def at_steps(steps: tuple[int, ...]) -> str:
-    """Return the words for `steps_of`, if there is a loop."""
+    """Return the words for the `STEPS` of a variable, if there is a loop."""
     return f" at time step {', inner step '.join(map(str, steps))}" if steps else ""

@@ -8,43 +8,61 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.patterns import numbered
 from brickutils.debug._errors import explained
-from brickutils.debug._origins import steps_of
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._sources import GraphSource, Inputs, outputs_of
 from brickutils.debug._statistics import Statistics
 from brickutils.debug._text.sheets import Sheet
 from brickutils.engine import function, grad
 from brickutils.engine._feeding import input_values
-from brickutils.engine._interpreter import Interpreter, Unrolled
+from brickutils.engine._interpreter import STEPS, Interpreter, Unrolled
 from brickutils.engine._traversal import variables_of
 from brickutils.graph import ComputationGraph, find
 from brickutils.graph._paths import path_of
 
 
-class Probe(Sheet, dict[str, np.ndarray]):
-    """Arrays by path, in graph order, that print as a table.
+class _ByPath(dict[str, np.ndarray]):
+    """Arrays by path, with ``[i]`` on repeats, which can be looked up by address too."""
+
+    def __init__(self, values: Mapping[str, np.ndarray], addresses: Mapping[str, str]) -> None:
+        super().__init__(values)
+        self.addresses = addresses
+
+    def __missing__(self, address: str) -> np.ndarray:
+        for path, value in self.items():
+            if self.addresses[path] == address:
+                return value
+        raise KeyError(
+            f"Nothing was probed at {address!r}; there are {[self.addresses[x] for x in self]}."
+        )
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or any(self.addresses[x] == key for x in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401 (this is `get`)
+
+
+class Probe(Sheet, _ByPath):
+    """Arrays by path or address, in graph order, that print as a table.
 
     Attributes:
         gradients: The cost's gradient with respect to each, if that was asked for.
     """
 
     columns = ("path", "shape", "mean", "std", "min", "max", "zeros", "not finite")
-
-    def __init__(self, values: Mapping[str, np.ndarray], gradients: Mapping[str, np.ndarray]):
-        super().__init__(values)
-        self.gradients = dict(gradients)
+    gradients: _ByPath
 
     def cells(self) -> list[list[str]]:
-        rows = []
+        rows, slopes = [], dict(self.gradients)
         for path, value in self.items():
-            rows.append([path, *Statistics.of(value).cells()])
-            if path in self.gradients:
-                rows.append(["  its gradient", *Statistics.of(self.gradients[path]).cells()])
+            rows.append([self.addresses[path], *Statistics.of(value).cells()])
+            if path in slopes:
+                rows.append(["  its gradient", *Statistics.of(slopes[path]).cells()])
         return rows
 
 
 def probe(
-    outputs: Any,
-    batch: Mapping[Any, Any],
+    outputs: GraphSource,
+    batch: Inputs,
     pattern: str | Sequence[str] = "/**",
     gradients: bool = False,
 ) -> Probe:
@@ -63,17 +81,20 @@ def probe(
     cost = graph.outputs[0]
     if gradients and cost.ndim:
         raise ValueError(f"Gradients need a scalar first output; {path_of(cost)} is a {cost.type}.")
-    everything = find(graph, "**")
-    paths = dict(zip(everything, numbered([path_of(x) for x in everything]), strict=True))
+    addresses = graph.addresses()
+    paths = dict(zip(addresses, numbered([path_of(x) for x in addresses]), strict=True))
     chosen = [x for x in find(graph, pattern) if hasattr(x.type, "dtype")]
     found = values_of(graph, chosen, batch, cost if gradients else None)
-    return Probe(*({paths[x]: value for x, value in part.items()} for part in found))
+    values, slopes = ({paths[x]: value for x, value in part.items()} for part in found)
+    seen = Probe(values, {paths[x]: addresses[x] for x in chosen})
+    seen.gradients = _ByPath(slopes, seen.addresses)
+    return seen
 
 
 def values_of(
     graph: ComputationGraph,
     variables: Sequence[Variable],
-    batch: Mapping[Any, Any],
+    batch: Inputs,
     cost: Variable | None = None,
     as_written: bool = False,
 ) -> tuple[dict[Variable, np.ndarray], dict[Variable, np.ndarray]]:
@@ -88,7 +109,7 @@ def values_of(
         needed += graph.outputs
     given = input_values(needed, batch)
     if in_loops:
-        with explained():
+        with explained(graph.outputs):
             unrolled = Unrolled(needed, Interpreter(given))
         cost = None if cost is None else unrolled.images[cost]
         copies = {
@@ -102,7 +123,7 @@ def values_of(
         grad(cost, reached, disconnected_inputs="ignore", null_gradients="return") if used else []
     )
     slope_of = {x: g for x, g in zip(reached, slopes, strict=True) if hasattr(g.type, "dtype")}
-    results = _computed([*wanted, *slope_of.values()], given, as_written or in_loops)
+    results = _computed(graph, [*wanted, *slope_of.values()], given, as_written or in_loops)
     values = {x: np.array(results[x]) for x in wanted}
     gradients = {x: np.array(results[slope]) for x, slope in slope_of.items()}
     for found in copies.values():
@@ -112,7 +133,10 @@ def values_of(
 
 
 def _computed(
-    variables: list[Variable], given: Mapping[Variable, Any], as_written: bool
+    graph: ComputationGraph,
+    variables: list[Variable],
+    given: Mapping[Variable, Any],
+    as_written: bool,
 ) -> dict[Variable, Any]:
     """Return the values of ``variables``; ``as_written``, with rewrites only where they matter.
 
@@ -121,10 +145,14 @@ def _computed(
     results = {}
     if as_written:
         interpreter = Interpreter(given)
-        with explained():
+        with explained(graph.outputs):
             results = {x: value for x in variables if np.isfinite(value := interpreter[x]).all()}
     if rest := [x for x in variables if x not in results]:
-        options: Any = {"no_default_updates": True, "on_unused_input": "ignore", "backend": "numpy"}
+        options: dict[str, Any] = {
+            "no_default_updates": True,
+            "on_unused_input": "ignore",
+            "backend": "numpy",
+        }
         run = function(list(given), rest, **options)
         results.update(zip(rest, run(*given.values()), strict=True))
     return results
@@ -136,7 +164,7 @@ def _gathered(
     outside: set[Variable],
 ) -> dict[Variable, np.ndarray]:
     return {
-        x: values[found[0]] if x in outside else _by_step([(steps_of(c), values[c]) for c in found])
+        x: values[found[0]] if x in outside else _by_step([(STEPS.of(c), values[c]) for c in found])
         for x, found in copies.items()
         if found[0] in values
     }

@@ -1,14 +1,23 @@
 """The kinds of thing that the debugging tools take."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
+from pytensor.compile.executor import Function
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.graph._computation import ComputationGraph
 from brickutils.training._loop.algorithm import cost_of
 from brickutils.training._loop.main_loop import MainLoop
 
+GraphSource: TypeAlias = (
+    Variable | Apply | ComputationGraph | MainLoop | Sequence["GraphSource"] | Function
+)
+# Values by the name of an input, or by the input itself.
+Inputs = Mapping[Any, Any]
 
-def is_graph(obj: Any) -> bool:
+
+def is_graph(obj: object) -> bool:
     """Whether `outputs_of` finds any variable in ``obj``, and nothing else."""
     try:
         outputs = outputs_of(obj)
@@ -17,7 +26,7 @@ def is_graph(obj: Any) -> bool:
     return bool(outputs) and all(isinstance(output, Variable) for output in outputs)
 
 
-def outputs_of(obj: Any) -> list[Variable]:
+def outputs_of(obj: GraphSource) -> list[Variable]:
     """Return the outputs of a variable, graph, model, node, function or loop, or a list of them."""
     if isinstance(obj, Variable):
         return [obj]
@@ -25,11 +34,11 @@ def outputs_of(obj: Any) -> list[Variable]:
         return [output for item in obj for output in outputs_of(item)]
     if isinstance(obj, MainLoop):
         return outputs_of(obj.model if hasattr(obj, "model") else cost_of(obj.algorithm))
-    if hasattr(getattr(obj, "maker", None), "fgraph"):
+    if isinstance(obj, Function):
         # Rewriting drops most annotations, so the graph that was compiled says more.
         return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))
-    if isinstance(obj, Apply) or isinstance(getattr(obj, "outputs", None), list | tuple):
-        return list(obj.outputs)
+    if isinstance(outputs := getattr(obj, "outputs", None), list | tuple):
+        return list(outputs)
     raise TypeError(
         "Expected a variable, a graph, a model, a node or a compiled function, or a list of them; "
         f"got {type(obj).__name__}."

@@ -1,7 +1,7 @@
 """An array in a few numbers."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Statistics(NamedTuple):
     nonfinite: float
 
     @classmethod
-    def of(cls, value: Any) -> Self:
+    def of(cls, value: np.ndarray) -> Self:
         """Describe an array, whatever NaNs or huge values it holds."""
         (finite, scale), size = _finite_entries(value), np.size(value)
         measures = (np.mean, np.std, np.min, np.max)
@@ -54,7 +54,7 @@ class Statistics(NamedTuple):
         return ", ".join([*parts, *(f"{_percent(x)} {kind}" for x, kind in shares if x)])
 
 
-def histogram_of(value: Any) -> list[int]:
+def histogram_of(value: np.ndarray) -> list[int]:
     """Count the finite entries in equal bins from the least to the greatest."""
     finite, _ = _finite_entries(value)
     if not finite.size or finite.min() == finite.max():
@@ -62,7 +62,7 @@ def histogram_of(value: Any) -> list[int]:
     return np.histogram((finite - finite.min()) / np.ptp(finite), _BINS, (0, 1))[0].tolist()
 
 
-def _finite_entries(value: Any) -> tuple[np.ndarray, float]:
+def _finite_entries(value: np.ndarray) -> tuple[np.ndarray, float]:
     """Return them divided by a power of two, and that. Squared as they are, they may overflow."""
     entries = np.ravel(np.abs(value) if np.iscomplexobj(value) else value)
     finite = entries[np.isfinite(entries)].astype("float64")

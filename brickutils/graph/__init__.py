@@ -8,8 +8,7 @@ from brickutils.graph._bn import (
 )
 from brickutils.graph._collecting import collect_parameters
 from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._filter import VariableFilter
-from brickutils.graph._finding import find
+from brickutils.graph._finding import VariableFilter, find
 from brickutils.graph._names import uniqueify_names_last_resort, uniquify_names
 from brickutils.graph._noise import apply_dropout, apply_noise, get_dropout_mask, without_dropout
 from brickutils.graph._order import equal_computations, toposort

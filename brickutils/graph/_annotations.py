@@ -1,11 +1,14 @@
 """Annotations: the objects that variables carry to say where they come from."""
 
+import itertools
+import time
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from pytensor.graph.basic import Variable
 
+from brickutils._util.stack import user_frame
 from brickutils.engine._record import KEPT, RENEWED, Field
 from brickutils.graph.roles import AUXILIARY, VariableRole, add_role
 
@@ -13,6 +16,9 @@ from brickutils.graph.roles import AUXILIARY, VariableRole, add_role
 ANNOTATIONS: Field[list["Annotation"]] = Field("annotations", [], surgery=RENEWED, cloning=KEPT)
 # The last part of the path, such as ``output``, where the variable's own name is longer.
 SHORT_NAME: Field[str | None] = Field("name", None, surgery=KEPT, cloning=KEPT)
+# From the time of day, so that new calls come after those of a graph that has been unpickled.
+_serials = itertools.count(time.time_ns())
+A = TypeVar("A")
 
 
 class Annotation:
@@ -49,22 +55,43 @@ class BrickAnnotation(Annotation):
     """What a graph knows of a brick: its name and its place in the hierarchy."""
 
     name: str
-    parents: list[Any]
+    parents: list["BrickAnnotation"]
 
     @property
-    def children(self) -> Sequence[Any]:
+    def children(self) -> Sequence["BrickAnnotation"]:
         return []
 
 
-class CallAnnotation(Annotation):
-    """What a graph knows of one call of a brick's application."""
+class Applied(Protocol):
+    """What a graph knows of an application of one brick, such as ``mlp.apply``."""
 
-    application: Any
-    caller: Any
-    metadata: dict[str, Any]
+    brick: BrickAnnotation
+
+    def __getattr__(self, name: str) -> Any:
+        """Return ``application``, ``name``, or what it declares, such as ``outputs``."""
+
+
+class CallAnnotation(Annotation):
+    """One call of a brick's application, and the annotation on its inputs and outputs.
+
+    Attributes:
+        application: What was called.
+        caller: The call inside which this one was made, if any.
+        metadata: Holds ``call_id``, and whatever the application puts there.
+        serial: Greater for a later call. The copies that surgery makes of a call share it.
+        source: The file and the line of the user's code that made the call.
+    """
+
+    def __init__(self, application: Applied, caller: "CallAnnotation | None") -> None:
+        super().__init__()
+        self.application, self.caller = application, caller
+        self.metadata: dict[str, Any] = {}
+        self.serial = next(_serials)
+        frame, _ = user_frame()
+        self.source = (frame.f_code.co_filename, frame.f_lineno)
 
     @property
-    def brick(self) -> Any:
+    def brick(self) -> BrickAnnotation:
         """The brick that was applied."""
         return self.application.brick
 
@@ -84,17 +111,17 @@ def add_annotation(var: Variable, annotation: Annotation) -> None:
     ANNOTATIONS.set(var, [*annotations_of(var), annotation])
 
 
-def get_annotation(var: Variable, cls: type) -> Any:
+def get_annotation(var: Variable, cls: type[A]) -> A | None:
     """Return the first annotation of ``var`` that is a ``cls``, or ``None``."""
     return next((found for found in annotations_of(var) if isinstance(found, cls)), None)
 
 
-def get_brick(var: Variable) -> Any:
+def get_brick(var: Variable) -> BrickAnnotation | None:
     """Return the brick that made ``var``, or ``None``."""
     return next(iter(bricks_of(var)), None)
 
 
-def get_application_call(var: Variable) -> Any:
+def get_application_call(var: Variable) -> CallAnnotation | None:
     """Return the application call that made ``var``, or ``None``."""
     return get_annotation(var, CallAnnotation)
 

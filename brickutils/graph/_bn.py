@@ -1,8 +1,9 @@
 """Switching batch normalization to the statistics of the batch, and reading those off a graph."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +13,11 @@ from brickutils._util.collections import dedup
 from brickutils.engine._loops.scanning import loop_of
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
-from brickutils.graph._annotations import get_application_call, get_brick
+from brickutils.graph._annotations import (
+    BrickAnnotation,
+    bricks_of,
+    get_application_call,
+)
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, BATCH_NORM_OFFSET, has_roles
@@ -23,12 +28,25 @@ BY_POPULATION = Field("by_population", False, surgery=KEPT, cloning=KEPT)
 WAS_BY_POPULATION = Field("was_by_population", False, surgery=KEPT, cloning=KEPT)
 
 
+class Normalizer(BrickAnnotation, AbstractContextManager[object]):
+    """What a graph knows of a brick of batch normalization. As a context, it is in training."""
+
+    @property
+    @abstractmethod
+    def population_statistics(self) -> Sequence[Variable]:
+        """The shared mean and deviation, as far as the brick has them."""
+
+    @abstractmethod
+    def standardize(self, source: Variable, call: Any, training: bool) -> Variable:
+        """Return ``source`` standardized by the batch, or else by the population."""
+
+
 @contextmanager
-def batch_normalization(*bricks: Any) -> Iterator[None]:
+def batch_normalization(*bricks: BrickAnnotation) -> Iterator[None]:
     """Inside the block, batch normalization in or below ``bricks`` is applied in training mode."""
     with ExitStack() as stack:
         for brick in all_bricks(bricks):
-            if hasattr(brick, "population_statistics"):
+            if isinstance(brick, Normalizer):
                 stack.enter_context(brick)
         yield
 
@@ -47,7 +65,7 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
 def in_mode(standardized: Variable, training: bool) -> Variable:
     """Return the same application's result in the given mode."""
     call = get_application_call(standardized)
-    return call.brick.standardize(_source_of(standardized), call, training)
+    return _normalizer_of(standardized).standardize(_source_of(standardized), call, training)
 
 
 def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
@@ -83,7 +101,7 @@ def get_batch_normalization_updates(
 class Estimate(NamedTuple):
     """The mean and the deviation that one application finds, and over how many entries."""
 
-    brick: Any
+    brick: Normalizer
     statistics: list[Variable]
     size: Variable
 
@@ -108,16 +126,20 @@ def batch_estimates(
 
 
 def _estimates_among(variables: Iterable[Variable]) -> list[Estimate]:
-    by_call: dict[Any, list[Variable]] = {}
+    by_call: dict[Variable, list[Variable]] = {}
     for variable in variables:
         if has_roles(variable, [BATCH_NORM_MINIBATCH_ESTIMATE]):
             by_call.setdefault(_source_of(variable), []).append(variable)
     for statistics in by_call.values():
         statistics.sort(key=lambda x: not has_roles(x, [BATCH_NORM_OFFSET]))
     return [
-        Estimate(get_brick(found[0]), found, source.size // found[0].size)
+        Estimate(_normalizer_of(found[0]), found, source.size // found[0].size)
         for source, found in by_call.items()
     ]
+
+
+def _normalizer_of(variable: Variable) -> Normalizer:
+    return next(brick for brick in bricks_of(variable) if isinstance(brick, Normalizer))
 
 
 def _source_of(variable: Variable) -> Variable:
@@ -127,7 +149,7 @@ def _source_of(variable: Variable) -> Variable:
     return variable
 
 
-def _checked(graph: Any) -> ComputationGraph:
+def _checked(graph: object) -> ComputationGraph:
     if not isinstance(graph, ComputationGraph):
         raise TypeError(f"Expected a graph, such as ComputationGraph(cost); got {graph!r}.")
     return graph

@@ -1,11 +1,13 @@
 """The graph behind some outputs, with all that its annotations hang on it."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 from pytensor.scan.op import Scan
 
@@ -15,9 +17,11 @@ from brickutils.engine._loops.results import has_lost_step, warn_of_lost_step
 from brickutils.engine._loops.scanning import Loop, loop_of
 from brickutils.engine._record import catch_up
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import TensorLike, Updates
 from brickutils.engine._variables import is_graph_input, is_shared_variable
+from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import annotations_of
-from brickutils.graph._paths import path_of
+from brickutils.graph._paths import path_of, short_name
 from brickutils.graph._surgery.attachments import moved_updates, moves_among
 from brickutils.graph._surgery.replacing import Surgery
 from brickutils.graph._surgery.stale_gradients import gradient_refusal
@@ -105,6 +109,16 @@ class ComputationGraph:
             add(variable)
         return list(found)
 
+    def addresses(self) -> dict[Variable, str]:
+        """Return what `find` takes for each named variable alone, however the graph is ordered.
+
+        >>> from brickutils.bricks import Tanh
+        >>> first, second = Tanh().apply(pt.vector("x")), Tanh().apply(pt.vector("y"))
+        >>> ComputationGraph(second + first).addresses()[second]
+        '/tanh@1/output'
+        """
+        return Addresses(x for x in self.all_variables if short_name(x) is not None).distinct()
+
     def dict_of_inputs(self) -> dict[str, Variable]:
         """Return the inputs by name."""
         return {variable.name: variable for variable in self.inputs}
@@ -113,7 +127,7 @@ class ComputationGraph:
         """Whether ``variable`` needs data."""
         return any(map(is_graph_input, variables_of([variable])))
 
-    def replace(self, replacements: Any) -> "ComputationGraph":
+    def replace(self, replacements: Updates) -> "ComputationGraph":
         """Return a new graph, given a mapping or pairs from variables to what replaces them.
 
         Replacements apply in topological order, each seeing the earlier ones, and may contain the
@@ -142,13 +156,15 @@ class ComputationGraph:
     def _on_differentiated(self, variables: list[Variable]) -> None:
         raise gradient_refusal(variables)
 
-    def get_theano_function(self, additional_updates: Any = None, **kwargs: Any) -> Any:
+    def get_theano_function(
+        self, additional_updates: Updates | None = None, **kwargs: Any
+    ) -> Callable[..., Any]:
         """Compile a function from `inputs` to `outputs` that applies `updates`."""
         updates = [*self.updates.items(), *pairs(additional_updates)]
         kwargs.setdefault("on_unused_input", "ignore")
         return function(self.inputs, self.outputs, updates=updates, **kwargs)
 
-    def get_snapshot(self, data: Mapping[Variable, Any]) -> OrderedDict[Variable, Any]:
+    def get_snapshot(self, data: Mapping[Variable, ArrayLike]) -> OrderedDict[Variable, np.ndarray]:
         """Return the value of each variable with a role, given ``data`` by input variable."""
         variables = [variable for variable in self.variables if roles_of(variable)]
         compute = function(list(data), variables, on_unused_input="ignore")
@@ -173,7 +189,7 @@ def _with_attachments(main: list[Variable]) -> tuple[list[Variable], dict[Variab
     return variables, updates
 
 
-def _stand_in(old: Variable, new: Any) -> Variable:
+def _stand_in(old: Variable, new: TensorLike) -> Variable:
     if not isinstance(old, Variable):
         raise TypeError(f"Only variables can be replaced; got {old!r}. For a path, use find.")
     if not isinstance(new, Variable):

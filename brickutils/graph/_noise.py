@@ -11,6 +11,7 @@ from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._loops.results import PER_SEQUENCE
 from brickutils.engine._random import RandomStream, get_rng, new_generators, size_tuple
 from brickutils.engine._record import KEPT, Field, Pointer
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._surgery.replacing import Surgery
 from brickutils.graph._surgery.stale_gradients import (
@@ -26,7 +27,10 @@ _IS_MASK = Field("is_dropout_mask", False, surgery=KEPT, cloning=KEPT)
 
 
 def get_dropout_mask(
-    shape: Any, probability: Any, rng: RandomStream | None = None, seed: int | None = None
+    shape: ShapeLike,
+    probability: TensorLike,
+    rng: RandomStream | None = None,
+    seed: int | None = None,
 ) -> Variable:
     """Return a floatX mask that is 0 with the chance ``probability``, else 1/(1 - probability).
 
@@ -46,10 +50,10 @@ def get_dropout_mask(
 def apply_dropout(
     computation_graph: ComputationGraph,
     variables: Iterable[Variable],
-    drop_prob: Any,
+    drop_prob: TensorLike,
     rng: RandomStream | None = None,
     seed: int | None = None,
-    custom_divisor: Any = None,
+    custom_divisor: TensorLike | None = None,
     *,
     per_sequence: bool = False,
 ) -> ComputationGraph:
@@ -77,7 +81,7 @@ def apply_dropout(
     return computation_graph.replace(replacements)
 
 
-def without_dropout(graph: Any) -> Any:
+def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> Any:
     """Return ``graph`` without what `apply_dropout` and `get_dropout_mask` put in.
 
     A graph or a model gives a `ComputationGraph`, a variable a variable, and a list a list.
@@ -102,7 +106,7 @@ def without_dropout(graph: Any) -> Any:
 def apply_noise(
     computation_graph: ComputationGraph,
     variables: Iterable[Variable],
-    level: Any,
+    level: TensorLike,
     seed: int | None = None,
 ) -> ComputationGraph:
     """Return a graph in which ``variables`` have Gaussian noise of the deviation ``level``."""
@@ -112,7 +116,7 @@ def apply_noise(
     )
 
 
-def _listed(variables: Any) -> list[Variable]:
+def _listed(variables: Variable | Iterable[Variable]) -> list[Variable]:
     listed = [variables] if isinstance(variables, Variable | str) else list(variables)
     if strays := [item for item in listed if not isinstance(item, Variable)]:
         raise TypeError(f"Expected variables, got {strays[0]!r}. For a path, use find.")
@@ -120,7 +124,7 @@ def _listed(variables: Any) -> list[Variable]:
 
 
 def _draw_kept(
-    shape: Any, probability: Any, rng: RandomStream, dtype: str
+    shape: ShapeLike, probability: TensorLike, rng: RandomStream, dtype: str
 ) -> tuple[Variable, Variable]:
     """Return the mask of zeros and ones, and the share of ones to expect."""
     if isinstance(probability, Constant):

@@ -1,6 +1,7 @@
 """The path of a brick or a variable, such as ``/mlp/linear_0/W``."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 from pytensor.graph.basic import Variable
 
@@ -9,15 +10,17 @@ from brickutils._util.patterns import Location
 from brickutils._util.stack import warn
 from brickutils.graph._annotations import SHORT_NAME, BrickAnnotation, CallAnnotation, bricks_of
 
+Located: TypeAlias = Variable | BrickAnnotation | CallAnnotation
 
-def all_bricks(bricks: Any) -> list[Any]:
+
+def all_bricks(bricks: BrickAnnotation | Iterable[BrickAnnotation]) -> list[Any]:
     """Return a brick or several, and their descendants, breadth first and each once.
 
     >>> from brickutils.bricks import MLP, Tanh
     >>> [brick.name for brick in all_bricks([MLP([Tanh(), None], [4, 3, 2])])]
     ['mlp', 'linear_0', 'tanh', 'linear_1']
     """
-    found = dedup([bricks] if isinstance(bricks, BrickAnnotation) else bricks)
+    found: list[Any] = dedup([bricks] if isinstance(bricks, BrickAnnotation) else bricks)
     seen = set(map(id, found))
     for brick in found:
         for child in brick.children:
@@ -52,7 +55,7 @@ def origin_of(variable: Variable) -> BrickAnnotation | None:
     return origins[0] if origins else None
 
 
-def locate(x: Any) -> Location:
+def locate(x: Located) -> Location:
     """Return the names that make up the path of ``x``. Unlike `get_path`, it never warns."""
     brick = _brick_at(x)
     names = () if brick is None else tuple(link.name for link in lineage(brick))
@@ -62,12 +65,12 @@ def locate(x: Any) -> Location:
     return Location(names, "unnamed" if name is None else name)
 
 
-def path_of(x: Any) -> str:
+def path_of(x: Located) -> str:
     """Return the path of ``x``, without a warning where there are several."""
     return locate(x).spell()
 
 
-def get_path(x: Any) -> str:
+def get_path(x: Located) -> str:
     """Return the path of a brick, an application call or a variable.
 
     A variable of no brick gives its name, or ``"unnamed"``. Where there are several parents or
@@ -93,7 +96,7 @@ def get_path(x: Any) -> str:
     return path
 
 
-def _brick_at(x: Any) -> BrickAnnotation | None:
+def _brick_at(x: Located) -> BrickAnnotation | None:
     if isinstance(x, Variable):
         return origin_of(x)
     if isinstance(x, CallAnnotation):

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils._util.stack import warn
 from brickutils.bricks.select import parameter_dict
-from brickutils.graph._annotations import bricks_of
+from brickutils.graph._annotations import BrickAnnotation, bricks_of
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, locate, path_of
 from brickutils.training._loop.algorithm import parameters_of
@@ -19,8 +19,8 @@ from brickutils.training._values import Assignment, ParameterValues, persistent_
 class Model(ComputationGraph):
     """A `ComputationGraph` whose parameters each have a key, such as ``/mlp/linear_0.W``.
 
-    A parameter of no brick is keyed by its name. Two parameters with one key, or two top bricks
-    with one name, are a ``ValueError``.
+    A parameter of no brick is keyed by its name. Two parameters with one key are a ``ValueError``,
+    and so are two top bricks with one name, if both hold parameters or statistics.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -29,14 +29,18 @@ class Model(ComputationGraph):
         bricks = dedup(brick for variable in self.all_variables for brick in bricks_of(variable))
         below = set(all_bricks([child for brick in bricks for child in brick.children]))
         self.top_bricks = [brick for brick in bricks if brick not in below]
-        paths = Counter(map(path_of, self.top_bricks))
+        paths = Counter(map(path_of, self._in_need_of_own_names()))
         if twice := [path for path, count in paths.items() if count > 1]:
             raise ValueError(
                 f"Several top bricks have the path {', '.join(twice)}. "
-                'Give them different names with name=, as in Tanh(name="first").'
+                'Give them different names with name=, as in MLP(..., name="encoder").'
             )
 
-    def get_top_bricks(self) -> list[Any]:
+    def _in_need_of_own_names(self) -> list[BrickAnnotation]:
+        holders = {brick for variable in self.shared_variables for brick in bricks_of(variable)}
+        return [top for top in self.top_bricks if not holders.isdisjoint(all_bricks(top))]
+
+    def get_top_bricks(self) -> list[BrickAnnotation]:
         """Return the bricks of the graph that lie below no other of its bricks."""
         return self.top_bricks
 

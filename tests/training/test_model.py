@@ -3,7 +3,7 @@ import pytensor.tensor as pt
 import pytest
 
 from brickutils import Model, shared_floatx
-from brickutils.bricks import Linear, Sequence, Tanh
+from brickutils.bricks import Linear, Sequence
 from brickutils.graph.roles import PARAMETER, add_role
 from tests.training.problems import Regression
 
@@ -17,8 +17,9 @@ def test_two_parameters_with_one_path_are_refused(nested):
 
 
 def test_two_top_bricks_with_one_name_are_refused():
-    with pytest.raises(ValueError, match=r"/tanh.*name="):
-        Model(Tanh().apply(Tanh().apply(pt.matrix("x"))))
+    with pytest.raises(ValueError, match=r"/block.*name="):
+        first, second = (Sequence([Linear(2, 2, name=x)], name="block") for x in "ab")
+        Model(first.apply(second.apply(pt.matrix("x"))))
 
 
 def test_a_parameter_of_no_brick_is_keyed_by_its_name():

@@ -11,13 +11,21 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack, unpack
-from brickutils._util.stack import user_frame
-from brickutils.graph._annotations import SHORT_NAME, CallAnnotation, add_annotation, annotations_of
+from brickutils.bricks._core.base import Brick
+from brickutils.graph._annotations import (
+    SHORT_NAME,
+    BrickAnnotation,
+    CallAnnotation,
+    add_annotation,
+    annotations_of,
+)
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
 
+# A method of a brick, without arguments.
+Getter = Callable[[Any], Any]
 # The call that is building its graph right now.
-_applying: ContextVar[Any] = ContextVar("applying", default=None)
+_applying: ContextVar["ApplicationCall | None"] = ContextVar("applying", default=None)
 
 
 def current_call() -> "ApplicationCall | None":
@@ -29,8 +37,8 @@ class Application:
     """A method made by `application`. Read through a brick, it is a `BoundApplication`."""
 
     def __init__(self, application_function: Callable[..., Any]) -> None:
-        self.properties: dict[str, Callable[[Any], Any]] = {}
-        self.delegate_function: Callable[[Any], Any] | None = None
+        self.properties: dict[str, Getter] = {}
+        self.delegate_function: Getter | None = None
         self.__doc__ = application_function.__doc__
         self.__name__ = application_function.__name__
         self.__wrapped__ = application_function
@@ -39,7 +47,7 @@ class Application:
     def __set_name__(self, owner: type, name: str) -> None:
         self.brick = owner
 
-    def __get__(self, brick: Any, owner: type | None = None) -> Any:
+    def __get__(self, brick: object, owner: type | None = None) -> Any:
         if brick is None:
             return self
         bound = BoundApplication(self, brick)
@@ -47,10 +55,10 @@ class Application:
         kept = vars(brick).setdefault("_bound_applications", {})
         return kept.setdefault(bound._home, bound)
 
-    def __set__(self, brick: Any, value: Any) -> None:
+    def __set__(self, brick: object, value: object) -> None:
         raise AttributeError(f"The application {self.name!r} cannot be assigned to.")
 
-    def __call__(self, brick: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, brick: object, *args: Any, **kwargs: Any) -> Any:
         return self.__get__(brick)(*args, **kwargs)
 
     @builtins.property
@@ -76,18 +84,18 @@ class Application:
             raise ValueError(f"The inputs {strays} are not arguments of {self.name}.")
         self._inputs = names
 
-    def property(self, name: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
+    def property(self, name: str) -> Callable[[Getter], Getter]:
         """Return a decorator for a method that computes the attribute ``name`` for each brick."""
         if not isinstance(name, str):
             raise ValueError(f'Name the attribute, as in @{self.name}.property("outputs").')
 
-        def register(getter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def register(getter: Getter) -> Getter:
             self.properties[name] = getter
             return getter
 
         return register
 
-    def delegate(self, f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def delegate(self, f: Getter) -> Getter:
         """Decorate a method that returns the application to ask for attributes this one lacks."""
         self.delegate_function = f
         return f
@@ -100,12 +108,12 @@ class Application:
             raise ValueError("Pass as_dict or as_list, not both.")
         call = ApplicationCall(bound_application)
         call.metadata["call_id"] = kwargs.pop("call_id", None)
-        _check_is_below(brick, call.caller and call.caller.brick)
+        _check_is_below(brick, call.caller.application.brick if call.caller else None)
         if not brick.allocated:
             brick.allocate()
         brick._before_applying()
 
-        def tagged(value: Any, role: VariableRole, name: str) -> Any:
+        def tagged(value: object, role: VariableRole, name: str) -> object:
             if not isinstance(value, Variable):
                 return value
             return copy_and_tag(value, brick, call, role, self.name, name)
@@ -156,7 +164,7 @@ class BoundApplication:
             for name, value in vars(owner).items()
             if value is application
         )
-        self._home: Any = next(homes, application)
+        self._home: tuple[type, str] | Application = next(homes, application)
 
     @property
     def application(self) -> Application:
@@ -169,7 +177,7 @@ class BoundApplication:
         return self.application.name
 
     @property
-    def __self__(self) -> Any:
+    def __self__(self) -> Brick:
         return self.brick
 
     def __getattr__(self, name: str) -> Any:
@@ -192,22 +200,13 @@ class BoundApplication:
 
 
 class ApplicationCall(CallAnnotation):
-    """One call of an application, and the annotation on its inputs and outputs.
+    """What an application is given as ``application_call``."""
 
-    Attributes:
-        application: The `BoundApplication` that was called.
-        metadata: Holds ``call_id``, and whatever the application puts there.
-        caller: The call inside which this one was made, if any.
-        source: The file and the line of the user's code that made the call.
-    """
+    application: BoundApplication
+    caller: "ApplicationCall | None"
 
     def __init__(self, application: BoundApplication) -> None:
-        super().__init__()
-        self.application = application
-        self.metadata = {}
-        self.caller = _applying.get()
-        frame, _ = user_frame()
-        self.source = (frame.f_code.co_filename, frame.f_lineno)
+        super().__init__(application, _applying.get())
 
     def add_auxiliary_variable(
         self,
@@ -252,7 +251,7 @@ def application(*args: Any, **kwargs: Any) -> Any:
 
 def copy_and_tag(
     variable: Variable,
-    brick: Any,
+    brick: Brick,
     call: ApplicationCall,
     role: VariableRole,
     application_name: str,
@@ -268,16 +267,16 @@ def copy_and_tag(
     return copy
 
 
-def _full_name(brick: Any, application_name: str, name: str) -> str:
+def _full_name(brick: BrickAnnotation, application_name: str, name: str) -> str:
     return f"{brick.name}_{application_name}_{name}"
 
 
-def _check_is_below(brick: Any, caller: Any) -> None:
+def _check_is_below(brick: Brick, caller: Brick | None) -> None:
     if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
         caller._on_applying_stranger(brick)
 
 
-def _output_names(bound: BoundApplication, results: list[Any], exactly: bool) -> list[str]:
+def _output_names(bound: BoundApplication, results: list[object], exactly: bool) -> list[str]:
     names = getattr(bound, "outputs", None)
     if names is None:
         return [f"output_{i}" for i in range(len(results))]

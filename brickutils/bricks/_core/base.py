@@ -10,10 +10,10 @@ from brickutils._util.annotating_list import AnnotatingList
 from brickutils._util.attributes import repr_attrs
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
-from brickutils.bricks._core.laziness import NoneAllocation, NoneInitialization
 from brickutils.bricks._core.parameters import Parameters
+from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
 from brickutils.engine._variables import is_shared_variable
-from brickutils.graph._annotations import add_annotation, annotations_of, bricks_of
+from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of, bricks_of
 from brickutils.graph._paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, add_role
 
@@ -23,11 +23,11 @@ BRICK_DELIMITER = "/"
 class Children(AnnotatingList):
     """A brick's children, whose ``parents`` follow what enters and leaves."""
 
-    def __init__(self, brick: "Brick", items: Iterable[Any] | None = None) -> None:
+    def __init__(self, brick: "Brick", items: Iterable["Brick"] | None = None) -> None:
         self.brick = brick
         super().__init__(items)
 
-    def _setitem(self, key: int, value: Any) -> None:
+    def _setitem(self, key: int, value: object) -> None:
         if not isinstance(value, Brick):
             raise TypeError(f"A child of {self.brick.name!r} must be a brick; got {value!r}.")
         if self.brick not in value.parents:
@@ -105,7 +105,7 @@ class Brick(Guarded, ABC):
         if not is_tied and type(self) not in map(type, annotations_of(parameter)):
             add_annotation(parameter, self)
 
-    def _follow_replacements(self, before: Sequence[Any]) -> None:
+    def _follow_replacements(self, before: Sequence[object]) -> None:
         """Point the attributes that held a replaced parameter at what has taken its place."""
         for old, new in zip(before, self.parameters, strict=False):
             if isinstance(old, Variable) and old not in self.parameters and new not in before:
@@ -123,58 +123,38 @@ class Brick(Guarded, ABC):
 
     def allocate(self) -> None:
         """Create the parameters of the children, then of this brick, in place of any old ones."""
-        self._check_lazy(self.allocation_args, NoneAllocation, "allocated")
+        ALLOCATION.check(self, self.allocation_args)
         if not self.allocated and (tied := [x for x in all_bricks(self.children) if x._is_tied]):
             raise ValueError(
                 f"Allocating {path_of(self)} would make new parameters in the place of those that "
                 f"were put into {', '.join(map(path_of, tied))}. Call allocate() on "
                 f"{path_of(self)} first, and tie the weights after that."
             )
-        if not self.allocation_config_pushed:
-            self.push_allocation_config()
-        for child in self.children:
-            child.allocate()
+        ALLOCATION.complete(self, self._renew_parameters)
+        # Ties that were made just now would be made again.
+        for brick in all_bricks(self):
+            brick._is_tied = False
+
+    def _renew_parameters(self) -> None:
         # Norms of old parameters would drag those into every graph.
         del self.auxiliary_variables[self._allocated_auxiliaries]
         self.parameters = ()
         first = len(self.auxiliary_variables)
         self._allocate()
         self._allocated_auxiliaries = slice(first, len(self.auxiliary_variables))
-        self.allocated = True
-        # Ties that were made just now would be made again.
-        for brick in all_bricks(self):
-            brick._is_tied = False
 
     def initialize(self) -> None:
         """Fill the parameters of the children, then of this brick. Allocates if need be."""
-        self._check_lazy(self.initialization_args, NoneInitialization, "initialized")
-        if not self.allocated:
-            self.allocate()
-        if not self.initialization_config_pushed:
-            self.push_initialization_config()
-        for child in self.children:
-            child.initialize()
-        self._initialize()
-        self.initialized = True
+        INITIALIZATION.check(self, self.initialization_args)
+        INITIALIZATION.complete(self, self._initialize)
 
     def push_allocation_config(self) -> None:
         """Configure all descendants for allocation now, so that it can be overridden after."""
-        self._push_allocation_config()
-        # Set before the children's turn, as their hooks may ask this brick for its sizes.
-        self.allocation_config_pushed = True
-        try:
-            for child in self.children:
-                child.push_allocation_config()
-        except Exception:
-            self.allocation_config_pushed = False
-            raise
+        ALLOCATION.hand_down(self, self._push_allocation_config)
 
     def push_initialization_config(self) -> None:
         """Configure all descendants for initialization now, so that it can be overridden after."""
-        self._push_initialization_config()
-        for child in self.children:
-            child.push_initialization_config()
-        self.initialization_config_pushed = True
+        INITIALIZATION.hand_down(self, self._push_initialization_config)
 
     def _allocate(self) -> None:
         """Create this brick's parameters, and append them to ``parameters``."""
@@ -199,17 +179,10 @@ class Brick(Guarded, ABC):
         """Return `get_dim` of each name."""
         return [self.get_dim(name) for name in names]
 
-    def get_unique_path(self) -> list[Any]:
+    def get_unique_path(self) -> list[BrickAnnotation]:
         """Return the bricks from the top down to this one."""
         return lineage(self)
 
     def get_hierarchical_name(self, parameter: Variable, delimiter: str = BRICK_DELIMITER) -> str:
         """Return the key of ``parameter`` in parameter dictionaries: ``/mlp/linear_0.W``."""
         return Location(locate(self).bricks, str(parameter.name)).spell(delimiter, ".")
-
-    def _check_lazy(self, names: Sequence[str], marker: Any, stage: str) -> None:
-        if unset := [name for name in dict.fromkeys(names) if getattr(self, name, None) is marker]:
-            raise ValueError(
-                f"{path_of(self)} cannot be {stage} without {', '.join(unset)}. "
-                "Pass each to the constructor, or set the attribute of that name."
-            )

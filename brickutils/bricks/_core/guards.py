@@ -9,6 +9,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._ops.checks import not_negative, same_sizes, shapes_of
 from brickutils.engine._ops.entropies import are_distributions
+from brickutils.engine._types import TensorLike
 from brickutils.graph._annotations import BrickAnnotation
 from brickutils.graph._paths import path_of
 
@@ -67,9 +68,9 @@ class Guarded(BrickAnnotation):
             raise ValueError(f"{path_of(self)} got {shapes_of(named)}. {advice}.")
         return self._aligned(named, y.ndim, advice)[0]
 
-    def _targets_of_classes(self, y: Any, scores: Variable) -> Variable:
+    def _targets_of_classes(self, targets: TensorLike, scores: Variable) -> Variable:
         """Check class indices, or distributions, against ``scores`` for the classes."""
-        y = pt.as_tensor_variable(y)
+        y = pt.as_tensor_variable(targets)
         if y.dtype.startswith("int"):
             y = self._counted_from_zero(y, "class")
         named = {"the targets": y, "the scores": scores}

@@ -28,7 +28,7 @@ class DefaultSeeds:
 
     def __init__(self) -> None:
         self.rng: np.random.RandomState | None = None
-        self._stamp: Any = None
+        self._stamp: object = None
 
     def __get__(self, instance: object, owner: type | None = None) -> np.random.RandomState:
         stamp = config.stamp("default_seed")
@@ -243,7 +243,7 @@ class Random(Brick):
         self.theano_seed = theano_seed
 
     @property
-    def theano_seed(self) -> Any:
+    def theano_seed(self) -> int:
         """The seed of `theano_rng`. Where none was given, it is drawn from ``seed_rng``."""
         if self._theano_seed is None:
             self._theano_seed = int(self.seed_rng.randint(2**31 - 1))

@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack
 from brickutils.bricks._core.applications import Application, application
+from brickutils.bricks._core.base import Brick
 from brickutils.graph._annotations import SHORT_NAME
 
 
@@ -17,7 +18,7 @@ class BrickWrapper(ABC):
     def __call__(self, brick_class: type) -> None:
         if len(brick_class.__bases__) != 1:
             raise ValueError(f"{brick_class.__name__} has decorators, so it needs a single base.")
-        namespace: dict[str, Any] = {}
+        namespace: dict[str, object] = {}
         for _, member in inspect.getmembers_static(brick_class.__bases__[0]):
             if isinstance(member, Application):
                 self.wrap(member, namespace)
@@ -25,15 +26,15 @@ class BrickWrapper(ABC):
             setattr(brick_class, name, value)
 
     @abstractmethod
-    def wrap(self, wrapped: Application, namespace: dict[str, Any]) -> None:
+    def wrap(self, wrapped: Application, namespace: dict[str, object]) -> None:
         """Put what replaces the application ``wrapped`` into ``namespace``, under its name."""
 
 
 class WithExtraDims(BrickWrapper):
     """Gives each application ``extra_ndim``: so many leading axes join the batch axis meanwhile."""
 
-    def wrap(self, wrapped: Application, namespace: dict[str, Any]) -> None:
-        def apply(brick: Any, *args: Any, extra_ndim: int = 0, **kwargs: Any) -> Any:
+    def wrap(self, wrapped: Application, namespace: dict[str, object]) -> None:
+        def apply(brick: Brick, *args: Any, extra_ndim: int = 0, **kwargs: Any) -> Any:
             inputs = [x for x in (*args, *kwargs.values()) if isinstance(x, Variable)]
             if not extra_ndim:
                 return wrapped(brick, *args, **kwargs)
@@ -48,7 +49,7 @@ class WithExtraDims(BrickWrapper):
             advice = f"With extra_ndim={extra_ndim}, the first {extra_ndim + 1} axes must agree"
             checked = dict(zip(inputs, brick._aligned(named, extra_ndim + 1, advice), strict=True))
 
-            def folded(x: Any) -> Any:
+            def folded(x: object) -> object:
                 if not isinstance(x, Variable):
                     return x
                 x = checked[x]

@@ -18,11 +18,11 @@ from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph import roles
 from brickutils.graph._annotations import add_annotation
-from brickutils.graph._bn import BY_POPULATION, IS_SOURCE
+from brickutils.graph._bn import BY_POPULATION, IS_SOURCE, Normalizer
 from brickutils.graph._paths import path_of
 
 
-class BatchNormalization(RNGMixin, Feedforward):
+class BatchNormalization(RNGMixin, Feedforward, Normalizer):
     """``scale · (input_ - mean) / stdev + shift``.
 
     In inference mode, the default, the statistics are ``population_mean`` and

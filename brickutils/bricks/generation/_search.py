@@ -29,7 +29,7 @@ class BeamSearch:
     """
 
     def __init__(self, samples: Variable) -> None:
-        call = get_application_call(samples)
+        call: Any = get_application_call(samples)
         self.generator: Any = call and call.brick
         if (
             not isinstance(self.generator, BaseSequenceGenerator)

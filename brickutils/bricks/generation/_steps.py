@@ -29,7 +29,7 @@ class GeneratorStep:
     """
 
     def __init__(self, samples: Variable) -> None:
-        call = get_application_call(samples)
+        call: Any = get_application_call(samples)
         self._generator, declared, loop = call.brick, call.application, _loop_behind(samples)
         if loop is None:
             raise self._refusal("the samples are not those of its loop")

@@ -1,7 +1,7 @@
 """A graph in Graphviz's terms: bricks as nested clusters, and roles as colours."""
 
 from collections import deque
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from brickutils.debug._nesting import enclosing_bricks
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._versions import IfElse
 from brickutils.graph import roles
+from brickutils.graph._annotations import BrickAnnotation
 from brickutils.graph._paths import lineage, origin_of, path_of
 
 # The first role that a variable has decides.
@@ -77,8 +78,8 @@ class Drawing:
         self._numbers = {node: number for number, node in enumerate(self.nodes)}
         self.highlighted = _ifelse_among(self.nodes, style.cond_highlight)
         self._branches = _branches(self.highlighted) if self.highlighted else {}
-        self._ids: dict[Any, str] = {}
-        self._clusters: dict[Any, Any] = {}
+        self._ids: dict[Hashable, str] = {}
+        self._clusters: dict[BrickAnnotation, Any] = {}
         self._edges: set[tuple[str, str, str]] = set()
         # Graphviz's older ranking fails on deeply nested clusters.
         self.graph = self._pydot.Dot(
@@ -172,7 +173,9 @@ class Drawing:
             return {"style": "filled", "fillcolor": quoted(color)}
         return {"color": quoted(color), "penwidth": 2}
 
-    def _node(self, key: Any, brick: Any, lines: list[str], **attributes: Any) -> str:
+    def _node(
+        self, key: Hashable, brick: BrickAnnotation | None, lines: list[str], **attributes: object
+    ) -> str:
         """Draw ``key`` in ``brick``. Return its node, or the box that it is folded into."""
         if box := self._box(brick):
             return box
@@ -184,7 +187,7 @@ class Drawing:
             )
         return self._ids[key]
 
-    def _box(self, brick: Any) -> str | None:
+    def _box(self, brick: BrickAnnotation | None) -> str | None:
         depth = self._style.brick_depth
         if brick is None or depth is None or len(chain := lineage(brick)) <= depth:
             return None
@@ -192,7 +195,7 @@ class Drawing:
         lines = [path_of(folded), type(folded).__name__]
         return self._node(folded, parent, lines, shape="box3d", **self._paint("#e4e8f0"))
 
-    def _cluster(self, brick: Any) -> Any:
+    def _cluster(self, brick: BrickAnnotation | None) -> Any:
         if brick is None:
             return self.graph
         if brick not in self._clusters:

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.shape import Shape, Shape_i
 
 from brickutils.debug._nesting import enclosing_bricks
 from brickutils.engine._loops.scanning import loop_of
 from brickutils.engine._variables import is_graph_input
-from brickutils.graph._annotations import bricks_of, get_application_call
+from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, lineage, path_of
 
@@ -38,13 +38,13 @@ class Flow:
         edges: Pairs of boxes with one parent, or from a brick to a join just inside it.
     """
 
-    def __init__(self, graph: ComputationGraph, bricks: Iterable[Any] = ()) -> None:
+    def __init__(self, graph: ComputationGraph, bricks: Iterable[BrickAnnotation] = ()) -> None:
         self.boxes: list[Box] = []
         self.bricks: dict[Any, Box] = {}
         self.edges: dict[tuple[Box, Box], None] = {}
         self._enclosing = enclosing_bricks(graph.all_variables)
         self._sources: dict[Variable, Box | None] = {}
-        self._joins: dict[Any, Box] = {}
+        self._joins: dict[Apply, Box] = {}
         self._stand_ins = _across_loops(graph.all_variables)
         for output in graph.outputs:
             source = self._trace(output)
@@ -85,14 +85,14 @@ class Flow:
             return self._joins[node]
         else:
             # Without a box of their own, the sums of a residual stack would link all pairs.
-            parent = brick and self._box_of(brick)
+            parent = self._box_of(brick) if brick else None
             name = str(node.op).partition("{")[0]
             target = self._joins[node] = self._add(Box("join", name, parent=parent))
         for source in sources:
             self._connect(source, target)
         return target
 
-    def _box_of(self, brick: Any) -> Box:
+    def _box_of(self, brick: BrickAnnotation) -> Box:
         if brick not in self.bricks:
             parent = None
             for link in lineage(brick):

@@ -13,7 +13,7 @@ from brickutils._util.stack import warn
 from brickutils.debug._drawing.dot import Drawing, Style
 from brickutils.debug._drawing.graphviz import destination, write_drawing
 from brickutils.debug._labels import labels_of
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.engine._loops.scanning import Loop, loop_of, operation_of
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._computation import ComputationGraph
@@ -31,7 +31,7 @@ default_colorCodes = {
 
 
 def pydotprint(
-    fct: Any,
+    fct: GraphSource,
     outfile: PathLike | None = None,
     compact: bool = True,
     format: str = "png",
@@ -106,7 +106,7 @@ def pydotprint(
 
 
 def pydotprint_variables(
-    vars: Any,
+    vars: GraphSource,
     outfile: PathLike | None = None,
     format: str = "png",
     depth: int = -1,

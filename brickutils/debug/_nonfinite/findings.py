@@ -26,6 +26,7 @@ class Finding:
         inputs: Pairs of a name and `Statistics`, for what went in.
         source: The user's file, line and code.
         steps: The time step in each loop around the operation, from the outermost in.
+        address: The path, with the number of each application that has rivals: ``/mlp/tanh@1``.
     """
 
     path: str
@@ -36,6 +37,10 @@ class Finding:
     source: str | None
     steps: tuple[int, ...] = ()
     advice: str | None = None
+    address: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "address", self.address or self.path)
 
     @property
     def step(self) -> int | None:
@@ -44,11 +49,11 @@ class Finding:
 
     def __str__(self) -> str:
         headline = _HEADLINES[self.phase].format(value=self.value, operation=self.operation)
-        lines = [f"{self.path}: {headline}{at_steps(self.steps)}."]
+        lines = [f"{self.address}: {headline}{at_steps(self.steps)}."]
         lines += [f"{name}: {statistics}" for name, statistics in self.inputs]
         return "\n  ".join(filter(None, [*lines, self.source and f"at {self.source}", self.advice]))
 
     def as_record(self) -> dict[str, Any]:
         """Return the finding as plain data, for the log."""
-        fields = ("path", "phase", "operation", "source", "step")
+        fields = ("path", "address", "phase", "operation", "source", "step")
         return {**{name: getattr(self, name) for name in fields}, "message": str(self)}

@@ -12,13 +12,15 @@ from pytensor.tensor.elemwise import Elemwise
 from brickutils.debug import _origins as origins
 from brickutils.debug._errors import explained
 from brickutils.debug._nonfinite.findings import Finding
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._sources import GraphSource, Inputs, outputs_of
 from brickutils.debug._statistics import Statistics
 from brickutils.engine import function, grad
 from brickutils.engine._feeding import input_values
-from brickutils.engine._interpreter import Interpreter, Unrolled
+from brickutils.engine._interpreter import STEPS, Interpreter, Unrolled
 from brickutils.engine._traversal import behind_copies, clone_with, variables_of
 from brickutils.engine._variables import is_shared_variable
+from brickutils.graph._addresses import Addresses
+from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import origin_of, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 
@@ -27,7 +29,7 @@ _REWRITE_REACH = 8
 
 
 def find_nonfinite(
-    cost: Any, batch: Mapping[Any, Any], parameters: Iterable[Variable] | None = None
+    cost: GraphSource, batch: Inputs, parameters: Iterable[Variable] | None = None
 ) -> Finding | None:
     """Return where a NaN or infinity that reaches ``cost`` or a gradient was born, or ``None``.
 
@@ -50,14 +52,17 @@ def find_nonfinite(
     failed = [i for i, value in enumerate(_optimized(targets, given)) if _bad(value).any()]
     if not failed:
         return None
-    with explained():
+    with explained(outputs):
         return _Search(outputs, parameters, given).run(failed)
 
 
 class _Search:
     """Follows values that are not finite upstream, through the graph as it was written."""
 
-    def __init__(self, outputs: list[Variable], parameters: list[Variable], given: dict[Any, Any]):
+    def __init__(
+        self, outputs: list[Variable], parameters: list[Variable], given: Mapping[Variable, object]
+    ):
+        self.addresses = Addresses(ComputationGraph(outputs).all_variables)
         self.settled = dict(given)
         self.values = Interpreter(given)
         outputs = Unrolled(outputs, self.values).outputs
@@ -189,7 +194,8 @@ class _Search:
             origins.operation_of(result) if result.owner else None,
             self._described(operands),
             origins.source_of(result),
-            origins.steps_of(result),
+            STEPS.of(result),
+            address=origins.address_of_place(result, self.addresses, self._downstream(result)),
         )
 
     def _differentiated_by(self, trail: list[Variable]) -> Variable:
@@ -217,17 +223,20 @@ class _Search:
 
     def _described(self, variables: list[Variable]) -> tuple[tuple[str, Statistics], ...]:
         arrays = [x for x in variables if hasattr(x.type, "dtype")]
-        return tuple((origins.label_of(x), Statistics.of(self.values[x])) for x in arrays)
+        return tuple(
+            (origins.label_of(x, self.addresses), Statistics.of(self.values[x])) for x in arrays
+        )
 
 
 def _is_float(variable: Variable) -> bool:
     return getattr(variable.type, "dtype", "").startswith("float")
 
 
-def _bad(value: Any) -> np.ndarray:
+def _bad(value: object) -> np.ndarray:
     """Mark the entries that are not finite. What is not an array of floats has none."""
-    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-    return ~np.isfinite(value) if is_float else np.array(False)
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
+        return np.asarray(~np.isfinite(value))
+    return np.array(False)
 
 
 def _gradients(cost: Variable, variables: list[Variable]) -> list[Variable]:
@@ -237,5 +246,9 @@ def _gradients(cost: Variable, variables: list[Variable]) -> list[Variable]:
 
 
 def _optimized(outputs: list[Variable], given: Mapping[Variable, Any]) -> list[Any]:
-    options: Any = {"no_default_updates": True, "on_unused_input": "ignore", "backend": "numpy"}
+    options: dict[str, Any] = {
+        "no_default_updates": True,
+        "on_unused_input": "ignore",
+        "backend": "numpy",
+    }
     return function(list(given), outputs, **options)(*given.values())

@@ -3,8 +3,10 @@
 import html
 import json
 import math
+from collections import Counter
 from collections.abc import Mapping
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -16,11 +18,12 @@ from brickutils._util.collections import dedup, pack
 from brickutils._util.files import PathLike, check_writable, replacing
 from brickutils._util.patterns import numbered
 from brickutils.debug._drawing.flow import Box, Flow
-from brickutils.debug._labels import numbered_paths, printable, role_names
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._labels import printable, role_names
+from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.debug._statistics import Statistics, histogram_of
 from brickutils.engine._variables import is_shared_variable
-from brickutils.graph._annotations import BrickAnnotation
+from brickutils.graph._addresses import Addresses
+from brickutils.graph._annotations import BrickAnnotation, get_application_call
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import origin_of, path_of
 from brickutils.training._log.base import curves_of
@@ -28,10 +31,10 @@ from brickutils.training._loop.main_loop import MainLoop
 
 # A longer curve keeps the extremes of each of this many stretches.
 _STRETCHES = 300
-_FINDING_KEYS = ("path", "phase", "operation", "source", "step", "message")
+_FINDING_KEYS = ("path", "address", "phase", "operation", "source", "step", "message")
 
 
-def report(obj: Any, path: PathLike, title: str | None = None) -> Path:
+def report(obj: GraphSource | BrickAnnotation, path: PathLike, title: str | None = None) -> Path:
     """Write one HTML file that needs no network, and return its path.
 
     It shows the bricks as a graph that folds and can be searched by path, and a histogram of
@@ -60,12 +63,13 @@ def report(obj: Any, path: PathLike, title: str | None = None) -> Path:
     return Path(path)
 
 
-def _gather(obj: Any) -> dict[str, Any]:
+def _gather(obj: GraphSource | BrickAnnotation) -> dict[str, Any]:
     bricks = [x for x in pack(obj) if isinstance(x, BrickAnnotation)]
     graph = ComputationGraph(outputs_of([x for x in pack(obj) if x not in bricks]))
     flow = Flow(graph, bricks)
     numbers = {box: number for number, box in enumerate(flow.boxes)}
-    paths = dict(zip(flow.bricks.values(), numbered([*map(path_of, flow.bricks)]), strict=True))
+    calls = _calls_by_box(graph, flow)
+    paths = _paths_of_boxes(flow, calls)
     owners = {brick: numbers[box] for brick, box in flow.bricks.items()}
     held = [x for brick in flow.bricks for x in brick.parameters]
     loop = obj if isinstance(obj, MainLoop) else None
@@ -73,7 +77,7 @@ def _gather(obj: Any) -> dict[str, Any]:
     parameters = dedup(filter(is_shared_variable, [*held, *graph.parameters, *trained]))
     rows = list(loop.log.rows()) if loop else []
     findings = [(time, row["nonfinite"]) for time, row in rows if "nonfinite" in row]
-    places = _places(graph, flow, paths) if findings else {}
+    places = _places(graph, flow, calls) if findings else {}
     return {
         "boxes": [
             {
@@ -81,6 +85,7 @@ def _gather(obj: Any) -> dict[str, Any]:
                 "name": box.name,
                 "detail": box.detail,
                 "path": paths.get(box, box.name),
+                "addresses": calls.get(box, []),
                 "parent": box.parent and numbers[box.parent],
             }
             for box in flow.boxes
@@ -96,7 +101,7 @@ def _gather(obj: Any) -> dict[str, Any]:
             {
                 **{k: None if found.get(k) is None else str(found[k]) for k in _FINDING_KEYS},
                 "iteration": time,
-                "boxes": [numbers[box] for box in _boxes_at(str(found.get("path")), places)],
+                "boxes": [numbers[box] for box in _boxes_at(found, places)],
             }
             for time, found in findings
             if isinstance(found, Mapping)
@@ -132,20 +137,42 @@ def _curve(name: str, values: Mapping[int, float]) -> dict[str, Any]:
     }
 
 
-def _places(graph: ComputationGraph, flow: Flow, paths: Mapping[Box, str]) -> dict[str, list[Box]]:
-    """Return the boxes that each path stands for. A bare path stands for all its repeats."""
+def _calls_by_box(graph: ComputationGraph, flow: Flow) -> dict[Box, list[str]]:
+    """Return the addresses of each brick's applications, in the order of the calls."""
+    addresses = Addresses(graph.all_variables)
+    found: dict[Box, dict[str, None]] = {}
+    for call in sorted(
+        filter(None, map(get_application_call, graph.all_variables)), key=attrgetter("serial")
+    ):
+        found.setdefault(flow.bricks[call.brick], {})[addresses.of(call)] = None
+    return {box: list(texts) for box, texts in found.items()}
+
+
+def _paths_of_boxes(flow: Flow, calls: Mapping[Box, list[str]]) -> dict[Box, str]:
+    """Bricks that share a path go by the address of their first application."""
+    paths = {box: path_of(brick) for brick, box in flow.bricks.items()}
+    counts = Counter(paths.values())
+    texts = [calls.get(box, [path])[0] if counts[path] > 1 else path for box, path in paths.items()]
+    return dict(zip(paths, numbered(texts), strict=True))
+
+
+def _places(
+    graph: ComputationGraph, flow: Flow, calls: Mapping[Box, list[str]]
+) -> dict[str, list[Box]]:
+    """Return the boxes that each path and address stands for."""
     named = [(box.name, box) for box in flow.boxes if box.kind == "input"]
     for brick, box in flow.bricks.items():
-        named += [(paths[box], box), (path_of(brick), box)]
-    for variable, path in numbered_paths(graph.all_variables).items():
-        named.append((path, flow.bricks[origin_of(variable)]))
+        named += [(text, box) for text in (path_of(brick), *calls.get(box, ()))]
+    origins = {x: flow.bricks[brick] for x in graph.all_variables if (brick := origin_of(x))}
+    named += zip(numbered([*map(path_of, origins)]), origins.values(), strict=True)
     places: dict[str, list[Box]] = {}
     for path, box in dict.fromkeys(named):
         places.setdefault(path, []).append(box)
     return places
 
 
-def _boxes_at(path: str, places: Mapping[str, list[Box]]) -> list[Box]:
+def _boxes_at(finding: Mapping[str, object], places: Mapping[str, list[Box]]) -> list[Box]:
+    path = str(finding.get("address") if finding.get("address") in places else finding.get("path"))
     while path and path not in places:
         path = path.rpartition("/")[0]
     return places.get(path, [])

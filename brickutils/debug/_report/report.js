@@ -191,7 +191,7 @@ function drawBox(box) {
   box.node = svg(
     "g",
     { class: classes.join(" "), "data-path": box.path },
-    svg("title", {}, `${box.path}\n${box.detail}`),
+    svg("title", {}, [...new Set([box.path, box.detail, ...box.addresses])].join("\n")),
     svg("rect", { width: box.width, height: box.height, rx: box.kind === "brick" ? 6 : 12 }),
     svg(
       "text",
@@ -340,14 +340,15 @@ function curveCard({ name, points, last }) {
   return html("div", { class: "card" }, heading(name), note, plot);
 }
 
-function findingCard({ path, phase, operation, source, step, message, iteration, boxes: places }) {
+function findingCard(finding) {
+  const { path, address, phase, operation, source, step, message, iteration } = finding;
   const time = step !== null && `time step ${step}`;
   const line = !message?.includes(source) && source;
   const facts = [`iteration ${iteration}`, phase, operation, time, line].filter(Boolean);
   return html(
     "div",
     { class: "card finding" },
-    heading(path, boxes[places[0]]),
+    heading(address ?? path, boxes[finding.boxes[0]]),
     html("p", { class: "note" }, facts.join(" · ")),
     html("pre", {}, message),
   );
@@ -375,14 +376,15 @@ function testFor(query) {
     .replace(/\*{3,}/g, "**")
     .replace(/\/\*\*\/|\*\*|[*.\\^$+?()[\]{}|]/g, (token) => tokens[token] ?? `\\${token}`);
   const pattern = new RegExp(query.includes("*") ? `${source}(\\[\\d+\\])?$` : source, "is");
-  return (path) => pattern.test(path);
+  return (path) => pattern.test(path) || pattern.test(path.replace(/@\d+(?=\/|$)/g, ""));
 }
 
 function search() {
   const query = byId("search").value;
   const test = query ? testFor(query) : null;
   for (const box of boxes) {
-    Object.assign(box, { match: box.kind !== "join" && test?.(box.path), holdsMatch: false });
+    const match = box.kind !== "join" && test && [box.path, ...box.addresses].some(test);
+    Object.assign(box, { match, holdsMatch: false });
   }
   for (const { path, box } of data.parameters) {
     if (box !== null && test?.(path)) boxes[box].match = true;

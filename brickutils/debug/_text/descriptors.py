@@ -4,11 +4,12 @@ import contextlib
 import functools
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import Op
@@ -25,7 +26,7 @@ _LOOP_SETTINGS = ("info", "truncate_gradient", "is_while")
 _DERIVED = frozenset({"name", "output_types_preference", "ctor", "bool"})
 
 
-def hex_digest(array: Any) -> str:
+def hex_digest(array: ArrayLike) -> str:
     """Return the SHA-256 of an array's contents, shape and dtype, whatever its memory layout."""
     array = np.asarray(array)
     if array.dtype.hasobject:
@@ -61,10 +62,10 @@ def var_descriptor(obj: Any) -> str:
 
 def _program(outputs: Sequence[Variable], arguments: Sequence[Variable] = ()) -> str:
     names = {variable: f"in{position}" for position, variable in enumerate(arguments)}
-    numbers: dict[Any, int] = {}
+    numbers: dict[Hashable, int] = {}
     statements: list[str] = []
 
-    def define(key: Any, text: str) -> str:
+    def define(key: Hashable, text: str) -> str:
         # Keyed by text, so that it does not matter whether equal parts were built once or twice.
         if key not in numbers:
             numbers[key] = len(statements)

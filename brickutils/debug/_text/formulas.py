@@ -18,8 +18,9 @@ from pytensor.printing import (
 from brickutils._util.collections import pack, pairs
 from brickutils._util.patterns import numbered
 from brickutils.debug._labels import chosen_name
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.engine._traversal import nodes_of, room_to_recurse
+from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._paths import path_of
 
@@ -49,7 +50,7 @@ class PrinterState(pytensor.printing.PrinterState):
         return state
 
 
-Condition = Callable[[PrinterState, Variable], Any]
+Condition = Callable[[PrinterState, Variable], object]
 
 
 class LeafPrinter(pytensor.printing.LeafPrinter):
@@ -156,7 +157,11 @@ class PPrinter(Printer):
         )
 
     def process_graph(
-        self, inputs: Any, outputs: Any, updates: Any = None, display_inputs: bool = False
+        self,
+        inputs: Variable | Sequence[Variable],
+        outputs: GraphSource,
+        updates: Any = None,
+        display_inputs: bool = False,
     ) -> str:
         """Return a line for each named intermediate, then each update, then each output."""
         updates, outputs = pairs(updates), outputs_of(outputs)
@@ -167,7 +172,11 @@ class PPrinter(Printer):
         used = {*(x for node in nodes for x in node.inputs), *(value for _, value in updates)}
         early = [x for x in named if x in used]
         leaves = list(dict.fromkeys([*given, *named]))
+        addresses = Addresses(leaves)
         spelt = [LeafPrinter().process(x, PrinterState()) for x in leaves]
+        spelt = [
+            addresses.of(x) if y == path_of(x) else y for x, y in zip(leaves, spelt, strict=True)
+        ]
         names = dict(zip(leaves, numbered(spelt), strict=True))
         brief = self.clone_assign(lambda state, x: x in names and x is not state.own, _Names(names))
 
@@ -184,7 +193,7 @@ class PPrinter(Printer):
                 lines.append(start + formula(x, defines=x not in early))
         return "\n".join(lines)
 
-    def __call__(self, obj: Any, *args: Any, **kwargs: Any) -> str:
+    def __call__(self, obj: GraphSource, *args: Any, **kwargs: Any) -> str:
         """Take ``(obj)``, ``(obj, state)``, or the arguments of `process_graph`."""
         state = args[0] if len(args) == 1 else None
         if (args or kwargs) and not isinstance(state, Mapping | pytensor.printing.PrinterState):

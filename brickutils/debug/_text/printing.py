@@ -12,7 +12,7 @@ from pytensor.graph.fg import FunctionGraph
 
 from brickutils._util.collections import pack
 from brickutils.debug._labels import labels_of, printable, role_names
-from brickutils.debug._sources import is_graph, outputs_of
+from brickutils.debug._sources import GraphSource, is_graph, outputs_of
 from brickutils.engine._loops.scanning import loop_of
 from brickutils.engine._traversal import nodes_of, room_to_recurse, variables_of
 from brickutils.graph._annotations import bricks_of
@@ -24,13 +24,13 @@ _PLAIN_BRANCHES = str.maketrans("│├└─←→·", "||`-<>.")
 
 
 def debugprint(
-    obj: Any,
+    obj: GraphSource,
     depth: int = -1,
     print_type: bool = False,
     file: TextIO | Literal["str"] | None = None,
     ids: str = "CHAR",
     stop_on_name: bool = False,
-) -> Any:
+) -> TextIO | str | None:
     """Print a graph as a tree, with the path and the roles of each annotated variable.
 
     Args:
@@ -119,7 +119,7 @@ def _encodable(text: str, encoding: str) -> str:
     return text
 
 
-def min_informative_str(obj: Any, indent_level: int = 0) -> str:
+def min_informative_str(obj: object, indent_level: int = 0) -> str:
     """Return an indented tree that stops at named variables, and gives a repeat as its tag.
 
     An array is ``<ndarray>``, and any other object its name or its text.

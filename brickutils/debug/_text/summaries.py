@@ -1,5 +1,6 @@
 """A model at a glance: its bricks, parameters and shapes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,12 +10,18 @@ from rich.filesize import decimal
 
 from brickutils._util.collections import dedup, pack
 from brickutils._util.patterns import numbered
+from brickutils._util.types import Shape
 from brickutils.bricks import Brick
 from brickutils.debug._probing import values_of
-from brickutils.debug._sources import outputs_of
+from brickutils.debug._sources import GraphSource, Inputs, outputs_of
 from brickutils.debug._text.sheets import Sheet
 from brickutils.graph import ComputationGraph, all_bricks
-from brickutils.graph._annotations import bricks_of, get_brick
+from brickutils.graph._annotations import (
+    BrickAnnotation,
+    bricks_of,
+    get_application_call,
+    get_brick,
+)
 from brickutils.graph._paths import lineage, path_of
 from brickutils.graph.roles import OUTPUT, has_roles
 
@@ -26,7 +33,12 @@ class Summary(Sheet):
         count, nbytes: Of all parameters, each once however many bricks share it.
     """
 
-    def __init__(self, tops: list[Brick], loose: list[Variable], shapes: Mapping[Brick, list[Any]]):
+    def __init__(
+        self,
+        tops: list[Brick],
+        loose: list[Variable],
+        shapes: Mapping[BrickAnnotation | None, list[Shape]],
+    ):
         measures = ["parameters", "memory", *(["output shape"] if shapes else [])]
         self.columns = ["path", "brick", "shape", *measures]
         self._shapes = shapes
@@ -59,7 +71,7 @@ class Summary(Sheet):
         return [label, "", str(value.shape), f"{value.size:,}", decimal(value.nbytes), ""]
 
 
-def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
+def summary(model: GraphSource | Brick, batch: Inputs | None = None) -> Summary:
     """Return the brick tree of a model, a graph or some bricks, to be printed or displayed.
 
     It has each parameter's shape, count and memory; given a batch, each brick's output shapes too.
@@ -77,8 +89,8 @@ def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
     graph = ComputationGraph(outputs_of(model))
     shapes = defaultdict(list)
     outputs = [x for x in graph.all_variables if has_roles(x, [OUTPUT]) and hasattr(x, "dtype")]
-    # By their outputs first, which come in the order of the forward pass.
-    annotated = [*outputs, *graph.all_variables]
+    # Those that were applied come first, in the order of the calls.
+    annotated = [*sorted(outputs, key=_serial_of), *graph.all_variables]
     tops: list[Any] = dedup(lineage(brick)[0] for x in annotated for brick in bricks_of(x))
     if batch is not None:
         outside = set(graph.variables)
@@ -93,6 +105,10 @@ def summary(model: Any, batch: Mapping[Any, Any] | None = None) -> Summary:
     trained = getattr(getattr(model, "algorithm", None), "parameters", ())
     loose = [p for p in dedup([*graph.parameters, *trained]) if p not in owned]
     return Summary(tops, loose, shapes)
+
+
+def _serial_of(variable: Variable) -> float:
+    return call.serial if (call := get_application_call(variable)) else math.inf
 
 
 def _own_parameters(brick: Brick) -> list[Variable]:

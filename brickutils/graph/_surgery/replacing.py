@@ -2,8 +2,8 @@
 
 import itertools
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, MutableMapping, Sequence
+from typing import TypeAlias
 
 from pytensor.graph.basic import Variable
 
@@ -40,6 +40,7 @@ from brickutils.graph.roles import OUTPUT, has_roles
 REPLACES_OUTPUT_OF: Field[CallAnnotation | None] = Field(
     "replaces_output_of", None, surgery=RENEWED, cloning=KEPT
 )
+_Node: TypeAlias = Variable | Annotation
 _surgeries = itertools.count()
 
 
@@ -65,9 +66,9 @@ class Surgery:
             ChainMap({}, outer._images) if outer else {}
         )
         # Shared, so that what both a replacement and the graph use is built once.
-        self._built: dict[tuple[Any, ...], list[Variable]] = outer._built if outer else {}
+        self._built: dict[tuple[Hashable, ...], list[Variable]] = outer._built if outer else {}
         self._order: dict[Variable, None] = {}
-        self._dependents: defaultdict[Any, list[Any]] = defaultdict(list)
+        self._dependents: defaultdict[_Node, list[_Node]] = defaultdict(list)
         self._annotations: dict[Annotation, bool] = {}
         self._survey(outputs)
         if replacements:
@@ -101,7 +102,7 @@ class Surgery:
                 self._link([annotation], variable)
             found += self._visit(attached)
 
-    def _attached(self, annotation: Annotation) -> dict[Any, Variable]:
+    def _attached(self, annotation: Annotation) -> dict[Hashable, Variable]:
         return {k: self._moves.get(k, x) for k, x in attached_to_annotation(annotation).items()}
 
     def _visit(self, roots: Sequence[Variable]) -> list[Variable]:
@@ -121,17 +122,19 @@ class Surgery:
                 stack += [(variable, True), *((operand, False) for operand in operands)]
         return added
 
-    def _link(self, sources: Iterable[Any], dependent: Any) -> None:
+    def _link(self, sources: Iterable[_Node], dependent: _Node) -> None:
         for source in sources:
             self._dependents[source].append(dependent)
 
-    def _find_stale(self) -> set[Any]:
+    def _find_stale(self) -> set[_Node]:
         """Return the variables to rebuild, and the annotations whose attachments change."""
         changed = [x for x in self._dependents if x in self._replacements or self.image(x) is not x]
         stale = set()
         while changed:
             for dependent in self._dependents[changed.pop()]:
-                if dependent not in stale and getattr(dependent, "owner", True) is not None:
+                if dependent not in stale and (
+                    isinstance(dependent, Annotation) or dependent.owner
+                ):
                     stale.add(dependent)
                     changed.append(dependent)
         return stale

@@ -28,7 +28,7 @@ def structure_of(algorithm: Any) -> State:
     if isinstance(getattr(algorithm, "cost", None), Variable):
         walk.note(_COST, graph.outputs[0])
     return {
-        "classes": walk.classes,
+        "classes": {path: " and a ".join(sorted(found)) for path, found in walk.classes.items()},
         "reads": {path: sorted(found) for path, found in walk.reads.items()},
         "constants": {path: sorted(found) for path, found in walk.constants.items() if found},
     }
@@ -75,7 +75,7 @@ class _Walk:
     """Follows each value from the inputs and bricks that it comes from to the bricks it goes to."""
 
     def __init__(self) -> None:
-        self.classes: dict[str, str] = {}
+        self.classes: defaultdict[str, set[str]] = defaultdict(set)
         self.reads: defaultdict[str, set[str]] = defaultdict(set)
         self.constants: defaultdict[str, set[float]] = defaultdict(set)
         # Of each variable: the bricks' ends and the inputs behind it, and the numbers on the way.
@@ -105,7 +105,7 @@ class _Walk:
         if not (is_input or is_output) or (call := get_application_call(variable)) is None:
             return frozenset().union(*(self._origins.get(x, ()) for x in inputs))
         for brick in lineage(call.brick):
-            self.classes[path_of(brick)] = type(brick).__name__
+            self.classes[path_of(brick)].add(type(brick).__name__)
         if not (is_input or is_users(type(call.brick))):
             settings = {x for x in vars(call.brick).values() if isinstance(x, float)}
             self.constants[path_of(variable)] |= settings

@@ -107,7 +107,7 @@ def test_the_graph_links_bricks_through_sums_and_loops(data_of):
 def test_a_brick_is_reported_before_it_is_applied_or_initialized(data_of):
     mlp = MLP([Tanh(), Tanh()], [3, 4, 2])
     data = data_of(mlp)
-    paths = ["/mlp", "/mlp/linear_0", "/mlp/tanh[0]", "/mlp/linear_1", "/mlp/tanh[1]"]
+    paths = ["/mlp", "/mlp/linear_0", "/mlp/tanh@0", "/mlp/linear_1", "/mlp/tanh@1"]
     assert ([box["path"] for box in data["boxes"]], data["parameters"]) == (paths, [])
     mlp.allocate()
     found = [(x["path"], x["nonfinite"], x["counts"]) for x in data_of(mlp)["parameters"]]
@@ -139,7 +139,7 @@ def test_a_long_curve_keeps_its_spike_its_nan_and_its_ends(data_of):
 def test_a_finding_is_placed_by_any_kind_of_path(data_of):
     data = data_of(failed_loop("/mlp/tanh/output[1]", "/mlp/tanh", "x", "/mlp/linear_0/gone"))
     places = [[data["boxes"][i]["path"] for i in found["boxes"]] for found in data["findings"]]
-    assert places == [["/mlp/tanh[1]"], ["/mlp/tanh[0]", "/mlp/tanh[1]"], ["x"], ["/mlp/linear_0"]]
+    assert places == [["/mlp/tanh@1"], ["/mlp/tanh@0", "/mlp/tanh@1"], ["x"], ["/mlp/linear_0"]]
 
 
 def test_what_the_guard_skipped_is_reported(data_of):
@@ -197,7 +197,7 @@ def test_a_run_can_be_read_folded_and_searched(browse):
         "curves": ["cost", "last nan · log scale · red: not finite"],
         "broken": 0,
         "histograms": 6,
-        "downwards": "mlp linear_0 tanh[0] linear_1 tanh[1] linear_2 squarederror",
+        "downwards": "mlp linear_0 tanh@0 linear_1 tanh@1 linear_2 squarederror",
         "folded": [["/mlp", "/squarederror"], ["/mlp"]],
         "selected": ["/mlp/linear_2/W", "/mlp/linear_2/b"],
         "found": [["/mlp/linear_1"], ["/mlp/linear_1/W"], ["1 of 1"]],

@@ -25,7 +25,7 @@ def test_annotated_variables_show_path_and_roles_and_keep_their_names():
     assert text.startswith("Identity [id A] '/mlp/output (OUTPUT)'\n")
     assert "/mlp/linear_0/W (WEIGHT) [id" in text
     assert "/mlp/linear_1/b (BIAS) [id" in text
-    assert text.index("/mlp/tanh/output[1] (") < text.index("/mlp/tanh/output[0] (")
+    assert text.index("/mlp/tanh@1/output (") < text.index("/mlp/tanh@0/output (")
     assert (output.name, mlp.children[0].W.name) == ("mlp_apply_output", "W")
 
 
@@ -224,9 +224,9 @@ def test_the_lines_of_a_graph_tell_equal_names_apart():
     hidden = tanh.apply(x)
     hidden.name = "hidden"
     assert pp([x], [-tanh.apply(hidden)], {}).splitlines() == [
-        "/tanh/input_[0] = x",
-        "hidden = Tanh(/tanh/input_[0])",
-        "/tanh/input_[1] = hidden",
-        "/tanh/output = Tanh(/tanh/input_[1])",
-        "return (-/tanh/output)",
+        "/tanh@0/input_ = x",
+        "hidden = Tanh(/tanh@0/input_)",
+        "/tanh@1/input_ = hidden",
+        "/tanh@1/output = Tanh(/tanh@1/input_)",
+        "return (-/tanh@1/output)",
     ]

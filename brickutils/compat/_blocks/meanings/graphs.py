@@ -10,6 +10,7 @@ from brickutils import graph
 from brickutils._util.stack import warn
 from brickutils.bricks import select
 from brickutils.compat._patching import StandsForNative
+from brickutils.graph._annotations import BrickAnnotation
 from brickutils.training import _model as model
 
 __all__ = ["ComputationGraph", "Model", "Selector"]
@@ -32,6 +33,9 @@ class ComputationGraph(graph.ComputationGraph, metaclass=StandsForNative):
 
 class Model(model.Model, ComputationGraph):
     """Its `set_parameter_values` logs unknown and missing names, and sets the rest."""
+
+    def _in_need_of_own_names(self) -> list[BrickAnnotation]:
+        return self.top_bricks
 
     def _on_unmatched(self, remarks: list[str]) -> None:
         logger.error("%s", "\n  ".join(["Only some parameters were set:", *remarks]))
