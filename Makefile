@@ -24,9 +24,8 @@ test-wheel:
 
 # On a Python from 3.12 on, which gets the newest PyTensor: make test-newest PYTHON=python3.13
 test-newest:
-	$(MAKE) VENV=.venv-newest .venv-newest/.dev
-	.venv-newest/bin/python -c "import sys; sys.exit(sys.version_info < (3, 12) and 'Pass a newer PYTHON.')"
-	.venv-newest/bin/python -m pytest -q -n 2 $(TESTS)
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 12) and 'Pass a newer PYTHON.')"
+	$(MAKE) VENV=.venv-newest test
 
 demo: $(VENV)/.plain
 	@$(BIN)/python examples/digits.py

@@ -8,13 +8,12 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils.algorithms._buffers import FOR_PARAMETER
-from brickutils.bricks import BatchNormalization
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._types import UpdatePairs
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._annotations import get_brick
-from brickutils.graph._bn import Estimate, batch_estimates, inference_mode_variables
+from brickutils.graph._bn import Estimate, Normalizer, batch_estimates, inference_mode_variables
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of
 from brickutils.training._loop.algorithm import Algorithm, Updating, cost_of, updates_of
@@ -41,7 +40,7 @@ def keep_up_to_date(algorithm: Updating, decay: float, others: Collection[Variab
 
     Return whether it trains on the statistics of a batch at all.
     """
-    by_brick: dict[BatchNormalization, list[Estimate]] = {}
+    by_brick: dict[Normalizer, list[Estimate]] = {}
     for estimate in batch_estimates(training_graph(algorithm).outputs):
         by_brick.setdefault(estimate.brick, []).append(estimate)
     # An algorithm that served an earlier loop still has that loop's averages.
@@ -79,7 +78,7 @@ def check_populations_are_known(algorithm: Algorithm, others: Collection[Variabl
         )
 
 
-def _averages(brick: BatchNormalization, estimates: list[Estimate], decay: float) -> UpdatePairs:
+def _averages(brick: Normalizer, estimates: list[Estimate], decay: float) -> UpdatePairs:
     populations = brick.population_statistics
     dtype = populations[0].dtype
     found = [

@@ -107,7 +107,7 @@ def test_the_graph_links_bricks_through_sums_and_loops(data_of):
 def test_a_brick_is_reported_before_it_is_applied_or_initialized(data_of):
     mlp = MLP([Tanh(), Tanh()], [3, 4, 2])
     data = data_of(mlp)
-    paths = ["/mlp", "/mlp/linear_0", "/mlp/tanh@0", "/mlp/linear_1", "/mlp/tanh@1"]
+    paths = ["/mlp", "/mlp/linear_0", "/mlp/tanh[0]", "/mlp/linear_1", "/mlp/tanh[1]"]
     assert ([box["path"] for box in data["boxes"]], data["parameters"]) == (paths, [])
     mlp.allocate()
     found = [(x["path"], x["nonfinite"], x["counts"]) for x in data_of(mlp)["parameters"]]
