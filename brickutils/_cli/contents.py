@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class Contents:
         return f"iterations done: {status['iterations_done']}, epochs done: {status['epochs_done']}"
 
 
-def _by_path(values: Mapping[str, Any], file: str) -> Arrays:
+def _by_path(values: Mapping[str, object], file: str) -> Arrays:
     # The state of a random generator is a dictionary.
     arrays = {key: np.asarray(x) for key, x in values.items() if not isinstance(x, Mapping)}
     if strays := [key for key, array in arrays.items() if array.dtype.kind not in "biufc"]:

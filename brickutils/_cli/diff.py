@@ -1,38 +1,23 @@
 """``brickutils diff``: what moved between two checkpoints, without unpickling them."""
 
-import argparse
-from typing import Any
-
 import numpy as np
 
 from brickutils._cli.contents import Contents
 from brickutils._cli.output import print_table, say
 
 
-def add_parser(subparsers: Any) -> None:
-    """Add the sub-command to what ``ArgumentParser.add_subparsers`` returned."""
-    parser = subparsers.add_parser(
-        "diff",
-        help="show what moved between two checkpoints, by path",
-        description="For each parameter and persistent variable, show the norm of B - A, that "
-        "norm relative to A's, and the largest change of an entry. Nothing is unpickled.",
-    )
-    parser.add_argument("a", metavar="A", help="the earlier checkpoint")
-    parser.add_argument("b", metavar="B", help="the later checkpoint")
-    parser.set_defaults(run=_run)
-
-
-def _run(arguments: argparse.Namespace) -> None:
-    first, second = Contents(arguments.a), Contents(arguments.b)
-    say(f"A is {arguments.a}: {first.progress}")
-    say(f"B is {arguments.b}: {second.progress}")
+def diff(earlier: str, later: str) -> None:
+    """Print a row for each array of either checkpoint."""
+    first, second = Contents(earlier), Contents(later)
+    say(f"A is {earlier}: {first.progress}")
+    say(f"B is {later}: {second.progress}")
     a, b = ({**contents.parameters, **contents.persistent} for contents in (first, second))
     rows = [(path, *_compare(a.get(path), b.get(path))) for path in {**a, **b}]
     print_table(["path", "status", "|B-A|", "|B-A|/|A|", "largest"], rows, left=2)
     say(f"{sum(row[1] != 'same' for row in rows)} of {len(rows)} differ.")
 
 
-def _compare(a: np.ndarray | None, b: np.ndarray | None) -> tuple[Any, ...]:
+def _compare(a: np.ndarray | None, b: np.ndarray | None) -> tuple[str | float | None, ...]:
     """Return what happened to an array, and how far the entries moved that are finite in both."""
     if a is None or b is None:
         return "only in B" if a is None else "only in A", None, None, None

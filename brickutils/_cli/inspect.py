@@ -1,8 +1,6 @@
 """``brickutils inspect``: what a checkpoint holds, without unpickling it."""
 
-import argparse
 from collections.abc import Mapping
-from typing import Any
 
 from brickutils._cli.contents import Arrays, Contents
 from brickutils._cli.output import print_table, say
@@ -10,21 +8,10 @@ from brickutils._util.console import format_value
 from brickutils.debug._statistics import Statistics
 
 
-def add_parser(subparsers: Any) -> None:
-    """Add the sub-command to what ``ArgumentParser.add_subparsers`` returned."""
-    parser = subparsers.add_parser(
-        "inspect",
-        help="list a checkpoint's parameters, progress and last records",
-        description="List the parameters, the progress and the last records of a checkpoint of "
-        "brickutils, or the parameters in one of Blocks or in an npz. Nothing is unpickled.",
-    )
-    parser.add_argument("checkpoint", metavar="CHECKPOINT")
-    parser.set_defaults(run=_run)
-
-
-def _run(arguments: argparse.Namespace) -> None:
-    contents = Contents(arguments.checkpoint)
-    say(f"{arguments.checkpoint}: {contents.progress}")
+def inspect(checkpoint: str) -> None:
+    """Print the progress, the arrays and the last records."""
+    contents = Contents(checkpoint)
+    say(f"{checkpoint}: {contents.progress}")
     if libraries := contents.manifest.get("libraries"):
         say(f"Written with {', '.join(f'{name} {x}' for name, x in libraries.items())}")
     _print_arrays("parameter", contents.parameters)
@@ -40,7 +27,7 @@ def _print_arrays(kind: str, arrays: Arrays) -> None:
     print_table([kind, "shape", "dtype", "mean", "std", "min", "max", "non-finite"], rows, left=3)
 
 
-def _print_records(rows: Mapping[int, Mapping[str, Any]]) -> None:
+def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
     """Print the latest value of each record, since monitors write at different times."""
     last = {str(name): (time, x) for time in sorted(rows) for name, x in rows[time].items()}
     time, finding = last.get("nonfinite", (None, None))
@@ -55,6 +42,6 @@ def _print_records(rows: Mapping[int, Mapping[str, Any]]) -> None:
             say(line)
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     text = format_value(value)
     return text if len(text) <= 70 else f"{text[:67]}..."

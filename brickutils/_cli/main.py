@@ -1,11 +1,17 @@
-"""The parser that joins the sub-commands."""
+"""The sub-commands and their arguments."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from brickutils._cli import check, convert, demo, diff, inspect, run
+from brickutils._cli.check import check
+from brickutils._cli.demo import demo
+from brickutils._cli.diff import diff
+from brickutils._cli.inspect import inspect
+from brickutils._cli.run import run_python
 from brickutils._util.config import ConfigurationError
+from brickutils.data.converters import DATASETS, convert
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -13,14 +19,81 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     # All that follows is Python's and the script's, and argparse would take some of it.
     if words[:1] == ["run"] and words[1:2] not in ([], ["-h"], ["--help"]):
-        return run.run_python(words[1:], replace_process=arguments is None)
-    parser = argparse.ArgumentParser("brickutils", description="Tools around a training run.")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo, run, check, inspect, diff, convert):
-        command.add_parser(subparsers)
-    options = parser.parse_args(words)
+        return run_python(words[1:], replace_process=arguments is None)
+    options = vars(_parser().parse_args(words))
     try:
-        return options.run(options) or 0
+        return options.pop("command")(**options) or 0
     except (ValueError, OSError, ImportError, ConfigurationError) as error:
         print(f"brickutils: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    """Each sub-command names its function, which takes the arguments as keywords."""
+    whole = argparse.ArgumentParser("brickutils", description="Tools around a training run.")
+    add_command = whole.add_subparsers(required=True, metavar="COMMAND").add_parser
+
+    parser = add_command(
+        "demo",
+        help="train a small network on handwritten digits",
+        description="Run the digits example. It downloads nothing, and writes no file.",
+    )
+    parser.set_defaults(command=demo)
+
+    parser = add_command(
+        "run",
+        help="run a script that was written for Theano, Blocks and Fuel",
+        usage="brickutils run SCRIPT [ARGS ...]\n       brickutils run -m PACKAGE [ARGS ...]",
+        description="Run Python with these arguments. In it, and in any Python that it starts, "
+        "theano, blocks and fuel can be imported, and names that Python and NumPy have since "
+        "removed are back.",
+    )
+    parser.add_argument("script", metavar="SCRIPT", help=argparse.SUPPRESS)
+
+    parser = add_command(
+        "check",
+        help="list what would stop an old project from running",
+        description="Read a project without running it, and list by file and line each name of "
+        "Theano, Blocks or Fuel that brickutils lacks, with its replacement, and any Python 2. "
+        "The exit status is 1 if there is any.",
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a folder or a script")
+    parser.set_defaults(command=check)
+
+    parser = add_command(
+        "inspect",
+        help="list a checkpoint's parameters, progress and last records",
+        description="List the parameters, the progress and the last records of a checkpoint of "
+        "brickutils, or the parameters in one of Blocks or in an npz. Nothing is unpickled.",
+    )
+    parser.add_argument("checkpoint", metavar="CHECKPOINT")
+    parser.set_defaults(command=inspect)
+
+    parser = add_command(
+        "diff",
+        help="show what moved between two checkpoints, by path",
+        description="For each parameter and persistent variable, show the norm of B - A, that "
+        "norm relative to A's, and the largest change of an entry. Nothing is unpickled.",
+    )
+    parser.add_argument("earlier", metavar="A", help="the earlier checkpoint")
+    parser.add_argument("later", metavar="B", help="the later checkpoint")
+    parser.set_defaults(command=diff)
+
+    parser = add_command(
+        "convert",
+        help="build a dataset's HDF5 file from its publisher's files",
+        description="Build DATASET.hdf5 from IDX files, gzipped or not, or from CIFAR's binary "
+        "version, extracted or not. Nothing is downloaded.",
+    )
+    parser.add_argument("dataset", choices=list(DATASETS))
+    parser.add_argument("folder", metavar="FOLDER", help="where the publisher's files are")
+    parser.add_argument(
+        "-o", "--output-folder", metavar="FOLDER", help="where to write; by default beside them"
+    )
+    parser.set_defaults(command=_convert)
+    return whole
+
+
+def _convert(dataset: str, folder: str, output_folder: str | None) -> None:
+    path = convert(dataset, folder, output_folder)
+    print(f"Wrote {path}\nTo use it, put {path.parent.resolve()} in FUEL_DATA_PATH.")

@@ -1,7 +1,6 @@
 """Lines and tables in which users' text stays text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich.table import Table
 from rich.text import Text
@@ -15,7 +14,7 @@ def say(line: str = "") -> None:
     console().print(Text(printable(line)), soft_wrap=True)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print one line a row, however long, so that paths can be copied and searched for."""
     table = Table(box=None, pad_edge=False)
     for position, header in enumerate(headers):
@@ -27,5 +26,5 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: int
     console().print(table, crop=False)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)

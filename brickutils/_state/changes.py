@@ -1,6 +1,6 @@
 """A difference from the start, and whether it may be a stream's examples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from brickutils._state.kinds import VALUES, belongs_to_script
 from brickutils._util.state import GENERATORS
 
 # An object's id, and one of its keys or `WHOLE`.
-Spot = tuple[int, Any]
+Spot = tuple[int, Hashable]
 WHOLE, ORDER, ABSENT = object(), object(), object()
 
 
@@ -19,7 +19,7 @@ class Change(NamedTuple):
     """That ``node`` now holds ``value`` under ``key``, or has changed as a whole."""
 
     node: Any
-    key: Any
+    key: Hashable
     value: Any = None
 
     @property
@@ -74,7 +74,7 @@ def may_be_examples(change: Change, paths: Mapping[int, str]) -> bool:
     return is_text or not (is_small or is_old or are_indices(value) or is_of_the_script(value))
 
 
-def are_indices(value: Any) -> bool:
+def are_indices(value: object) -> bool:
     """Whether ``value`` is empty, or the numbers from 0 on in some order."""
     if not isinstance(value, list | np.ndarray) or (
         isinstance(value, np.ndarray) and value.ndim != 1
@@ -88,7 +88,7 @@ def are_indices(value: Any) -> bool:
     )
 
 
-def is_of_the_script(value: Any) -> bool:
+def is_of_the_script(value: object) -> bool:
     if isinstance(value, (*VALUES, list, tuple, dict)) or value is ABSENT:
         return False
     return leaves.has_ended(value) or (
@@ -96,7 +96,7 @@ def is_of_the_script(value: Any) -> bool:
     )
 
 
-def is_same(first: Any, second: Any) -> bool:
+def is_same(first: object, second: object) -> bool:
     if first is second:
         return True
     if type(first) is not type(second) or not isinstance(first, VALUES):

@@ -4,7 +4,7 @@ import itertools
 import pickle
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +17,7 @@ _PIECE_BYTES = 2**22
 _COLLECTIONS = list | tuple | Mapping | np.ndarray
 
 
-def digest(value: Any, sampled_over: float = np.inf) -> int:
+def digest(value: object, sampled_over: float = np.inf) -> int:
     """Return a checksum that is the same in every process.
 
     Of an array of more than ``sampled_over`` bytes, or a list of more than a thousandth as many
@@ -47,7 +47,7 @@ def digest(value: Any, sampled_over: float = np.inf) -> int:
     return 0
 
 
-def _count(value: Any) -> int:
+def _count(value: Sized) -> int:
     return value.size if isinstance(value, np.ndarray) else len(value)
 
 
@@ -70,7 +70,7 @@ def _of_array(array: np.ndarray, sampled_over: float = np.inf) -> int:
 class _Sink:
     checksum = 0
 
-    def write(self, data: Any) -> None:
+    def write(self, data: bytes) -> None:
         self.checksum = zlib.crc32(data, self.checksum)
 
 

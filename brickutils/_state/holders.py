@@ -4,9 +4,16 @@ import functools
 import threading
 import weakref
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
-from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 from pytensor.compile.executor import Function
@@ -23,7 +30,7 @@ class Weak(weakref.ref[Any]):
     """Stands for an object that holds its own watch, so that it is still freed at once."""
 
 
-def strong(value: Any) -> Any:
+def strong(value: object) -> object:
     """Return ``value``, or what it stands for."""
     return value() if type(value) is Weak else value
 
@@ -36,7 +43,7 @@ class Holder:
         start: What it held at first, by key.
     """
 
-    def __init__(self, subject: Any, path: str) -> None:
+    def __init__(self, subject: object, path: str) -> None:
         self._subject, self.path = subject, path
         self.start = self.slots()
 
@@ -58,17 +65,17 @@ class Holder:
         parts = ("__self__", "__func__")
         return {name: getattr(subject, name) for name in parts if hasattr(subject, name)}
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Hashable, value: object) -> None:
         """Hold ``value`` under ``key``."""
 
-    def remove(self, key: Any) -> None:
+    def remove(self, key: Hashable) -> None:
         """Hold nothing under ``key``."""
 
-    def path_of(self, key: Any) -> str:
+    def path_of(self, key: Hashable) -> str:
         """Return the path of what is held under ``key``."""
         return f"{self.path}.{key}"
 
-    def children(self) -> list[tuple[str, Any]]:
+    def children(self) -> list[tuple[str, object]]:
         """Return the path and the object of all that is reachable from here in one step."""
         return [(self.path_of(k), x) for k, x in self.start.items() if not isinstance(x, VALUES)]
 
@@ -76,7 +83,7 @@ class Holder:
 class Attributes(Holder):
     """An instance, but for the attributes that are ``skipped``."""
 
-    def __init__(self, subject: Any, path: str, skipped: Collection[str] = ()) -> None:
+    def __init__(self, subject: object, path: str, skipped: Collection[str] = ()) -> None:
         self.skipped = skipped
         self._members = _members_of(type(strong(subject)))
         super().__init__(subject, path)
@@ -88,7 +95,7 @@ class Attributes(Holder):
                 found[name] = member.__get__(self.subject)
         return found
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Any, value: object) -> None:
         # Past properties and a class's own __setattr__, as the value was read.
         if key in self._members:
             self._members[key].__set__(self.subject, value)
@@ -101,7 +108,7 @@ class Attributes(Holder):
         else:
             del _dict_of(self.subject)[key]
 
-    def children(self) -> list[tuple[str, Any]]:
+    def children(self) -> list[tuple[str, object]]:
         classes = [(f"class {x.__qualname__}", x) for x in type(self.subject).__mro__]
         return [*super().children(), *classes]
 
@@ -116,13 +123,13 @@ class ClassAttributes(Holder):
             if name != "_abc_impl" and (name[:2] != "__" or isinstance(x, FunctionType))
         }
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Any, value: object) -> None:
         setattr(self.subject, key, value)
 
     def remove(self, key: Any) -> None:
         delattr(self.subject, key)
 
-    def children(self) -> list[tuple[str, Any]]:
+    def children(self) -> list[tuple[str, object]]:
         # What only runs before training leads to all the script's data, and changes none of it.
         return [(path, x) for path, x in super().children() if not path.endswith(".__init__")]
 
@@ -141,11 +148,11 @@ class Closure(Holder):
             "__kwdefaults__": function.__kwdefaults__,
         }
 
-    def _cells(self) -> dict[str, Any]:
+    def _cells(self) -> dict[str, CellType]:
         function = self.subject
         return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Any, value: object) -> None:
         if key in (cells := self._cells()):
             cells[key].cell_contents = value
         else:
@@ -178,13 +185,13 @@ class Items(Holder):
         base = OrderedDict if isinstance(self.subject, OrderedDict) else dict
         return dict(base.items(self.subject))
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Hashable, value: object) -> None:
         self.subject[key] = value
 
-    def remove(self, key: Any) -> None:
+    def remove(self, key: Hashable) -> None:
         del self.subject[key]
 
-    def path_of(self, key: Any) -> str:
+    def path_of(self, key: Hashable) -> str:
         return (
             f"{self.path}[{key!r}]" if isinstance(key, (*VALUES, tuple)) else f"{self.path}[{key}]"
         )
@@ -200,10 +207,10 @@ class Globals(Items):
     def slots(self) -> Slots:
         return {name: self.subject[name] for name in sorted(self.names) if name in self.subject}
 
-    def path_of(self, key: Any) -> str:
+    def path_of(self, key: Hashable) -> str:
         return f"{self.path}.{key}"
 
-    def add(self, names: Collection[str]) -> list[tuple[str, Any]]:
+    def add(self, names: Collection[str]) -> list[tuple[str, object]]:
         """Watch ``names`` too, and return the children that this adds."""
         new = [name for name in names if name not in self.names and name in self.subject]
         self.names.update(names)
@@ -217,18 +224,18 @@ class Row(Holder):
     def slots(self) -> Slots:
         return dict(enumerate(self.subject))
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Hashable, value: object) -> None:
         self.subject[key] = value
 
-    def path_of(self, key: Any) -> str:
+    def path_of(self, key: Hashable) -> str:
         return f"{self.path}[{key}]"
 
-    def children(self) -> list[tuple[str, Any]]:
+    def children(self) -> list[tuple[str, object]]:
         items = [x for x in self.start.values() if not isinstance(x, VALUES)]
         return [(self.path_of(label), x) for label, x in zip(labels_of(items), items, strict=True)]
 
 
-def labels_of(items: list[Any]) -> list[str]:
+def labels_of(items: Sequence[object]) -> list[str]:
     """Name each by its class or function; where those repeat, by its settings and its turn."""
     names = [x.__name__ if isinstance(x, FunctionType) else type(x).__name__ for x in items]
     counts, seen, labels = Counter(names), Counter[str](), []
@@ -249,7 +256,7 @@ def labels_of(items: list[Any]) -> list[str]:
     return labels
 
 
-def holders_of(value: Any, path: str) -> list[Holder]:
+def holders_of(value: object, path: str) -> list[Holder]:
     """Return those by which what ``value`` holds can be read and put back."""
     if isinstance(value, FunctionType):
         return [Closure(value, path)]
@@ -268,19 +275,19 @@ def holders_of(value: Any, path: str) -> list[Holder]:
     return found
 
 
-def has_attributes(value: Any) -> bool:
+def has_attributes(value: object) -> bool:
     """Whether ``value`` keeps attributes that Python can see."""
     return bool(type(value).__dictoffset__ or _members_of(type(value)))
 
 
-def _dict_of(value: Any) -> dict[str, Any]:
+def _dict_of(value: object) -> dict[str, Any]:
     try:
         return object.__getattribute__(value, "__dict__")
     except AttributeError:
         return {}
 
 
-def _members_of(kind: type) -> dict[str, Any]:
+def _members_of(kind: type) -> dict[str, MemberDescriptorType]:
     return {
         name: member
         for base in kind.__mro__

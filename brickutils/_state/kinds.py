@@ -15,13 +15,12 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 from pytensor.compile.executor import Function
 from pytensor.compile.sharedvalue import SharedVariable
 
-from brickutils._util.state import GENERATORS
+from brickutils._util.state import GENERATORS, Learner, PartlyWatched, Stateful, marks_of
 
 SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
 # What never changes in place, and so is compared by its value.
@@ -40,17 +39,17 @@ _OF_THE_SCRIPT = {
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
 
 
-def package_of(definition: Any) -> str:
+def package_of(definition: object) -> str:
     """Return the top package that defines a class or a function."""
     return str(getattr(definition, "__module__", None) or "").partition(".")[0]
 
 
-def is_users(definition: Any) -> bool:
+def is_users(definition: object) -> bool:
     """Whether a class or a function is defined outside brickutils."""
     return package_of(definition) != "brickutils"
 
 
-def is_library(module_name: Any) -> bool:
+def is_library(module_name: str | None) -> bool:
     """Whether a module came with Python or was installed, as opposed to being the script's."""
     name = str(module_name or "")
     if name.partition(".")[0] in ("brickutils", "builtins", *sys.builtin_module_names):
@@ -76,20 +75,21 @@ def is_fixed_data(array: np.ndarray) -> bool:
     return not array.flags.writeable or is_mapped(array)
 
 
-def is_mapped(array: Any) -> bool:
+def is_mapped(array: object) -> bool:
     """Whether an array lies in a memory map."""
     while isinstance(array, np.ndarray):
         array = array.base
     return isinstance(array, mmap.mmap)
 
 
-def is_reader(value: Any) -> bool:
+def is_reader(value: object) -> bool:
     """Whether ``value`` is a file that is open for reading alone."""
-    is_open = isinstance(value, io.IOBase) and not value.closed and value is not sys.stdin
-    return is_open and value.readable() and not value.writable()
+    if not isinstance(value, io.IOBase) or value.closed or value is sys.stdin:
+        return False
+    return value.readable() and not value.writable()
 
 
-def belongs_to_script(value: Any) -> bool:
+def belongs_to_script(value: object) -> bool:
     """Whether ``value`` is a file, a logger, a lock, a bar or the like, which a script makes anew.
 
     So are the objects of brickutils that have no state, or whose state a main loop saves.
@@ -103,10 +103,10 @@ def belongs_to_script(value: Any) -> bool:
         return kind.__name__ == "SystemRandom"
     if isinstance(value, type | ModuleType):
         return is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__)
-    if isinstance(value, io.IOBase) or getattr(kind, "is_saved_by_the_loop", False):
+    if isinstance(value, io.IOBase) or marks_of(kind).is_saved_by_the_loop:
         return True
     if not is_users(kind):
-        return not (hasattr(kind, "unwatched_attributes") or hasattr(kind, "load_state_dict"))
+        return not issubclass(kind, (PartlyWatched, Stateful))
     # A script may derive its own handler, thread or Op.
     bases = [base for base in kind.__mro__ if package_of(base) != "typing" or base is kind]
     if any(package_of(base) in _OF_THE_SCRIPT for base in bases):
@@ -115,14 +115,14 @@ def belongs_to_script(value: Any) -> bool:
     return is_resource and is_library(kind.__module__) and not isinstance(value, Iterator)
 
 
-def is_stream_part(value: Any) -> bool:
+def is_stream_part(value: object) -> bool:
     """Whether ``value`` is a dataset, a scheme or a stream, of our classes or derived from them."""
-    return hasattr(type(value), "is_watched_at_rest")
+    return marks_of(type(value)).is_watched_at_rest is not None
 
 
-def is_algorithm(value: Any) -> bool:
+def is_algorithm(value: object) -> bool:
     """Whether ``value`` is something that a loop could train with."""
-    return hasattr(type(value), "process_batch")
+    return issubclass(type(value), Learner)
 
 
 def updated_by(function: Function) -> list[SharedVariable]:
@@ -130,7 +130,7 @@ def updated_by(function: Function) -> list[SharedVariable]:
     return [x.variable for x in function.maker.inputs if x.implicit and x.update is not None]
 
 
-def draws_unseen(value: Any) -> bool:
+def draws_unseen(value: object) -> bool:
     """Whether ``value`` is a cached or jitted function that seems to draw random numbers."""
     if not (hasattr(type(value), "cache_info") or package_of(type(value)) == "numba"):
         return False
@@ -144,11 +144,11 @@ def draws_unseen(value: Any) -> bool:
     )
 
 
-def declares_state(value: Any) -> bool:
+def declares_state(value: object) -> bool:
     """Whether the class of ``value`` has a ``state_dict`` that is not of brickutils."""
     # Asked of the class, as a dictionary that offers its keys as attributes raises KeyError.
     kind = type(value)
-    return hasattr(kind, "load_state_dict") and is_users(getattr(kind, "state_dict", is_users))
+    return issubclass(kind, Stateful) and is_users(kind.state_dict)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -162,7 +162,7 @@ def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def attributes_of_ours(kind: Any) -> frozenset[str]:
+def attributes_of_ours(kind: type) -> frozenset[str]:
     """Return the attributes that the bases of ``kind`` in brickutils set."""
     members = [x for base in kind.__mro__ if not is_users(base) for x in vars(base).values()]
     members += [x.fset for x in members if isinstance(x, property)]

@@ -5,9 +5,9 @@ import inspect
 import itertools
 import operator
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import GeneratorType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
@@ -16,6 +16,7 @@ from brickutils._state.digests import digest
 from brickutils._state.kinds import draws_unseen
 from brickutils._util.state import (
     GENERATORS,
+    State,
     UnsavableStateError,
     generator_state,
     is_plain,
@@ -24,7 +25,7 @@ from brickutils._util.state import (
 
 # Up to this size, what a leaf held at first is kept, so that it can be put back.
 _KEPT_BYTES = 2**20
-NOT_KEPT: Any = object()
+NOT_KEPT = object()
 
 
 class Leaf:
@@ -38,7 +39,7 @@ class Leaf:
         self.start = self.fingerprint()
         self.first = self._copy_if_small()
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         """Return plain data that differs when the content does."""
         return digest(self.subject, self.sampled_over)
 
@@ -53,7 +54,7 @@ class Leaf:
     def load(self, content: Any) -> None:
         """Give the object this content, in place."""
 
-    def _copy_if_small(self) -> Any:
+    def _copy_if_small(self) -> object:
         return NOT_KEPT
 
 
@@ -62,7 +63,7 @@ class Array(Leaf):
         is_bare = type(self.subject) in (np.ndarray, np.memmap)
         return np.asarray(self.subject) if is_bare else super().content()
 
-    def load(self, content: Any) -> None:
+    def load(self, content: np.ndarray) -> None:
         if content.shape != self.subject.shape:
             raise UnsavableStateError(
                 f"{self.path} was saved with the shape {content.shape}, and now has "
@@ -70,7 +71,7 @@ class Array(Leaf):
             )
         self.subject[...] = content
 
-    def _copy_if_small(self) -> Any:
+    def _copy_if_small(self) -> object:
         is_small = self.subject.nbytes <= _KEPT_BYTES and self.subject.dtype != object
         return self.subject.copy() if is_small else NOT_KEPT
 
@@ -81,10 +82,10 @@ class Table(Leaf):
     def content(self) -> Any:
         return dict(self.subject) if isinstance(self.subject, dict) else list(self.subject)
 
-    def load(self, content: Any) -> None:
+    def load(self, content: Collection[object]) -> None:
         refill(self.subject, content)
 
-    def _copy_if_small(self) -> Any:
+    def _copy_if_small(self) -> object:
         if len(self.subject) > _KEPT_BYTES // 8 or not is_plain(self.content(), _KEPT_BYTES // 8):
             return NOT_KEPT
         return copy.deepcopy(self.content())
@@ -93,7 +94,7 @@ class Table(Leaf):
 class Generator(Leaf):
     may_be_examples = False
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         return digest(self.content())
 
     def content(self) -> Any:
@@ -108,21 +109,21 @@ class Generator(Leaf):
 class Shared(Leaf):
     may_be_examples = False
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         return digest(self.content(), self.sampled_over)
 
     def content(self) -> Any:
         value = self.subject.get_value(borrow=True)
         return generator_state(value) if isinstance(value, GENERATORS) else np.asarray(value)
 
-    def load(self, content: Any) -> None:
+    def load(self, content: object) -> None:
         if isinstance(content, np.ndarray):
             self.subject.set_value(content.astype(self.subject.dtype), borrow=True)
         else:
             restore_generator(generator := self.subject.get_value(), content)
             self.subject.set_value(generator, borrow=True)
 
-    def _copy_if_small(self) -> Any:
+    def _copy_if_small(self) -> object:
         content = self.content()
         return copy.deepcopy(content) if getattr(content, "nbytes", 0) <= _KEPT_BYTES else NOT_KEPT
 
@@ -132,7 +133,7 @@ class Declared(Leaf):
 
     may_be_examples = False
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         try:
             return digest(self.subject.state_dict())
         except Exception:
@@ -142,13 +143,13 @@ class Declared(Leaf):
     def has_changed(self) -> bool:
         return self.start is None or super().has_changed()
 
-    def content(self) -> Any:
+    def content(self) -> State:
         try:
             return self.subject.state_dict()
         except Exception as error:
             raise UnsavableStateError(f"its state_dict raised {error!r}") from error
 
-    def load(self, content: Any) -> None:
+    def load(self, content: State) -> None:
         self.subject.load_state_dict(content)
 
 
@@ -180,7 +181,7 @@ class Counting(Leaf):
 class Running(Leaf):
     """An iterator or a file that is being read. Once it has begun, it is taken to move on."""
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         subject = self.subject
         if isinstance(subject, GeneratorType):
             return inspect.getgeneratorstate(subject)
@@ -192,22 +193,22 @@ class Running(Leaf):
     def has_changed(self) -> bool:
         return self.start in (None, inspect.GEN_SUSPENDED) or super().has_changed()
 
-    def content(self) -> Any:
+    def content(self) -> NoReturn:
         raise UnsavableStateError(f"a {type(self.subject).__name__} cannot tell where it is")
 
 
 class Drawing(Running):
     """A function that keeps its generator, or what it drew, where Python cannot see it."""
 
-    def content(self) -> Any:
+    def content(self) -> NoReturn:
         raise UnsavableStateError("its cache or its compiled code hides what it has drawn")
 
 
-_SIZED: list[Any] = [[], (), range(0), "", "é", np.empty(0)]
+_SIZED: list[Iterable[object]] = [[], (), range(0), "", "é", np.empty(0)]
 _SIZED_ITERATORS = tuple({type(iter(x)) for x in _SIZED})
 
 
-def leaf_class(value: Any) -> type[Leaf] | None:
+def leaf_class(value: object) -> type[Leaf] | None:
     """Return the kind of leaf that ``value`` is, or ``None`` if it is watched part by part."""
     if isinstance(value, np.ndarray):
         return Array
@@ -227,7 +228,7 @@ def leaf_class(value: Any) -> type[Leaf] | None:
     return None
 
 
-def has_ended(iterator: Any) -> bool:
+def has_ended(iterator: object) -> bool:
     """Whether ``iterator`` is known to be used up."""
     if isinstance(iterator, GeneratorType):
         return iterator.gi_frame is None

@@ -9,6 +9,7 @@ from pytensor.compile.executor import Function
 
 from brickutils._state import kinds, leaves
 from brickutils._state.holders import Attributes, Closure, Globals, Holder, Weak, holders_of
+from brickutils._util.state import Dispatcher, PartlyWatched, Revealing, Stateful, marks_of
 from brickutils.graph.roles import PARAMETER, has_roles
 
 # How far to look into the objects of other libraries, which may lead to all of the process.
@@ -20,7 +21,7 @@ _SAMPLED_OVER = 2**20
 class Part(NamedTuple):
     """An object to start from, without the attributes that something else sees to."""
 
-    subject: Any
+    subject: object
     skipped: Collection[str] = ()
     # Whether a `state_dict` of the user's stands for it. Not if that is what is being answered.
     is_asked: bool = True
@@ -36,7 +37,7 @@ class Reach:
 
     def __init__(
         self,
-        roots: Mapping[str, Any],
+        roots: Mapping[str, object],
         known: Collection[int] = (),
         reads_data: bool = False,
         sampled_over: float = float("inf"),
@@ -51,7 +52,7 @@ class Reach:
         parts = [x.subject for x in roots.values() if isinstance(x, Part)]
         # A project that is installed is the user's code all the same.
         self._projects = {
-            kinds.package_of(type(x)) for x in parts if hasattr(x, "unwatched_attributes")
+            kinds.package_of(type(x)) for x in parts if issubclass(type(x), PartlyWatched)
         }
         self._projects.discard("brickutils")
         self._todo = deque((path, x, 0, sampled_over) for path, x in roots.items())
@@ -60,7 +61,7 @@ class Reach:
         while self._todo:
             self._visit(*self._todo.popleft())
 
-    def _visit(self, path: str, value: Any, depth: int, sampled_over: float) -> None:
+    def _visit(self, path: str, value: object, depth: int, sampled_over: float) -> None:
         part = value if isinstance(value, Part) else None
         value = part.subject if part else value
         if isinstance(value, (*kinds.VALUES, ModuleType)) or id(value) in self.paths:
@@ -75,10 +76,12 @@ class Reach:
         kind = leaves.leaf_class(value) or self._other_leaf(value, part)
         if kind and not (kind is leaves.Leaf and sampled_over == _SAMPLED_OVER):
             self.leaves.append(kind(value, path, sampled_over))
-        if kind and (kind is not leaves.Declared or not self._has_undeclared_state(value)):
+        # What an extension of ours declares leaves out the user's objects that it holds.
+        holds_more = issubclass(type(value), Dispatcher) and not kinds.declares_state(value)
+        if kind and not (kind is leaves.Declared and holds_more):
             return
         if (
-            hasattr(type(value), "unwatched_attributes")
+            issubclass(type(value), PartlyWatched)
             or kind
             or kinds.is_algorithm(value)
             or (part and not isinstance(value, FunctionType))
@@ -89,7 +92,7 @@ class Reach:
         elif not callable(value) and sampled_over != _SAMPLED_OVER:
             self.leaves.append(leaves.Leaf(value, path, sampled_over))
 
-    def _is_passed_over(self, value: Any) -> bool:
+    def _is_passed_over(self, value: object) -> bool:
         if self._reads_data and kinds.is_reader(value):
             return False
         if isinstance(value, type) and kinds.package_of(value) in self._projects:
@@ -103,14 +106,14 @@ class Reach:
             return is_parameter and self._reads_data
         if kind is leaves.Drawing or (kinds.is_algorithm(value) and not self._reads_data):
             return False
-        is_our_extension = hasattr(type(value), "dispatch") and not kinds.is_users(type(value))
+        is_our_extension = issubclass(type(value), Dispatcher) and not kinds.is_users(type(value))
         return kinds.belongs_to_script(value) or (self._reads_data and is_our_extension)
 
-    def _other_leaf(self, value: Any, part: Part | None) -> type[leaves.Leaf] | None:
+    def _other_leaf(self, value: object, part: Part | None) -> type[leaves.Leaf] | None:
         kind = type(value)
         if kinds.declares_state(value) and (not part or part.is_asked):
             return leaves.Declared
-        if hasattr(kind, "load_state_dict") and not getattr(kind, "is_watched_at_rest", False):
+        if issubclass(kind, Stateful) and not marks_of(kind).is_watched_at_rest:
             # Whoever names an object of ours as a part saves what that declares.
             return None if part else leaves.Declared
         if kinds.is_reader(value) or (isinstance(value, Iterator) and self._is_of_library(kind)):
@@ -118,17 +121,13 @@ class Reach:
         is_table = hasattr(kind, "shape") and not isinstance(value, type)
         return leaves.Leaf if is_table and self._is_of_library(kind) else None
 
-    def _has_undeclared_state(self, value: Any) -> bool:
-        is_extension = hasattr(type(value), "dispatch")
-        return is_extension and not kinds.declares_state(value)
-
-    def _is_of_library(self, definition: Any) -> bool:
+    def _is_of_library(self, definition: type | FunctionType) -> bool:
         is_project = kinds.package_of(definition) in self._projects
         return kinds.is_library(definition.__module__) and not is_project
 
     def _attributes(self, value: Any, path: str, part: Part | None) -> Attributes:
-        kind: Any = type(value)
-        own = value.unwatched_attributes() if hasattr(kind, "unwatched_attributes") else ()
+        kind: type = type(value)
+        own = value.unwatched_attributes() if issubclass(kind, PartlyWatched) else ()
         private = [name for name in kinds.attributes_of_ours(kind) if name[0] == "_"]
         skipped = {*own, *private, *(part.skipped if part else ())}
         return Attributes(self.objects.get(path, value), path, skipped)
@@ -146,10 +145,10 @@ class Reach:
             depth += 1
         self.holders += holders
         children = [child for holder in holders for child in holder.children()]
-        if names := getattr(definition, "epoch_attributes", ()):
+        if isinstance(definition, type) and (renewed := marks_of(definition).epoch_attributes):
             # It is enough to know that an epoch's iterators have been replaced.
-            children = [(p, x) for p, x in children if p.rpartition(".")[2] not in names]
-        if hasattr(type(value), "watched_objects") and not isinstance(value, type):
+            children = [(p, x) for p, x in children if p.rpartition(".")[2] not in renewed]
+        if issubclass(type(value), Revealing):
             children += [(f"{holders[0].path}.{k}", x) for k, x in value.watched_objects().items()]
         if isinstance(holders[0], Closure) and not depth:
             for namespace, names in holders[0].named():

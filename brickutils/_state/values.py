@@ -4,14 +4,13 @@ import copy
 import datetime
 import enum
 import random
-import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePath
 from types import FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.compile.executor import Function
@@ -28,21 +27,25 @@ from brickutils._state.kinds import (
     updated_by,
 )
 from brickutils._state.leaves import has_ended, refill
+from brickutils._state.names import found_by, name_of, named
 from brickutils._util.state import (
     GENERATORS,
     State,
     UnsavableStateError,
     generator_state,
     is_plain,
+    marks_of,
     restore_generator,
 )
+from brickutils._util.types import Shape
 
-_CONTAINERS: dict[str, Any] = {
+T = TypeVar("T")
+_CONTAINERS: dict[str, type] = {
     kind.__name__: kind
     for kind in (list, tuple, set, frozenset, deque, dict, OrderedDict, defaultdict, Counter)
 }
 # Each kind of value, how it becomes plain data, and how it comes back.
-_SIMPLE: dict[str, tuple[Any, Any, Any]] = {
+_SIMPLE: dict[str, tuple[type, Callable[[Any], object], Callable[[Any], object]]] = {
     "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
     "date": (datetime.date, str, datetime.date.fromisoformat),
     "timedelta": (
@@ -72,9 +75,9 @@ class Packer:
 
     def __init__(self, paths: Mapping[int, str], with_parts: bool = False) -> None:
         self._paths, self._with_parts = paths, with_parts
-        self._numbers: dict[int, tuple[int, Any]] = {}
+        self._numbers: dict[int, tuple[int, object]] = {}
 
-    def __call__(self, value: Any) -> State:
+    def __call__(self, value: object) -> State:
         if isinstance(value, SCALARS) and not isinstance(value, enum.Enum):
             return {"is": "plain", "value": value}
         if id(value) in self._paths:
@@ -85,11 +88,11 @@ class Packer:
             if isinstance(value, kind):
                 return {"is": name, "value": pack(value)}
         if isinstance(value, enum.Enum):
-            return {"is": "member", "of": _name_of(type(value)), "name": value.name}
+            return {"is": "member", "of": name_of(type(value)), "name": value.name}
         if isinstance(value, MethodType):
             return {"is": "method", "of": self(value.__self__), "name": value.__name__}
         if isinstance(value, type | FunctionType | np.ufunc) or type(value) is type(len):
-            if _named(names := _name_of(value)) is not value:
+            if named(names := name_of(value)) is not value:
                 raise UnsavableStateError(f"the function {names[1]} was made while training")
             return {"is": "named", "name": names}
         # The value is held, or its id could go to another.
@@ -122,7 +125,7 @@ class Packer:
         if isinstance(value, Function):
             if all(id(variable) in self._paths for variable in updated_by(value)):
                 raise OfTheScript
-        elif not getattr(kind, "is_plain_object", False) and (
+        elif not marks_of(kind).is_plain_object and (
             has_ended(value) or belongs_to_script(value) or _is_our_tool(value)
         ):
             raise OfTheScript
@@ -130,7 +133,7 @@ class Packer:
             held = Attributes(value, "").start
             return {
                 "is": "object",
-                "class": _name_of(kind),
+                "class": name_of(kind),
                 "holds": {k: self(x) for k, x in held.items()},
             }
         raise UnsavableStateError(f"a {kind.__name__} is not plain data")
@@ -146,13 +149,13 @@ class Packer:
         layout = [array.shape, offset, array.strides]
         return {"is": "view", "of": self(array.base), "layout": layout}
 
-    def _part(self, part: Any) -> State:
-        idle = dict.fromkeys(["_watch", *part.epoch_attributes])
+    def _part(self, part: object) -> State:
+        idle = dict.fromkeys(["_watch", *marks_of(type(part)).epoch_attributes])
         try:
             holds = {k: self(x) for k, x in (Attributes(part, "").start | idle).items()}
         except OfTheScript:
             raise UnsavableStateError(f"the new {type(part).__name__} holds a file") from None
-        return {"is": "object", "class": _name_of(type(part)), "holds": holds}
+        return {"is": "object", "class": name_of(type(part)), "holds": holds}
 
     def _container(self, value: Any) -> State:
         is_dict, items, skipped = isinstance(value, dict), [], 0
@@ -166,9 +169,7 @@ class Packer:
             raise OfTheScript
         if skipped:
             raise UnsavableStateError("it mixes data with files or the like")
-        kind = (
-            type(value).__name__ if type(value) in _CONTAINERS.values() else _name_of(type(value))
-        )
+        kind = type(value).__name__ if type(value) in _CONTAINERS.values() else name_of(type(value))
         extra = getattr(value, "default_factory", getattr(value, "maxlen", None))
         return {"is": "container", "class": kind, "items": items, "extra": self(extra)}
 
@@ -176,9 +177,9 @@ class Packer:
 class Unpacker:
     """Undoes `Packer`, given the objects that were there at the start by their paths."""
 
-    def __init__(self, objects: Mapping[str, Any]) -> None:
+    def __init__(self, objects: Mapping[str, object]) -> None:
         self._objects = objects
-        self._made: dict[int, Any] = {}
+        self._made: dict[int, object] = {}
 
     def __call__(self, packed: State) -> Any:
         match packed["is"]:
@@ -193,11 +194,11 @@ class Unpacker:
             case "view":
                 return self._note(packed, _view_of(self(packed["of"]), *packed["layout"]))
             case "member":
-                return _found(packed["of"])[packed["name"]]
+                return found_by(packed["of"])[packed["name"]]
             case "method":
                 return getattr(self(packed["of"]), packed["name"])
             case "named":
-                return _found(packed["name"])
+                return found_by(packed["name"])
             case "generator":
                 return self._note(packed, _generator(packed["class"], packed["state"]))
             case "container":
@@ -207,17 +208,20 @@ class Unpacker:
             case kind:
                 return _SIMPLE[kind][2](packed["value"])
 
-    def _note(self, packed: State, value: Any) -> Any:
+    def _note(self, packed: State, value: T) -> T:
         self._made[packed.get("number", -1)] = value
         return value
 
-    def _container(self, packed: State) -> Any:
+    def _container(self, packed: State) -> object:
         name, items = packed["class"], packed["items"]
-        kind = _CONTAINERS[name] if isinstance(name, str) else _found(name)
+        kind = _CONTAINERS[name] if isinstance(name, str) else found_by(name)
         if issubclass(kind, tuple | frozenset):
             base: Any = tuple if issubclass(kind, tuple) else frozenset
             return self._note(packed, base.__new__(kind, map(self, items)))
-        extra = {deque: [(), self(packed["extra"])], defaultdict: [self(packed["extra"])]}
+        extra: dict[type, list[object]] = {
+            deque: [(), self(packed["extra"])],
+            defaultdict: [self(packed["extra"])],
+        }
         made = self._note(packed, kind(*extra.get(kind, ())))
         if issubclass(kind, dict):
             # Values first, as they were packed.
@@ -227,9 +231,9 @@ class Unpacker:
             refill(made, [self(item) for item in items])
         return made
 
-    def _object(self, packed: State) -> Any:
-        kind = _found(packed["class"])
-        is_part = hasattr(kind, "is_watched_at_rest")
+    def _object(self, packed: State) -> object:
+        kind = found_by(packed["class"])
+        is_part = marks_of(kind).is_watched_at_rest is not None
         if not (kind is SimpleNamespace or is_part or _is_simple_class(kind)):
             raise UnsavableStateError(f"{kind.__name__} is no class of the script")
         made = self._note(
@@ -246,55 +250,28 @@ def is_users_kind(kind: type) -> bool:
     return not is_library(kind.__module__)
 
 
-def _is_simple_class(kind: Any) -> bool:
+def _is_simple_class(kind: type) -> bool:
     """Whether it is the script's, and an instance is no more than its attributes."""
     others = {base.__module__ for base in kind.__mro__[:-1] if not is_users_kind(base)}
-    if getattr(kind, "is_plain_object", False):
-        return True
-    return is_users_kind(kind) and others <= {"abc", "typing", "collections.abc"}
+    is_bare = is_users_kind(kind) and others <= {"abc", "typing", "collections.abc"}
+    return is_bare or marks_of(kind).is_plain_object
 
 
-def _is_our_tool(value: Any) -> bool:
+def _is_our_tool(value: object) -> bool:
     """Whether it is an evaluator or the like, which an extension makes when it first needs it."""
     return not is_users(type(value)) and not (
         isinstance(value, Iterator) or hasattr(value, "get_epoch_iterator")
     )
 
 
-def _name_of(definition: Any) -> list[str]:
-    name = getattr(definition, "__qualname__", definition.__name__)
-    return [getattr(definition, "__module__", None) or "numpy", name]
-
-
-def _named(name: list[str]) -> Any:
-    """Look among what the script has loaded. Nothing is imported."""
-    module, qualified = name
-    if "<locals>" in qualified:
-        todo, same = [object], []
-        while todo:
-            todo += (below := type.__subclasses__(todo.pop()))
-            same += [x for x in below if x.__qualname__ == qualified and x.__module__ == module]
-        return same[-1] if same else None
-    found: Any = sys.modules.get(module)
-    for part in qualified.split("."):
-        found = getattr(found, part, None)
-    return found
-
-
-def _found(name: list[str]) -> Any:
-    if (found := _named(name)) is None:
-        raise UnsavableStateError(f"the script no longer has {'.'.join(name)}")
-    return found
-
-
-def _view_of(base: np.ndarray, shape: Any, offset: int, strides: Any) -> np.ndarray:
+def _view_of(base: np.ndarray, shape: Shape, offset: int, strides: Shape) -> np.ndarray:
     try:
         return np.ndarray(shape, base.dtype, base, offset, strides)
     except (TypeError, ValueError):
         raise UnsavableStateError("it was part of an array that is now smaller") from None
 
 
-def _generator(name: str, state: Any) -> Any:
+def _generator(name: str, state: Any) -> object:
     made: Any = random.Random()
     if name != "Random":
         made = getattr(np.random, state["bit_generator"])()

@@ -2,7 +2,7 @@
 
 import copy
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -30,7 +30,7 @@ from brickutils._util.console import format_value, tell
 from brickutils._util.state import State, UnsavableStateError
 
 
-def tell_changed(name: str, saved: Any, given: Any) -> None:
+def tell_changed(name: str, saved: object, given: object) -> None:
     """Say that the script's value takes the place of the saved one."""
     tell(f"{name} is {format_value(given)}, as the script now says; it was {format_value(saved)}.")
 
@@ -43,7 +43,7 @@ class Watch:
     """
 
     def __init__(
-        self, roots: Mapping[str, Any], named: Mapping[str, Any] | None = None, **options: Any
+        self, roots: Mapping[str, object], named: Mapping[str, object] | None = None, **options: Any
     ) -> None:
         self.reach = Reach(roots, **options)
         self._reads_data = options.get("reads_data", False)
@@ -53,7 +53,7 @@ class Watch:
         self.derived: Collection[str] = ()
         self._told: set[str] = set()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # It knows objects by their ids, so a copy of them has to be watched anew.
         return type(None), ()
 
@@ -66,7 +66,7 @@ class Watch:
         self,
         stored: Collection[Spot] | None = None,
         changes: list[Change] | None = None,
-        named: Mapping[str, Any] | None = None,
+        named: Mapping[str, object] | None = None,
     ) -> list[State]:
         """Return the changes as plain data. One that cannot be stored has ``unstored``, a reason.
 
@@ -114,29 +114,27 @@ class Watch:
         return found
 
     def load(
-        self, entries: list[State], *, only: bool = False, named: Mapping[str, Any] | None = None
+        self, entries: list[State], *, only: bool = False, named: Mapping[str, object] | None = None
     ) -> None:
         """Make the changes of ``entries`` and, unless ``only`` those, undo all others.
 
         A number that the script now gives otherwise keeps the script's value.
         """
-        watched: list[Any] = [*self.reach.holders, *self.reach.leaves]
+        watched: list[Holder | leaves.Leaf] = [*self.reach.holders, *self.reach.leaves]
         nodes = {node.path: node for node in watched}
         unpack = Unpacker({**(named or {}), **self._objects})
         entries = [x for x in entries if "unstored" not in x]
         # Objects that load themselves may touch others on the way, so they go first.
-        first = [x for x in entries if isinstance(nodes.get(x["at"]), leaves.Declared)]
-        for entry in first:
-            nodes[entry["at"]].load(Unpacker(self._objects)(entry["content"]))
+        for entry in entries:
+            if isinstance(node := nodes.get(entry["at"]), leaves.Declared):
+                node.load(Unpacker(self._objects)(entry["content"]))
         if not only:
             self._undo({entry["at"] for entry in entries})
         for entry in entries:
             node = nodes.get(entry["at"])
             if node is None or ("key" in entry and isinstance(node, leaves.Leaf)):
-                self._tell_once(
-                    entry,
-                    f"The checkpoint has the state of {entry['path']}, which the script lacks.",
-                )
+                if self._is_news(path := entry["path"]):
+                    tell(f"The checkpoint has the state of {path}, which the script lacks.")
             elif not isinstance(node, leaves.Declared):
                 try:
                     self._load(node, entry, unpack)
@@ -145,7 +143,7 @@ class Watch:
                         f"{entry['path']} cannot be restored: {error}"
                     ) from None
 
-    def numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, object]:
         """Return by path the numbers, texts and flags that were held at the start."""
         return {
             holder.path_of(key): value
@@ -194,9 +192,10 @@ class Watch:
     def _load(self, node: Any, entry: State, unpack: Unpacker) -> None:
         if "content" in entry:
             content = unpack(entry["content"])
-            node.load(content) if isinstance(node, leaves.Leaf) else leaves.refill(
-                node.subject, content
-            )
+            if isinstance(node, leaves.Leaf):
+                node.load(content)
+            else:
+                leaves.refill(node.subject, content)
         elif "order" in entry:
             now = dict(node.subject)
             leaves.refill(
@@ -208,16 +207,15 @@ class Watch:
             given = node.start.get(key, ABSENT)
             is_given = "start" in entry and _is_number(given) and entry["path"] not in self.derived
             if is_given and digest(given) != entry["start"] and not is_same(given, value):
-                if entry["path"] not in self._told:
-                    self._told.add(entry["path"])
+                if self._is_news(entry["path"]):
                     tell_changed(entry["path"], value, given)
             else:
                 _put(node, key, value)
 
-    def _tell_once(self, entry: State, message: str) -> None:
-        if entry["path"] not in self._told:
-            self._told.add(entry["path"])
-            tell(message)
+    def _is_news(self, path: str) -> bool:
+        is_new = path not in self._told
+        self._told.add(path)
+        return is_new
 
 
 def unstored(entries: list[State]) -> list[str]:
@@ -237,21 +235,21 @@ def _packed(change: Change, pack: Packer) -> State:
         }
     if key is WHOLE or key is ORDER:
         return {"content" if key is WHOLE else "order": pack(list(value))}
-    entry = {} if value is ABSENT else {"value": pack(value)}
+    entry: State = {} if value is ABSENT else {"value": pack(value)}
     if _is_number(start := node.start.get(key)):
-        entry["start"] = digest(start)  # type: ignore[assignment]
+        entry["start"] = digest(start)
     return {**entry, "key": pack(key)}
 
 
-def _is_read_from(value: Any) -> bool:
+def _is_read_from(value: object) -> bool:
     return isinstance(value, np.ndarray | list | tuple | dict) or is_reader(value)
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return value is not None and isinstance(value, SCALARS)
 
 
-def _put(holder: Holder, key: Any, value: Any) -> None:
+def _put(holder: Holder, key: Hashable, value: object) -> None:
     if value is not ABSENT:
         holder.put(key, value)
     elif key in holder.slots():

@@ -1,13 +1,16 @@
 """State as plain data: numbers, strings, arrays, and lists and dictionaries of them."""
 
 import copy
+import functools
 import random
 import sys
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+
+from brickutils._util.types import Batch
 
 State = dict[str, Any]
 
@@ -45,6 +48,54 @@ class Stateful(Protocol):
 
     def load_state_dict(self, state: State) -> None:
         """Go on from what `state_dict` returned, in an object that the script has made anew."""
+
+
+@runtime_checkable
+class PartlyWatched(Protocol):
+    """An object of ours in whose attributes a checkpoint looks for what a user's code changes."""
+
+    def unwatched_attributes(self) -> Sequence[str]:
+        """Return those in which it is not to look."""
+
+
+@runtime_checkable
+class Revealing(Protocol):
+    """An object that keeps a user's objects where a checkpoint would not look by itself."""
+
+    def watched_objects(self) -> Mapping[str, object]:
+        """Return them, by names that another process arrives at too."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """What a checkpoint takes for an algorithm."""
+
+    def process_batch(self, batch: Batch) -> None: ...
+
+
+@runtime_checkable
+class Dispatcher(Protocol):
+    """What a checkpoint takes for an extension."""
+
+    def dispatch(self, callback_name: str, /, *args: object) -> None: ...
+
+
+class Marks(NamedTuple):
+    """The class attributes by which a class of ours says how a checkpoint is to treat it."""
+
+    # A main loop saves its state, so no watch looks into it.
+    is_saved_by_the_loop: bool = False
+    # It is no more than its attributes, so one that is made while training can be stored.
+    is_plain_object: bool = False
+    # Of a dataset, scheme or stream: whether its attributes hold its state between two epochs.
+    is_watched_at_rest: bool | None = None
+    # The attributes that each epoch sets anew.
+    epoch_attributes: Sequence[str] = ()
+
+
+marks_of: Callable[[type], Marks] = functools.lru_cache(maxsize=1024)(
+    lambda kind: Marks._make(getattr(kind, name, x) for name, x in Marks._field_defaults.items())
+)
 
 
 class Declaring:

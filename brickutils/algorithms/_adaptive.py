@@ -1,20 +1,19 @@
 """Step rules that scale each entry by the history of its gradient."""
 
-from typing import Any
-
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.algorithms._combining import CompositeRule
+from brickutils.algorithms._plain import Scale
 from brickutils.algorithms._rules import (
-    CompositeRule,
-    Scale,
+    StepAndUpdates,
     StepRule,
-    Updates,
     buffer,
     fraction,
     hyperparameter,
     like,
 )
+from brickutils.engine._types import Scalar
 
 
 class AdaGrad(StepRule):
@@ -27,13 +26,11 @@ class AdaGrad(StepRule):
     0.9
     """
 
-    def __init__(self, learning_rate: Any = 0.002, epsilon: Any = 1e-6) -> None:
+    def __init__(self, learning_rate: Scalar = 0.002, epsilon: Scalar = 1e-6) -> None:
         self.learning_rate = hyperparameter(learning_rate, "learning_rate")
         self.epsilon = hyperparameter(epsilon, "epsilon")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         rate, epsilon, g = like(parameter, self.learning_rate, self.epsilon, previous_step)
         total = buffer(parameter, "sum_of_squares")
         new_total = total + pt.sqr(g)
@@ -50,13 +47,11 @@ class AdaDelta(StepRule):
     0.996
     """
 
-    def __init__(self, decay_rate: Any = 0.95, epsilon: Any = 1e-6) -> None:
+    def __init__(self, decay_rate: Scalar = 0.95, epsilon: Scalar = 1e-6) -> None:
         self.decay_rate = fraction(decay_rate, "decay_rate")
         self.epsilon = hyperparameter(epsilon, "epsilon")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         decay, epsilon, g = like(parameter, self.decay_rate, self.epsilon, previous_step)
         s, d = buffer(parameter, "mean_square"), buffer(parameter, "mean_square_step")
         new_s = _moving_mean(s, pt.sqr(g), decay)
@@ -67,16 +62,14 @@ class AdaDelta(StepRule):
 class BasicRMSProp(StepRule):
     """``g / max(√s, 1 / max_scaling)``, where ``s`` is the moving mean of g²."""
 
-    def __init__(self, decay_rate: Any = 0.9, max_scaling: float = 1e5) -> None:
+    def __init__(self, decay_rate: Scalar = 0.9, max_scaling: float = 1e5) -> None:
         if not max_scaling > 0:
             raise ValueError(f"max_scaling must be positive; got {max_scaling}.")
         self.decay_rate = fraction(decay_rate, "decay_rate")
         self.max_scaling = hyperparameter(max_scaling, "max_scaling")
         self.epsilon = 1 / self.max_scaling
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         decay, epsilon, g = like(parameter, self.decay_rate, self.epsilon, previous_step)
         s = buffer(parameter, "mean_square")
         new_s = _moving_mean(s, pt.sqr(g), decay)
@@ -94,7 +87,7 @@ class RMSProp(CompositeRule):
     """
 
     def __init__(
-        self, learning_rate: Any = 1.0, decay_rate: Any = 0.9, max_scaling: float = 1e5
+        self, learning_rate: Scalar = 1.0, decay_rate: Scalar = 0.9, max_scaling: float = 1e5
     ) -> None:
         normalize, scale = BasicRMSProp(decay_rate, max_scaling), Scale(learning_rate)
         super().__init__([normalize, scale])
@@ -117,11 +110,11 @@ class Adam(StepRule):
 
     def __init__(
         self,
-        learning_rate: Any = 0.002,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
-        decay_factor: Any = 1,
+        learning_rate: Scalar = 0.002,
+        beta1: Scalar = 0.9,
+        beta2: Scalar = 0.999,
+        epsilon: Scalar = 1e-8,
+        decay_factor: Scalar = 1,
     ) -> None:
         self.learning_rate = hyperparameter(learning_rate, "learning_rate")
         self.beta1 = fraction(beta1, "beta1", below_one=True)
@@ -129,9 +122,7 @@ class Adam(StepRule):
         self.epsilon = hyperparameter(epsilon, "epsilon")
         self.decay_factor = fraction(decay_factor, "decay_factor")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         rate, epsilon, g = like(parameter, self.learning_rate, self.epsilon, previous_step)
         beta1, beta2, decay = like(parameter, self.beta1, self.beta2, self.decay_factor)
         m, v = buffer(parameter, "mean"), buffer(parameter, "variance")
@@ -155,21 +146,19 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.002,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
-        decay_factor: Any = 1,
-        weight_decay: Any = 0.01,
+        learning_rate: Scalar = 0.002,
+        beta1: Scalar = 0.9,
+        beta2: Scalar = 0.999,
+        epsilon: Scalar = 1e-8,
+        decay_factor: Scalar = 1,
+        weight_decay: Scalar = 0.01,
     ) -> None:
         if not isinstance(weight_decay, Variable) and weight_decay < 0:
             raise ValueError(f"weight_decay cannot be negative; got {weight_decay}.")
         super().__init__(learning_rate, beta1, beta2, epsilon, decay_factor)
         self.weight_decay = hyperparameter(weight_decay, "weight_decay")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         step, updates = super().compute_step(parameter, previous_step)
         rate, decay = like(parameter, self.learning_rate, self.weight_decay)
         return step + rate * decay * parameter, updates

@@ -13,13 +13,16 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup, pairs
 from brickutils._util.patterns import numbered
 from brickutils._util.stack import warn
+from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR, owner_of
-from brickutils.algorithms._rules import Scale, StepRule, Updates, rules_for, steps_by
+from brickutils.algorithms._plain import Scale
+from brickutils.algorithms._rules import StepRule, rules_for, steps_by
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import TensorLike, UpdatePairs, Updates
 from brickutils.engine._variables import is_generator, is_shared_variable, shared_floatx
 from brickutils.graph._annotations import TrainingState, get_annotation
 from brickutils.graph._paths import locate, path_of
@@ -41,7 +44,7 @@ class TrainingAlgorithm(ABC):
         """Get ready for the first batch."""
 
     @abstractmethod
-    def process_batch(self, batch: Mapping[str, Any]) -> None:
+    def process_batch(self, batch: Batch) -> None:
         """Learn from one batch, given as a dictionary by source name."""
 
 
@@ -59,7 +62,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
 
     def __init__(
         self,
-        updates: Any = None,
+        updates: Updates | None = None,
         theano_func_kwargs: Mapping[str, Any] | None = None,
         on_unused_sources: str = "raise",
         **kwargs: Any,
@@ -73,19 +76,19 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self.theano_func_kwargs = dict(theano_func_kwargs or {})
         self.on_unused_sources = on_unused_sources
         self._warned_of_sources = False
-        self._guards: Updates = []
+        self._guards: UpdatePairs = []
 
     @property
-    def updates(self) -> Updates:
+    def updates(self) -> UpdatePairs:
         """The pairs of a shared variable and its next value."""
         return self._updates
 
     @updates.setter
-    def updates(self, value: Any) -> None:
+    def updates(self, value: Updates | None) -> None:
         self._updates = pairs(value)
         self._function = None
 
-    def add_updates(self, updates: Any) -> None:
+    def add_updates(self, updates: Updates) -> None:
         """Apply ``updates`` too. All updates are computed from the values before any of them."""
         if not isinstance(updates, Mapping | list | tuple | ItemsView | Iterator):
             raise ValueError(f"Updates are a mapping or a list of pairs; got {updates!r}.")
@@ -104,7 +107,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         self._function = None
         return held
 
-    def watched_objects(self) -> dict[str, Any]:
+    def watched_objects(self) -> dict[str, Variable]:
         """Return the shared variables, for a checkpoint of a loop whose extension runs this."""
         ends = [x for pair in self._updates for x in pair if isinstance(x, Variable)]
         shared = [x for x in variables_of(ends) if is_shared_variable(x)]
@@ -116,22 +119,22 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         """Compile the updates."""
         self._compiled()
 
-    def process_batch(self, batch: Mapping[str, Any]) -> None:
+    def process_batch(self, batch: Batch) -> None:
         step = self._function or self._compiled()
         values = step.feeder(batch)
         if len(batch) > len(values) and self.on_unused_sources != "ignore":
             self._report_unused([name for name in batch if name not in step.feeder.names])
         self._run(step, values, batch)
 
-    def _run(self, step: Any, values: list[Any], batch: Mapping[str, Any]) -> None:
+    def _run(self, step: BatchFunction, values: list[Any], batch: Batch) -> None:
         step.run(values)
 
-    def _function_of(self, updates: Updates) -> Any:
+    def _function_of(self, updates: UpdatePairs) -> BatchFunction:
         return BatchFunction([], guarded(updates, self._guards), **self.theano_func_kwargs)
 
     @property
     def will_compile(self) -> bool:
-        return self._function is None or not getattr(self._function, "has_run", True)
+        return self._function is None or not self._function.has_run
 
     def _compiled(self) -> BatchFunction:
         counts = Counter(variable for variable, _ in self.updates)
@@ -174,7 +177,7 @@ class GradientDescent(UpdatesAlgorithm):
         cost: Variable | None = None,
         parameters: Iterable[Variable] | None = None,
         step_rule: StepRule | None = None,
-        gradients: Any = None,
+        gradients: Updates | None = None,
         known_grads: Mapping[Variable, Variable] | None = None,
         consider_constant: Iterable[Variable] | None = None,
         **kwargs: Any,
@@ -225,14 +228,14 @@ class GradientDescent(UpdatesAlgorithm):
         return gradient
 
 
-def guarded(updates: Updates, guards: Updates) -> Updates:
+def guarded(updates: UpdatePairs, guards: UpdatePairs) -> UpdatePairs:
     """Return ``updates`` that apply only where each guard's condition holds, and the guards."""
     for _, condition in guards:
         updates = [(x, _guarded(condition, new, x)) for x, new in updates]
     return [*updates, *guards]
 
 
-def _guarded(condition: Variable, new: Any, old: Variable) -> Variable:
+def _guarded(condition: Variable, new: TensorLike, old: Variable) -> Variable:
     if is_generator(old):
         return new
     new = old.type.filter_variable(new)
@@ -242,7 +245,7 @@ def _guarded(condition: Variable, new: Any, old: Variable) -> Variable:
     return pytensor.ifelse(condition, new, old)
 
 
-def _trainable(parameters: Any) -> list[Variable]:
+def _trainable(parameters: Iterable[Variable]) -> list[Variable]:
     parameters = dedup(parameters)
     if not parameters:
         raise ValueError("There are no parameters to train. Pass those of the cost's graph.")
@@ -258,7 +261,10 @@ def _trainable(parameters: Any) -> list[Variable]:
 
 
 def _gradients(
-    cost: Variable | None, parameters: list[Variable], known_grads: Any, consider_constant: Any
+    cost: Variable | None,
+    parameters: list[Variable],
+    known_grads: Mapping[Variable, Variable] | None,
+    consider_constant: Iterable[Variable] | None,
 ) -> OrderedDict[Variable, Variable]:
     if cost is not None and pt.as_tensor(cost).ndim:
         raise TypeError(f"The cost must be a scalar; {path_of(cost)} has rank {cost.ndim}.")

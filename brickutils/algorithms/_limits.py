@@ -2,15 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.algorithms._rules import StepRule, Steps, Updates, hyperparameter, like
+from brickutils.algorithms._rules import StepAndUpdates, StepRule, Steps, hyperparameter, like
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.expressions import l2_norm, l2_norm_over
+from brickutils.engine._types import Scalar, UpdatePairs
 from brickutils.graph._paths import path_of
 
 
@@ -26,10 +26,10 @@ class StepClipping(StepRule):
 
     is_limit = True
 
-    def __init__(self, threshold: Any = None) -> None:
+    def __init__(self, threshold: Scalar | None = None) -> None:
         self.threshold = None if threshold is None else _threshold(threshold)
 
-    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, Updates]:
+    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
         if self.threshold is None or not previous_steps:
             return previous_steps, []
         factor = _shrinkage(l2_norm(previous_steps.values()), self.threshold)
@@ -51,15 +51,13 @@ class VariableClipping(StepRule):
 
     is_limit = True
 
-    def __init__(self, threshold: Any, axis: int | Iterable[int] | None = None) -> None:
+    def __init__(self, threshold: Scalar, axis: int | Iterable[int] | None = None) -> None:
         self.threshold = _threshold(threshold)
         self.axis = () if axis is None else tuple(axis) if isinstance(axis, Iterable) else (axis,)
         if len(set(self.axis)) < len(self.axis):
             raise ValueError(f"axis names an axis twice: {self.axis}.")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         if any(not -parameter.ndim <= axis < parameter.ndim for axis in self.axis):
             raise ValueError(
                 f"{path_of(parameter)} has rank {parameter.ndim}, so its norm cannot be over the "
@@ -87,17 +85,15 @@ class RemoveNotFinite(StepRule):
 
     is_limit = True
 
-    def __init__(self, scaler: Any = 1) -> None:
+    def __init__(self, scaler: Scalar = 1) -> None:
         self.scaler = hyperparameter(scaler, "scaler")
 
-    def compute_step(
-        self, parameter: Variable, previous_step: Variable
-    ) -> tuple[Variable, Updates]:
+    def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         scaler, g = like(parameter, self.scaler, previous_step)
         return pt.switch((pt.isnan(g) | pt.isinf(g)).any(), (1 - scaler) * parameter, g), []
 
 
-def _threshold(value: Any) -> Variable:
+def _threshold(value: Scalar) -> Variable:
     if not isinstance(value, Variable) and np.any(np.asarray(value) < 0):
         raise ValueError(f"threshold cannot be negative; got {value}.")
     return hyperparameter(value, "threshold")

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+# One source of a batch.
+Examples = Sequence[Any] | np.ndarray
 
-def ragged(examples: Sequence[Any]) -> np.ndarray:
+
+def ragged(examples: Examples) -> np.ndarray:
     """Return a vector of objects with one example each, whatever their shapes."""
     return np.fromiter(examples, dtype=object, count=len(examples))
 
 
-def stacked(examples: Sequence[Any]) -> np.ndarray:
+def stacked(examples: Examples) -> np.ndarray:
     """Return the examples as one array; a `ragged` one if their shapes differ."""
     try:
         array = np.asarray(examples)
@@ -25,7 +28,7 @@ def stacked(examples: Sequence[Any]) -> np.ndarray:
     )
 
 
-def is_ragged(data: Any) -> bool:
+def is_ragged(data: Examples) -> bool:
     """Whether ``data`` is a batch that cannot be one numeric array."""
     array = stacked(data)
     return array.dtype == object and array.ndim == 1

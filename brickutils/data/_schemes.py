@@ -3,26 +3,30 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from brickutils.data._settings import default_rng
+from brickutils.data._settings import Rng, default_rng
 from brickutils.data._streams.cursor import Cursor, is_sequence
 from brickutils.data._streams.parts import batch_size_of, epoch_length, indices_of
+from brickutils.data._streams.protocol import Request, Scheme
 from brickutils.data._streams.state import Resumable
+
+S = TypeVar("S", bound=Scheme)
+T = TypeVar("T")
 
 
 class IterationScheme(Resumable, ABC):
     """Makes the requests of each epoch. ``requests_examples`` is false if they are for batches."""
 
-    requests_examples: Any
+    requests_examples: bool
 
     @abstractmethod
-    def get_request_iterator(self) -> Iterator[Any]:
+    def get_request_iterator(self) -> Iterator[Request]:
         """Return the requests of a new epoch."""
 
     def epoch_length(self) -> int | None:
@@ -70,8 +74,8 @@ class ConstantScheme(BatchSizeScheme):
     A limit of 0 is no limit.
     """
 
-    num_examples: Any = None
-    times: Any = None
+    num_examples: int | None = None
+    times: int | None = None
 
     def __init__(
         self, batch_size: int, num_examples: int | None = None, times: int | None = None
@@ -112,7 +116,7 @@ class ShuffledScheme(BatchScheme):
     state_attributes = ("rng",)
 
     def __init__(
-        self, *args: Any, rng: Any = None, sorted_indices: bool = False, **kwargs: Any
+        self, *args: Any, rng: Rng | None = None, sorted_indices: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
         self.rng = default_rng(rng)
@@ -135,7 +139,7 @@ class ShuffledExampleScheme(IndexScheme):
 
     state_attributes = ("rng",)
 
-    def __init__(self, *args: Any, rng: Any = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, rng: Rng | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rng = default_rng(rng)
 
@@ -146,16 +150,16 @@ class ShuffledExampleScheme(IndexScheme):
 class ConcatenatedScheme(IterationScheme):
     """The requests of each of ``schemes`` in turn."""
 
-    def __init__(self, schemes: Iterable[IterationScheme]) -> None:
+    def __init__(self, schemes: Iterable[Scheme]) -> None:
         self.schemes = list(schemes)
         if len({scheme.requests_examples for scheme in self.schemes}) != 1:
             raise ValueError("Concatenate schemes that all request examples, or all batches.")
 
     @property
-    def requests_examples(self) -> bool:
+    def requests_examples(self) -> bool:  # type: ignore[override]
         return self.schemes[0].requests_examples
 
-    def get_request_iterator(self) -> Iterator[Any]:
+    def get_request_iterator(self) -> Iterator[Request]:
         return _Chain([scheme.get_request_iterator() for scheme in self.schemes])
 
     def epoch_length(self) -> int | None:
@@ -164,8 +168,12 @@ class ConcatenatedScheme(IterationScheme):
 
 
 def cross_validation(
-    scheme_class: Any, num_examples: int, num_folds: int, strict: bool = True, **kwargs: Any
-) -> Iterator[tuple[Any, ...]]:
+    scheme_class: Callable[..., S],
+    num_examples: int,
+    num_folds: int,
+    strict: bool = True,
+    **kwargs: Any,
+) -> Iterator[tuple[S, S] | tuple[S, S, int]]:
     """Yield a training and a validation scheme for each fold.
 
     With ``strict=False`` the folds may differ in size, and the validation set's size comes third.
@@ -206,23 +214,23 @@ class _Sizes:
 
 
 @dataclass
-class _Chain(Iterator[Any]):
+class _Chain(Iterator[Request]):
     """Like ``itertools.chain``, which newer Pythons cannot pickle."""
 
-    iterators: list[Iterator[Any]]
+    iterators: list[Iterator[Request]]
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Request:
         return next(itertools.chain(*self.iterators))
 
 
-def _whole(number: Any) -> Any:
+def _whole(number: T) -> T | int:
     """Return a count that was written as ``1e4`` or ``n / 2`` as an integer."""
     return (
         int(number) if isinstance(number, float | np.floating) and number.is_integer() else number
     )
 
 
-def _indices(examples: Any) -> Any:
+def _indices(examples: Any) -> Sequence[int]:
     if isinstance(examples, Iterable):
         return examples if is_sequence(examples) else list(examples)
     examples = _whole(examples)
@@ -233,14 +241,14 @@ def _indices(examples: Any) -> Any:
     return range(examples)
 
 
-def _checked_size(batch_size: Any) -> Any:
+def _checked_size(batch_size: int) -> int:
     batch_size = _whole(batch_size)
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number from 1 up; got {batch_size!r}.")
     return batch_size
 
 
-def _shuffled(indices: Sequence[int], rng: Any) -> list[int]:
+def _shuffled(indices: Sequence[int], rng: Rng) -> list[int]:
     if type(indices) is range and type(rng) is np.random.RandomState:
         # The same order as a list would get, in less time.
         array = np.arange(indices.start, indices.stop, indices.step)

@@ -1,15 +1,18 @@
 """The settings of the data layer."""
 
 import os
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from brickutils._util import config as general
+from brickutils._util.files import PathLike
 from brickutils.engine._dtypes import floatx
 
+Rng = np.random.RandomState | np.random.Generator
 
-def _folders(value: Any) -> list[str]:
+
+def _folders(value: PathLike | Iterable[PathLike]) -> list[str]:
     if isinstance(value, str | os.PathLike) and not isinstance(value, list):
         value = os.fspath(value).split(os.pathsep)
     return [os.path.expanduser(folder) for folder in value if folder]
@@ -21,7 +24,7 @@ config.add_config("default_seed", int, lambda: general.config.default_seed)
 config.add_config("floatX", lambda dtype: np.dtype(dtype).name, floatx)
 
 
-def default_rng(rng: Any = None) -> Any:
+def default_rng(rng: Rng | None = None) -> Rng:
     """Return ``rng``, or else a new ``RandomState`` from the default seed."""
     return np.random.RandomState(config.default_seed) if rng is None else rng
 

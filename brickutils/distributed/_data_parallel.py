@@ -11,11 +11,12 @@ from brickutils._util.collections import dedup
 from brickutils._util.group import current_group
 from brickutils._util.state import State
 from brickutils.algorithms._descent import GradientDescent
-from brickutils.algorithms._rules import StepRule, Updates
+from brickutils.algorithms._rules import StepRule
 from brickutils.distributed._objectives import Objective
 from brickutils.distributed._splitting import SplitFunction
 from brickutils.distributed._tracing import GRADIENT_OF
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import UpdatePairs
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph.roles import PARAMETER, PERSISTENT, has_roles
 from brickutils.training._values import set_value, value_of
@@ -65,7 +66,7 @@ class DataParallel(GradientDescent):
         # A variable of its own, to be tagged.
         return pt.as_tensor_variable(gradient).copy()
 
-    def _function_of(self, updates: Updates) -> Any:
+    def _function_of(self, updates: UpdatePairs) -> Any:
         if current_group().size == 1:
             return super()._function_of(updates)
         function = SplitFunction([], updates, self._guards, **self.theano_func_kwargs)
@@ -80,7 +81,7 @@ class DataParallel(GradientDescent):
         else:
             step.run(values)
 
-    def _broadcast(self, updates: Updates) -> None:
+    def _broadcast(self, updates: UpdatePairs) -> None:
         used = variables_of(new for _, new in updates if isinstance(new, Variable))
         held = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER, PERSISTENT])]
         variables, group = dedup([*self.parameters, *held]), current_group()

@@ -9,13 +9,13 @@ from pytensor.graph.basic import Variable
 from brickutils._util.group import current_group
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
 from brickutils.algorithms._descent import guarded
-from brickutils.algorithms._rules import Updates
 from brickutils.distributed._cutting import Cut, Rule, Way, combined
 from brickutils.distributed._layouts import Fed, Layout, check_alike, fitting
 from brickutils.distributed._objectives import Objective, SplitObjective
 from brickutils.distributed._tracing import Kind, Trace
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
+from brickutils.engine._types import UpdatePairs
 from brickutils.engine._variables import is_generator, is_graph_input
 from brickutils.graph import roles
 from brickutils.training._loop.populations import IS_MOVING_AVERAGE
@@ -30,8 +30,8 @@ class Task(NamedTuple):
 
     inputs: list[Variable]
     outputs: list[Variable]
-    updates: Updates
-    guards: Updates
+    updates: UpdatePairs
+    guards: UpdatePairs
     gradients: dict[Objective, dict[Variable, Variable]]
     options: dict[str, Any]
 
@@ -178,7 +178,7 @@ class Plan:
 class _Part:
     """A function whose inputs are given by variable."""
 
-    def __init__(self, outputs: Iterable[Variable], updates: Updates, options: Any) -> None:
+    def __init__(self, outputs: Iterable[Variable], updates: UpdatePairs, options: Any) -> None:
         outputs = list(outputs)
         used = variables_of([*outputs, *(new for _, new in updates)])
         for x in used:
@@ -192,7 +192,9 @@ class _Part:
         return [np.asarray(value) for value in values]
 
 
-def _cut(task: Task, trace: Trace, local: set[Variable]) -> tuple[dict[Variable, Rule], Updates]:
+def _cut(
+    task: Task, trace: Trace, local: set[Variable]
+) -> tuple[dict[Variable, Rule], UpdatePairs]:
     """Return where to cut, and the updates but for those of generators."""
     cut, updates = Cut(trace, local), []
     for result in (*task.outputs, *(condition for _, condition in task.guards)):

@@ -29,7 +29,7 @@ class DataPath(list[str]):
     def __iadd__(self, other: Any) -> Any:
         return self + other
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or not hasattr(str, name):
             raise AttributeError(f"The data path has no attribute {name!r}.")
         return getattr(self.__fspath__(), name)

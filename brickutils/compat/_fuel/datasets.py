@@ -6,12 +6,13 @@ from typing import Any
 
 from brickutils.compat._fuel.old_streams import Dataset
 from brickutils.data import H5PYDataset, TextFile
+from brickutils.data._datasets.base import DefaultTransformers
 from brickutils.data._datasets.standard import uint8_pixels_to_floatX
 from brickutils.data._settings import find_in_data_path
 from brickutils.data.transformers import ImagesFromBytes, ToBytes
 
 
-def rgb_images_from_encoded_bytes(which_sources: Sequence[str]) -> tuple[Any, ...]:
+def rgb_images_from_encoded_bytes(which_sources: Sequence[str]) -> DefaultTransformers:
     """Return the transformers that decode image files, stored as vectors of uint8."""
     chosen = {"which_sources": which_sources}
     return (ToBytes, [], chosen), (ImagesFromBytes, [], chosen)
@@ -20,10 +21,10 @@ def rgb_images_from_encoded_bytes(which_sources: Sequence[str]) -> tuple[Any, ..
 class _Named(H5PYDataset, Dataset):
     """A dataset under a fixed file name."""
 
-    filename: Any
+    filename: str
     _in_memory = False
 
-    def __init__(self, which_sets: Any = None, **kwargs: Any) -> None:
+    def __init__(self, which_sets: Sequence[str] | None = None, **kwargs: Any) -> None:
         kwargs.setdefault("load_in_memory", self._in_memory)
         if which_sets is not None:
             kwargs["which_sets"] = which_sets
@@ -48,7 +49,11 @@ class CalTech101Silhouettes(_Named):
     """Outlines of ``size`` 16 or 28 pixels a side."""
 
     def __init__(
-        self, which_sets: Any = None, size: int = 28, load_in_memory: bool = True, **kwargs: Any
+        self,
+        which_sets: Sequence[str] | None = None,
+        size: int = 28,
+        load_in_memory: bool = True,
+        **kwargs: Any,
     ) -> None:
         if size not in (16, 28):
             raise ValueError(f"size must be 16 or 28; got {size!r}.")

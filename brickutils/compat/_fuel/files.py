@@ -2,12 +2,13 @@
 
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from brickutils._util.files import PathLike, replacing
 from brickutils._util.optional import require
@@ -17,13 +18,13 @@ from brickutils.data.converters._idx import read_idx, read_mnist
 
 def open_(filename: PathLike, mode: str = "r", encoding: str | None = None) -> IO[Any]:
     """Open a file, through gzip if its name ends in ``.gz``."""
-    opener: Any = gzip.open if str(filename).endswith(".gz") else open
+    opener: Callable[..., IO[Any]] = gzip.open if str(filename).endswith(".gz") else open
     if "b" in mode:
         return opener(filename, mode)
     return opener(filename, mode.replace("t", "") + "t", encoding=encoding or "utf-8")
 
 
-def read_mnist_images(filename: PathLike, dtype: Any = None) -> np.ndarray:
+def read_mnist_images(filename: PathLike, dtype: DTypeLike | None = None) -> np.ndarray:
     """Return images (n, 1, rows, columns): as bytes, as floats from 0 to 1, or as booleans."""
     return _pixels(read_idx(Path(filename), 3)[:, None], dtype)
 
@@ -37,7 +38,7 @@ def convert_mnist(
     directory: PathLike,
     output_directory: PathLike,
     output_filename: str | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> tuple[str]:
     """Write the HDF5 file of the IDX files in ``directory``, and return its path in a tuple."""
     name = output_filename or (f"mnist_{dtype}.hdf5" if dtype else "mnist.hdf5")
@@ -52,7 +53,7 @@ def convert_mnist(
     return (str(path),)
 
 
-def _pixels(images: np.ndarray, dtype: Any) -> np.ndarray:
+def _pixels(images: np.ndarray, dtype: DTypeLike | None) -> np.ndarray:
     if not dtype:
         return images.copy()
     if np.dtype(dtype).kind not in "bf":

@@ -8,9 +8,9 @@ import io
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, SupportsIndex
 
-_MISSING: Any = object()
+_MISSING = object()
 
 
 class IterableLengthMismatch(ValueError):
@@ -20,26 +20,26 @@ class IterableLengthMismatch(ValueError):
 class BaseItertool(Iterator[Any]):
     """An iterator that also has Python 2's method ``next``."""
 
-    def next(self) -> Any:
+    def next(self) -> object:
         return self.__next__()
 
 
 class iter_(BaseItertool):
     """``iter``, which can be pickled over an open file too."""
 
-    def __init__(self, obj: Iterable[Any]) -> None:
+    def __init__(self, obj: Iterable[object]) -> None:
         # A file that is iterated refuses to tell its position; one read by lines does not.
         self._file: Any = obj if isinstance(obj, io.IOBase) else None
         self._items = iter(obj)
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         if self._file is None:
             return next(self._items)
         if line := self._file.readline():
             return line
         raise StopIteration
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         file = self._file
         plain = type(getattr(file, "buffer", file)) in (io.BufferedReader, io.BufferedRandom)
         if not plain:
@@ -56,14 +56,14 @@ def _reopened(path: str, encoding: str | None, position: int) -> iter_:
 class izip(iter_):
     """``zip``."""
 
-    def __init__(self, *iterables: Iterable[Any]) -> None:
+    def __init__(self, *iterables: Iterable[object]) -> None:
         super().__init__(zip(*map(iter_, iterables), strict=False))
 
 
 class imap(iter_):
     """``map``."""
 
-    def __init__(self, function: Callable[..., Any] | None, *iterables: Iterable[Any]) -> None:
+    def __init__(self, function: Callable[..., Any] | None, *iterables: Iterable[object]) -> None:
         parts = map(iter_, iterables)
         super().__init__(izip(*parts) if function is None else map(function, *parts))
 
@@ -71,25 +71,27 @@ class imap(iter_):
 class ifilter(iter_):
     """``filter``."""
 
-    def __init__(self, predicate: Callable[[Any], Any] | None, iterable: Iterable[Any]) -> None:
+    def __init__(self, predicate: Callable[[Any], Any] | None, iterable: Iterable[object]) -> None:
         super().__init__(filter(predicate, iter_(iterable)))
 
 
 class chain(BaseItertool):
     """The items of each iterable in turn."""
 
-    def __init__(self, *iterables: Iterable[Any]) -> None:
-        self._waiting: Iterator[Any] = iter([iter_(x) if _is_file(x) else x for x in iterables])
+    def __init__(self, *iterables: Iterable[object]) -> None:
+        self._waiting: Iterator[Any] = iter(
+            [iter_(x) if isinstance(x, io.IOBase) else x for x in iterables]
+        )
         self._current: Iterator[Any] = iter(())
 
     @classmethod
-    def from_iterable(cls, iterables: Iterable[Iterable[Any]]) -> "chain":
+    def from_iterable(cls, iterables: Iterable[Iterable[object]]) -> "chain":
         """Return the chain of the iterables that one iterable gives."""
         result = cls()
         result._waiting = iter_(iterables)
         return result
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         while (item := next(self._current, _MISSING)) is _MISSING:
             self._current = iter_(next(self._waiting))
         return item
@@ -98,10 +100,10 @@ class chain(BaseItertool):
 class count(BaseItertool):
     """Numbers from ``start``, without end."""
 
-    def __init__(self, start: Any = 0, step: Any = 1) -> None:
+    def __init__(self, start: float = 0, step: float = 1) -> None:
         self._coming, self._step = start, step
 
-    def __next__(self) -> Any:
+    def __next__(self) -> float:
         number, self._coming = self._coming, self._coming + self._step
         return number
 
@@ -109,10 +111,10 @@ class count(BaseItertool):
 class repeat(BaseItertool):
     """One object ``times`` times, or without end."""
 
-    def __init__(self, obj: Any, times: int | None = None) -> None:
+    def __init__(self, obj: object, times: int | None = None) -> None:
         self._item, self._left = obj, float("inf") if times is None else times
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         if self._left <= 0:
             raise StopIteration
         self._left -= 1
@@ -122,11 +124,11 @@ class repeat(BaseItertool):
 class cycle(BaseItertool):
     """The items of ``iterable`` over and over."""
 
-    def __init__(self, iterable: Iterable[Any]) -> None:
+    def __init__(self, iterable: Iterable[object]) -> None:
         self._first_pass: Iterator[Any] = iter_(iterable)
-        self._seen: deque[Any] = deque()
+        self._seen: deque[object] = deque()
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         if (item := next(self._first_pass, _MISSING)) is _MISSING:
             self._first_pass = iter(())
             if not self._seen:
@@ -139,13 +141,13 @@ class cycle(BaseItertool):
 class islice(BaseItertool):
     """The items at the positions of a slice."""
 
-    def __init__(self, iterable: Iterable[Any], *bounds: int | None) -> None:
+    def __init__(self, iterable: Iterable[object], *bounds: int | None) -> None:
         itertools.islice((), *bounds)  # It refuses bad bounds.
         chosen = slice(*bounds)
         self._items, self._read = iter_(iterable), 0
         self._wanted, self._stop, self._step = chosen.start or 0, chosen.stop, chosen.step or 1
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         while self._stop is None or self._read < self._stop:
             item = next(self._items)
             self._read += 1
@@ -158,10 +160,10 @@ class islice(BaseItertool):
 class partition_all(BaseItertool):
     """Tuples of ``n`` items. The last may be short."""
 
-    def __init__(self, n: int, seq: Iterable[Any]) -> None:
+    def __init__(self, n: int, seq: Iterable[object]) -> None:
         self._size, self._items = n, iter_(seq)
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> tuple[object, ...]:
         if part := tuple(itertools.islice(self._items, self._size)):
             return part
         raise StopIteration
@@ -170,11 +172,11 @@ class partition_all(BaseItertool):
 class partition(partition_all):
     """Tuples of ``n`` items. A short last one is filled with ``pad``, or without it, dropped."""
 
-    def __init__(self, n: int, seq: Iterable[Any], pad: Any = _MISSING) -> None:
+    def __init__(self, n: int, seq: Iterable[object], pad: object = _MISSING) -> None:
         super().__init__(n, seq)
         self._filling = () if pad is _MISSING else (pad,)
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> tuple[object, ...]:
         part = super().__next__()
         part += self._filling * (self._size - len(part))
         if len(part) < self._size:
@@ -185,10 +187,10 @@ class partition(partition_all):
 class equizip(BaseItertool):
     """``zip`` of iterables that must be equally long."""
 
-    def __init__(self, *iterables: Iterable[Any]) -> None:
+    def __init__(self, *iterables: Iterable[object]) -> None:
         self._parts = [iter_(iterable) for iterable in iterables]
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> tuple[object, ...]:
         items = tuple([next(part, _MISSING) for part in self._parts])
         ended = [item is _MISSING for item in items]
         if all(ended):
@@ -201,10 +203,10 @@ class equizip(BaseItertool):
 class interleave(BaseItertool):
     """An item of each of ``iterables`` in turn, until all have ended."""
 
-    def __init__(self, iterables: Iterable[Iterable[Any]]) -> None:
+    def __init__(self, iterables: Iterable[Iterable[object]]) -> None:
         self._parts = deque(map(iter_, iterables))
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         while self._parts:
             part = self._parts.popleft()
             if (item := next(part, _MISSING)) is not _MISSING:
@@ -213,10 +215,6 @@ class interleave(BaseItertool):
         raise StopIteration
 
 
-def roundrobin(*iterables: Iterable[Any]) -> interleave:
+def roundrobin(*iterables: Iterable[object]) -> interleave:
     """Return the `interleave` of the arguments."""
     return interleave(iterables)
-
-
-def _is_file(value: Any) -> bool:
-    return isinstance(value, io.IOBase)

@@ -10,14 +10,14 @@ def lazy_property_factory(lazy_property: str) -> tuple[Callable[..., Any], Calla
     """Return the getter and the setter of an attribute that its object's ``load()`` sets."""
     stored = f"_{lazy_property}"
 
-    def get(self: Any) -> Any:
+    def get(self: Any) -> object:
         if stored not in vars(self):
             self.load()
         if stored not in vars(self):
             raise ValueError(f"{type(self).__name__}.load() must set {lazy_property}.")
         return vars(self)[stored]
 
-    def set_(self: Any, value: Any) -> None:
+    def set_(self: object, value: object) -> None:
         vars(self)[stored] = value
 
     return get, set_
@@ -41,7 +41,7 @@ def do_not_pickle_attributes(*lazy_properties: str) -> Callable[[T], T]:
             raise ValueError(f"{cls.__name__} needs a method load() that sets {lazy_properties}.")
         whole_state = cls.__getstate__
 
-        def get_state(self: Any) -> dict[str, Any]:
+        def get_state(self: object) -> dict[str, Any]:
             return {k: v for k, v in (whole_state(self) or {}).items() if k not in left_out}
 
         for name in lazy_properties:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from brickutils import data
+from brickutils._util.types import Data
 from brickutils.compat._patching import Computed, offer, rename, wrap
 from brickutils.data._datasets import hdf5_layout, standard
 from brickutils.data._datasets.subset import Subset
 from brickutils.data._settings import find_in_data_path
+from brickutils.data._streams.protocol import Request
 
 _IN_MEMORY = (data.MNIST, data.BinarizedMNIST, data.CIFAR10, data.CIFAR100)
 
@@ -54,18 +56,22 @@ def adapt() -> None:
         )
 
 
-def _init_dataset(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_dataset(init: Callable[..., None], self: data.Dataset, *args: Any, **kwargs: Any) -> None:
     if not self.provides_sources and self.sources:
         self.provides_sources = self.sources
     init(self, *args, **kwargs)
 
 
-def _init_named(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_named(
+    init: Callable[..., None], self: data.H5PYDataset, *args: Any, **kwargs: Any
+) -> None:
     rename(kwargs, "which_set", "which_sets")
     init(self, *args, **kwargs)
 
 
-def _init_hdf5(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_hdf5(
+    init: Callable[..., None], self: data.H5PYDataset, *args: Any, **kwargs: Any
+) -> None:
     rename(kwargs, "path", "file_or_path")
     rename(kwargs, "which_set", "which_sets")
     flatten = kwargs.pop("flatten", None) or ()
@@ -99,18 +105,18 @@ def _init_in_old_layout(init: Callable[..., None], self: Any, *args: Any, **kwar
 class _OldLayout:
     """Stands in for one dataset's reading of its file, so that a pickle still holds no data."""
 
-    dataset: Any
+    dataset: data.H5PYDataset
     flatten: Sequence[str] = ()
     scale: int = 1
     dtype: str | None = None
 
-    def __call__(self, request: Any) -> tuple[Any, ...]:
+    def __call__(self, request: Request) -> Data:
         arrays = type(self.dataset)._read(self.dataset, request)
-        one = not isinstance(request, slice) and np.ndim(request) == 0
+        one = not isinstance(request, slice) and np.asarray(request).ndim == 0
         pairs = zip(self.dataset.sources, arrays, strict=False)
         return tuple(self._laid_out(source, array, one) for source, array in pairs)
 
-    def _laid_out(self, source: str, array: Any, one: bool) -> Any:
+    def _laid_out(self, source: str, array: np.ndarray, one: bool) -> np.ndarray:
         if source == "features" and self.dtype == "bool":
             array = array > self.scale / 2
         elif source == "features" and self.dtype:
@@ -120,7 +126,7 @@ class _OldLayout:
         return array.ravel() if one else array.reshape(len(array), math.prod(array.shape[1:]))
 
 
-def _whole_source(source: str, dataset: Any) -> Any:
+def _whole_source(source: str, dataset: Any) -> np.ndarray:
     if source not in dataset.sources:
         raise AttributeError(f"{type(dataset).__name__} has no attribute or source {source!r}.")
     return (dataset.data_sources or dataset.indexables)[list(dataset.sources).index(source)]

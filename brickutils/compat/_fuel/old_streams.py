@@ -15,6 +15,7 @@ from numpy.random import RandomState
 from brickutils import data
 from brickutils._state.kinds import is_users
 from brickutils._util.state import State
+from brickutils._util.types import Data
 from brickutils.compat._fuel.data_path import config
 from brickutils.compat._fuel.iterators import imap
 from brickutils.compat._patching import (
@@ -31,6 +32,7 @@ from brickutils.data import transformers as t
 from brickutils.data._streams import base as streams
 from brickutils.data._streams import cursor, iterator
 from brickutils.data._streams.parts import produces_examples_of
+from brickutils.data._streams.protocol import Request
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +80,7 @@ class DataStream(data.DataStream, AbstractDataStream):
 
 
 class Transformer(t.Transformer, AbstractDataStream):
-    batch_input: Any = Computed(lambda self: not self.data_stream.produces_examples)
+    batch_input = Computed(lambda self: not self.data_stream.produces_examples)
 
     @same_signature(t.Transformer.__init__)
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -86,7 +88,7 @@ class Transformer(t.Transformer, AbstractDataStream):
             self.batch_input = kwargs.pop("batch_input")
         super().__init__(*args, **kwargs)
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         if not (hooks := _old_hooks(self.__class__)):
             return super().get_data(request)
         kind = "batches" if self.batch_input else "examples"
@@ -102,7 +104,9 @@ class SourcewiseTransformer(t.SourcewiseTransformer, Transformer):
             args = (args[0], None, args[1])
         super().__init__(*args, **kwargs)
 
-    def _apply_sourcewise_transformation(self, data: Any, method: Any) -> Any:
+    def _apply_sourcewise_transformation(
+        self, data: Data, method: Callable[[Any, str], object]
+    ) -> Data:
         return self._apply(method, data)
 
 
@@ -160,20 +164,20 @@ def _old_hooks(transformer: type) -> dict[str, str]:
 
 
 def _init_consumer(
-    examples: bool, init: Callable[..., None], self: Any, *args: Any, **kwargs: Any
+    examples: bool, init: Callable[..., None], self: object, *args: Any, **kwargs: Any
 ) -> None:
     _settle(args[0] if args else kwargs.get("data_stream"), examples)
     init(self, *args, **kwargs)
 
 
-def _init_either(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_either(init: Callable[..., None], self: object, *args: Any, **kwargs: Any) -> None:
     stream = args[0] if args else kwargs.get("data_stream")
     if produces_examples_of(stream) is None:
         _settle(stream, examples=False)
     init(self, *args, **kwargs)
 
 
-def _init_seeded(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_seeded(init: Callable[..., None], self: object, *args: Any, **kwargs: Any) -> None:
     """Fuel had a default seed of its own, which that of Blocks did not change."""
     seed = config.default_seed
     name, default = ("seed", seed) if isinstance(self, data.Dataset) else ("rng", RandomState(seed))

@@ -1,19 +1,25 @@
 """What a dataset is, and datasets over Python objects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from brickutils._util.types import Data
 from brickutils.data._datasets.subset import RequestError, Subset
 from brickutils.data._schemes import SequentialExampleScheme
 from brickutils.data._streams.base import DataStream
 from brickutils.data._streams.cursor import Cursor, is_sequence
 from brickutils.data._streams.iterator import next_of_each
+from brickutils.data._streams.protocol import AxisLabels, Request, Scheme, Upstream
 from brickutils.data._streams.state import Resumable
+
+DefaultTransformers = Sequence[
+    tuple[Callable[..., Upstream], Sequence[object], Mapping[str, object]]
+]
 
 
 class Dataset(Resumable, ABC):
@@ -30,12 +36,14 @@ class Dataset(Resumable, ABC):
     """
 
     provides_sources: Any = None
-    default_transformers: Any = ()
-    axis_labels: Any = None
-    _sources: Any = None
-    _example_iteration_scheme: Any
+    default_transformers: DefaultTransformers = ()
+    axis_labels: AxisLabels | None = None
+    _sources: Sequence[str] | None = None
+    _example_iteration_scheme: Scheme | None
 
-    def __init__(self, sources: Sequence[str] | None = None, axis_labels: Any = None) -> None:
+    def __init__(
+        self, sources: Sequence[str] | None = None, axis_labels: AxisLabels | None = None
+    ) -> None:
         provided = self.provides_sources
         if not provided:
             raise ValueError(f"{type(self).__name__} provides no sources. Set provides_sources.")
@@ -49,7 +57,7 @@ class Dataset(Resumable, ABC):
         self.axis_labels = axis_labels
 
     @property
-    def sources(self) -> Any:
+    def sources(self) -> Sequence[str]:
         """The names of what `get_data` returns."""
         return self.provides_sources if self._sources is None else self._sources
 
@@ -58,21 +66,21 @@ class Dataset(Resumable, ABC):
         self._sources = sources
 
     @property
-    def example_iteration_scheme(self) -> Any:
+    def example_iteration_scheme(self) -> Scheme | None:
         """The scheme that visits each example in order."""
         if not hasattr(self, "_example_iteration_scheme"):
             raise AttributeError(f"{type(self).__name__} has set no example_iteration_scheme.")
         return self._example_iteration_scheme
 
     @example_iteration_scheme.setter
-    def example_iteration_scheme(self, scheme: Any) -> None:
+    def example_iteration_scheme(self, scheme: Scheme | None) -> None:
         self._example_iteration_scheme = scheme
 
     def get_example_stream(self) -> DataStream:
         """Return a stream of single examples, in order."""
         return DataStream(self, iteration_scheme=self.example_iteration_scheme)
 
-    def apply_default_transformers(self, stream: Any) -> Any:
+    def apply_default_transformers(self, stream: Upstream) -> Upstream:
         """Return ``stream`` wrapped in each of ``default_transformers``."""
         for transformer, args, kwargs in self.default_transformers:
             stream = transformer(stream, *args, **kwargs)
@@ -81,23 +89,23 @@ class Dataset(Resumable, ABC):
     def open(self) -> Any:
         """Return the state in which reading starts, such as an open file."""
 
-    def close(self, state: Any) -> None:
+    def close(self, state: object) -> None:
         """Release what `open` returned."""
 
-    def reset(self, state: Any) -> Any:
+    def reset(self, state: object) -> Any:
         """Return the state in which reading starts, in place of ``state``."""
         self.close(state)
         return self.open()
 
-    def next_epoch(self, state: Any) -> Any:
+    def next_epoch(self, state: object) -> Any:
         """Return the state in which the next epoch starts."""
         return self.reset(state)
 
     @abstractmethod
-    def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, state: Any = None, request: Request = None) -> Data:
         """Return the data of each source for ``request``. ``StopIteration`` ends the epoch."""
 
-    def filter_sources(self, data: Sequence[Any]) -> tuple[Any, ...]:
+    def filter_sources(self, data: Sequence[object]) -> Data:
         """Reduce the data of all provided sources to that of `sources`."""
         by_source = dict(zip(self.provides_sources, data, strict=False))
         return tuple(by_source[source] for source in self.sources if source in by_source)
@@ -112,10 +120,12 @@ class IterableDataset(Dataset):
     [(1, 'a'), (2, 'b')]
     """
 
-    example_iteration_scheme: Any = None
+    example_iteration_scheme = None
     _shortest = False
 
-    def __init__(self, iterables: Any, **kwargs: Any) -> None:
+    def __init__(
+        self, iterables: Mapping[str, Iterable[object]] | Iterable[object], **kwargs: Any
+    ) -> None:
         by_source = _by_source(iterables)
         self.provides_sources = tuple(by_source)
         super().__init__(**kwargs)
@@ -125,7 +135,7 @@ class IterableDataset(Dataset):
         _check_lengths({source: by_source[source] for source in self.sources})
 
     @property
-    def num_examples(self) -> Any:
+    def num_examples(self) -> float:
         """The number of examples, or NaN where the iterables have no length."""
         lengths = (len(iterable) for iterable in self.iterables if isinstance(iterable, Sized))
         return next(lengths, float("nan"))
@@ -133,7 +143,7 @@ class IterableDataset(Dataset):
     def open(self) -> Cursor:
         return Cursor(_Rows(dict(zip(self.sources, self.iterables, strict=False)), self._shortest))
 
-    def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, state: Iterator[Data] | None = None, request: Request = None) -> Data:
         if state is None or request is not None:
             raise ValueError(
                 "An IterableDataset is read in order, from the state that open() gives, and takes "
@@ -152,7 +162,7 @@ class IndexableDataset(Dataset):
     """
 
     def __init__(
-        self, indexables: Any, start: int | None = None, stop: int | None = None, **kwargs: Any
+        self, indexables: object, start: int | None = None, stop: int | None = None, **kwargs: Any
     ) -> None:
         by_source = _by_source(indexables)
         self.provides_sources = tuple(by_source)
@@ -174,7 +184,7 @@ class IndexableDataset(Dataset):
         """The number of examples."""
         return len(self.indexables[0])
 
-    def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, state: None = None, request: Request = None) -> Data:
         if state is not None or request is None:
             raise ValueError(
                 "An IndexableDataset has no state, and needs a request. Give its stream an "
@@ -217,7 +227,7 @@ def iterable_fancy_indexing(iterable: Any, request: Any) -> Any:
 
 @dataclass
 class _Rows:
-    iterables: dict[str, Iterable[Any]]
+    iterables: dict[str, Iterable[object]]
     shortest: bool
 
     @property
@@ -228,7 +238,7 @@ class _Rows:
     def runs_out(self) -> bool:
         return any(isinstance(iterable, Iterator) for iterable in self.iterables.values())
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[Data]:
         iterators = [iter(iterable) for iterable in self.iterables.values()]
         if self.shortest or len(iterators) == 1 or self.repeats:
             return zip(*iterators, strict=False)
@@ -236,12 +246,12 @@ class _Rows:
 
 
 @dataclass
-class _InStep(Iterator[tuple[Any, ...]]):
+class _InStep(Iterator[Data]):
     sources: list[str]
     iterators: list[Iterator[Any]]
     count: int = 0
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> Data:
         row, ended = next_of_each(self.iterators)
         if not ended:
             self.count += 1
@@ -254,7 +264,7 @@ class _InStep(Iterator[tuple[Any, ...]]):
         raise StopIteration
 
 
-def _by_source(data: Any) -> Mapping[str, Any]:
+def _by_source(data: object) -> Mapping[str, Any]:
     return data if isinstance(data, Mapping) else {"data": data}
 
 

@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from brickutils._util.files import PathLike
 from brickutils._util.optional import require
 from brickutils._util.state import State
+from brickutils._util.types import Data
 from brickutils.data._arrays import ragged
 from brickutils.data._datasets import hdf5_layout as layout
 from brickutils.data._datasets.base import Dataset
-from brickutils.data._datasets.subset import Subset
+from brickutils.data._datasets.subset import Choice, Subset, Where
 from brickutils.data._schemes import SequentialExampleScheme
+from brickutils.data._streams.protocol import Request
+
+if TYPE_CHECKING:
+    import h5py
 
 
 class H5PYDataset(Dataset):
@@ -42,9 +48,9 @@ class H5PYDataset(Dataset):
 
     def __init__(
         self,
-        file_or_path: Any,
+        file_or_path: "PathLike | h5py.File",
         which_sets: Sequence[str],
-        subset: Any = None,
+        subset: Choice | None = None,
         load_in_memory: bool = False,
         driver: str | None = None,
         sort_indices: bool = True,
@@ -58,8 +64,8 @@ class H5PYDataset(Dataset):
         self.driver = driver
         self.sort_indices = sort_indices
         self._opened: _OpenFile | None = None
-        self._held: Any = None
-        self._loaded: Any = None
+        self._held: Data | None = None
+        self._loaded: Data | None = None
         try:
             file = self._file().handle
             self.provides_sources = self._common_sources(file)
@@ -78,14 +84,14 @@ class H5PYDataset(Dataset):
         return self.subsets[0].num_examples if self._held is None else len(self._held[0])
 
     @property
-    def data_sources(self) -> Any:
+    def data_sources(self) -> Data | None:
         """With ``load_in_memory``, the array of each source. Others may be assigned."""
         if self._held is None:
             self.load()
         return self._held
 
     @data_sources.setter
-    def data_sources(self, arrays: Any) -> None:
+    def data_sources(self, arrays: Data | None) -> None:
         self._held = arrays
 
     def load(self) -> None:
@@ -94,10 +100,10 @@ class H5PYDataset(Dataset):
             self._held = self._loaded = self._read(slice(None))
             self._release()
 
-    def close(self, state: Any) -> None:
+    def close(self, state: object) -> None:
         self._release()
 
-    def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, state: object = None, request: Request = None) -> Data:
         if request is None:
             raise ValueError(
                 f"{type(self).__name__} needs a request. Give its stream an iteration_scheme, "
@@ -121,7 +127,7 @@ class H5PYDataset(Dataset):
         held = None if self._held is self._loaded else self._held
         return {**vars(self), "_given": None, "_opened": None, "_held": held, "_loaded": None}
 
-    def _common_sources(self, file: Any) -> tuple[str, ...]:
+    def _common_sources(self, file: "h5py.File") -> tuple[str, ...]:
         splits = self.get_all_splits(file)
         if not self.which_sets or not set(self.which_sets) <= set(splits):
             raise ValueError(
@@ -132,7 +138,7 @@ class H5PYDataset(Dataset):
             raise ValueError(f"The splits {self.which_sets} of {self.path} share no source.")
         return tuple(sorted(common))
 
-    def _chosen_subsets(self, file: Any, subset: Any) -> list[Subset]:
+    def _chosen_subsets(self, file: "h5py.File", subset: Choice | None) -> list[Subset]:
         subsets = self.get_subsets(file, self.which_sets, self.sources)
         counts = {s: part.num_examples for s, part in zip(self.sources, subsets, strict=True)}
         if len(set(counts.values())) > 1:
@@ -155,7 +161,7 @@ class H5PYDataset(Dataset):
         if opened is not None and opened.handle is not self._given:
             opened.handle.close()
 
-    def _read(self, request: Any) -> tuple[Any, ...]:
+    def _read(self, request: Request) -> Data:
         file = self._file()
         # A subclass may have added sources that it computes itself.
         pairs = zip(self.sources, self.subsets, strict=False)
@@ -165,12 +171,12 @@ class H5PYDataset(Dataset):
 class _OpenFile:
     """A file in one process. It keeps the arrays that it has looked up, as that is slow."""
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: "h5py.File") -> None:
         self.handle = handle
         self.pid = os.getpid()
-        self._arrays: dict[str, tuple[Any, Any]] = {}
+        self._arrays: dict[str, tuple[h5py.Dataset, h5py.Dataset | None]] = {}
 
-    def read(self, source: str, subset: Subset, request: Any) -> Any:
+    def read(self, source: str, subset: Subset, request: Request) -> np.ndarray:
         if source not in self._arrays:
             self._arrays[source] = self.handle[source], layout.scale(self.handle, source, "shapes")
         values, shapes = self._arrays[source]
@@ -190,7 +196,7 @@ class _OpenFile:
         return ragged([flat.reshape(shape) for flat, shape in pairs]).reshape(data.shape)
 
 
-def _open(path: str, driver: str | None) -> Any:
+def _open(path: str, driver: str | None) -> "h5py.File":
     h5py = require("h5py", "hdf5")
     try:
         return h5py.File(path, "r", driver=driver)
@@ -203,7 +209,7 @@ def _open(path: str, driver: str | None) -> Any:
         ) from error
 
 
-def _fresh(array: Any, where: Any) -> Any:
+def _fresh(array: np.ndarray, where: Where) -> object:
     """Return a copy, as from a file, so that changing a batch in place changes no later one."""
     data = array[where]
     if not isinstance(data, np.ndarray):

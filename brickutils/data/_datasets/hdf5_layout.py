@@ -1,12 +1,15 @@
 """Fuel's layout of an HDF5 file: the table of splits, axis labels and ragged sources."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from brickutils._util.optional import require
 from brickutils.data._datasets.subset import Subset
+
+if TYPE_CHECKING:
+    import h5py
 
 
 def create_split_array(split_dict: Mapping[str, Mapping[str, Sequence[Any]]]) -> np.ndarray:
@@ -46,28 +49,28 @@ def create_split_array(split_dict: Mapping[str, Mapping[str, Sequence[Any]]]) ->
     return np.array(rows, columns)
 
 
-def get_all_splits(h5file: Any) -> tuple[str, ...]:
+def get_all_splits(h5file: "h5py.Group") -> tuple[str, ...]:
     """Return the names of the splits."""
     return tuple(sorted({_text(row["split"]) for row in _table(h5file)}))
 
 
-def get_all_sources(h5file: Any) -> tuple[str, ...]:
+def get_all_sources(h5file: "h5py.Group") -> tuple[str, ...]:
     """Return the names of the sources of any split."""
     return tuple(sorted({_text(row["source"]) for row in _table(h5file)}))
 
 
-def get_provided_sources(h5file: Any, split: str) -> tuple[str, ...]:
+def get_provided_sources(h5file: "h5py.Group", split: str) -> tuple[str, ...]:
     """Return the names of the sources that ``split`` has."""
     return tuple(sorted(_rows(h5file, split)))
 
 
-def get_vlen_sources(h5file: Any) -> list[str]:
+def get_vlen_sources(h5file: "h5py.Group") -> list[str]:
     """Return the names of the ragged sources: those stored flat, beside their shapes."""
     sources = get_all_sources(h5file)
     return [source for source in sources if scale(h5file, source, "shapes") is not None]
 
 
-def get_axis_labels(h5file: Any) -> dict[str, tuple[str, ...]]:
+def get_axis_labels(h5file: "h5py.Group") -> dict[str, tuple[str, ...]]:
     """Return the names of each source's axes."""
     labels = {}
     for source in get_all_sources(h5file):
@@ -77,7 +80,9 @@ def get_axis_labels(h5file: Any) -> dict[str, tuple[str, ...]]:
     return labels
 
 
-def get_subsets(h5file: Any, splits: Sequence[str], sources: Sequence[str]) -> list[Subset]:
+def get_subsets(
+    h5file: "h5py.Group", splits: Sequence[str], sources: Sequence[str]
+) -> list[Subset]:
     """Return for each source the examples that are in any of ``splits``."""
     tables = [_rows(h5file, split) for split in splits]
     subsets = []
@@ -87,7 +92,7 @@ def get_subsets(h5file: Any, splits: Sequence[str], sources: Sequence[str]) -> l
     return subsets
 
 
-def scale(h5file: Any, source: str, name: str) -> Any:
+def scale(h5file: "h5py.Group", source: str, name: str) -> "h5py.Dataset | None":
     """Return the scale ``name`` on the first axis of ``source``, or ``None``."""
     if source not in h5file or not getattr(h5file[source], "ndim", 0):
         raise ValueError(
@@ -97,7 +102,7 @@ def scale(h5file: Any, source: str, name: str) -> Any:
     return dict(h5file[source].dims[0].items()).get(name)
 
 
-def _table(h5file: Any) -> np.ndarray:
+def _table(h5file: "h5py.Group") -> np.ndarray:
     table = np.asarray(h5file.attrs.get("split", ()))
     if not {"split", "source", "start", "stop", "available"} <= set(table.dtype.names or ()):
         raise ValueError(
@@ -107,14 +112,14 @@ def _table(h5file: Any) -> np.ndarray:
     return table
 
 
-def _rows(h5file: Any, split: str) -> dict[str, Any]:
+def _rows(h5file: "h5py.Group", split: str) -> dict[str, np.void]:
     rows = (row for row in _table(h5file) if _text(row["split"]) == split and row["available"])
     return {_text(row["source"]): row for row in rows}
 
 
-def _subset(h5file: Any, row: Any) -> Subset:
+def _subset(h5file: "h5py.Group", row: np.void) -> Subset:
     source = _text(row["source"])
-    listed = "indices" in row.dtype.names and row["indices"]
+    listed = "indices" in (row.dtype.names or ()) and row["indices"]
     chosen = h5file[listed][:] if listed else slice(int(row["start"]), int(row["stop"]))
     try:
         return Subset(chosen, len(h5file[source]))

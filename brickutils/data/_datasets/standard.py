@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from brickutils.data._datasets.base import DefaultTransformers
 from brickutils.data._datasets.hdf5 import H5PYDataset
 from brickutils.data._settings import find_in_data_path
 from brickutils.data.transformers._sourcewise import Cast, ScaleAndShift
 
 
-def uint8_pixels_to_floatX(which_sources: Sequence[str]) -> tuple[Any, ...]:
+def uint8_pixels_to_floatX(which_sources: Sequence[str]) -> DefaultTransformers:
     """Return the transformers that turn pixels from 0 to 255 into floatX from 0 to 1."""
     chosen = {"which_sources": which_sources}
     return (ScaleAndShift, [1 / 255, 0], chosen), (Cast, ["floatX"], chosen)
@@ -20,7 +21,7 @@ _PIXELS = uint8_pixels_to_floatX(("features",))
 class _Standard(H5PYDataset):
     """A dataset under a fixed file name, which is by default loaded in memory."""
 
-    filename: Any
+    filename: str
     _converter: str | None = None
 
     def __init__(self, which_sets: Sequence[str], **kwargs: Any) -> None:
@@ -90,6 +91,6 @@ class SVHN(_Standard):
         super().__init__(which_sets, **kwargs)
 
     @property
-    def filename(self) -> str:
+    def filename(self) -> str:  # type: ignore[override]
         """The name of the file of this format."""
         return f"svhn_format_{self.which_format}.hdf5"

@@ -1,8 +1,14 @@
 """Some of the examples of an array, in memory or on disk."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+
+from brickutils.data._streams.protocol import Request
+
+Choice = slice | Sequence[int] | np.ndarray
+Where = int | slice | np.ndarray
 
 
 class RequestError(IndexError, ValueError):
@@ -20,7 +26,7 @@ class Subset:
     array([50, 10, 10])
     """
 
-    def __init__(self, list_or_slice: Any, original_num_examples: int) -> None:
+    def __init__(self, list_or_slice: Choice, original_num_examples: int) -> None:
         self.original_num_examples = count = original_num_examples
         try:
             chosen = _chosen(list_or_slice, count)
@@ -30,13 +36,13 @@ class Subset:
         self._members: Any = chosen
 
     @classmethod
-    def subset_of(cls, subset: "Subset", list_or_slice: Any) -> Self:
+    def subset_of(cls, subset: "Subset", list_or_slice: Choice) -> Self:
         """Return the part of ``subset`` that ``list_or_slice`` picks, counting within it."""
         inner = cls(list_or_slice, subset.num_examples)
         return cls(subset[inner.list_or_slice], subset.original_num_examples)
 
     @staticmethod
-    def sorted_fancy_indexing(indexable: Any, request: Any) -> np.ndarray:
+    def sorted_fancy_indexing(indexable: Any, request: Request) -> np.ndarray:
         """Return ``indexable[request]``, reading each row once and in order, as HDF5 needs."""
         wanted, order = np.unique(np.asarray(request, int), return_inverse=True)
         if not len(wanted):
@@ -68,7 +74,7 @@ class Subset:
         return np.asarray(self._members, int).tolist()
 
     def index_within_subset(
-        self, indexable: Any, subset_request: Any, sort_indices: bool = False
+        self, indexable: Any, subset_request: Request, sort_indices: bool = False
     ) -> Any:
         """Read a request from ``indexable``, which holds all the original examples.
 
@@ -83,7 +89,7 @@ class Subset:
             return indexable[where]
         return self.sorted_fancy_indexing(indexable, where)
 
-    def __getitem__(self, request: Any) -> Any:
+    def __getitem__(self, request: Request) -> Any:
         """Translate a request within the subset into one among the original examples."""
         where = self.locate(request)
         return where.tolist() if isinstance(where, np.ndarray) else where
@@ -100,7 +106,7 @@ class Subset:
             return Subset(slice(min(a.start, b.start), max(a.stop, b.stop)), count)
         return Subset(np.concatenate([_as_array(a), _as_array(b)]), count)
 
-    def locate(self, request: Any) -> Any:
+    def locate(self, request: Request) -> Where:
         """Return where the requested examples are: an index, a slice or an array of indices."""
         where: Any
         if isinstance(request, slice):
@@ -113,7 +119,7 @@ class Subset:
         return where if where.ndim else int(where)
 
 
-def _chosen(choice: Any, count: int) -> range | np.ndarray:
+def _chosen(choice: Choice, count: int) -> range | np.ndarray:
     if isinstance(choice, slice):
         if any(not -count <= end <= count for end in (choice.start or 0, choice.stop or 0)):
             raise IndexError(f"{choice} reaches beyond them.")
@@ -129,7 +135,7 @@ def _chosen(choice: Any, count: int) -> range | np.ndarray:
     return span if len(span) == len(members) else members
 
 
-def _positions(request: Any, count: int) -> np.ndarray:
+def _positions(request: Request, count: int) -> np.ndarray:
     """Return indices or a mask as indices from 0, without making an array of ``count``."""
     indices = np.asarray(request)
     if indices.dtype == bool:

@@ -6,11 +6,12 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import IO
 
 from brickutils._util.files import PathLike
 from brickutils.data._datasets.base import Dataset
 from brickutils.data._streams.cursor import Cursor
+from brickutils.data._streams.protocol import Request
 
 
 class TextFile(Dataset):
@@ -27,7 +28,7 @@ class TextFile(Dataset):
     """
 
     provides_sources = ("features",)
-    example_iteration_scheme: Any = None
+    example_iteration_scheme = None
 
     def __init__(
         self,
@@ -62,11 +63,13 @@ class TextFile(Dataset):
     def open(self) -> Cursor:
         return Cursor(_Lines(self.files, self.encoding))
 
-    def close(self, state: Any) -> None:
+    def close(self, state: object) -> None:
         if isinstance(state, Cursor):
             state.close()
 
-    def get_data(self, state: Any = None, request: Any = None) -> tuple[list[int]]:
+    def get_data(
+        self, state: Iterator[str] | None = None, request: Request = None
+    ) -> tuple[list[int]]:
         if state is None or request is not None:
             raise ValueError(
                 "A TextFile is read in order, from the state that open() gives, and takes no "
@@ -96,7 +99,7 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         for path in self.files:
-            opener: Any = gzip.open if path.lower().endswith(".gz") else open
+            opener: Callable[..., IO[str]] = gzip.open if path.lower().endswith(".gz") else open
             try:
                 with opener(path, "rt", encoding=self.encoding) as file:
                     # A byte-order mark is no text, and a file of nothing else has no line.

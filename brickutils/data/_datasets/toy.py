@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from brickutils.data._datasets.base import IndexableDataset
-from brickutils.data._settings import default_rng
+from brickutils.data._settings import config
 
 
 class Spiral(IndexableDataset):
@@ -25,7 +25,7 @@ class Spiral(IndexableDataset):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        rng = _rng_of(seed)
+        rng = np.random.RandomState(config.default_seed if seed is None else seed)
         position = rng.uniform(0, cycles, num_examples)
         label = rng.randint(classes, size=num_examples)
         radius, angle = (2 * position + 1) / 3, 2 * np.pi * (position + label / classes)
@@ -48,16 +48,12 @@ class SwissRoll(IndexableDataset):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        rng = _rng_of(seed)
+        rng = np.random.RandomState(config.default_seed if seed is None else seed)
         along, across = rng.uniform(0, 1, num_examples), rng.uniform(-1, 1, num_examples)
         radius, angle = (1 + 2 * along) / 3, 1.5 * np.pi * (1 + 2 * along)
         features = _points(rng, noise, radius * np.cos(angle), radius * np.sin(angle), across)
         position = np.column_stack([along, across]).astype("float32")
         super().__init__({"features": features, "position": position}, **kwargs)
-
-
-def _rng_of(seed: int | None) -> np.random.RandomState:
-    return default_rng() if seed is None else np.random.RandomState(seed)
 
 
 def _points(rng: np.random.RandomState, noise: float, *coordinates: np.ndarray) -> np.ndarray:

@@ -5,16 +5,18 @@ import functools
 import io
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from types import FunctionType, GeneratorType
 from typing import Any
 
 from brickutils._state.kinds import is_users
-from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.state import State, Stateful, UnsavableStateError
+from brickutils._util.types import Data
 from brickutils.data._streams.cursor import Cursor
 from brickutils.data._streams.iterator import DataIterator, Requests
 from brickutils.data._streams.parts import epoch_length, renews, state_of
+from brickutils.data._streams.protocol import AxisLabels, Readable, Request, Scheme, Upstream
 from brickutils.data._streams.state import Resumable, begin_watching, check_storable, mismatch
 
 
@@ -22,7 +24,7 @@ def _watched(start_epoch: Callable[..., Any]) -> Callable[..., Any]:
     """Reading starts with this method, so what it changes must already count as state."""
 
     @functools.wraps(start_epoch)
-    def get_epoch_iterator(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_epoch_iterator(self: "AbstractDataStream", *args: Any, **kwargs: Any) -> Iterator[Any]:
         if self._watch is None:
             begin_watching(self)
         return start_epoch(self, *args, **kwargs)
@@ -33,11 +35,13 @@ def _watched(start_epoch: Callable[..., Any]) -> Callable[..., Any]:
 class AbstractDataStream(Resumable, ABC):
     """A stream of examples or of batches, each a tuple with an item for each of ``sources``."""
 
-    iteration_scheme: Any = None
-    axis_labels: Any = None
+    iteration_scheme: Scheme | None = None
+    axis_labels: AxisLabels | None = None
     _produces_examples: bool | None = None
 
-    def __init__(self, iteration_scheme: Any = None, axis_labels: Any = None) -> None:
+    def __init__(
+        self, iteration_scheme: Scheme | None = None, axis_labels: AxisLabels | None = None
+    ) -> None:
         self.iteration_scheme = iteration_scheme
         self.axis_labels = axis_labels
 
@@ -61,7 +65,7 @@ class AbstractDataStream(Resumable, ABC):
             raise ValueError("The iteration scheme decides produces_examples; it cannot be set.")
         self._produces_examples = value
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         """Return the next example or batch. ``StopIteration`` ends the epoch."""
         raise NotImplementedError(f"{type(self).__name__} must define get_data.")
 
@@ -103,11 +107,11 @@ class DataStream(AbstractDataStream):
     [{'x': ['a', 'b']}, {'x': ['c']}]
     """
 
-    _sources: Any = None
+    _sources: Sequence[str] | None = None
     state_attributes = ("is_fresh",)
     _handled = ("data_state",)
 
-    def __init__(self, dataset: Any, **kwargs: Any) -> None:
+    def __init__(self, dataset: Readable, **kwargs: Any) -> None:
         kwargs.setdefault("axis_labels", dataset.axis_labels and dict(dataset.axis_labels))
         super().__init__(**kwargs)
         if not self.iteration_scheme:
@@ -115,16 +119,16 @@ class DataStream(AbstractDataStream):
         if self.produces_examples:
             self.axis_labels = without_batch_axis(self.axis_labels)
         self.dataset = dataset
-        self.data_state = dataset.open()
+        self.data_state: Any = dataset.open()
         self.is_fresh = True
 
     @classmethod
-    def default_stream(cls, dataset: Any, **kwargs: Any) -> Any:
+    def default_stream(cls, dataset: Any, **kwargs: Any) -> Upstream:
         """Return a stream of ``dataset``, wrapped in the dataset's default transformers."""
         return dataset.apply_default_transformers(cls(dataset, **kwargs))
 
     @property
-    def sources(self) -> Any:
+    def sources(self) -> Sequence[str]:
         """The names of the items of each example or batch."""
         return self.dataset.sources if self._sources is None else self._sources
 
@@ -132,7 +136,7 @@ class DataStream(AbstractDataStream):
     def sources(self, sources: Sequence[str]) -> None:
         self._sources = sources
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         return self.dataset.get_data(self.data_state, request)
 
     def close(self) -> None:
@@ -155,20 +159,20 @@ class DataStream(AbstractDataStream):
     def epoch_length(self) -> int | None:
         if self.iteration_scheme:
             return super().epoch_length()
-        count: Any = getattr(self.dataset, "num_examples", None)
+        count = getattr(self.dataset, "num_examples", None)
         return int(float(count)) if isinstance(count, Real) and math.isfinite(count) else None
 
     def state_dict(self) -> State:
         if isinstance(self.data_state, Cursor) and renews(self.dataset):
             name = type(self.dataset).__name__
             raise UnsavableStateError(f"{name} may give other data each time that it is opened")
-        if hasattr(type(self.data_state), "load_state_dict"):
+        if issubclass(type(self.data_state), Stateful):
             return {**super().state_dict(), "data_state": state_of(self.data_state)}
         check_storable(self.data_state, f"what {type(self.dataset).__name__}.open gave")
         return {**super().state_dict(), "data_state": copy.deepcopy(self.data_state)}
 
     def unwatched_attributes(self) -> list[str]:
-        carries_on = any(is_users(getattr(self.dataset, x)) for x in ("reset", "next_epoch"))
+        carries_on = is_users(self.dataset.reset) or is_users(self.dataset.next_epoch)
         return [*super().unwatched_attributes(), *([] if carries_on else ["data_state"])]
 
     def load_state_dict(self, state: State) -> None:
@@ -177,7 +181,7 @@ class DataStream(AbstractDataStream):
         if self.data_state is None and state["data_state"] is not None:
             self.data_state = self.dataset.open()
         super().load_state_dict(state)
-        if state["data_state"] is None or not hasattr(type(self.data_state), "load_state_dict"):
+        if state["data_state"] is None or not issubclass(type(self.data_state), Stateful):
             self.data_state = copy.deepcopy(state["data_state"])
         else:
             self.data_state.load_state_dict(state["data_state"])
@@ -195,7 +199,7 @@ class DataStream(AbstractDataStream):
             self.data_state = self.dataset.open()
 
 
-def without_batch_axis(axis_labels: Mapping[str, Sequence[str]] | None) -> Any:
+def without_batch_axis(axis_labels: AxisLabels | None) -> AxisLabels | None:
     """Return the axis labels of one example, given those of a batch."""
     return axis_labels and {
         source: tuple(label for label in labels if label != "batch")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
@@ -55,6 +55,6 @@ def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
     return iterator
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
     """Whether ``value`` is sure to give the same items each time."""
     return isinstance(value, Sequence | np.ndarray)

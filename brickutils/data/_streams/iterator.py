@@ -1,15 +1,19 @@
 """The iterator over one epoch of a stream."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, TypeVar
 
 from brickutils._state.kinds import is_users
 from brickutils._state.watch import Watch
 from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.types import Batch, Data
 from brickutils.data._streams.cursor import Cursor, skipped
 from brickutils.data._streams.parts import parts_of, state_of
+from brickutils.data._streams.protocol import Request, Scheme
 from brickutils.data._streams.shares import Share, share_counter
 from brickutils.data._streams.state import mismatch, stores_examples
+
+T = TypeVar("T")
 
 
 class DataIterator(Iterator[Any]):
@@ -20,14 +24,17 @@ class DataIterator(Iterator[Any]):
     has_ended = False
 
     def __init__(
-        self, data_stream: Any, request_iterator: Iterator[Any] | None = None, as_dict: bool = False
+        self,
+        data_stream: Any,
+        request_iterator: Iterator[Request] | None = None,
+        as_dict: bool = False,
     ) -> None:
         self.data_stream = data_stream
         self.request_iterator: Any = request_iterator
         self.as_dict = as_dict
         self._shares = share_counter(data_stream) if as_dict else None
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Data | Batch:
         try:
             if self.request_iterator is None:
                 data = self.data_stream.get_data()
@@ -46,7 +53,7 @@ class DataIterator(Iterator[Any]):
         batch = dict(zip(sources, data))  # noqa: B905 (checked above, and strict= is slow)
         return batch if self._shares is None else Share(batch, self._shares.last_share)
 
-    def _report_count(self, data: Any, sources: Any) -> None:
+    def _report_count(self, data: Sized, sources: Sequence[str]) -> None:
         message = (
             f"{type(self.data_stream).__name__} has the sources {tuple(sources)}, but gave "
             f"{len(data)} items. Return a tuple with one item for each source."
@@ -76,7 +83,7 @@ class DataIterator(Iterator[Any]):
         self.data_stream.load_state_dict(state["stream"])
 
 
-class Requests(Iterator[Any]):
+class Requests(Iterator[Request]):
     """The requests of one epoch of any scheme.
 
     They are restored by putting the scheme back as it was before the epoch, and skipping those
@@ -92,10 +99,10 @@ class Requests(Iterator[Any]):
             self._before = error.with_traceback(None)
         # For a pickled copy, whose scheme no longer knows how it was at first.
         self._earlier = self._new_watch().all_entries() if self._users_parts() else None
-        self._iterator: Iterator[Any] | None = iter(scheme.get_request_iterator())
+        self._iterator: Iterator[Request] | None = iter(scheme.get_request_iterator())
         self._made = 0
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Request:
         if self._iterator is None and self._earlier is not None:
             (watch := self._new_watch()).load(self._earlier, only=True)
             self._iterator = skipped(self.scheme.get_request_iterator(), self._made)
@@ -128,7 +135,7 @@ class Requests(Iterator[Any]):
         # A user's iterator is often a generator, which cannot be pickled.
         return {**vars(self), "_iterator": None}
 
-    def _users_parts(self) -> list[Any]:
+    def _users_parts(self) -> list[Scheme]:
         parts = [x for x in parts_of(self.scheme) if hasattr(x, "get_request_iterator")]
         return [part for part in parts if is_users(part.get_request_iterator)]
 
@@ -142,7 +149,7 @@ class Requests(Iterator[Any]):
         return skipped(self.scheme.get_request_iterator(), self._made)
 
 
-def next_of_each(iterators: Iterable[Iterator[Any]]) -> tuple[list[Any], list[int]]:
+def next_of_each(iterators: Iterable[Iterator[T]]) -> tuple[list[T], list[int]]:
     """Return the next item of those that have one, and the positions of those that have ended."""
     items, ended = [], []
     for position, iterator in enumerate(iterators):

@@ -5,7 +5,7 @@ from typing import Any
 
 from brickutils._state.kinds import is_users
 from brickutils._util.state import State, UnsavableStateError
-from brickutils.data._streams.protocol import Scheme
+from brickutils.data._streams.protocol import Readable, Scheme
 
 # The attributes through which one part of a stream reads from others.
 _PARTS = ("data_stream", "data_streams", "dataset", "iteration_scheme", "scheme", "schemes")
@@ -23,7 +23,7 @@ def parts_by_name(part: object) -> dict[str, list[Any]]:
     }
 
 
-def parts_of(stream: Any) -> list[Any]:
+def parts_of(stream: object) -> list[Any]:
     """Return ``stream`` and the streams, datasets and schemes that it reads from, each once."""
     found, todo = {}, [stream]
     while todo:
@@ -72,19 +72,19 @@ def provided_to(stream: object) -> Sequence[str]:
     return getattr(dataset, "provides_sources", None) or ()
 
 
-def renews(dataset: Any) -> bool:
+def renews(dataset: Readable) -> bool:
     """Whether a user's code runs between the epochs of ``dataset``."""
-    return any(is_users(getattr(dataset, method)) for method in ("open", "reset", "next_epoch"))
+    return any(map(is_users, (dataset.open, dataset.reset, dataset.next_epoch)))
 
 
-def state_of(part: Any) -> State:
+def state_of(part: object) -> State:
     """Return the ``state_dict`` of ``part``, which may have none."""
     if not hasattr(part, "state_dict"):
         raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
     return part.state_dict()
 
 
-def epoch_length(source: Any) -> int | None:
+def epoch_length(source: object) -> int | None:
     """Return the expected length of an epoch of any stream or scheme, or ``None``."""
     return source.epoch_length() if hasattr(source, "epoch_length") else None
 
@@ -97,6 +97,6 @@ def produces_examples_of(stream: Any) -> bool | None:
         return None
 
 
-def labels_of(stream: Any) -> dict[str, Any]:
+def labels_of(stream: object) -> dict[str, Sequence[str]]:
     """Return a copy of the axis labels of ``stream``, which may have none."""
     return dict(getattr(stream, "axis_labels", None) or {})

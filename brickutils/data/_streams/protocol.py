@@ -5,6 +5,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from brickutils._util.state import Stateful
+from brickutils._util.types import Data
+
 # What a scheme asks for: the index of an example, those of a batch, or a batch's size.
 Request = int | slice | Sequence[int] | np.ndarray | None
 AxisLabels = Mapping[str, Sequence[str]]
@@ -18,8 +21,8 @@ class Stream(Protocol):
         """Return an iterator over the next epoch. A loop asks for dictionaries, by source."""
 
 
-class Upstream(Stream, Protocol):
-    """What a transformer needs of the stream that it wraps. The methods are only passed on."""
+class Upstream(Stream, Stateful, Protocol):
+    """What a transformer needs of the stream that it wraps. It only passes the methods on."""
 
     @property
     def sources(self) -> Sequence[str]: ...
@@ -36,3 +39,17 @@ class Scheme(Protocol):
     @property
     def requests_examples(self) -> bool: ...
     def get_request_iterator(self) -> Iterator[Request]: ...
+
+
+class Readable(Protocol):
+    """What a stream needs of its dataset. The state is whatever the dataset's ``open`` gives."""
+
+    axis_labels: AxisLabels | None
+
+    @property
+    def sources(self) -> Sequence[str]: ...
+    def open(self) -> object: ...
+    def get_data(self, state: Any, request: Request) -> Data: ...
+    def next_epoch(self, state: object) -> object: ...
+    def reset(self, state: object) -> object: ...
+    def close(self, state: object) -> object: ...

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from brickutils._util.types import Batch
+
 
 class Share(dict[str, Any]):
     """A process's part of a batch, by source name.
@@ -11,12 +13,12 @@ class Share(dict[str, Any]):
             no transformer or graph meets an empty batch.
     """
 
-    def __init__(self, data: Any, examples: int) -> None:
+    def __init__(self, data: Batch, examples: int) -> None:
         super().__init__(data)
         self.examples = examples
 
 
-def share_counter(stream: Any) -> Any:
+def share_counter(stream: object) -> Any:
     """Return the part of ``stream`` whose ``last_share`` counts its latest batch, if it has one."""
     scheme = getattr(stream, "iteration_scheme", None)
     if hasattr(scheme, "last_share"):

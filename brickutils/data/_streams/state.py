@@ -11,7 +11,7 @@ from brickutils._state.changes import Spot
 from brickutils._state.kinds import is_users
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch, unstored
-from brickutils._util.state import Declaring, State, UnsavableStateError, is_plain
+from brickutils._util.state import Declaring, State, Stateful, UnsavableStateError, is_plain
 from brickutils.data._streams.parts import parts_by_name, parts_of, state_of
 
 # While examples may not be stored: the spots that are known to hold none.
@@ -27,10 +27,9 @@ class Resumable(Declaring):
     """
 
     is_watched_at_rest = True
+    epoch_attributes: Sequence[str] = ()
     # Those of ``state_attributes`` that hold examples.
     buffer_attributes: Sequence[str] = ()
-    # The attributes that each epoch sets anew.
-    epoch_attributes: Sequence[str] = ()
     # Those that are loaded on first use, which must not count as a change.
     lazy_attributes: Sequence[str] = ()
     # The parts whose state a subclass's own methods see to.
@@ -77,15 +76,15 @@ class Resumable(Declaring):
         assert self._watch is not None
         return self._watch
 
-    def _saved_parts(self) -> dict[str, list[Any]]:
+    def _saved_parts(self) -> dict[str, list[Stateful]]:
         return {
             name: found
             for name, found in parts_by_name(self).items()
-            if name not in self._handled and all(hasattr(type(x), "load_state_dict") for x in found)
+            if name not in self._handled and all(issubclass(type(x), Stateful) for x in found)
         }
 
 
-def begin_watching(stream: Any) -> None:
+def begin_watching(stream: object) -> None:
     """Start to watch those parts of ``stream`` that are not watched yet."""
     for part in parts_of(stream):
         if isinstance(part, Resumable) and part._watch is None:
@@ -107,7 +106,7 @@ def stores_examples() -> bool:
     return _stored.get() is None
 
 
-def check_storable(value: Any, name: str) -> None:
+def check_storable(value: object, name: str) -> None:
     """Raise `UnsavableStateError` unless ``value`` may go into the state."""
     if not is_plain(value, np.inf):
         raise UnsavableStateError(f"{name}, a {type(value).__name__}, is not plain data")
@@ -124,7 +123,7 @@ def _has_rows(value: Any) -> bool:
     return isinstance(value, str | bytes | set) or bool(np.ndim(value))
 
 
-def mismatch(part: Any) -> ValueError:
+def mismatch(part: object) -> ValueError:
     """Return the error for a state that was saved by something other than ``part``."""
     return ValueError(
         f"{type(part).__name__} is not made as the saved one was. "

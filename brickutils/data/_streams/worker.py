@@ -1,7 +1,8 @@
 """A process that reads a stream ahead, and the handle by which its parent talks to it.
 
 The worker is a new interpreter. A fork would inherit open files and the locks of other threads, and
-``multiprocessing``'s other ways to start would run the user's script again.
+``multiprocessing``'s other ways to start would run the user's script again. A process of loky's
+dies of a Ctrl-C while it starts, and as a daemon it may have no processes of its own.
 
 A position is a snapshot and the steps taken since. A step is the name of a method of the stream,
 or an epoch: the number of times that its iterator was asked for an item.
@@ -19,7 +20,7 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import cloudpickle
@@ -27,20 +28,25 @@ import numpy as np
 import pytensor
 
 from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.types import Data
 from brickutils.data._settings import config
 from brickutils.data._streams.parts import state_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.shares import share_counter
 from brickutils.data._streams.state import without_examples
 
 Step = int | str
 Message = tuple[str, Any]
 
-# The parent decides when to stop, and may need data after a signal. The pipes move off the
-# standard streams before any import, so that whatever prints or reads cannot garble them.
+# The parent decides when to stop, and may need data after a signal. But a process that a mapping
+# starts must still end on SIGTERM. The pipes move off the standard streams before any import, so
+# that whatever prints or reads cannot garble them.
 _START = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, lambda *_: None)
+if os.name == "posix":
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 pipes = open(os.dup(0), "rb"), open(os.dup(1), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
@@ -50,7 +56,7 @@ serve(*pipes)
 """
 
 
-def snapshot(stream: Any) -> State:
+def snapshot(stream: Stream) -> State:
     """Return the state of ``stream`` and of the global generators, which a mapping may use."""
     state: State = {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
     try:
@@ -63,7 +69,7 @@ def snapshot(stream: Any) -> State:
 class Worker:
     """A process with a copy of ``stream``, which ends no later than this object."""
 
-    def __init__(self, stream: Any, max_store: int) -> None:
+    def __init__(self, stream: Stream, max_store: int) -> None:
         try:
             pickled = cloudpickle.dumps(stream)
         except (pickle.PicklingError, TypeError) as error:
@@ -109,7 +115,7 @@ class Worker:
             if run == self._run:
                 return pickle.loads(message)
 
-    def _send(self, command: Any) -> None:
+    def _send(self, command: object) -> None:
         # If the worker is gone, `receive` says so.
         with contextlib.suppress(BrokenPipeError):
             _write(self.process.stdin, pickle.dumps(command))
@@ -166,7 +172,7 @@ def _messages(stream: Any, start: State | None, steps: Sequence[Step]) -> Iterat
     yield "end", snapshot(stream)
 
 
-def _take(stream: Any, step: Step) -> Any:
+def _take(stream: Stream, step: Step) -> Iterator[Data]:
     if isinstance(step, str):
         return getattr(stream, step)()
     iterator = stream.get_epoch_iterator()
@@ -188,7 +194,7 @@ def _portable(error: BaseException) -> BaseException:
     return copy
 
 
-def _in_background(use_pipe: Any) -> None:
+def _in_background(use_pipe: Callable[[], object]) -> None:
     """Call ``use_pipe`` again and again. The pipe breaks when the parent dies, in whatever way."""
 
     def repeat() -> None:
@@ -201,7 +207,7 @@ def _in_background(use_pipe: Any) -> None:
     threading.Thread(target=repeat, daemon=True).start()
 
 
-def _write(pipe: Any, message: Any) -> None:
+def _write(pipe: Any, message: object) -> None:
     pickle.dump(message, pipe)
     pipe.flush()
 

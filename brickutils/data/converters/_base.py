@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.markup import escape
@@ -19,6 +19,10 @@ from brickutils._util.files import PathLike
 from brickutils._util.optional import require
 from brickutils.data._arrays import ragged, stacked
 from brickutils.data._datasets.hdf5_layout import create_split_array
+from brickutils.data._streams.protocol import AxisLabels
+
+if TYPE_CHECKING:
+    import h5py
 
 
 class MissingInputFiles(FileNotFoundError):
@@ -29,7 +33,7 @@ class MissingInputFiles(FileNotFoundError):
         self.message = message
         self.filenames = filenames
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.message, self.filenames), vars(self)
 
 
@@ -51,7 +55,7 @@ def check_exists(required_files: Sequence[str]) -> Callable[[Any], Any]:
 
 
 @contextmanager
-def progress_bar(name: str, maxval: float, prefix: str = "Converting") -> Iterator[Any]:
+def progress_bar(name: str, maxval: float, prefix: str = "Converting") -> Iterator[SimpleNamespace]:
     """Yield a bar whose ``update(value)`` says how much of ``maxval`` is done."""
     screen, title = console(), f"{prefix} {name}"
     if not screen.is_terminal:
@@ -77,9 +81,9 @@ def unpacking(path: PathLike) -> Iterator[None]:
 
 
 def fill_hdf5_file(
-    h5file: Any,
+    h5file: "h5py.Group",
     data: Iterable[Sequence[Any]],
-    axis_labels: Mapping[str, Sequence[str]] | None = None,
+    axis_labels: AxisLabels | None = None,
 ) -> None:
     """Write a dataset that `H5PYDataset` reads into an open ``h5py.File``.
 
@@ -111,7 +115,9 @@ def fill_hdf5_file(
     h5file.attrs["split"] = table
 
 
-def _writer(source: str, parts: Mapping[str, np.ndarray], labels: Any) -> Callable[[Any], None]:
+def _writer(
+    source: str, parts: Mapping[str, np.ndarray], labels: Sequence[str] | None
+) -> Callable[["h5py.Group"], None]:
     """Check a source, and return the function that writes it: a refusal must write nothing."""
     arrays = list(parts.values())
     filled = (array for array in arrays if array.dtype == object and array.size)
@@ -121,7 +127,7 @@ def _writer(source: str, parts: Mapping[str, np.ndarray], labels: Any) -> Callab
         typed = [array for array in arrays if array.size] or arrays
         kinds = {f"{array.dtype} of rank {array.ndim}" for array in typed}
         rank = arrays[0].ndim + 1
-        write: Any = functools.partial(_write_ragged, dtype=typed[0].dtype)
+        write: Callable[..., None] = functools.partial(_write_ragged, dtype=typed[0].dtype)
     else:
         kinds = {f"{array.dtype} of shape {array.shape[1:]}" for array in arrays}
         rank, write = arrays[0].ndim, _write_dense
@@ -136,7 +142,9 @@ def _writer(source: str, parts: Mapping[str, np.ndarray], labels: Any) -> Callab
     return lambda h5file: write(h5file, source, arrays, labels or [""] * rank)
 
 
-def _write_dense(h5file: Any, source: str, parts: list[np.ndarray], labels: Sequence[str]) -> None:
+def _write_dense(
+    h5file: "h5py.Group", source: str, parts: list[np.ndarray], labels: Sequence[str]
+) -> None:
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
     dataset, start = h5file.create_dataset(source, shape, parts[0].dtype), 0
     for part in parts:
@@ -147,7 +155,11 @@ def _write_dense(h5file: Any, source: str, parts: list[np.ndarray], labels: Sequ
 
 
 def _write_ragged(
-    h5file: Any, source: str, examples: list[np.ndarray], labels: Sequence[str], dtype: Any
+    h5file: "h5py.Group",
+    source: str,
+    examples: list[np.ndarray],
+    labels: Sequence[str],
+    dtype: np.dtype,
 ) -> None:
     dataset = h5file.create_dataset(
         source, (len(examples),), require("h5py", "hdf5").vlen_dtype(dtype)

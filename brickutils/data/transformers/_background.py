@@ -9,8 +9,10 @@ import numpy as np
 
 from brickutils._util.group import current_group
 from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.types import Data
 from brickutils.data._streams.base import AbstractDataStream
 from brickutils.data._streams.parts import describe, labels_of
+from brickutils.data._streams.protocol import Request, Upstream
 from brickutils.data._streams.state import mismatch
 from brickutils.data._streams.worker import Message, Step, Worker, snapshot
 from brickutils.data.transformers._base import Transformer
@@ -29,7 +31,7 @@ class MultiProcessing(Transformer):
     is_watched_at_rest = False
     epoch_attributes = ("last_share",)
 
-    def __init__(self, data_stream: Any, max_store: int = 100, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, max_store: int = 100, **kwargs: Any) -> None:
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
         super().__init__(data_stream, **kwargs)
         if max_store < 1:
@@ -59,7 +61,7 @@ class MultiProcessing(Transformer):
         self._stop()
         super().close()
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         if request is not None:
             raise ValueError("MultiProcessing takes no requests, so give it no scheme.")
         if not self._in_epoch:

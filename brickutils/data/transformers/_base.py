@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from brickutils._util.state import State
+from brickutils._util.types import Data
 from brickutils.data._streams.base import AbstractDataStream
 from brickutils.data._streams.parts import epoch_length, produces_examples_of, state_of
+from brickutils.data._streams.protocol import Request, Upstream
 from brickutils.data._streams.state import mismatch
 
 logger = logging.getLogger(__name__)
@@ -47,11 +49,11 @@ class Transformer(AbstractDataStream):
     """
 
     child_epoch_iterator: Any = None
-    _sources: Any = None
+    _sources: Sequence[str] | None = None
     _handled: Sequence[str] = ("data_stream",)
     epoch_attributes: Sequence[str] = ("child_epoch_iterator",)
 
-    def __init__(self, data_stream: Any, produces_examples: bool | None = None, **kwargs: Any):
+    def __init__(self, data_stream: Upstream, produces_examples: bool | None = None, **kwargs: Any):
         super().__init__(**kwargs)
         if not hasattr(data_stream, "get_epoch_iterator"):
             raise TypeError(
@@ -65,7 +67,7 @@ class Transformer(AbstractDataStream):
             self._produces_examples = produces_examples_of(data_stream)
 
     @property
-    def sources(self) -> Any:
+    def sources(self) -> Sequence[str]:
         """The names of the items of each example or batch; by default, the wrapped stream's."""
         return self.data_stream.sources if self._sources is None else self._sources
 
@@ -86,7 +88,7 @@ class Transformer(AbstractDataStream):
         self.child_epoch_iterator = self.data_stream.get_epoch_iterator()
         return super().get_epoch_iterator(as_dict)
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         data = self._next_from_child(request)
         if self.produces_examples != self.data_stream.produces_examples:
             raise NotImplementedError(
@@ -97,11 +99,11 @@ class Transformer(AbstractDataStream):
             self.transform_example(data) if self.produces_examples else self.transform_batch(data)
         )
 
-    def transform_example(self, example: Any) -> Any:
+    def transform_example(self, example: Data) -> Data:
         """Return what becomes of one example."""
         raise NotImplementedError(f"{type(self).__name__} takes batches. Put a Batch before it.")
 
-    def transform_batch(self, batch: Any) -> Any:
+    def transform_batch(self, batch: Data) -> Data:
         """Return what becomes of one batch."""
         raise NotImplementedError(f"{type(self).__name__} takes examples. Put it before the Batch.")
 
@@ -124,7 +126,7 @@ class Transformer(AbstractDataStream):
             self.child_epoch_iterator.load_state_dict(state["child_epoch_iterator"])
         super().load_state_dict(state)
 
-    def _next_from_child(self, request: Any) -> Any:
+    def _next_from_child(self, request: Request) -> Data:
         if request is not None:
             raise ValueError(f"{type(self).__name__} takes no requests, so give it no scheme.")
         return next(self.child_epoch_iterator)
@@ -145,11 +147,11 @@ class AgnosticTransformer(Transformer):
     """A transformer that treats examples and batches alike, in `transform_any`."""
 
     @abstractmethod
-    def transform_any(self, data: Any) -> Any:
+    def transform_any(self, data: Data) -> Data:
         """Return what becomes of an example or a batch."""
 
-    def transform_example(self, example: Any) -> Any:
+    def transform_example(self, example: Data) -> Data:
         return self.transform_any(example)
 
-    def transform_batch(self, batch: Any) -> Any:
+    def transform_batch(self, batch: Data) -> Data:
         return self.transform_any(batch)

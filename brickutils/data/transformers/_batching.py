@@ -2,16 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from brickutils._util.types import Data
 from brickutils.data._arrays import stacked
 from brickutils.data._schemes import BatchSizeScheme
 from brickutils.data._settings import config
 from brickutils.data._streams.base import without_batch_axis
 from brickutils.data._streams.parts import batch_size_of, epoch_length, indices_of, labels_of
+from brickutils.data._streams.protocol import Request, Scheme, Upstream
 from brickutils.data.transformers._base import Transformer
 
 
@@ -23,7 +26,7 @@ class Batch(Transformer):
     """
 
     def __init__(
-        self, data_stream: Any, iteration_scheme: Any, strictness: int = 0, **kwargs: Any
+        self, data_stream: Upstream, iteration_scheme: Scheme, strictness: int = 0, **kwargs: Any
     ) -> None:
         _check_stream(self, data_stream, examples=True)
         _check_scheme(self, iteration_scheme)
@@ -34,8 +37,9 @@ class Batch(Transformer):
         super().__init__(data_stream, iteration_scheme=iteration_scheme, **kwargs)
         self.strictness = strictness
 
-    def get_data(self, request: Any = None) -> tuple[np.ndarray, ...]:
-        examples = list(itertools.islice(self.child_epoch_iterator, _size(self, request)))
+    def get_data(self, request: Request = None) -> tuple[np.ndarray, ...]:
+        request = _size(self, request)
+        examples = list(itertools.islice(self.child_epoch_iterator, request))
         if not examples or (len(examples) < request and self.strictness == 1):
             raise StopIteration
         if len(examples) < request and self.strictness == 2:
@@ -62,7 +66,7 @@ class Cache(Transformer):
     state_attributes = buffer_attributes = ("cache",)
     epoch_attributes = (*Transformer.epoch_attributes, "cache")
 
-    def __init__(self, data_stream: Any, iteration_scheme: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, iteration_scheme: Scheme, **kwargs: Any) -> None:
         _check_stream(self, data_stream, examples=False)
         _check_scheme(self, iteration_scheme)
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
@@ -73,8 +77,8 @@ class Cache(Transformer):
         self.cache = [[] for _ in self.sources]
         return super().get_epoch_iterator(as_dict)
 
-    def get_data(self, request: Any = None) -> tuple[np.ndarray, ...]:
-        if len(self.cache[0]) < _size(self, request):
+    def get_data(self, request: Request = None) -> tuple[np.ndarray, ...]:
+        if len(self.cache[0]) < (request := _size(self, request)):
             filled = (batch for batch in self.child_epoch_iterator if len(batch[0]))
             for held, arrived in zip(self.cache, next(filled, ()), strict=False):
                 held.extend(arrived)
@@ -92,7 +96,7 @@ class Unpack(Transformer):
     state_attributes, buffer_attributes = ("batch", "position"), ("batch",)
     epoch_attributes = (*Transformer.epoch_attributes, *state_attributes)
 
-    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, **kwargs: Any) -> None:
         _check_stream(self, data_stream, examples=False)
         kwargs.setdefault("axis_labels", without_batch_axis(labels_of(data_stream)) or None)
         super().__init__(data_stream, produces_examples=True, **kwargs)
@@ -103,7 +107,7 @@ class Unpack(Transformer):
         self.batch, self.position = ((),), 0
         return super().get_epoch_iterator(as_dict)
 
-    def get_data(self, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, request: Request = None) -> Data:
         while self.position == len(self.batch[0]):
             # Emptied first, so that nothing is held once the epoch is over.
             self.batch, self.position = ((),), 0
@@ -131,9 +135,9 @@ class Padding(Transformer):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         mask_sources: Sequence[str] | None = None,
-        mask_dtype: Any = None,
+        mask_dtype: DTypeLike | None = None,
         **kwargs: Any,
     ) -> None:
         _check_stream(self, data_stream, examples=False)
@@ -148,13 +152,13 @@ class Padding(Transformer):
             for name in ([source, f"{source}_mask"] if source in self.mask_sources else [source])
         )
 
-    def transform_batch(self, batch: Any) -> tuple[Any, ...]:
+    def transform_batch(self, batch: Data) -> Data:
         result: list[Any] = []
         for source, data in zip(self.data_stream.sources, batch, strict=False):
             result += self._padded(source, data) if source in self.mask_sources else [data]
         return tuple(result)
 
-    def _padded(self, source: str, data: Any) -> list[np.ndarray]:
+    def _padded(self, source: str, data: Iterable[ArrayLike]) -> list[np.ndarray]:
         sequences = [np.asarray(sequence) for sequence in data]
         if any(sequence.ndim == 0 for sequence in sequences):
             raise ValueError(f"{source!r} holds no sequences. Leave it out of mask_sources.")
@@ -170,13 +174,13 @@ class Padding(Transformer):
         return [padded, mask.astype(self.mask_dtype)]
 
 
-def _check_stream(transformer: Transformer, stream: Any, examples: bool) -> None:
+def _check_stream(transformer: Transformer, stream: Upstream, examples: bool) -> None:
     if stream.produces_examples != examples:
         needed, way = ("examples", "Unpack") if examples else ("batches", "Batch")
         raise ValueError(f"{type(transformer).__name__} needs a stream of {needed}. Use {way}.")
 
 
-def _check_scheme(transformer: Transformer, scheme: Any) -> None:
+def _check_scheme(transformer: Transformer, scheme: Scheme) -> None:
     if not isinstance(scheme, BatchSizeScheme) and indices_of(scheme) is not None:
         raise ValueError(
             f"{type(transformer).__name__} needs a scheme of batch sizes, such as ConstantScheme; "

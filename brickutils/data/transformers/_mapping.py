@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from brickutils._util.types import Data
 from brickutils.data._streams.parts import labels_of
+from brickutils.data._streams.protocol import Request, Upstream
 from brickutils.data.transformers._base import Transformer
 
 
@@ -20,7 +22,7 @@ class Mapping(Transformer):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         mapping: Callable[[Any], Any],
         add_sources: Sequence[str] | None = None,
         mapping_accepts: type = list,
@@ -35,7 +37,7 @@ class Mapping(Transformer):
         if self.add_sources:
             self._sources = (*data_stream.sources, *self.add_sources)
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         data = self._next_from_child(request)
         if self.mapping_accepts is dict:
             result = self.mapping(OrderedDict(zip(self.data_stream.sources, data, strict=True)))
@@ -52,7 +54,7 @@ class Mapping(Transformer):
 class SortMapping:
     """A mapping that sorts the examples of a batch by ``key`` of each example's tuple."""
 
-    def __init__(self, key: Callable[[Any], Any], reverse: bool = False) -> None:
+    def __init__(self, key: Callable[[Data], Any], reverse: bool = False) -> None:
         self.key = key
         self.reverse = reverse
 
@@ -60,7 +62,7 @@ class SortMapping:
         """None: a checkpoint is to find what ``key`` keeps."""
         return []
 
-    def __call__(self, batch: Sequence[Any]) -> tuple[Any, ...]:
+    def __call__(self, batch: Data) -> Data:
         keys = [self.key(example) for example in zip(*batch, strict=True)]
         order = sorted(range(len(keys)), key=keys.__getitem__, reverse=self.reverse)
         return tuple(
@@ -72,12 +74,14 @@ class SortMapping:
 class Filter(Transformer):
     """Keeps the examples or batches for which ``predicate`` is true."""
 
-    def __init__(self, data_stream: Any, predicate: Callable[[Any], Any], **kwargs: Any) -> None:
+    def __init__(
+        self, data_stream: Upstream, predicate: Callable[[Data], object], **kwargs: Any
+    ) -> None:
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
         super().__init__(data_stream, **kwargs)
         self.predicate = predicate
 
-    def get_data(self, request: Any = None) -> Any:
+    def get_data(self, request: Request = None) -> Data:
         while not self.predicate(data := self._next_from_child(request)):
             pass
         return data

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from brickutils._util.state import State
+from brickutils._util.types import Data
 from brickutils.data._schemes import ShuffledExampleScheme, ShuffledScheme
 from brickutils.data._streams.base import AbstractDataStream, DataStream
 from brickutils.data._streams.iterator import next_of_each
@@ -19,6 +20,7 @@ from brickutils.data._streams.parts import (
     scheme_of,
     state_of,
 )
+from brickutils.data._streams.protocol import AxisLabels, Request, Upstream
 from brickutils.data._streams.state import mismatch
 from brickutils.data.transformers._background import MultiProcessing
 from brickutils.data.transformers._base import AgnosticTransformer, Transformer
@@ -34,7 +36,7 @@ class Rename(AgnosticTransformer):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         names: Mapping[str, str],
         on_non_existent: str = "raise",
         **kwargs: Any,
@@ -57,21 +59,21 @@ class Rename(AgnosticTransformer):
         super().__init__(data_stream, **kwargs)
         self.sources = sources
 
-    def transform_any(self, data: Any) -> Any:
+    def transform_any(self, data: Data) -> Data:
         return data
 
 
 class FilterSources(AgnosticTransformer):
     """Keeps only ``sources``, in the order of the wrapped stream."""
 
-    def __init__(self, data_stream: Any, sources: Sequence[str], **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, sources: Sequence[str], **kwargs: Any) -> None:
         labels = {source: x for source, x in labels_of(data_stream).items() if source in sources}
         kwargs.setdefault("axis_labels", labels or None)
         super().__init__(data_stream, **kwargs)
         self._check_sources(sources, "sources")
         self.sources = tuple(source for source in data_stream.sources if source in sources)
 
-    def transform_any(self, data: Any) -> Any:
+    def transform_any(self, data: Data) -> Data:
         pairs = zip(self.data_stream.sources, data, strict=False)
         return tuple(item for source, item in pairs if source in self.sources)
 
@@ -82,7 +84,7 @@ class Merge(AbstractDataStream):
     Streams of unequal length are an error, unless ``shortest`` lets the first to end end the epoch.
     """
 
-    child_epoch_iterators: Sequence[Any] = ()
+    child_epoch_iterators: Sequence[Iterator[Data]] = ()
     is_over = False
     items_given = 0
     state_attributes = ("is_over", "items_given")
@@ -91,9 +93,9 @@ class Merge(AbstractDataStream):
 
     def __init__(
         self,
-        data_streams: Iterable[Any],
+        data_streams: Iterable[Upstream],
         sources: Sequence[str],
-        axis_labels: Any = None,
+        axis_labels: AxisLabels | None = None,
         *,
         shortest: bool = False,
     ) -> None:
@@ -126,12 +128,12 @@ class Merge(AbstractDataStream):
         self.is_over, self.items_given = False, 0
         return super().get_epoch_iterator(as_dict)
 
-    def get_data(self, request: Any = None) -> tuple[Any, ...]:
+    def get_data(self, request: Request = None) -> Data:
         if request is not None:
             raise ValueError("Merge takes no requests.")
         if self.is_over:
             raise StopIteration
-        parts: list[Any] = []
+        parts: list[Data] = []
         try:
             for iterator in self.child_epoch_iterators:
                 parts.append(next(iterator))

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from brickutils.data._arrays import is_ragged, ragged
+from brickutils._util.types import Data, Number
+from brickutils.data._arrays import Examples, is_ragged, ragged
 from brickutils.data._settings import config
 from brickutils.data._streams.parts import labels_of, provided_to
+from brickutils.data._streams.protocol import Upstream
 from brickutils.data.transformers._base import AgnosticTransformer, Transformer
 
 
@@ -18,7 +21,7 @@ class SourcewiseTransformer(Transformer):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         produces_examples: bool | None,
         which_sources: Sequence[str] | None = None,
         **kwargs: Any,
@@ -32,21 +35,21 @@ class SourcewiseTransformer(Transformer):
         others = [source for source in self.which_sources if source not in provided]
         self._check_sources(others, "which_sources", needed=False)
 
-    def transform_source_example(self, source_example: Any, source_name: str) -> Any:
+    def transform_source_example(self, source_example: Any, source_name: str) -> object:
         """Return what becomes of one source of one example."""
         return Transformer.transform_example(self, source_example)
 
-    def transform_source_batch(self, source_batch: Any, source_name: str) -> Any:
+    def transform_source_batch(self, source_batch: Any, source_name: str) -> object:
         """Return what becomes of one source of one batch."""
         return Transformer.transform_batch(self, source_batch)
 
-    def transform_example(self, example: Any) -> Any:
+    def transform_example(self, example: Data) -> Data:
         return self._apply(self.transform_source_example, example)
 
-    def transform_batch(self, batch: Any) -> Any:
+    def transform_batch(self, batch: Data) -> Data:
         return self._apply(self.transform_source_batch, batch)
 
-    def _apply(self, method: Callable[[Any, str], Any], data: Any) -> tuple[Any, ...]:
+    def _apply(self, method: Callable[[Any, str], Any], data: Data) -> Data:
         return tuple(
             method(item, source) if source in self.which_sources else item
             for source, item in zip(self.data_stream.sources, data, strict=False)
@@ -56,18 +59,18 @@ class SourcewiseTransformer(Transformer):
 class AgnosticSourcewiseTransformer(AgnosticTransformer, SourcewiseTransformer):
     """A sourcewise transformer that treats examples and batches alike."""
 
-    def transform_any(self, data: Any) -> Any:
+    def transform_any(self, data: Data) -> Data:
         return self._apply(self.transform_any_source, data)
 
     @abstractmethod
-    def transform_any_source(self, source_data: Any, source_name: str) -> Any:
+    def transform_any_source(self, source_data: Any, source_name: str) -> object:
         """Return what becomes of one source of an example or a batch."""
 
 
 class Flatten(SourcewiseTransformer):
     """Makes each example a vector."""
 
-    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, **kwargs: Any) -> None:
         super().__init__(data_stream, data_stream.produces_examples, **kwargs)
         if "axis_labels" not in kwargs:
             flat = ("feature",) if self.produces_examples else ("batch", "feature")
@@ -76,10 +79,10 @@ class Flatten(SourcewiseTransformer):
                 s: flat if s in self.which_sources else x for s, x in labels
             } or None
 
-    def transform_source_example(self, source_example: Any, _: str) -> np.ndarray:
+    def transform_source_example(self, source_example: ArrayLike, _: str) -> np.ndarray:
         return np.asarray(source_example).flatten()
 
-    def transform_source_batch(self, source_batch: Any, _: str) -> np.ndarray:
+    def transform_source_batch(self, source_batch: Examples, _: str) -> np.ndarray:
         if is_ragged(source_batch):
             return ragged([np.asarray(example).flatten() for example in source_batch])
         batch = np.asarray(source_batch)
@@ -89,14 +92,14 @@ class Flatten(SourcewiseTransformer):
 class _Entrywise(AgnosticSourcewiseTransformer):
     """A transformer of each entry by itself, so that labels stay and batches may be ragged."""
 
-    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, **kwargs: Any) -> None:
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
         super().__init__(data_stream, data_stream.produces_examples, **kwargs)
 
     @abstractmethod
     def _transform_array(self, array: np.ndarray) -> np.ndarray: ...
 
-    def transform_any_source(self, source_data: Any, _: str) -> Any:
+    def transform_any_source(self, source_data: Any, _: str) -> object:
         if is_ragged(source_data):
             return ragged([self._transform_array(np.asarray(item)) for item in source_data])
         return self._transform_array(np.asarray(source_data))
@@ -105,7 +108,13 @@ class _Entrywise(AgnosticSourcewiseTransformer):
 class ScaleAndShift(_Entrywise):
     """Computes ``x · scale + shift``."""
 
-    def __init__(self, data_stream: Any, scale: Any, shift: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        data_stream: Upstream,
+        scale: Number | np.ndarray,
+        shift: Number | np.ndarray,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(data_stream, **kwargs)
         self.scale = scale
         self.shift = shift
@@ -124,7 +133,7 @@ class ScaleAndShift(_Entrywise):
 class Cast(_Entrywise):
     """Casts to ``dtype``, which may be ``"floatX"``."""
 
-    def __init__(self, data_stream: Any, dtype: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, dtype: DTypeLike, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
         self.dtype = np.dtype(config.floatX if str(dtype) == "floatX" else dtype).name
 
@@ -135,7 +144,7 @@ class Cast(_Entrywise):
 class ForceFloatX(_Entrywise):
     """Casts floating-point data to floatX, and leaves other data alone."""
 
-    def transform_any_source(self, source_data: Any, _: str) -> Any:
+    def transform_any_source(self, source_data: Any, _: str) -> object:
         if isinstance(source_data, np.ndarray | np.generic):
             return super().transform_any_source(source_data, _)
         return source_data
@@ -147,7 +156,7 @@ class ForceFloatX(_Entrywise):
 class ToBytes(SourcewiseTransformer):
     """Turns each example, an array, into its bytes."""
 
-    def __init__(self, stream: Any, **kwargs: Any) -> None:
+    def __init__(self, stream: Upstream, **kwargs: Any) -> None:
         kwargs.setdefault("produces_examples", stream.produces_examples)
         super().__init__(stream, **kwargs)
         if "axis_labels" not in kwargs:
@@ -155,10 +164,10 @@ class ToBytes(SourcewiseTransformer):
             chosen = {source: axes for source in self.sources if source in self.which_sources}
             self.axis_labels = labels_of(stream) | chosen
 
-    def transform_source_example(self, example: Any, _: str) -> bytes:
+    def transform_source_example(self, example: ArrayLike, _: str) -> bytes:
         return np.asarray(example).tobytes()
 
-    def transform_source_batch(self, batch: Any, _: str) -> list[bytes]:
+    def transform_source_batch(self, batch: Examples, _: str) -> list[bytes]:
         return [self.transform_source_example(example, _) for example in batch]
 
 
@@ -169,7 +178,7 @@ class TimeMajor(SourcewiseTransformer):
     """
 
     def __init__(
-        self, data_stream: Any, which_sources: Sequence[str] | None = None, **kwargs: Any
+        self, data_stream: Upstream, which_sources: Sequence[str] | None = None, **kwargs: Any
     ) -> None:
         if data_stream.produces_examples:
             raise ValueError("TimeMajor needs batches, and got examples. Put Batch before it.")
@@ -180,7 +189,7 @@ class TimeMajor(SourcewiseTransformer):
                 for source, axes in labels_of(data_stream).items()
             } or None
 
-    def transform_source_batch(self, source_batch: Any, source_name: str) -> np.ndarray:
+    def transform_source_batch(self, source_batch: Examples, source_name: str) -> np.ndarray:
         if is_ragged(source_batch):
             raise ValueError(
                 f"The sequences of {source_name!r} are not one array. Put Padding before TimeMajor."

@@ -3,15 +3,18 @@
 import io
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from brickutils._util.optional import require
-from brickutils.data._arrays import ragged
-from brickutils.data._settings import default_rng
+from brickutils.data._arrays import Examples, ragged
+from brickutils.data._settings import Rng, default_rng
 from brickutils.data._streams.parts import labels_of
+from brickutils.data._streams.protocol import Upstream
 from brickutils.data.transformers._base import ExpectsAxisLabels
 from brickutils.data.transformers._sourcewise import SourcewiseTransformer
 
@@ -24,7 +27,9 @@ class ImagesFromBytes(SourcewiseTransformer):
     ``color_mode`` is a mode of Pillow, or ``None`` for that of each file.
     """
 
-    def __init__(self, data_stream: Any, color_mode: str | None = "RGB", **kwargs: Any) -> None:
+    def __init__(
+        self, data_stream: Upstream, color_mode: str | None = "RGB", **kwargs: Any
+    ) -> None:
         kwargs.setdefault("produces_examples", data_stream.produces_examples)
         super().__init__(data_stream, **kwargs)
         if color_mode is not None and color_mode not in (modes := _pillow().MODES):
@@ -35,7 +40,7 @@ class ImagesFromBytes(SourcewiseTransformer):
             chosen = {source: axes for source in self.sources if source in self.which_sources}
             self.axis_labels = labels_of(data_stream) | chosen
 
-    def transform_source_example(self, example: Any, source_name: str) -> np.ndarray:
+    def transform_source_example(self, example: object, source_name: str) -> np.ndarray:
         if not isinstance(example, bytes):
             raise TypeError(
                 f"ImagesFromBytes needs bytes, and {source_name!r} holds {type(example).__name__}. "
@@ -51,14 +56,14 @@ class ImagesFromBytes(SourcewiseTransformer):
             ) from error
         return np.atleast_3d(pixels).transpose(2, 0, 1)
 
-    def transform_source_batch(self, batch: Any, source_name: str) -> list[np.ndarray]:
+    def transform_source_batch(self, batch: Examples, source_name: str) -> list[np.ndarray]:
         return [self.transform_source_example(example, source_name) for example in batch]
 
 
 class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
     """A transformer of each image by itself. A batch stays a list, a ragged vector or an array."""
 
-    def __init__(self, data_stream: Any, **kwargs: Any) -> None:
+    def __init__(self, data_stream: Upstream, **kwargs: Any) -> None:
         kwargs.setdefault("produces_examples", data_stream.produces_examples)
         kwargs.setdefault("axis_labels", labels_of(data_stream) or None)
         super().__init__(data_stream, **kwargs)
@@ -66,11 +71,11 @@ class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
     @abstractmethod
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray: ...
 
-    def transform_source_example(self, example: Any, source_name: str) -> np.ndarray:
+    def transform_source_example(self, example: ArrayLike, source_name: str) -> np.ndarray:
         self._verify(_AXES, source_name)
         return self._transform_image(self._image(example, source_name), source_name)
 
-    def transform_source_batch(self, source: Any, source_name: str) -> Any:
+    def transform_source_batch(self, source: Examples, source_name: str) -> object:
         self._verify(("batch", *_AXES), source_name)
         images = [self._transform_image(self._image(x, source_name), source_name) for x in source]
         if not isinstance(source, np.ndarray):
@@ -83,7 +88,7 @@ class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
             return
         self.verify_axis_labels(expected, actual, source_name)
 
-    def _image(self, example: Any, source_name: str) -> np.ndarray:
+    def _image(self, example: ArrayLike, source_name: str) -> np.ndarray:
         image = np.asarray(example)
         if image.ndim not in (2, 3) or not image.size:
             raise ValueError(
@@ -101,7 +106,7 @@ class MinimumImageDimensions(_Imagewise):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         minimum_shape: tuple[int, int],
         resample: str = "nearest",
         **kwargs: Any,
@@ -110,7 +115,7 @@ class MinimumImageDimensions(_Imagewise):
         self.minimum_shape = _checked_shape(minimum_shape, "minimum_shape")
         self.resample = _filter(resample, "nearest", "bilinear", "bicubic", "lanczos")
 
-    def transform_source_batch(self, batch: Any, source_name: str) -> Any:
+    def transform_source_batch(self, batch: Examples, source_name: str) -> object:
         """Return the enlarged images. Unlike its kin, Fuel calls the first argument ``batch``."""
         return super().transform_source_batch(batch, source_name)
 
@@ -131,13 +136,18 @@ class RandomFixedSizeCrop(_Imagewise):
     state_attributes = ("rng",)
 
     def __init__(
-        self, data_stream: Any, window_shape: tuple[int, int], *, rng: Any = None, **kwargs: Any
+        self,
+        data_stream: Upstream,
+        window_shape: tuple[int, int],
+        *,
+        rng: Rng | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(data_stream, **kwargs)
         self.window_shape = _checked_shape(window_shape, "window_shape")
         self.rng = default_rng(rng)
 
-    def transform_source_batch(self, source: Any, source_name: str) -> Any:
+    def transform_source_batch(self, source: Examples, source_name: str) -> object:
         if not isinstance(source, np.ndarray) or source.ndim != 4:
             return super().transform_source_batch(source, source_name)
         self._verify(("batch", *_AXES), source_name)
@@ -160,9 +170,9 @@ class RandomFixedSizeCrop(_Imagewise):
             )
         return rows, columns
 
-    def _draw(self, choices: int, size: int | None = None) -> Any:
-        modern = isinstance(self.rng, np.random.Generator)
-        return (self.rng.integers if modern else self.rng.randint)(choices, size=size)
+    def _draw(self, choices: int, size: int | None = None) -> int | np.ndarray:
+        draw = self.rng.integers if isinstance(self.rng, np.random.Generator) else self.rng.randint
+        return draw(choices, size=size)
 
 
 class Random2DRotation(_Imagewise):
@@ -176,11 +186,11 @@ class Random2DRotation(_Imagewise):
 
     def __init__(
         self,
-        data_stream: Any,
+        data_stream: Upstream,
         maximum_rotation: float = math.pi,
         resample: str = "nearest",
         *,
-        rng: Any = None,
+        rng: Rng | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(data_stream, **kwargs)
@@ -195,7 +205,7 @@ class Random2DRotation(_Imagewise):
         return _resampled(image, lambda plane: plane.rotate(degrees, self.resample), self.resample)
 
 
-def _pillow() -> Any:
+def _pillow() -> ModuleType:
     return require("PIL.Image", "images")
 
 
@@ -205,7 +215,7 @@ def _filter(name: str, *choices: str) -> int:
     return int(_pillow().Resampling[name.upper()])
 
 
-def _checked_shape(shape: Any, argument: str) -> tuple[int, int]:
+def _checked_shape(shape: Sequence[int], argument: str) -> tuple[int, int]:
     if np.shape(shape) != (2,) or np.asarray(shape).dtype.kind not in "iu" or min(shape) < 1:
         raise ValueError(f"{argument} must be a height and a width, from 1 up; got {shape!r}.")
     return int(shape[0]), int(shape[1])

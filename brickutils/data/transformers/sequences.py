@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from brickutils._util.types import Data
+from brickutils.data._streams.protocol import Request, Upstream
 from brickutils.data.transformers._base import Transformer
 
 
@@ -27,7 +29,7 @@ class Window(Transformer):
         source_window: int,
         target_window: int,
         overlapping: bool,
-        data_stream: Any,
+        data_stream: Upstream,
         target_source: str = "targets",
         **kwargs: Any,
     ) -> None:
@@ -51,7 +53,7 @@ class Window(Transformer):
         self.sentence, self.index = (), 0
         return super().get_epoch_iterator(as_dict)
 
-    def get_data(self, request: Any = None) -> tuple[Any, Any]:
+    def get_data(self, request: Request = None) -> Data:
         reach = max(self.source_window, self.offset + self.target_window)
         while self.index + reach > len(self.sentence):
             self.sentence = ()
@@ -79,6 +81,6 @@ class NGrams(Window):
     def __init__(self, ngram_order: int, *args: Any, **kwargs: Any) -> None:
         super().__init__(0, ngram_order, 1, False, *args, **kwargs)
 
-    def get_data(self, request: Any = None) -> tuple[Any, Any]:
+    def get_data(self, request: Request = None) -> Data:
         source, target = super().get_data(request)
         return source, target[0]

@@ -12,11 +12,11 @@ from brickutils._util.state import State
 from brickutils._util.types import Batch
 from brickutils.algorithms import CompositeRule, GradientDescent, StepClipping, StepRule
 from brickutils.algorithms._descent import guarded
-from brickutils.algorithms._rules import Updates
 from brickutils.debug import NonFiniteError
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._feeding import BatchFunction
+from brickutils.engine._types import UpdatePairs
 from brickutils.extensions import TrainingExtension
 from brickutils.graph._paths import path_of
 from brickutils.prob._estimators.base import Estimate, cost_of
@@ -78,7 +78,7 @@ class VariationalDescent(GradientDescent):
             self._outputs["norm"] = self.total_gradient_norm
         self.figures: dict[str, np.ndarray] = {}
 
-    def _function_of(self, updates: Updates) -> BatchFunction:
+    def _function_of(self, updates: UpdatePairs) -> BatchFunction:
         return BatchFunction(self._outputs.values(), guarded(updates, self._guards))
 
     def _run(self, step: BatchFunction, values: list[np.ndarray], batch: Batch) -> None:

@@ -1,6 +1,5 @@
 """From the publishers' files to the well-known datasets."""
 
-import argparse
 import gzip
 import shutil
 import struct
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 from brickutils import data as d
-from brickutils._cli.convert import add_parser
+from brickutils._cli import main
 from brickutils.data.converters import MissingInputFiles, convert, fill_hdf5_file
 
 RNG = np.random.default_rng(0)
@@ -88,10 +87,7 @@ def test_cifar_is_converted_from_each_form(folder, form, classes, dataset, label
 
 
 def test_the_command_writes_to_a_new_output_folder(mnist, capsys):
-    parser = argparse.ArgumentParser()
-    add_parser(parser.add_subparsers())
-    arguments = parser.parse_args(["convert", "mnist", str(mnist), "-o", str(mnist / "out")])
-    arguments.run(arguments)
+    assert main(["convert", "mnist", str(mnist), "-o", str(mnist / "out")]) == 0
     assert str(mnist / "out" / "mnist.hdf5") in capsys.readouterr().out
     assert d.H5PYDataset(mnist / "out" / "mnist.hdf5", ["train"]).num_examples == 3
 

@@ -1,12 +1,14 @@
 """MultiProcessing. A worker takes a moment to start, so each test does much with one."""
 
 import itertools
+import multiprocessing
 import os
 import pickle
 import random
 import signal
 import subprocess
 import sys
+import time
 
 import cloudpickle
 import h5py
@@ -120,6 +122,25 @@ def test_the_worker_ends_with_its_stream(ending):
         del stream
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
+
+
+def test_the_worker_ignores_sigterm_but_the_processes_of_a_mapping_do_not():
+    def work(_):
+        os.kill(os.getpid(), signal.SIGTERM)
+        context = multiprocessing.get_context("fork")
+        started = context.Event()
+        forked = context.Process(target=lambda: (started.set(), time.sleep(5)))
+        forked.start()
+        started.wait()
+        forked.terminate()
+        forked.join()
+        program = subprocess.Popen(["sleep", "5"])
+        program.terminate()
+        return forked.exitcode, program.wait()
+
+    stream = t.MultiProcessing(numbers(work), 1)
+    assert next(stream.get_epoch_iterator()) == (-signal.SIGTERM, -signal.SIGTERM)
+    stream.close()
 
 
 def test_what_cannot_be_copied_or_loaded_is_explained(noisy):

@@ -9,7 +9,7 @@ from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
 from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.bricks import Softmax
 from brickutils.compat._blocks.meanings import training as old_training
-from brickutils.compat._patching import Computed, add_aliases, add_keywords, wrap
+from brickutils.compat._patching import Computed, add_aliases, add_keywords, offer, wrap
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._variables import shared_floatx_zeros_matching
 from brickutils.graph import ComputationGraph, VariableFilter
@@ -78,5 +78,5 @@ def adapt() -> None:
         add_aliases(minimizer, params="parameters")
         minimizer._cost_computation_graph = graph  # type: ignore[union-attr]
     wrap(GradientDescent, "__init__", _with_averaged_softmax_cost)
-    UpdatesAlgorithm.inputs = Computed(_inputs)
+    offer(UpdatesAlgorithm, inputs=Computed(_inputs))
     wrap(BatchFunction, "__call__", _with_arrays_in_order)
