@@ -3,12 +3,14 @@
 import copyreg
 import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pytensor
 from pytensor.compile.executor import Function
+from pytensor.compile.io import In, Out, SymbolicInput
+from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -20,6 +22,7 @@ from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._ops.logarithms import without_bypassing
 from brickutils.engine._random import generator_updates
 from brickutils.engine._traversal import clone_with, depth_of, room_to_recurse
+from brickutils.engine._types import UpdatePairs, Updates, Variables
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ class SourcedFunction(Function):
     # The name and the value of each input that has a ``default``, by its position.
     defaults: Mapping[int, tuple[str | None, Any]] = {}
 
-    def __init__(self, compiled: Function, inputs: list[Variable], outputs: list[Variable]) -> None:
+    def __init__(self, compiled: Function, inputs: Variables, outputs: Variables) -> None:
         for name in Function.__slots__:
             if hasattr(compiled, name):
                 setattr(self, name, getattr(compiled, name))
@@ -81,22 +84,24 @@ class SourcedFunction(Function):
         return _rebuilt, (rebuild, arguments, *sources), state
 
 
-def _rebuilt(rebuild: Any, arguments: Any, inputs: list[Variable], outputs: list[Variable]) -> Any:
+def _rebuilt(
+    rebuild: Callable[..., Function], arguments: tuple, *sources: Variables
+) -> SourcedFunction:
     with compiler_for(arguments[0].mode):
-        return SourcedFunction(rebuild(*arguments), inputs, outputs)
+        return SourcedFunction(rebuild(*arguments), *sources)
 
 
 def function(
-    inputs: Sequence[Any],
+    inputs: Iterable[Variable | In],
     outputs: Any = None,
-    mode: Any = None,
-    updates: Any = None,
-    givens: Any = None,
+    mode: Mode | str | None = None,
+    updates: Updates | None = None,
+    givens: Updates | None = None,
     no_default_updates: bool | Iterable[Variable] = False,
     *,
     backend: str | None = None,
     **kwargs: Any,
-) -> Any:
+) -> SourcedFunction:
     """Compile like ``pytensor.function``, on ``config.backend`` unless given a backend or mode.
 
     Each call of the result advances the random generators that it draws from. Hold all of
@@ -114,10 +119,10 @@ def function(
     keys = list(outputs) if isinstance(outputs, Mapping) else None
     outputs = outputs if keys is None else list(outputs.values())
     updates, givens = pairs(updates), pairs(givens)
-    results = [] if outputs is None else [getattr(out, "variable", out) for out in pack(outputs)]
+    results = [] if outputs is None else _variables(pack(outputs))
     results += [value for _, value in (*updates, *givens)]
     results = [result for result in results if isinstance(result, Variable)]
-    supplied = [getattr(x, "variable", x) for x in (*inputs, *dict(givens))]
+    supplied = _variables([*inputs, *dict(givens)])
     updates += _implied_updates(results, supplied, dict(updates), no_default_updates)
     if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
         logger.warning(
@@ -131,8 +136,7 @@ def function(
         replaced = [*givens, *without_bypassing(results, supplied)]
         compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
-    variables = [getattr(x, "variable", x) for x in inputs]
-    sourced = SourcedFunction(compiled, variables, sources[: len(sources) - len(givens)])
+    sourced = SourcedFunction(compiled, _variables(inputs), sources[: len(sources) - len(givens)])
     sourced.result_keys = keys
     sourced.defaults = {
         position: (x.name, x.default)
@@ -142,9 +146,16 @@ def function(
     return sourced
 
 
+def _variables(items: Iterable[Variable | In | Out]) -> Variables:
+    return [x.variable if isinstance(x, SymbolicInput | Out) else x for x in items]
+
+
 def _implied_updates(
-    results: list[Variable], supplied: list[Variable], given: Mapping[Variable, Any], held: Any
-) -> list[tuple[Variable, Variable]]:
+    results: Variables,
+    supplied: Variables,
+    given: Container[Variable],
+    held: bool | Iterable[Variable],
+) -> UpdatePairs:
     """Return each ``default_update`` and the generators' advances, but for what is ``held``."""
     still = set() if held is True else set(held or ())
     defaults: dict[Variable, Variable] = {}

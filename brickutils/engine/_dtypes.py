@@ -1,11 +1,11 @@
 """Casts on purpose, so that float32 stays float32 in every PyTensor version."""
 
-from typing import Any
-
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+
+from brickutils.engine._types import TensorLike
 
 
 def floatx() -> str:
@@ -13,12 +13,22 @@ def floatx() -> str:
     return str(pytensor.config.floatX)
 
 
+def dtype_of(variable: Variable) -> str:
+    """Return the dtype, which is empty for what is no array, such as a generator."""
+    return getattr(variable.type, "dtype", "")
+
+
+def is_real(variable: Variable) -> bool:
+    """Whether ``variable`` holds floating-point numbers."""
+    return dtype_of(variable).startswith("float")
+
+
 def float_dtype(variable: Variable) -> str:
     """Return the dtype of a floating-point variable, and floatX for any other."""
-    return variable.dtype if variable.dtype.startswith("float") else floatx()
+    return variable.dtype if is_real(variable) else floatx()
 
 
-def as_dtype(value: Any, dtype: str) -> Variable:
+def as_dtype(value: TensorLike, dtype: str) -> Variable:
     """Return a number, an array or a variable as a variable of ``dtype``."""
     if isinstance(value, Variable):
         return pt.cast(value, dtype)

@@ -14,9 +14,10 @@ from brickutils._util.collections import pairs
 from brickutils._util.config import config
 from brickutils._util.console import busy
 from brickutils.engine._backends.registry import backend_named
-from brickutils.engine._compiling import function
+from brickutils.engine._compiling import SourcedFunction, function
 from brickutils.engine._loops.results import IS_STEP_INPUT
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import Updates
 from brickutils.engine._variables import is_graph_input
 
 
@@ -78,7 +79,9 @@ class Feeder:
 class BatchFunction:
     """A function of batches, compiled on first use. It pickles as its graph alone."""
 
-    def __init__(self, outputs: Iterable[Variable], updates: Any = None, **options: Any) -> None:
+    def __init__(
+        self, outputs: Iterable[Variable], updates: Updates | None = None, **options: Any
+    ) -> None:
         self.outputs, self.updates, self.options = list(outputs), pairs(updates), options
         givens = dict(pairs(options.get("givens")))
         results = [*self.outputs, *(value for _, value in self.updates), *givens.values()]
@@ -87,7 +90,7 @@ class BatchFunction:
         self._compiled: Any = None
         self.has_run = False
 
-    def compile(self) -> Any:
+    def compile(self) -> SourcedFunction:
         """Return the PyTensor function."""
         if self._compiled is None:
             # The feeder has checked the arrays, so PyTensor need not.
@@ -128,7 +131,7 @@ def input_values(outputs: Iterable[Variable], batch: Mapping[Any, Any]) -> dict[
     return {**values, **{x: x.type.filter(batch[x], allow_downcast=True) for x in direct}}
 
 
-def _fitted(value: Any, variable: Variable) -> Any:
+def _fitted(value: object, variable: Variable) -> object:
     needed = variable.type
     if not isinstance(needed, TensorType):
         return needed.filter(value)

@@ -1,20 +1,33 @@
-"""Gradients of graphs of any depth."""
+"""Gradients of graphs of any depth, which note for surgery what they were taken for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytensor
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils.engine._derivatives import gradients_of
+from brickutils.engine._dtypes import dtype_of
 from brickutils.engine._locking import settings_lock
+from brickutils.engine._ops.logarithms import bypasses, passing_through
 from brickutils.engine._ops.shortcuts import Shortcut
-from brickutils.engine._traversal import room_to_recurse
+from brickutils.engine._record import DROPPED, RENEWED, Field
+from brickutils.engine._traversal import nodes_of, room_to_recurse
+from brickutils.engine._types import Variables
+
+
+class Taken(NamedTuple):
+    """What a gradient was taken for, and the variables by way of which that reaches the cost."""
+
+    wrt: Variable
+    through: tuple[Variable, ...]
+
+
+TAKEN: Field[Taken | None] = Field("taken", None, surgery=RENEWED, cloning=DROPPED)
 
 
 def grad(
     cost: Variable | None,
-    wrt: Any,
+    wrt: Variable | Iterable[Variable],
     consider_constant: Iterable[Variable] | None = None,
     disconnected_inputs: str = "raise",
     add_names: bool = True,
@@ -31,16 +44,35 @@ def grad(
     constants = None if consider_constant is None else list(consider_constant)
     outputs = [*([] if cost is None else [cost]), *(known or ())]
     variables = [wrt] if isinstance(wrt, Variable) else list(wrt)
-
-    def differentiate(group: list[Variable]) -> Any:
-        options = constants, disconnected_inputs, add_names, known
-        return pytensor.grad(cost, group, *options, **kwargs)
-
+    stops, options = [*(constants or ()), *(known or ())], (disconnected_inputs, add_names, known)
+    # A cost's gradient goes straight to the logits. That of a probability is taken apart, so that
+    # the others stay stable.
+    skipped = {x for route in bypasses(outputs).values() for x in route}
+    plain, probabilities = ([x for x in variables if (x in skipped) == y] for y in (False, True))
+    found: dict[Variable, Variable] = {}
     # Recording the stack for each new variable takes most of the time, and names no user's line.
     with settings_lock, room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
-        stops = [*(constants or ()), *(known or ())]
-        found = gradients_of(outputs, variables, stops, differentiate)
-    return found[0] if isinstance(wrt, Variable) else type(wrt)(found)
+        for group, passed in ((plain, []), (probabilities, variables)):
+            if group:
+                with passing_through(skipped.intersection([*stops, *passed])):
+                    gradients = pytensor.grad(cost, group, constants, *options, **kwargs)
+                found.update(zip(group, gradients, strict=True))
+    through = _between(variables, outputs, stops)
+    for x, gradient in found.items():
+        if gradient is not None and gradient.owner:
+            TAKEN.set(gradient, Taken(x, through))
+    return found[wrt] if isinstance(wrt, Variable) else type(wrt)([found[x] for x in wrt])
+
+
+def _between(wrt: Variables, outputs: Variables, stops: Variables) -> tuple[Variable, ...]:
+    """Return the variables by way of which the values of ``wrt`` reach ``outputs``."""
+    reached, between = set(wrt), []
+    for node in nodes_of(outputs, set(stops)):
+        if not reached.isdisjoint(node.inputs):
+            real = [x for x in node.outputs if dtype_of(x).startswith(("float", "c"))]
+            reached.update(real)
+            between += real
+    return tuple(between)
 
 
 class _WithGradientOf(Shortcut):
@@ -49,13 +81,10 @@ class _WithGradientOf(Shortcut):
     def make_node(self, value: Variable, surrogate: Variable) -> Apply:
         return Apply(self, [value, surrogate], [value.type()])
 
-    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         return [inputs[0]]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = inputs[0].copy()
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         return [cotangents[0].astype(x.dtype) for x in inputs]
 
 

@@ -19,9 +19,12 @@ from brickutils.engine._passes.branches import on_demand
 from brickutils.engine._passes.inlining import inlined
 from brickutils.engine._random import draw_key
 from brickutils.engine._record import KEPT, Field, copy_record
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
 
 STEPS: Field[tuple[int, ...]] = Field("steps", (), surgery=KEPT, cloning=KEPT)
+
+Images = ChainMap[Variable, Variable]
 
 
 class OperationError(ValueError):
@@ -49,11 +52,17 @@ class Interpreter:
                 try:
                     results = _run(node, inputs)
                 except Exception as error:
-                    cause = error.__cause__ if isinstance(error, OperationError) else error
-                    raise OperationError(node, inputs) from cause
+                    raise OperationError(node, inputs) from error
                 for output, result in zip(node.outputs, results, strict=True):
                     self.values.setdefault(output, result)
         return self.values[variable]
+
+    def results(self, outputs: Iterable[Variable]) -> list[Any]:
+        """Return several values. An operation that fails raises its own error."""
+        try:
+            return [self[output] for output in outputs]
+        except OperationError as error:
+            raise (error.__cause__ or error) from None
 
 
 def _run(node: Apply, inputs: list[Any]) -> list[Any]:
@@ -61,7 +70,7 @@ def _run(node: Apply, inputs: list[Any]) -> list[Any]:
         return inputs
     given = dict(zip(node.inputs, inputs, strict=True))
     if isinstance(node.op, OpFromGraph | Shortcut):
-        return list(map(Interpreter(given).__getitem__, inlined(node)))
+        return Interpreter(given).results(inlined(node))
     node = node.clone()
     node.op = fitted_to_numpy(node)
     storage = {x: [given.get(x)] for x in (*node.inputs, *node.outputs)}
@@ -84,11 +93,11 @@ class Unrolled:
 
     def __init__(self, outputs: Iterable[Variable], interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self.images: ChainMap[Variable, Variable] = ChainMap()
+        self.images: Images = ChainMap()
         self.copies: defaultdict[Variable, list[Variable]] = defaultdict(list)
         self.outputs = self._copy(list(outputs), self.images, ())
 
-    def _copy(self, outputs: list[Variable], images: Any, steps: tuple[int, ...]) -> list[Variable]:
+    def _copy(self, outputs: Variables, images: Images, steps: tuple[int, ...]) -> Variables:
         stack = [(output, False) for output in reversed(outputs)]
         while stack:
             variable, ready = stack.pop()
@@ -108,7 +117,9 @@ class Unrolled:
                 self._note(node.outputs, new.outputs, images, steps)
         return [images[output] for output in outputs]
 
-    def _note(self, olds: Any, news: Any, images: Any, steps: tuple[int, ...]) -> None:
+    def _note(
+        self, olds: Variables, news: Variables, images: Images, steps: tuple[int, ...]
+    ) -> None:
         for old, new in zip(olds, news, strict=True):
             images[old] = new
             if new is not old:
@@ -118,7 +129,7 @@ class Unrolled:
             if steps:
                 self.copies[old].append(new)
 
-    def _write_out(self, loop: Loop, images: Any, steps: tuple[int, ...]) -> list[Variable]:
+    def _write_out(self, loop: Loop, images: Images, steps: tuple[int, ...]) -> Variables:
         lanes = []
         for sequence in loop.sequences:
             whole, taps = images[sequence["input"]], sequence["taps"]
@@ -154,12 +165,12 @@ class Unrolled:
         return [*stacks, *(value.copy() for value in carried.values())]
 
 
-def _needs(loop: Loop) -> list[Variable]:
+def _needs(loop: Loop) -> Variables:
     inside = set(loop.step) & loop.dependents()
     return [x for x in (*loop.operands, *loop.invariants()) if x not in inside]
 
 
-def _history(info: dict[str, Any] | None, images: Mapping[Variable, Variable]) -> list[Variable]:
+def _history(info: dict[str, Any] | None, images: Mapping[Variable, Variable]) -> Variables:
     if info is None:
         return []
     initial = images[info["initial"]]

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -19,15 +19,19 @@ from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 from pytensor.tensor.random.type import random_generator_type
 
 from brickutils._util.config import config
+from brickutils._util.types import Shape
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._types import Array, ShapeLike, Size, Storage, TensorLike, Variables
 
+# One of PyTensor's distributions. It returns the next generator and the values.
+Draw = Callable[..., Variables]
 # Sets unseeded streams apart from the stream that is seeded with the default seed.
 _UNSEEDED = 2**31
 _collectors: ContextVar[tuple[list[SharedVariable], ...]] = ContextVar("collectors", default=())
 
 
 @functools.lru_cache(maxsize=1)
-def _unseeded_streams(stamp: Any) -> Iterator[int]:
+def _unseeded_streams(stamp: Hashable) -> Iterator[int]:
     """Number the streams that have no seed, from 0 again for each new ``stamp`` of the default."""
     return itertools.count()
 
@@ -59,9 +63,9 @@ class RandomStream:
 
     def uniform(
         self,
-        size: Any = None,
-        low: Any = 0.0,
-        high: Any = 1.0,
+        size: ShapeLike | None = None,
+        low: TensorLike = 0.0,
+        high: TensorLike = 1.0,
         ndim: int | None = None,
         dtype: str | None = None,
         nstreams: int | None = None,
@@ -73,9 +77,9 @@ class RandomStream:
 
     def normal(
         self,
-        size: Any = None,
-        avg: Any = 0.0,
-        std: Any = 1.0,
+        size: ShapeLike | None = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
         ndim: int | None = None,
         dtype: str | None = None,
         nstreams: int | None = None,
@@ -87,9 +91,9 @@ class RandomStream:
 
     def binomial(
         self,
-        size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
+        size: ShapeLike | None = None,
+        n: TensorLike = 1,
+        p: TensorLike = 0.5,
         ndim: int | None = None,
         dtype: str = "int64",
         nstreams: int | None = None,
@@ -105,9 +109,9 @@ class RandomStream:
 
     def multinomial(
         self,
-        size: Any = None,
+        size: ShapeLike | None = None,
         n: int = 1,
-        pvals: Any = None,
+        pvals: TensorLike | None = None,
         ndim: int | None = None,
         dtype: str = "int64",
         nstreams: int | None = None,
@@ -115,16 +119,18 @@ class RandomStream:
         """Count ``n`` draws from each row of ``pvals``; one draw gives one-hot rows."""
         if pvals is None:
             raise TypeError("multinomial needs pvals=, with the probabilities on the last axis.")
-        pvals = pt.as_tensor_variable(pvals)
-        cumulative = pt.cumsum(as_dtype(pvals, float_dtype(pvals)), axis=-1)
-        rows = tuple(pvals.shape)[:-1] if size is None else size_tuple(size)
+        chances = pt.as_tensor_variable(pvals)
+        cumulative = pt.cumsum(as_dtype(chances, float_dtype(chances)), axis=-1)
+        rows = tuple(chances.shape)[:-1] if size is None else size_tuple(size)
         points = self._standard(pt.random.uniform, (n, *rows), cumulative.dtype)
         # Scaling by the total keeps a row whose sum rounds below 1 from coming up empty.
         chosen = (cumulative < (points * cumulative[..., -1])[..., None]).sum(axis=-1)
-        counts = pt.eq(chosen[..., None], pt.arange(pvals.shape[-1])).sum(axis=0)
+        counts = pt.eq(chosen[..., None], pt.arange(chances.shape[-1])).sum(axis=0)
         return disconnected_grad(pt.cast(counts, dtype))
 
-    def gamma(self, size: Any = None, shape: Any = 1.0, dtype: str | None = None) -> Variable:
+    def gamma(
+        self, size: ShapeLike | None = None, shape: TensorLike = 1.0, dtype: str | None = None
+    ) -> Variable:
         """Draw from the gamma distribution of scale 1. No gradient reaches ``shape``."""
         dtype = dtype or floatx()
         shape = disconnected_grad(as_dtype(shape, dtype))
@@ -132,30 +138,38 @@ class RandomStream:
         draw = self._draw(pt.random.gamma, shape, scale=as_dtype(1, dtype), size=size, dtype=dtype)
         return disconnected_grad(draw)
 
-    def poisson(self, size: Any = None, lam: Any = 1.0, dtype: str = "int64") -> Variable:
+    def poisson(
+        self, size: ShapeLike | None = None, lam: TensorLike = 1.0, dtype: str = "int64"
+    ) -> Variable:
         """Draw counts whose mean is ``lam``."""
         lam = as_dtype(lam, float_dtype(lam) if isinstance(lam, Variable) else "float64")
         size = tuple(lam.shape) if size is None else size_tuple(size)
         counts = self._draw(pt.random.poisson, disconnected_grad(lam), size=size)
         return disconnected_grad(pt.cast(counts, dtype))
 
-    def choice(self, size: Any, count: Any) -> Variable:
+    def choice(self, size: Size, count: Size) -> Variable:
         """Draw ``count`` distinct indices below ``size``, in a time that grows with ``count``."""
         if not isinstance(size, Variable) and not isinstance(count, Variable):
             _check_choice(size, count)
         return self._draw(_distinct_indices, as_dtype(size, "int64"), size=(count,))
 
-    def _standard(self, distribution: Any, size: Any, dtype: str, *shaping: Variable) -> Variable:
+    def _standard(
+        self,
+        draw: Draw,
+        size: ShapeLike | None,
+        dtype: str,
+        *shaping: Variable,
+    ) -> Variable:
         """Draw with the parameters 0 and 1; without a size, in the shape of ``shaping``."""
         size = tuple(pt.broadcast_shape(*shaping)) if size is None else size_tuple(size)
         zero, one = as_dtype(0, dtype), as_dtype(1, dtype)
-        return self._draw(distribution, zero, one, size=size, dtype=dtype)
+        return self._draw(draw, zero, one, size=size, dtype=dtype)
 
-    def _draw(self, distribution: Any, *parameters: Any, **kwargs: Any) -> Variable:
+    def _draw(self, draw: Draw, *parameters: TensorLike, **kwargs: object) -> Variable:
         generator = pytensor.shared(self._next_generator(), borrow=True)
         for collector in (self._generators, *_collectors.get()):
             collector.append(generator)
-        return distribution(*parameters, rng=generator, return_next_rng=True, **kwargs)[1]
+        return draw(*parameters, rng=generator, return_next_rng=True, **kwargs)[1]
 
     def _next_generator(self) -> np.random.Generator:
         return np.random.default_rng(self._seeds.spawn(1)[0])
@@ -172,11 +186,11 @@ class DistinctIndices(RandomVariable):
     dtype = "int64"
 
     @classmethod
-    def rng_fn(cls, rng: np.random.Generator, bound: Any, size: Any) -> np.ndarray:
+    def rng_fn(cls, rng: np.random.Generator, bound: Array, size: Shape) -> Array:
         indices = np.empty(size, "int64")
         bounds = np.broadcast_to(bound, (*indices.shape[:-1], 1))[..., 0]
         for row in np.ndindex(bounds.shape):
-            _check_choice(bounds[row], size[-1])
+            _check_choice(int(bounds[row]), size[-1])
             # NumPy shuffles the whole range only where that is a bounded multiple of the count.
             indices[row] = rng.choice(int(bounds[row]), size[-1], replace=False)
         return indices
@@ -185,7 +199,7 @@ class DistinctIndices(RandomVariable):
 _distinct_indices = DistinctIndices()
 
 
-def _check_choice(size: Any, count: Any) -> None:
+def _check_choice(size: int, count: int) -> None:
     if not 0 <= count <= size:
         raise ValueError(f"count must be from 0 to size, {size}, as no index repeats; got {count}.")
 
@@ -252,11 +266,11 @@ class StepGenerator(Op):
 
     __props__ = ()
 
-    def make_node(self, key: Any, step: Any) -> Apply:
+    def make_node(self, key: Size, step: Size) -> Apply:
         inputs = [as_dtype(key, "int64"), as_dtype(step, "int64")]
         return Apply(self, inputs, [random_generator_type()])
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         outputs[0][0] = np.random.default_rng([int(number) for number in inputs])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:

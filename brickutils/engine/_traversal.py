@@ -9,6 +9,7 @@ from pytensor.tensor.basic import tensor_copy
 
 from brickutils._util.config import config
 from brickutils._util.stack import change_recursion_limit
+from brickutils.engine._types import Variables
 
 # From a variable to what takes its place in a new graph.
 Image = Callable[[Variable], Variable]
@@ -65,7 +66,7 @@ def room_to_recurse(outputs: Iterable[Variable]) -> AbstractContextManager[None]
 
 def clone_with(
     outputs: Iterable[Variable], images: dict[Variable, Variable], known: Iterable[Variable] = ()
-) -> list[Variable]:
+) -> Variables:
     """Rebuild what depends on the keys of ``images``, and add what was rebuilt to ``images``.
 
     The variables in ``known`` stay as they are, whatever they depend on.

@@ -19,5 +19,7 @@ Sizes: TypeAlias = Sequence[Size | None]
 # The new value of each shared variable: as the layers pass it on, and as users may give it.
 UpdatePairs: TypeAlias = list[tuple[Variable, Variable]]
 Updates: TypeAlias = Mapping[Variable, TensorLike] | Iterable[tuple[Variable, TensorLike]]
+Variables: TypeAlias = list[Variable]
+Array: TypeAlias = np.ndarray
 # A list of one item, in which PyTensor keeps the value of a variable of any type.
 Storage: TypeAlias = list[Any]

@@ -12,11 +12,11 @@ from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._ops.printing import Print
-from brickutils.engine._types import Storage
+from brickutils.engine._types import Array, Storage, TensorLike
 
 
 def shared_floatx(
-    value: Any,
+    value: TensorLike,
     name: str | None = None,
     borrow: bool = False,
     dtype: str | None = None,
@@ -48,7 +48,7 @@ def shared_floatx_zeros_matching(
     return shared_floatx_zeros(shared_variable.get_value(borrow=True).shape, name=name, **kwargs)
 
 
-def shared_like(variable: Any, name: str | None = None, **kwargs: Any) -> SharedVariable:
+def shared_like(variable: TensorLike, name: str | None = None, **kwargs: Any) -> SharedVariable:
     """Return an empty shared variable with the dtype and broadcast pattern of ``variable``."""
     variable = pt.as_tensor_variable(variable)
     empty = np.zeros([int(flag) for flag in variable.broadcastable])
@@ -61,12 +61,12 @@ def storage_of(variable: SharedVariable) -> Storage:
     return vars(variable.container)["storage"]
 
 
-def is_shared_variable(variable: Any) -> bool:
+def is_shared_variable(variable: object) -> bool:
     """Whether ``variable`` is a shared variable that is not a random generator."""
     return isinstance(variable, SharedVariable) and not is_generator(variable)
 
 
-def is_generator(variable: Any) -> bool:
+def is_generator(variable: Variable) -> bool:
     """Whether ``variable`` stands for a random generator."""
     return isinstance(variable.type, pt.random.type.RandomType)
 
@@ -76,10 +76,10 @@ def is_graph_input(variable: Variable) -> bool:
     return variable.owner is None and not isinstance(variable, SharedVariable | Constant)
 
 
-def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: Any) -> Variable:
+def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: object) -> Variable:
     """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
     return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
 
 
-def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Any) -> None:
+def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Array) -> None:
     hook_fn(value, *args)

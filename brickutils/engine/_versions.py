@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.replace import clone_replace
@@ -15,7 +15,7 @@ from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Join
 from pytensor.tensor.special import LogSoftmax, Softmax
 
-from brickutils.engine._types import Sizes
+from brickutils.engine._types import Sizes, Variables
 
 try:
     from pytensor.conditional.op import IfElse
@@ -77,13 +77,13 @@ def inner_graph(op: Op) -> FunctionGraph:
     return FunctionGraph(op.inner_inputs, op.inner_outputs, clone=True)
 
 
-def inner_outputs_for(node: Apply) -> list[Variable]:
+def inner_outputs_for(node: Apply) -> Variables:
     """Return the graph inside an ``OpFromGraph``, on the inputs of ``node``."""
     inner = getattr(node.op, "_frozen_fgraph", node.op.fgraph)
     return inner.bind(dict(zip(inner.inputs, node.inputs, strict=True)))
 
 
-def step_of(op: Scan) -> tuple[list[Variable], list[Variable]]:
+def step_of(op: Scan) -> tuple[Variables, Variables]:
     """Return the inputs and the outputs of a new copy of a loop's step."""
     inputs = [x.type() for x in op.inner_inputs]
     given = dict(zip(op.inner_inputs, inputs, strict=True))
@@ -91,7 +91,7 @@ def step_of(op: Scan) -> tuple[list[Variable], list[Variable]]:
     return inputs, list(outputs)
 
 
-def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+def _same_shape(op: Op, fgraph: FunctionGraph, node: Apply, shapes: list[Any]) -> list[Any]:
     """PyTensor 3.0 would copy the whole graph behind the shape of a softmax's input.
 
     In a loop with attention, the copies are then copied, and compiling does not end.
@@ -102,7 +102,9 @@ def _same_shape(op: Any, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]
 _scan_pullback = Scan.pullback
 
 
-def _pullback_until(op: Scan, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+def _pullback_until(
+    op: Scan, inputs: Variables, outputs: Variables, cotangents: Variables
+) -> list[Any]:
     """PyTensor 3.0 counts the initial states of a loop with ``until`` among the steps that it ran.
 
     It then reads the sequences that much too late. So they get as many idle rows in front.

@@ -4,19 +4,19 @@ Images are (batch, channels, *size), and filters are (filters, channels, *window
 and its two gradients are each linear in two operands, and are each other's gradients.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.tensor.basic import MakeVector
 
 from brickutils.engine._ops.unfolding import Unfolding, as_rows, batch_last
 from brickutils.engine._ops.windows import (
     BorderMode,
-    WindowOp,
+    PerAxis,
     as_floats,
     checked_border_mode,
     differ,
@@ -25,6 +25,8 @@ from brickutils.engine._ops.windows import (
     shape_of,
     window_counts,
 )
+from brickutils.engine._types import Array, Size, Sizes, Storage, TensorLike, Variables
+from brickutils.engine._versions import without_graph
 
 __all__ = ["convolve", "convolve_transposed"]
 
@@ -39,7 +41,7 @@ WRONG_MAPS = (
 EMPTY = "A convolution needs images and filters of at least one entry along each spatial axis"
 
 
-class _ConvolutionOp(WindowOp):
+class ConvolutionOp(Op):
     """What the three Ops share: their settings, their checks, and unfolding in NumPy."""
 
     __props__ = ("step", "border_mode", "flip")
@@ -47,10 +49,10 @@ class _ConvolutionOp(WindowOp):
     def __init__(self, step: tuple[int, ...], border_mode: BorderMode, flip: bool) -> None:
         self.step, self.border_mode, self.flip = step, border_mode, flip
 
-    def _sibling(self, kind: type["_ConvolutionOp"]) -> Any:
+    def _sibling(self, kind: type["ConvolutionOp"]) -> Op:
         return kind(self.step, self.border_mode, self.flip)
 
-    def _operands(self, first: Any, second: Any) -> list[Variable]:
+    def _operands(self, first: TensorLike, second: TensorLike) -> Variables:
         operands = as_floats(first, second)
         if any(x.ndim != len(self.step) + 2 for x in operands):
             raise ValueError(
@@ -59,11 +61,11 @@ class _ConvolutionOp(WindowOp):
             )
         return operands
 
-    def _maps_shape(self, images: Sequence[Any], filters: Sequence[Any]) -> tuple[Any, ...]:
+    def _maps_shape(self, images: Sizes, filters: Sizes) -> tuple[Any, ...]:
         padding = padding_of(self.border_mode, filters[2:])
         return (images[0], filters[0], *window_counts(images[2:], filters[2:], self.step, padding))
 
-    def checked(self, images: Any, filters: Any, maps: Any = None) -> tuple[Any, ...]:
+    def checked(self, images: Sizes, filters: Sizes, maps: Sizes | None = None) -> tuple[Any, ...]:
         """Return the shape of the feature maps, if all three shapes agree."""
         shapes = f"the images are {images} and the filters are {filters}"
         if any(n is not None and n < 1 for n in (*images[2:], *filters[2:])):
@@ -76,18 +78,19 @@ class _ConvolutionOp(WindowOp):
         return expected
 
 
-class Convolution(_ConvolutionOp):
+class Convolution(ConvolutionOp):
     """Feature maps from images and filters."""
 
-    def make_node(self, images: Any, filters: Any) -> Apply:
+    def make_node(self, images: TensorLike, filters: TensorLike) -> Apply:
         images, filters = self._operands(images, filters)
         shape = self.checked(images.type.shape, filters.type.shape)
         return Apply(self, [images, filters], [pt.tensor(dtype=images.dtype, shape=shape)])
 
-    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
-        return self._maps_shape(*shapes)
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [self._maps_shape(*shapes)]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         images, filters = inputs
         maps = np.empty(self.checked(images.shape, filters.shape), images.dtype)
         unfolding = Unfolding(self, images.shape, filters.shape, maps.shape)
@@ -96,7 +99,7 @@ class Convolution(_ConvolutionOp):
             target[...] = (as_rows(filters) @ unfolding.unfold(images[part])).reshape(target.shape)
         outputs[0][0] = maps
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (images, filters), (maps,) = inputs, cotangents
         return [
             self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
@@ -104,13 +107,13 @@ class Convolution(_ConvolutionOp):
         ]
 
 
-class _GradientOp(_ConvolutionOp):
+class _GradientOp(ConvolutionOp):
     """A gradient. Its third input is its own spatial size, which a step leaves ambiguous."""
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [True], [False]]
 
-    def _size(self, size: Any) -> tuple[Variable, tuple[Any, ...]]:
+    def _size(self, size: Variable | Sizes) -> tuple[Variable, tuple[Any, ...]]:
         """Return ``size`` as a vector, and those of its entries that are known already."""
         if not isinstance(size, Variable):
             if len(size) != len(self.step):
@@ -123,24 +126,27 @@ class _GradientOp(_ConvolutionOp):
             return size, tuple(int(n.data) if isinstance(n, Constant) else None for n in entries)
         return size, (None,) * len(self.step)
 
-    def _entries(self, node: Apply) -> list[Variable]:
+    def _entries(self, node: Apply) -> Variables:
         return [node.inputs[2][axis] for axis in range(len(self.step))]
 
 
 class ConvolutionInputGradient(_GradientOp):
     """Images from feature maps and filters: the transposed convolution."""
 
-    def make_node(self, maps: Any, filters: Any, image_size: Any) -> Apply:
+    def make_node(
+        self, maps: TensorLike, filters: TensorLike, image_size: Variable | Sizes
+    ) -> Apply:
         maps, filters = self._operands(maps, filters)
         image_size, known = self._size(image_size)
         shape = (maps.type.shape[0], filters.type.shape[1], *known)
         self.checked(shape, filters.type.shape, maps.type.shape)
         return Apply(self, [maps, filters, image_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
-    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
-        return (shapes[0][0], shapes[1][1], *self._entries(node))
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [(shapes[0][0], shapes[1][1], *self._entries(node))]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         maps, filters, image_size = inputs
         shape = (len(maps), filters.shape[1], *image_size.tolist())
         self.checked(shape, filters.shape, maps.shape)
@@ -150,7 +156,7 @@ class ConvolutionInputGradient(_GradientOp):
             unfolding.fold(as_rows(filters).T @ as_rows(batch_last(maps[part])), images[part])
         outputs[0][0] = images
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (maps, filters, _), (images,) = inputs, cotangents
         return [
             self._sibling(Convolution)(images, filters),
@@ -162,17 +168,20 @@ class ConvolutionInputGradient(_GradientOp):
 class ConvolutionFilterGradient(_GradientOp):
     """Filters from images and feature maps."""
 
-    def make_node(self, images: Any, maps: Any, filter_size: Any) -> Apply:
+    def make_node(
+        self, images: TensorLike, maps: TensorLike, filter_size: Variable | Sizes
+    ) -> Apply:
         images, maps = self._operands(images, maps)
         filter_size, known = self._size(filter_size)
         shape = (maps.type.shape[1], images.type.shape[1], *known)
         self.checked(images.type.shape, shape, maps.type.shape)
         return Apply(self, [images, maps, filter_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
-    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
-        return (shapes[1][1], shapes[0][1], *self._entries(node))
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [(shapes[1][1], shapes[0][1], *self._entries(node))]
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         images, maps, filter_size = inputs
         shape = (maps.shape[1], images.shape[1], *filter_size.tolist())
         self.checked(images.shape, shape, maps.shape)
@@ -183,7 +192,7 @@ class ConvolutionFilterGradient(_GradientOp):
             filters += product.reshape(shape)
         outputs[0][0] = filters
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (images, maps, _), (filters,) = inputs, cotangents
         return [
             self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
@@ -192,28 +201,27 @@ class ConvolutionFilterGradient(_GradientOp):
         ]
 
 
-def _scalar(size: Any) -> Variable:
+def _scalar(size: Size) -> Variable:
     return size if isinstance(size, Variable) else pt.constant(size, dtype="int64")
 
 
-def _settings(images: Variable, border_mode: Any, subsample: Any, flip: bool) -> tuple[Any, ...]:
+def _settings(
+    images: Variable, border_mode: str | PerAxis, subsample: PerAxis, flip: bool
+) -> tuple[Any, ...]:
     ndim = images.ndim - 2
     if ndim < 1:
         raise ValueError(
             f"Images are (batch, channels, ...), with at least 3 axes; these have {images.ndim}."
         )
-    return (
-        per_axis("subsample", subsample, ndim),
-        checked_border_mode(border_mode, ndim),
-        bool(flip),
-    )
+    step = per_axis("subsample", subsample, ndim)
+    return step, checked_border_mode(border_mode, ndim), bool(flip)
 
 
 def convolve(
-    images: Any,
-    filters: Any,
-    border_mode: Any = "valid",
-    subsample: Any = 1,
+    images: TensorLike,
+    filters: TensorLike,
+    border_mode: str | PerAxis = "valid",
+    subsample: PerAxis = 1,
     filter_flip: bool = True,
 ) -> Variable:
     """Convolve ``images`` (batch, channels, ...) with ``filters`` (filters, channels, ...).
@@ -233,11 +241,11 @@ def convolve(
 
 
 def convolve_transposed(
-    maps: Any,
-    filters: Any,
-    image_size: Sequence[Any],
-    border_mode: Any = "valid",
-    subsample: Any = 1,
+    maps: TensorLike,
+    filters: TensorLike,
+    image_size: Sizes,
+    border_mode: str | PerAxis = "valid",
+    subsample: PerAxis = 1,
     filter_flip: bool = True,
 ) -> Variable:
     """Return the gradient of `convolve` for images of ``image_size``, given that of its result.

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
 
 from brickutils.engine._ops.windows import (
     TOO_SMALL,
-    WindowOp,
+    PerAxis,
     as_floats,
     differ,
     per_axis,
     window_counts,
 )
+from brickutils.engine._types import Array, Size, Sizes, Storage, TensorLike, Variables
+from brickutils.engine._versions import without_graph
 
 __all__ = ["pool"]
 
@@ -27,7 +30,7 @@ MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 WRONG_VALUES = "The values to pool or to spread do not have the shape that the images call for"
 
 
-class _PoolingOp(WindowOp):
+class PoolingOp(Op):
     """What both Ops share: their settings, their checks, and where the windows lie."""
 
     __props__ = ("mode", "window", "step", "padding", "ignore_border")
@@ -36,8 +39,8 @@ class _PoolingOp(WindowOp):
         self,
         mode: str,
         window: Sequence[int],
-        step: Any = None,
-        padding: Any = 0,
+        step: PerAxis | None = None,
+        padding: PerAxis = 0,
         ignore_border: bool = True,
     ) -> None:
         if mode not in MODES:
@@ -65,7 +68,7 @@ class _PoolingOp(WindowOp):
         counts_padding = self.mode == "average_inc_pad" and self.ignore_border
         return math.prod(self.window) if counts_padding else 0
 
-    def pooled_shape(self, shape: Sequence[Any]) -> tuple[Any, ...]:
+    def pooled_shape(self, shape: Sizes) -> tuple[Any, ...]:
         """Return the shape after pooling. Sizes may be symbolic, or ``None`` if unknown."""
         leading, size = shape[: -len(self.window)], shape[-len(self.window) :]
         if any(isinstance(n, int) and n < 1 for n in size):
@@ -74,7 +77,7 @@ class _PoolingOp(WindowOp):
             return (*leading, *window_counts(size, self.window, self.step, self.padding))
         return (*leading, *map(_covering_count, size, self.window, self.step))
 
-    def make_node(self, images: Any, values: Any) -> Apply:
+    def make_node(self, images: TensorLike, values: TensorLike) -> Apply:
         images, values = as_floats(images, values)
         if images.ndim < len(self.window) or values.ndim != images.ndim:
             raise ValueError(
@@ -84,25 +87,26 @@ class _PoolingOp(WindowOp):
         shape = self.checked(images.type.shape, values.type.shape)
         return Apply(self, [images, values], [pt.tensor(dtype=images.dtype, shape=shape)])
 
-    def _shapes(self, images: Sequence[Any]) -> tuple[Any, Any]:
+    def _shapes(self, images: Sizes) -> tuple[Any, Any]:
         """Return the shapes of the values and of the output, for images of this shape."""
         raise NotImplementedError
 
-    def checked(self, images: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
+    def checked(self, images: Sizes, values: Sizes) -> tuple[Any, ...]:
         expected, output = self._shapes(images)
         if differ(values, expected):
             raise ValueError(f"{WRONG_VALUES}: they are {values}, not {expected}.")
         return output
 
-    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(self._shapes(shapes[0])[1])
+    @without_graph
+    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
+        return [tuple(self._shapes(shapes[0])[1])]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         kind = Unpool if isinstance(self, Pool) else Pool
         adjoint = kind(self.mode, self.window, self.step, self.padding, self.ignore_border)
         return [pt.zeros_like(inputs[0]), adjoint(inputs[0], cotangents[0])]
 
-    def planes(self, array: np.ndarray) -> np.ndarray:
+    def planes(self, array: Array) -> Array:
         split = -len(self.window)
         return array.reshape(math.prod(array.shape[:split]), math.prod(array.shape[split:]))
 
@@ -118,7 +122,7 @@ class _PoolingOp(WindowOp):
         inside = ((places >= 0) & (places < size)).all(axis=-1)
         return np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), size, "clip"), inside
 
-    def _winners(self, images: np.ndarray) -> np.ndarray:
+    def _winners(self, images: Array) -> Array:
         """Return the position of each window's first maximum, counted through all planes."""
         members, _ = self.members(images.shape)
         planes = self.planes(images)
@@ -127,13 +131,13 @@ class _PoolingOp(WindowOp):
         return within + np.arange(len(planes))[:, None] * planes.shape[1]
 
 
-class Pool(_PoolingOp):
+class Pool(PoolingOp):
     """Reduces each window of the values. For a maximum, the images say which entry to take."""
 
-    def _shapes(self, images: Sequence[Any]) -> tuple[Any, Any]:
+    def _shapes(self, images: Sizes) -> tuple[Any, Any]:
         return images, self.pooled_shape(images)
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         images, values = inputs
         shape = self.checked(images.shape, values.shape)
         if self.mode == "max":
@@ -145,13 +149,13 @@ class Pool(_PoolingOp):
         outputs[0][0] = pooled.reshape(shape)
 
 
-class Unpool(_PoolingOp):
+class Unpool(PoolingOp):
     """Spreads one value for each window back over the images: the gradient of `Pool`."""
 
-    def _shapes(self, images: Sequence[Any]) -> tuple[Any, Any]:
+    def _shapes(self, images: Sizes) -> tuple[Any, Any]:
         return self.pooled_shape(images), images
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         images, values = inputs
         spread = np.zeros(self.checked(images.shape, values.shape), values.dtype)
         if self.mode == "max":
@@ -166,7 +170,7 @@ class Unpool(_PoolingOp):
         outputs[0][0] = spread
 
 
-def _covering_count(size: Any, window: int, step: int) -> Any:
+def _covering_count(size: Size | None, window: int, step: int) -> Size | None:
     """Count windows, partial ones too, until they cover the axis or would start beyond it."""
     if size is None:
         return None
@@ -175,10 +179,10 @@ def _covering_count(size: Any, window: int, step: int) -> Any:
 
 
 def pool(
-    images: Any,
+    images: TensorLike,
     window: Sequence[int],
-    step: Any = None,
-    padding: Any = 0,
+    step: PerAxis | None = None,
+    padding: PerAxis = 0,
     mode: str = "max",
     ignore_border: bool = True,
 ) -> Variable:

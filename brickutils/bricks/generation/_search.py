@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,11 @@ class BeamSearch:
 
     def compile(self) -> None:
         """Compile the three functions of the search. `search` does so if need be."""
-        step, loose = self._step, {"on_unused_input": "ignore"}
+        step, compiled = self._step, partial(function, on_unused_input="ignore")
         start, arguments = {**step.contexts, **step.initial}, list(step.current.values())
-        self._start = function(self.inputs, list(start.values()), **loose)
-        self._costs = function(arguments, -log_of(step.probabilities), **loose)
-        self._advance = function([*arguments, step.chosen], step.following, **loose)
+        self._start = compiled(self.inputs, list(start.values()))
+        self._costs = compiled(arguments, -log_of(step.probabilities))
+        self._advance = compiled([*arguments, step.chosen], step.following)
         self.compiled = True
 
     def compute_initial_states_and_contexts(

@@ -12,7 +12,7 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.link.vm import VMLinker
+from pytensor.link.vm import VM, VMLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import add, mul
@@ -22,6 +22,7 @@ from brickutils.engine._backends.base import Backend
 from brickutils.engine._backends.commits import commit, stores
 from brickutils.engine._passes.inlining import Inline
 from brickutils.engine._passes.pipeline import pipeline
+from brickutils.engine._types import Array, Storage
 
 # NumPy's limit on the operands of one ufunc, the result included.
 _MAX_OPERANDS = 32
@@ -46,7 +47,7 @@ class _WholeArrays:
     def __init__(self, function: Callable[..., Any], dtype: str | None) -> None:
         self.function, self.dtype = function, dtype
 
-    def __call__(self, *arrays: Any) -> Any:
+    def __call__(self, *arrays: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.function(*(np.asarray(x, self.dtype) for x in arrays))
 
@@ -80,11 +81,11 @@ class _FitToNumpy(GraphRewriter):
 
 
 class _Linker(VMLinker):
-    def reduce_storage_allocations(self, *args: Any) -> tuple[()]:
+    def reduce_storage_allocations(self, *args: object) -> tuple[()]:
         """Let no scalars share storage: it saves a few bytes, and planning it is quadratic."""
         return ()
 
-    def make_vm(self, *args: Any, **kwargs: Any) -> Any:
+    def make_vm(self, *args: object, **kwargs: object) -> VM:
         vm = super().make_vm(*args, **kwargs)
         # PyTensor's own stores one update after another, and can be interrupted between them.
         vm.perform_updates = functools.partial(
@@ -93,7 +94,7 @@ class _Linker(VMLinker):
         return vm
 
 
-def _update(results: list[list[Any]], targets: list[tuple[list[Any], int]]) -> list[Any]:
+def _update(results: list[Storage], targets: list[tuple[Storage, int]]) -> list[Any]:
     outputs = [cell[0] for cell in results]
     commit(stores(targets, outputs))
     return outputs

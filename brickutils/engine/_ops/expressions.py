@@ -13,9 +13,10 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._types import Array, Size, TensorLike
 
 
-def rectify(x: Any) -> Any:
+def rectify(x: TensorLike) -> Variable | Array:
     """Return ``max(x, 0)`` in the dtype of ``x``. A NaN stays a NaN, and the slope at 0 is 0.
 
     A variable gives a variable, and an array or a number an array.
@@ -46,7 +47,7 @@ def values_at(scores: Variable, classes: Variable) -> Variable:
     return picked if scores.ndim == 2 else picked.reshape(tuple(classes.shape))
 
 
-def in_range(indices: Variable, size: Any, kind: str) -> Variable:
+def in_range(indices: Variable, size: Size, kind: str) -> Variable:
     """Return ``indices``, checked as they are computed: JAX would take the nearest entry."""
     fit = ((indices < size) & (indices >= -size)).all()
     return CheckAndRaise(IndexError, f"a {kind} index is out of range; they count from 0")(
@@ -67,7 +68,9 @@ def l2_norm(tensors: Iterable[Any], squared: bool = False) -> Variable:
     return sum_of_squares(variables) if squared else _root(sum_of_squares, variables)
 
 
-def l2_norm_over(x: Any, axis: int | Sequence[int] | None, keepdims: bool = False) -> Variable:
+def l2_norm_over(
+    x: TensorLike, axis: int | Sequence[int] | None, keepdims: bool = False
+) -> Variable:
     """Return the L2 norms over one axis, several, or all. They are as safe as `l2_norm`'s.
 
     >>> from brickutils import function
@@ -78,7 +81,7 @@ def l2_norm_over(x: Any, axis: int | Sequence[int] | None, keepdims: bool = Fals
     return norms if keepdims else norms.squeeze(range(norms.ndim) if axis is None else axis)
 
 
-def _real(tensor: Any) -> Variable:
+def _real(tensor: TensorLike) -> Variable:
     x = pt.as_tensor_variable(tensor)
     return as_dtype(x, float_dtype(x))
 
@@ -99,7 +102,7 @@ def _root(sum_of_squares: Callable[[list[Variable]], Variable], xs: list[Variabl
     return as_dtype(pytensor.ifelse((is_small | is_large).any(), rescaled, root), dtype)
 
 
-def batched_tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
+def batched_tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Variable:
     """Compute ``numpy.tensordot`` for each index of axis 0, as one batched matrix product.
 
     ``axes`` is a count, which contracts the last axes of ``a`` with the first of ``b`` after
@@ -120,7 +123,7 @@ def batched_tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
     return product.reshape([*_sizes(a, [0, *kept_a]), *_sizes(b, kept_b)])
 
 
-def _sizes(x: Variable, axes: Iterable[int]) -> list[Any]:
+def _sizes(x: Variable, axes: Iterable[int]) -> list[Size]:
     return [x.shape[axis] if x.type.shape[axis] is None else x.type.shape[axis] for axis in axes]
 
 
@@ -135,7 +138,7 @@ def _contracted_axes(a: Variable, b: Variable, axes: Any) -> tuple[list[int], li
         shapes = f"{a.type.shape} and {b.type.shape}".replace("None", "?")
         return ValueError(f"batched_tensordot of shapes {shapes} with axes={axes}: {reason}.")
 
-    def normalized(group: Any, x: Variable) -> list[int]:
+    def normalized(group: int | Iterable[int], x: Variable) -> list[int]:
         listed = list(group) if isinstance(group, Iterable) else [group]
         if not all(isinstance(axis, Integral) and -x.ndim <= int(axis) < x.ndim for axis in listed):
             raise refusal("an axis is out of range")
@@ -154,7 +157,7 @@ def _contracted_axes(a: Variable, b: Variable, axes: Any) -> tuple[list[int], li
             limit = min(a.ndim, b.ndim) - 1
             raise refusal(f"the count must be from 0 to {limit}, as axis 0 is the batch axis")
         of_a, of_b = list(range(a.ndim - count, a.ndim)), list(range(1, count + 1))
-    elif hasattr(axes, "__len__") and len(axes) == 2:
+    elif isinstance(axes, Sequence | np.ndarray) and len(axes) == 2:
         of_a, of_b = normalized(axes[0], a), normalized(axes[1], b)
     else:
         raise refusal("axes must be a count or a pair")

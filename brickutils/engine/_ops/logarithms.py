@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.printing import Print
@@ -27,7 +28,7 @@ from brickutils.engine._ops.bare_scans import stacked_beside
 from brickutils.engine._ops.routes import is_one_minus, moved_inputs, route_to, scalar_op_of
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._traversal import behind_copies, nodes_of
-from brickutils.engine._types import Sizes
+from brickutils.engine._types import Sizes, TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
 # The variables that a gradient may not bypass.
@@ -53,7 +54,7 @@ class Log(Shortcut):
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, list(inputs), [inputs[0].type()])
 
-    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         p = inputs[0]
         if self._is_intact(inputs):
             return [inputs[1]]
@@ -61,15 +62,9 @@ class Log(Shortcut):
         if not self.steps:
             return [plain]
         # The route may also have been written out or rewritten, and still give the same.
-        return [pt.switch(self._agree(p, inputs[1], pt), inputs[1], plain)]
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        p = inputs[0]
-        with np.errstate(all="ignore"):
-            logs = np.log1p(-p) if self.complement else np.log(p)
-            if self.steps:
-                logs = np.where(self._agree(p, inputs[1], np), inputs[1], logs)
-        outputs[0][0] = np.asarray(logs, p.dtype)
+        logs, limits = inputs[1], np.finfo(p.dtype)
+        expected = -pt.expm1(logs) if self.complement else pt.exp(logs)
+        return [pt.switch(abs(expected - p) <= 1024 * limits.eps * p + limits.tiny, logs, plain)]
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
@@ -79,7 +74,7 @@ class Log(Shortcut):
         source = self._differentiated(node.inputs)
         return [[i == source] for i in range(len(node.inputs))]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (slope,), source = cotangents, self._differentiated(inputs)
         if source == 0:
             p = 1 - inputs[0] if self.complement else inputs[0]
@@ -96,14 +91,8 @@ class Log(Shortcut):
         steps, operands = _described(inputs[0])
         return steps == self.steps and all(map(_is_same, operands, inputs[2:]))
 
-    def _agree(self, p: Any, logs: Any, library: Any) -> Any:
-        """Say where ``p`` is what ``logs`` stand for, but for rounding."""
-        limits = np.finfo(p.dtype)
-        expected = -library.expm1(logs) if self.complement else library.exp(logs)
-        return abs(expected - p) <= 1024 * limits.eps * p + limits.tiny
 
-
-def log_of(p: Any, complement: bool = False) -> Variable:
+def log_of(p: TensorLike, complement: bool = False) -> Variable:
     """Return ``log(p)``, or ``log(1 - p)``, from the logits if a softmax or a sigmoid gave ``p``.
 
     >>> from brickutils import function
@@ -169,7 +158,7 @@ def _log_at(x: Variable, complement: bool, earlier: dict[Any, Any]) -> Variable 
     return node.op.make_node(*inputs).outputs[x.index]
 
 
-def _of_the_others(logs: Variable, axis: Any) -> Variable:
+def _of_the_others(logs: Variable, axis: tuple[int, ...] | None) -> Variable:
     """Return ``log(1 - p)`` from a softmax's ``log(p)``. At most one class is near certainty."""
     is_likely = logs > as_dtype(-0.5, logs.dtype)
     others = pt.switch(is_likely, as_dtype(np.finfo(logs.dtype).min / 2, logs.dtype), logs)
@@ -178,7 +167,7 @@ def _of_the_others(logs: Variable, axis: Any) -> Variable:
     return pt.switch(is_likely, rest, pt.log1p(-pt.exp(others)))
 
 
-def _described(p: Variable) -> tuple[tuple[str, ...], list[Variable]]:
+def _described(p: Variable) -> tuple[tuple[str, ...], Variables]:
     """Return the operations on the route to ``p``, and their operands from off that route."""
     steps, operands = [], []
     for x in route_to(p):
@@ -200,7 +189,7 @@ def _is_same(a: Variable, b: Variable) -> bool:
     return a is b or (isinstance(a, Constant) and bool(a.equals(b)))
 
 
-def bypasses(outputs: Iterable[Variable]) -> dict[Variable, list[Variable]]:
+def bypasses(outputs: Iterable[Variable]) -> dict[Variable, Variables]:
     """Return each logarithm behind ``outputs`` that uses logits, with the variables it skips."""
     logs = [node for node in nodes_of(outputs) if isinstance(node.op, Log) and node.op.steps]
     return {node.outputs[0]: [x for x in route_to(node.inputs[0]) if x.owner] for node in logs}
@@ -210,7 +199,7 @@ def without_bypassing(
     outputs: Iterable[Variable], supplied: Iterable[Variable]
 ) -> list[tuple[Variable, Variable]]:
     """Pair each logarithm that skips a variable which is ``supplied`` with one that uses it."""
-    given = {x for x in supplied if getattr(x, "owner", None)}
+    given = {x for x in supplied if isinstance(x, Variable) and x.owner}
     return [
         (logs, Log(logs.owner.op.complement)(logs.owner.inputs[0]))
         for logs, skipped in (bypasses(outputs) if given else {}).items()
@@ -234,7 +223,7 @@ def _vectorized(op: Log, node: Apply, p: Variable, *others: Variable) -> Apply:
 
 
 @node_rewriter([Log])
-def _expanded(fgraph: Any, node: Apply) -> list[Variable]:
+def _expanded(fgraph: FunctionGraph, node: Apply) -> Variables:
     return node.op.definition(node.inputs)
 
 

@@ -3,9 +3,9 @@
 import functools
 import importlib
 import warnings
-from typing import Any
 
 import pytensor.printing
+from pytensor.graph.basic import Apply, Variable
 
 
 class Print(pytensor.printing.Print):
@@ -23,7 +23,7 @@ class Print(pytensor.printing.Print):
     x max = 2.0
     """
 
-    def make_node(self, variable: Any) -> Any:
+    def make_node(self, variable: Variable) -> Apply:
         _quieten_numba()
         return super().make_node(variable)
 
@@ -37,7 +37,7 @@ def _quieten_numba() -> None:
     dispatch = importlib.import_module("pytensor.link.numba.dispatch.basic")
 
     @dispatch.numba_funcify.register(Print)
-    def call_python(op: Print, **kwargs: Any) -> Any:
+    def call_python(op: Print, **kwargs: object) -> object:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Numba will use object mode")
             return dispatch.generate_fallback_impl(op, **kwargs)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pytensor
@@ -19,6 +18,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from brickutils.engine._record import copy_record
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
+from brickutils.engine._types import Variables
 from brickutils.engine._variables import is_generator
 from brickutils.engine._versions import READS, index_pattern
 
@@ -32,7 +32,7 @@ def replicated(
     count: int,
     shared: Iterable[Variable] = (),
     each: Mapping[Variable, Variable] | None = None,
-) -> list[Variable]:
+) -> Variables:
     """Return ``outputs`` with a first axis that holds ``count`` independent draws.
 
     The graph is vectorized where all its operations allow that, and else copied ``count`` times.
@@ -153,7 +153,7 @@ class _Batcher:
         indices = [pt.as_tensor_variable(x) for x in inputs[1:]]
         rank = 1 + max(x.ndim - v for x, v in zip(indices, varies[1:], strict=True))
         indices = [_padded(x, rank) if v else x for x, v in zip(indices, varies[1:], strict=True)]
-        draws: Any = [_padded(pt.arange(self.count), rank)] if varies[0] else []
+        draws: list[Variable] = [_padded(pt.arange(self.count), rank)] if varies[0] else []
         picked = inputs[0][(*draws, *indices)]
         return pt.specify_shape(picked, (self.count, *node.outputs[0].type.shape))
 

@@ -13,6 +13,8 @@ from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
+from brickutils.engine._dtypes import is_real
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import READS, WRITES, IfElse, with_axis_apart
 
 _MOVE_THE_FIRST = (
@@ -41,7 +43,7 @@ def is_one_minus(variable: Variable) -> bool:
 def moved_inputs(variable: Variable) -> Sequence[int]:
     """Return the positions of the inputs whose entries ``variable`` holds, or 1 minus them."""
     node, scalar_op = variable.owner, scalar_op_of(variable)
-    if node is None or not getattr(variable, "dtype", "").startswith("float"):
+    if node is None or not is_real(variable):
         return ()
     if isinstance(node.op, _MOVE_THE_FIRST) or isinstance(scalar_op, ps.Identity | ps.Cast):
         return (0,)
@@ -56,9 +58,7 @@ def moved_inputs(variable: Variable) -> Sequence[int]:
     return (1,) if is_one_minus(variable) else ()
 
 
-def route_to(
-    variable: Variable, ends: Callable[[Variable], object] | None = None
-) -> list[Variable]:
+def route_to(variable: Variable, ends: Callable[[Variable], object] | None = None) -> Variables:
     """Return the variables that the entries of ``variable`` have been in, earliest first."""
     route: dict[Variable, None] = {}
     stack = [(variable, False)]

@@ -1,17 +1,16 @@
 """Ops that are only a faster way to compute some graph."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor
-from pytensor.compile.executor import Function
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.type import Type
 
 from brickutils.engine._locking import settings_lock
-from brickutils.engine._types import Storage
+from brickutils.engine._types import Array, Storage
 
 
 class Shortcut(Op):
@@ -21,7 +20,7 @@ class Shortcut(Op):
         """Return the outputs, as computed by ordinary Ops."""
         raise NotImplementedError
 
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[Storage]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         """Run the definition, for PyTensor's own modes, as in ``eval``."""
         with settings_lock, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
             results = _compiled(self, *(x.type for x in node.inputs))(*inputs)
@@ -30,6 +29,7 @@ class Shortcut(Op):
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(op: Shortcut, *types: Type) -> Function:
+def _compiled(op: Shortcut, *types: Type) -> Callable[..., list[Array]]:
     inputs = [kind() for kind in types]
-    return pytensor.function(inputs, op.definition(inputs), on_unused_input="ignore")
+    compiled = pytensor.function(inputs, op.definition(inputs), on_unused_input="ignore")
+    return np.errstate(all="ignore")(compiled)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from pytensor.graph.op import Op
 
+from brickutils._util.types import Shape
 from brickutils.engine._ops.windows import padding_of
 
 # The most entries of unfolded images to hold at once.
@@ -18,7 +19,7 @@ class Unfolding:
     The batch axis goes last, which gives NumPy long runs to copy however small the images are.
     """
 
-    def __init__(self, op: Any, images: Any, filters: Any, maps: Any) -> None:
+    def __init__(self, op: Op, images: Shape, filters: Shape, maps: Shape) -> None:
         window, self.counts = filters[2:], maps[2:]
         self.batch_size, self.channels = images[:2]
         edges = list(zip(images[2:], padding_of(op.border_mode, window), strict=True))

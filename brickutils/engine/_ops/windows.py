@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.op import Op
+from pytensor.graph.basic import Variable
 
+from brickutils._util.types import Shape
 from brickutils.engine._dtypes import floatx
-from brickutils.engine._types import Sizes
-from brickutils.engine._versions import without_graph
+from brickutils.engine._types import Sizes, TensorLike
 
 BorderMode = str | tuple[int, ...]
+# One number for all the spatial axes, or one for each.
+PerAxis = int | Sequence[int]
 
 TOO_SMALL = (
     "The window does not fit into the padded images. "
@@ -23,7 +24,7 @@ TOO_SMALL = (
 )
 
 
-def per_axis(name: str, value: Any, ndim: int, least: int = 1) -> tuple[int, ...]:
+def per_axis(name: str, value: PerAxis, ndim: int, least: int = 1) -> tuple[int, ...]:
     """Return one whole number for each spatial axis. A single number stands for all of them.
 
     >>> per_axis("step", 2, ndim=3)
@@ -52,16 +53,14 @@ def checked_border_mode(border_mode: Any, ndim: int) -> BorderMode:
     return (0,) * ndim if border_mode == "valid" else border_mode
 
 
-def padding_of(border_mode: BorderMode, window: Sequence[Any]) -> tuple[Any, ...]:
+def padding_of(border_mode: BorderMode, window: Sizes) -> tuple[Any, ...]:
     """Return how many zeros go on both ends of each axis."""
     if not isinstance(border_mode, str):
         return border_mode
     return tuple(k if k is None else k // 2 if border_mode == "half" else k - 1 for k in window)
 
 
-def window_counts(
-    size: Sequence[Any], window: Sequence[Any], step: Sequence[int], padding: Sequence[Any]
-) -> tuple[Any, ...]:
+def window_counts(size: Sizes, window: Sizes, step: Shape, padding: Shape) -> tuple[Any, ...]:
     """Return how many whole windows fit along each axis.
 
     >>> window_counts((28, None), (5, 5), (2, 2), (0, 0))
@@ -79,7 +78,7 @@ def window_counts(
     return counts
 
 
-def differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+def differ(first: Sizes, second: Sizes) -> bool:
     """Say whether two shapes disagree on an axis that both know."""
     return any(None not in pair and pair[0] != pair[1] for pair in zip(first, second, strict=True))
 
@@ -89,22 +88,10 @@ def shape_of(variable: Variable) -> tuple[Any, ...]:
     return tuple(variable.shape[i] if n is None else n for i, n in enumerate(variable.type.shape))
 
 
-def as_floats(*operands: Any) -> list[Variable]:
+def as_floats(*operands: TensorLike) -> list[Variable]:
     """Cast to the widest float type among ``operands``, so that integers widen nothing."""
     tensors = [pt.as_tensor_variable(operand) for operand in operands]
     if any(x.dtype.startswith("complex") for x in tensors):
         raise TypeError("Convolution and pooling take real numbers. Pass each part on its own.")
     floats = [x.dtype for x in tensors if x.dtype.startswith("float")] or [floatx()]
     return [pt.cast(x, np.result_type("float32", *floats).name) for x in tensors]
-
-
-class WindowOp(Op):
-    """An Op with one output, whose shape follows from its inputs."""
-
-    def output_shape(self, node: Apply, shapes: Sequence[Any]) -> tuple[Any, ...]:
-        """Return the symbolic shape of the output, given those of the inputs."""
-        raise NotImplementedError
-
-    @without_graph
-    def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
-        return [self.output_shape(node, shapes)]

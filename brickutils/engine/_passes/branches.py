@@ -5,6 +5,7 @@ from typing import Any
 
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
 
 
@@ -26,7 +27,7 @@ def unconditional(order: Sequence[Apply], outputs: Iterable[Variable]) -> list[A
 
 def on_demand(
     outputs: Sequence[Variable], known: Container[Variable], value_of: Callable[[Variable], Any]
-) -> Iterator[tuple[Apply, list[Variable]]]:
+) -> Iterator[tuple[Apply, Variables]]:
     """Yield each node that ``outputs`` turn out to need, with the inputs that it does.
 
     Those of an ``ifelse`` are the branch taken. The caller adds the node's outputs to ``known``.

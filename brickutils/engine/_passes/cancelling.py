@@ -13,7 +13,8 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.special import Softmax
 
-from brickutils.engine._passes.exponentials import as_scaled, exponent_of, is_real
+from brickutils.engine._dtypes import is_real
+from brickutils.engine._passes.exponentials import as_scaled, exponent_of
 from brickutils.engine._passes.matching import (
     is_plain_addition,
     kind_of,
@@ -21,6 +22,7 @@ from brickutils.engine._passes.matching import (
     operands,
     with_first,
 )
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import WRITES, read_for
 
 # How many operations may lie between a division and the product that cancels it.
@@ -48,9 +50,7 @@ class _Product:
         self.factor = factor
         self._tried: dict[tuple[Variable, tuple[Apply, ...]], Variable | None] = {}
 
-    def with_one_of(
-        self, xs: list[Variable], path: tuple[Apply, ...], reach: int
-    ) -> list[Variable]:
+    def with_one_of(self, xs: Variables, path: tuple[Apply, ...], reach: int) -> Variables:
         """Return ``xs`` with one of them multiplied, or nothing if none cancels."""
         for i, x in enumerate(xs):
             if (product := self.times(x, path, reach)) is not None:

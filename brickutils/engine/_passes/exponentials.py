@@ -9,16 +9,10 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 
-from brickutils.engine._passes.matching import (
-    kind_of,
-    operands,
-)
+from brickutils.engine._dtypes import is_real
+from brickutils.engine._passes.matching import kind_of, operands
 
 _MAX_TERMS = 32
-
-
-def is_real(x: Variable) -> bool:
-    return x.dtype.startswith("float")
 
 
 def exponent_of(x: Variable | None) -> Variable | None:

@@ -5,7 +5,6 @@ says outright what it means where that is not so, and hides the rest from them b
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -21,7 +20,7 @@ from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import IncSubtensor
 
 from brickutils.engine._passes.matching import is_plain_addition, kind_of, number_of, sweep
-from brickutils.engine._types import Sizes
+from brickutils.engine._types import Array, Sizes, Storage
 from brickutils.engine._versions import WRITES, without_graph
 
 # The rewrites that no seal on a result can keep right, each with a graph that it gets wrong.
@@ -56,7 +55,7 @@ class Seal(Op):
     def make_node(self, x: Variable) -> Apply:
         return Apply(self, [x], [x.type()])
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         outputs[0][0] = inputs[0]
 
     @without_graph

@@ -1,7 +1,6 @@
 """Telling what computes a variable, and replacing it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -18,7 +17,7 @@ from brickutils.engine._versions import READS
 VIEWS = (*READS, DimShuffle, Reshape, SpecifyShape)
 
 
-def kind_of(x: Variable) -> Any:
+def kind_of(x: Variable) -> type | None:
     """Return the class of the Op that computes ``x``; for an ``Elemwise``, of its scalar Op."""
     if x.owner is None:
         return None
@@ -30,7 +29,7 @@ def operands(x: Variable, kind: type) -> list[Variable]:
     return list(x.owner.inputs) if kind_of(x) is kind else []
 
 
-def number_of(x: Variable) -> Any:
+def number_of(x: Variable) -> complex | None:
     """Return the value of a constant with one entry, and ``None`` for anything else."""
     if not (isinstance(x.type, pt.TensorType) and all(x.broadcastable)):
         return None

@@ -11,8 +11,9 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Max, Sum
 from pytensor.tensor.special import LogSoftmax, Softmax
 
+from brickutils.engine._dtypes import is_real
 from brickutils.engine._passes.cancelling import cancelled
-from brickutils.engine._passes.exponentials import as_scaled, axes_of, exponent_of, is_real
+from brickutils.engine._passes.exponentials import as_scaled, axes_of, exponent_of
 from brickutils.engine._passes.matching import (
     behind_views,
     beside_one,

@@ -5,9 +5,13 @@ import pytensor.tensor as pt
 import pytest
 
 from brickutils import function, grad, scan
-from brickutils.engine._ops.windows import WindowOp
-from brickutils.engine.convolution import ConvolutionFilterGradient, convolve, convolve_transposed
-from brickutils.engine.pooling import MODES, Pool, Unpool, pool
+from brickutils.engine.convolution import (
+    ConvolutionFilterGradient,
+    ConvolutionOp,
+    convolve,
+    convolve_transposed,
+)
+from brickutils.engine.pooling import MODES, Pool, PoolingOp, Unpool, pool
 
 
 def symbols(*arrays):
@@ -178,7 +182,9 @@ def test_shapes_are_inferred_without_computing():
     partial = pool(maps, (2, 3), ignore_border=False)
     outputs = [maps, partial, pool(maps, (2, 2), padding=1), *grad(partial.sum(), [x, w])]
     run = function([x, w], [output.shape for output in outputs])
-    assert not any(isinstance(node.op, WindowOp) for node in run.maker.fgraph.apply_nodes)
+    assert not any(
+        isinstance(node.op, ConvolutionOp | PoolingOp) for node in run.maker.fgraph.apply_nodes
+    )
     shapes = [tuple(shape) for shape in run(images, filters)]
     assert shapes == [(2, 4, 5, 8), (2, 4, 3, 3), (2, 4, 3, 5), images.shape, filters.shape]
 

@@ -3,23 +3,19 @@
 import functools
 from typing import Any
 
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.jax.linker import JAXLinker
 from pytensor.scan.op import Scan
 
 from brickutils.engine._backends.base import Backend
-from brickutils.engine._backends.jax.forms import (  # noqa: F401
-    arrays,
-    draws,
-    indexing,
-    loops,
-    windows,
-)
+from brickutils.engine._backends.jax import forms  # noqa: F401
 from brickutils.engine._backends.jax.programs import Program
 from brickutils.engine._backends.jax.tracing import lower
 from brickutils.engine._passes.pipeline import pipeline
+from brickutils.engine._types import Storage
 from brickutils.engine._versions import inner_graph, is_frozen
 
 
@@ -30,24 +26,23 @@ class _Linker(JAXLinker):
     c_thunks = False
 
     def create_jitable_thunk(
-        self, compute_map: Any, order: Any, inputs: Any, outputs: Any, storage_map: Any
+        self, computed: object, order: list[Apply], inputs: list[Storage], *others: object
     ) -> tuple[Any, ...]:
         program = Program(self.fgraph, inputs, functools.cache(_inner_graph))
 
         def thunk() -> list[Any]:
             return program()
 
-        vars(thunk).update(inputs=inputs, outputs=outputs, lazy=False)
         vars(thunk).update(reads_device=True, need_update_inputs=False)
         return [thunk], order[-1:], program
 
 
-def _inner_graph(op: Op) -> tuple[list[Variable], list[Variable]]:
-    """Return the inputs and the rewritten outputs of the graph inside ``op``."""
+def _inner_graph(op: Op) -> FunctionGraph:
+    """Return the graph inside ``op``, rewritten."""
     fgraph = inner_graph(op)
     if isinstance(op, Scan) and not is_frozen(op):
         BACKEND.mode().optimizer.rewrite(fgraph)
-    return fgraph.inputs, fgraph.outputs
+    return fgraph
 
 
 class JAX(Backend):

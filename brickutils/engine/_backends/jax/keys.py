@@ -3,13 +3,7 @@
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Variable
-from pytensor.tensor.random.type import RandomType
-
-
-def is_keyed(variable: Variable) -> bool:
-    """Whether ``variable`` is a generator."""
-    return isinstance(variable.type, RandomType)
+from numpy.typing import ArrayLike
 
 
 def as_key(value: Any) -> Any:
@@ -23,6 +17,8 @@ def as_key(value: Any) -> Any:
         value.bit_generator.state = state
 
 
-def as_generator(key: Any, kind: Any = np.random.PCG64) -> np.random.Generator:
+def as_generator(
+    key: ArrayLike, kind: type[np.random.BitGenerator] = np.random.PCG64
+) -> np.random.Generator:
     """Return the generator that ``key`` determines, on a bit generator of this ``kind``."""
     return np.random.Generator(kind(np.array(key)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any
@@ -12,18 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.type import DenseTensorType
 
+from brickutils._util.types import Shape
 from brickutils.engine._backends.commits import commit, stores, update_targets
 from brickutils.engine._backends.jax.devices import compiler_options, full_precision, own_device
-from brickutils.engine._backends.jax.keys import as_generator, as_key, is_keyed
+from brickutils.engine._backends.jax.keys import as_generator, as_key
 from brickutils.engine._backends.jax.residence import OnDevice, allow_on_device, on_device, on_host
 from brickutils.engine._backends.jax.tracing import Question, Trace, Untraceable
-from brickutils.engine._interpreter import Interpreter, OperationError
+from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._locking import settings_lock
+from brickutils.engine._types import Storage
+from brickutils.engine._variables import is_generator
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +42,9 @@ class _Stage:
         fgraph, trace = program.fgraph, Trace(answers, program.optimized)
         self.errors, self.asks = trace.errors, False
 
-        def traced(*inputs: Any) -> list[Any]:
+        def traced(*inputs: jax.Array) -> list[Any]:
             try:
-                values = trace.evaluate(
-                    fgraph.outputs, dict(zip(fgraph.inputs, inputs, strict=True))
-                )
+                values = trace.call(fgraph, inputs)
             except Question as question:
                 self.asks = True
                 return [question.value]
@@ -57,7 +59,7 @@ class _Stage:
             if not self.asks and jaxpr.out_avals[output].shape == arguments[i].shape
         }
 
-        def step(*inputs: Any) -> list[Any]:
+        def step(*inputs: jax.Array) -> list[Any]:
             outputs = list(jaxpr_as_fun(jaxpr)(*inputs))
             if self.errors:
                 # The old values are gone after the call, so a failed one must hand them back.
@@ -74,7 +76,7 @@ class Program:
     """Computes ``fgraph`` from ``cells``, its inputs' storage, and applies all updates or none."""
 
     def __init__(
-        self, fgraph: FunctionGraph, cells: list[list[Any]], optimized: Callable[[Op], Any]
+        self, fgraph: FunctionGraph, cells: list[Storage], optimized: Callable[[Op], FunctionGraph]
     ) -> None:
         self.fgraph, self.cells, self.optimized = fgraph, cells, optimized
         self._stages: OrderedDict[Any, _Stage] = OrderedDict()
@@ -85,10 +87,10 @@ class Program:
         }
         self._targets = update_targets(fgraph, cells)
         self._device = own_device()
-        self._keyed = [is_keyed(output) for output in fgraph.outputs]
+        self._keyed = [is_generator(output) for output in fgraph.outputs]
         self._traceable = True
         for x in (*fgraph.inputs, *fgraph.outputs):
-            if self._traceable and not (is_keyed(x) or _is_array(x)):
+            if self._traceable and not (is_generator(x) or _is_array(x)):
                 self._give_up(f"{x} is a {x.type}, not an array")
 
     def __call__(self) -> list[Any]:
@@ -140,7 +142,9 @@ class Program:
         commit(stores(self._targets, outputs))
         return 0, outputs
 
-    def _stage(self, shapes: Any, answers: Any, arguments: list[Any]) -> _Stage:
+    def _stage(
+        self, shapes: tuple[Shape, ...], answers: tuple[Hashable, ...], arguments: list[Any]
+    ) -> _Stage:
         if (stage := self._stages.get((shapes, answers))) is None:
             stage = self._stages[shapes, answers] = _Stage(self, arguments, answers)
         # So the first is the one that has gone unused the longest.
@@ -149,7 +153,7 @@ class Program:
             self._stages.popitem(last=False)
         return stage
 
-    def _delivered(self, output: int, value: jax.Array) -> Any:
+    def _delivered(self, output: int, value: jax.Array) -> object:
         if output in self.resident_updates:
             return OnDevice(value)
         if not self._keyed[output]:
@@ -168,21 +172,18 @@ class Program:
 
     def _on_numpy(self) -> list[Any]:
         values = Interpreter(dict(zip(self.fgraph.inputs, map(on_host, self.cells), strict=True)))
-        try:
-            outputs = [values[output] for output in self.fgraph.outputs]
-        except OperationError as error:
-            raise (error.__cause__ or error) from None
+        outputs = values.results(self.fgraph.outputs)
         commit(stores(self._targets, outputs))
         return outputs
 
 
-def _is_array(variable: Any) -> bool:
+def _is_array(variable: Variable) -> bool:
     return isinstance(variable.type, DenseTensorType | ScalarType)
 
 
-def _reader(variable: Any) -> Callable[[list[Any]], Any]:
+def _reader(variable: Variable) -> Callable[[list[Any]], Any]:
     """Return the function that makes an argument for JAX of what ``variable``'s storage holds."""
-    if is_keyed(variable):
+    if is_generator(variable):
         return lambda cell: as_key(cell[0])
     if isinstance(variable, SharedVariable) and _is_array(variable):
         allow_on_device(variable)

@@ -4,10 +4,11 @@ import copyreg
 import gc
 import threading
 from types import SimpleNamespace
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 from pytensor.compile.executor import Function
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.link.basic import Container
@@ -27,14 +28,14 @@ class OnDevice:
     def __init__(self, array: jax.Array) -> None:
         self.array = array
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.array, dtype)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return np.asarray, (np.array(self.array),)
 
 
-def on_device(cell: list[Any]) -> jax.Array:
+def on_device(cell: Storage) -> jax.Array:
     """Move the value in a variable's storage to the device, and return it."""
     if type(cell[0]) is not OnDevice:
         if _lent.is_set():
@@ -44,7 +45,7 @@ def on_device(cell: list[Any]) -> jax.Array:
     return cell[0].array
 
 
-def on_host(cell: list[Any]) -> Any:
+def on_host(cell: Storage) -> object:
     """Move the value in a variable's storage to the host, and return it."""
     if type(cell[0]) is OnDevice:
         cell[0] = np.array(cell[0].array)

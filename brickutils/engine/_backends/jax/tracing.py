@@ -7,12 +7,13 @@ traced. So a shape may be computed in any way, and JAX still sees plain numbers.
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
 from pytensor.printing import Print
@@ -20,10 +21,14 @@ from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
 from brickutils.engine._backends.jax.keys import as_key
-from brickutils.engine._interpreter import Interpreter, OperationError
+from brickutils.engine._dtypes import dtype_of
+from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._passes.branches import branches_of, unconditional
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
 
+# A traced array or a concrete one.
+Value: TypeAlias = jax.Array | np.ndarray
 # These have a form even for concrete inputs: they may print, or fill a large array.
 _NEVER_FOLDED = (Print, HasInnerGraph, Alloc, AllocEmpty)
 
@@ -45,7 +50,7 @@ def lower(op: Op, node: Apply, trace: "Trace", *inputs: Any) -> Any:
     raise Untraceable(f"{op} has no JAX form")
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether JAX holds ``value``."""
     return isinstance(value, jax.Array)
 
@@ -53,16 +58,8 @@ def is_traced(value: Any) -> bool:
 def with_numpy(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     """Return the outputs of ``node`` for concrete ``inputs``."""
     given = zip(node.inputs, inputs, strict=True)
-    interpreter = Interpreter(
-        {
-            x: np.asarray(value)[()] if isinstance(x.type, ScalarType) else value
-            for x, value in given
-        }
-    )
-    try:
-        return [interpreter[output] for output in node.outputs]
-    except OperationError as error:
-        raise (error.__cause__ or error) from None
+    values = {x: np.asarray(y)[()] if isinstance(x.type, ScalarType) else y for x, y in given}
+    return Interpreter(values).results(node.outputs)
 
 
 class Trace:
@@ -73,10 +70,10 @@ class Trace:
 
     Args:
         answers: The values of the questions that earlier passes have ended with.
-        optimized: Returns the rewritten inputs and outputs of an Op's inner graph.
+        optimized: Returns an Op's inner graph, rewritten.
     """
 
-    def __init__(self, answers: Sequence[Any], optimized: Callable[[Op], Any]) -> None:
+    def __init__(self, answers: Sequence[Any], optimized: Callable[[Op], FunctionGraph]) -> None:
         self.status: Any = np.int32(0)
         self.errors: list[Callable[[], BaseException]] = []
         self.optimized = optimized
@@ -98,6 +95,10 @@ class Trace:
             values.update(zip(node.outputs, results, strict=True))
         return [value_of(output) for output in outputs]
 
+    def call(self, fgraph: FunctionGraph, inputs: Sequence[Any]) -> list[Any]:
+        """Return the outputs of a whole graph."""
+        return self.evaluate(fgraph.outputs, dict(zip(fgraph.inputs, inputs, strict=True)))
+
     def known(self, value: Any) -> Any:
         """Return ``value`` as a concrete one. Each new value that it takes compiles anew."""
         if not is_traced(value):
@@ -113,7 +114,7 @@ class Trace:
         self._known.append((value, answer))
         return answer
 
-    def check(self, holds: Any, error: Callable[[], BaseException]) -> None:
+    def check(self, holds: Value | np.bool_, error: Callable[[], BaseException]) -> None:
         """Have the call raise ``error()``, and apply no update, unless ``holds``."""
         if is_traced(holds) or not holds:
             self.errors.append(error)
@@ -121,7 +122,7 @@ class Trace:
             self.status = jnp.where(first_failure, np.int32(len(self.errors)), self.status)
 
     @contextmanager
-    def step(self, status: Any) -> Iterator[None]:
+    def step(self, status: Value) -> Iterator[None]:
         """Trace the step of a loop, or a branch, which carries ``status``."""
         outer, self.status = self.status, status
         self._nesting += 1
@@ -143,7 +144,7 @@ class Trace:
         results = results if isinstance(results, list | tuple) else [results]
         return [_typed(value, x) for value, x in zip(results, node.outputs, strict=True)]
 
-    def _choose(self, node: Apply, condition: Any, values: dict[Variable, Any]) -> list[Any]:
+    def _choose(self, node: Apply, condition: Value, values: dict[Variable, Any]) -> list[Any]:
         branches = branches_of(node)
         if is_traced(condition):
             try:
@@ -154,10 +155,12 @@ class Trace:
                 condition = self.known(condition != 0)
         return self.evaluate(branches[0 if condition else 1], values)
 
-    def _branch(self, condition: Any, branches: Any, values: dict[Variable, Any]) -> list[Any]:
+    def _branch(
+        self, condition: Value, branches: Sequence[Variables], values: dict[Variable, Any]
+    ) -> list[Any]:
         """Compile both branches, and run the one that is taken."""
 
-        def side(outputs: list[Variable], status: Any) -> list[Any]:
+        def side(outputs: Variables, status: Value) -> list[Any]:
             with self.step(status):
                 results = [*self.evaluate(outputs, dict(values)), self.status]
             return [jnp.asarray(as_key(result)) for result in results]
@@ -169,7 +172,6 @@ class Trace:
 
 def _typed(value: Any, variable: Variable) -> Any:
     """JAX promotes by rules of its own, so the graph has the last word."""
-    dtype = getattr(variable.type, "dtype", None)
-    if dtype is None:
+    if not (dtype := dtype_of(variable)):
         return value
     return value.astype(dtype) if is_traced(value) else np.asarray(value, dtype)

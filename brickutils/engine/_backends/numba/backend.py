@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import JITLinker
@@ -27,6 +27,7 @@ from brickutils.engine._backends.numba.overwriting import Overwriting
 from brickutils.engine._backends.numba.passes import passes
 from brickutils.engine._backends.numba.program import Form, program_of
 from brickutils.engine._backends.numba.scans import looped
+from brickutils.engine._types import Storage
 from brickutils.engine._versions import step_of
 
 # glibc hands freed memory back to the system, and each step would fault its arrays in again. Once
@@ -40,18 +41,20 @@ class ProgramLinker(JITLinker):
     # Tells `compiler_for` that nothing here needs C.
     c_thunks = False
 
-    def fgraph_convert(self, fgraph: FunctionGraph, order: list[Apply], **kwargs: Any) -> Any:
+    def fgraph_convert(
+        self, fgraph: FunctionGraph, order: list[Apply], **kwargs: object
+    ) -> Callable[..., list[Any]]:
         return program_of(fgraph, order, _forms)
 
     def jit_compile(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         return fn
 
-    def create_thunk_inputs(self, storage_map: Any) -> list[Any]:
+    def create_thunk_inputs(self, storage_map: dict[Variable, Storage]) -> list[Any]:
         return [storage_map[x] for x in self.fgraph.inputs]
 
     def create_jitable_thunk(
-        self, compute_map: Any, order: Any, inputs: Any, outputs: Any, storage_map: Any
-    ) -> Any:
+        self, computed: object, order: list[Apply], inputs: list[Storage], *others: object
+    ) -> tuple[object, ...]:
         # PyTensor's own thunk would blame the first output's node for any error.
         program = self.fgraph_convert(self.fgraph, order)
         updates = update_targets(self.fgraph, inputs)
@@ -59,7 +62,7 @@ class ProgramLinker(JITLinker):
 
 
 def _step(
-    program: Callable[..., Any], inputs: list[list[Any]], updates: list[tuple[list[Any], int]]
+    program: Callable[..., Any], inputs: list[Storage], updates: list[tuple[Storage, int]]
 ) -> Callable[[], list[Any]]:
     """Return a thunk that changes the shared variables all together, or else none of them."""
 

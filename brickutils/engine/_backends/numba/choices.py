@@ -12,6 +12,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._passes.branches import branches_of, on_demand, unconditional
 from brickutils.engine._passes.fidelity import Seal
+from brickutils.engine._types import Array, Variables
 from brickutils.engine._versions import IfElse
 
 
@@ -59,7 +60,7 @@ def needs_of(choice: Apply, lazy: Mapping[Apply, Any]) -> list[Variable]:
 
 
 def chooser(
-    choice: Apply, needs: list[Variable], lazy: Mapping[Apply, Callable[..., list[Any]]]
+    choice: Apply, needs: Variables, lazy: Mapping[Apply, Callable[..., list[Any]]]
 ) -> Callable[..., Any]:
     """Return a function of the values that branches have computed in this call, and ``needs``."""
 
@@ -90,7 +91,7 @@ def chooser(
     return choose
 
 
-def _results(choice: Apply, holds: Any, branch: list[Any]) -> list[Any]:
+def _results(choice: Apply, holds: bool | Array, branch: list[Any]) -> list[Any]:
     # Only the first branch may be returned as a view.
     if holds and choice.op.view_map:
         return branch

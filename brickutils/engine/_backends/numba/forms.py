@@ -31,6 +31,7 @@ from brickutils.engine._backends.numba.program import Form, is_single, is_tensor
 from brickutils.engine._backends.numpy import fitted_to_numpy
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine._passes.matching import is_plain_addition
+from brickutils.engine._types import Array
 from brickutils.engine._versions import READS, WRITES, index_pattern
 from brickutils.engine.convolution import (
     Convolution,
@@ -72,7 +73,7 @@ def note_for_undo(node: Apply) -> Form:
     return Form("{f}(undo, {a[0]}.bit_generator)", _note_state)
 
 
-def _note_entries(undo: list[Call], array: np.ndarray, index: Any) -> None:
+def _note_entries(undo: list[Call], array: Array, index: tuple[Array | slice, ...]) -> None:
     if array.flags.writeable:
         undo.append((operator.setitem, array, index, array[index].copy()))
 
@@ -130,7 +131,7 @@ def _increment(node: Apply) -> Form | None:
     else:
         return None
 
-    def increment(total: Any, index: Any, values: Any) -> Any:
+    def increment(total: Array, index: Any, values: Array) -> Array:
         total = total if op.inplace and total.flags.carray else total.copy()
         add(total, index, values)
         return total
@@ -142,7 +143,7 @@ def _alloc(node: Apply) -> Form | None:
     if not is_single(node.inputs[0]):
         return None
 
-    def filled(value: Any, *shape: Any) -> np.ndarray:
+    def filled(value: np.generic, *shape: int) -> Array:
         array = np.empty(shape, value.dtype)
         array.fill(value)
         return array

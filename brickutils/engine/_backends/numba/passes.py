@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import pytensor
 import pytensor.scalar as ps
 from pytensor.compile.mode import optdb
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.destroyhandler import inplace_candidates
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
@@ -52,7 +51,9 @@ def _take_apart(fgraph: FunctionGraph, node: Apply, formula: Formula) -> None:
 class _Overwrite(InplaceElemwiseOptimizer):
     """Also overwrites an operand whose type knows fewer sizes than the result's."""
 
-    def filter_candidate_pairs(self, fgraph: FunctionGraph, node: Apply, protected: Any) -> Any:
+    def filter_candidate_pairs(
+        self, fgraph: FunctionGraph, node: Apply, protected: set[Variable]
+    ) -> list[tuple]:
         candidates = inplace_candidates(fgraph, node.inputs, protected_inputs=protected)
         return [
             ((j, result), (node.inputs.index(x), x))

@@ -20,6 +20,7 @@ from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula
 from brickutils.engine._backends.numba.overwriting import Overwriting, plan
 from brickutils.engine._backends.numba.source import defined
 from brickutils.engine._passes.branches import unconditional
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
 
 
@@ -106,7 +107,9 @@ class _Writer:
         else:
             self.assign(node.outputs, value)
 
-    def write_choice(self, number: int, node: Apply, needs: list[Variable], lazy: Any) -> None:
+    def write_choice(
+        self, number: int, node: Apply, needs: Variables, lazy: dict[Apply, Any]
+    ) -> None:
         self.names[f"op{number}"] = chooser(node, needs, lazy)
         self.assign(node.outputs, f"op{number}(branches, {', '.join(map(self.array, needs))})")
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply
 
+from brickutils.engine._types import Array
+
 
 class _Trace:
     """The values of one output over time, in a buffer that may wrap around."""
@@ -16,7 +18,7 @@ class _Trace:
         self.past = -min(0, *reads) if reads else 0
         self.reads, self.writes = ([tap + self.past for tap in taps] for taps in (reads, writes))
 
-    def finished(self, done: int, planned: int) -> np.ndarray:
+    def finished(self, done: int, planned: int) -> Array:
         """Return the buffer in order of time, without the steps that were not taken."""
         filled = done + self.past
         if filled > self.size:
@@ -33,7 +35,7 @@ def looped(node: Apply, step: Callable[..., Sequence[Any]]) -> Callable[..., Any
     edges = list(itertools.pairwise([0, *itertools.accumulate(counts), None]))
     unfed = node.outputs[len(writes) : len(writes) + info.n_nit_sot]
 
-    def scan(n_steps: Any, *operands: Any) -> Any:
+    def scan(n_steps: Array, *operands: Any) -> Any:
         sequences, buffers, carried, sizes, constants = (operands[a:b] for a, b in edges)
         planned, done = int(n_steps), 0
         if planned < 0 or any(len(sequence) < planned for sequence in sequences):

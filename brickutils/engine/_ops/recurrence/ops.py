@@ -1,6 +1,6 @@
 """The Ops of a recognized loop. Numba has kernels for them; elsewhere they become a ``Scan``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytensor
@@ -12,7 +12,7 @@ from pytensor.graph.fg import FunctionGraph
 from brickutils.engine._ops.recurrence.cells import Cell
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._traversal import clone_with
-from brickutils.engine._types import Sizes
+from brickutils.engine._types import Sizes, Variables
 from brickutils.engine._versions import without_graph
 
 
@@ -29,7 +29,7 @@ class _CellOp(Shortcut):
         """Folding would run the definition, which leaves no gates for a backward kernel."""
         return False
 
-    def _states(self, operands: Sequence[Variable]) -> list[Variable]:
+    def _states(self, operands: Sequence[Variable]) -> Variables:
         return pytensor.scan(
             self.cell.step,
             *map(list, self.cell.split(operands)),
@@ -46,7 +46,7 @@ class Recurrence(_CellOp):
         outputs = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in states]
         return Apply(self, list(operands), [*outputs, pt.tensor4(dtype=states[0].dtype)])
 
-    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         return [*self._states(inputs), pt.zeros((0,) * 4, inputs[0].dtype)]
 
     @without_graph
@@ -57,7 +57,7 @@ class Recurrence(_CellOp):
             steps = pt.minimum(steps, shape[0])
         return [*((steps, *shape) for shape in states), None]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         given = _or_zeros(cotangents[:-1], outputs[:-1])
         return RecurrenceGradient(self.cell)(*inputs, *given, *outputs, return_list=True)
 
@@ -72,7 +72,7 @@ class RecurrenceGradient(_CellOp):
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, list(inputs), [x.type() for x in self.split(inputs)[0]])
 
-    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         operands, cotangents, _ = self.split(inputs)
         return _pulled_back(self._states, operands, cotangents)
 
@@ -85,7 +85,7 @@ class RecurrenceGradient(_CellOp):
         needed = len(node.inputs) - len(self.split(node.inputs)[2])
         return [[i < needed] * len(node.outputs) for i in range(len(node.inputs))]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         operands, given, results = self.split(inputs)
         gradients = _pulled_back(
             lambda needed: self.definition([*needed, *results]),
@@ -95,14 +95,18 @@ class RecurrenceGradient(_CellOp):
         return [*gradients, *(DisconnectedType()() for _ in results)]
 
 
-def _or_zeros(cotangents: Sequence[Variable], outputs: Sequence[Variable]) -> list[Variable]:
+def _or_zeros(cotangents: Sequence[Variable], outputs: Sequence[Variable]) -> Variables:
     return [
         pt.zeros_like(y) if isinstance(g.type, DisconnectedType) else pt.cast(g, y.dtype)
         for g, y in zip(cotangents, outputs, strict=True)
     ]
 
 
-def _pulled_back(function: Any, inputs: Sequence[Variable], cotangents: Any) -> list[Variable]:
+def _pulled_back(
+    function: Callable[[Variables], Variables],
+    inputs: Sequence[Variable],
+    cotangents: Sequence[Variable],
+) -> Variables:
     """Differentiate by stand-ins, as one of ``inputs`` may be computed from another."""
     stand_ins = [x.type() for x in inputs]
     gradients = pullback(function(stand_ins), stand_ins, list(cotangents), None, "ignore")

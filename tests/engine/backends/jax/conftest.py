@@ -3,6 +3,10 @@ import logging
 import pytest
 
 from brickutils.engine._backends.jax import programs
+from brickutils.engine._backends.registry import backend_named
+
+# Before a test imports PyTensor's forms itself, which would switch JAX to 64 bits.
+backend_named("jax")
 
 
 @pytest.fixture(autouse=True)

@@ -1,1 +1,4 @@
-"""The JAX form of each Op. Importing a module of this folder registers its own with `lower`."""
+"""The JAX form of each Op. Importing a module registers its forms with `lower`."""
+
+# ruff: noqa: F401
+from brickutils.engine._backends.jax.forms import arrays, draws, indexing, loops, windows

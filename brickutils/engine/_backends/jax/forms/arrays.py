@@ -32,7 +32,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
 from brickutils.engine._backends.jax.forms.callbacks import by_callback
-from brickutils.engine._backends.jax.tracing import Trace, is_traced, lower, with_numpy
+from brickutils.engine._backends.jax.tracing import Trace, Value, is_traced, lower, with_numpy
 from brickutils.engine._passes.matching import kind_of
 from brickutils.engine._versions import with_axis_apart
 
@@ -51,7 +51,7 @@ _VARIADIC = {ps.Add: jnp.add, ps.Mul: jnp.multiply}
 
 
 @lower.register(Op)
-def _by_pytensor(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _by_pytensor(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Value | list[Value]:
     try:
         with warnings.catch_warnings():
             # A form that warns departs from the Op in some way.
@@ -65,16 +65,17 @@ def _by_pytensor(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
 
 
 @lower.register(Unique)
-def _by_numpy(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _by_numpy(op: Op, node: Apply, trace: Trace, *inputs: Any) -> list[Value]:
     return by_callback(node, trace, inputs)
 
 
 @lower.register(Elemwise)
 @lower.register(ps.ScalarOp)
-def _entrywise(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _entrywise(op: Op, node: Apply, trace: Trace, *inputs: Value) -> Value | list[Value]:
     arrays = [jnp.asarray(x) for x in inputs]
-    scalar_op, dtype = getattr(op, "scalar_op", op), np.dtype(node.outputs[0].type.dtype)
+    scalar_op, dtype = op, np.dtype(node.outputs[0].type.dtype)
     if isinstance(op, Elemwise):
+        scalar_op = op.scalar_op
         op._check_runtime_broadcast(node, arrays)
     if isinstance(scalar_op, ps.Second | ps.Switch | ps.Cast):
         pass
@@ -114,7 +115,7 @@ def _is_shifted(x: Variable) -> bool:
 
 
 @lower.register(Sum)
-def _sum(op: Sum, node: Apply, trace: Trace, x: Any) -> Any:
+def _sum(op: Sum, node: Apply, trace: Trace, x: Value) -> Value:
     count = math.prod(x.shape if op.axis is None else [x.shape[axis] for axis in op.axis])
     dtype = node.outputs[0].dtype
     is_short = dtype == "float32" and count <= _MAX_NARROW_SUM
@@ -122,7 +123,7 @@ def _sum(op: Sum, node: Apply, trace: Trace, x: Any) -> Any:
 
 
 @lower.register(Blockwise)
-def _blockwise(op: Blockwise, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _blockwise(op: Blockwise, node: Apply, trace: Trace, *inputs: Value) -> Value | list[Value]:
     if isinstance(op.core_op, Dot):
         op._check_runtime_broadcast(node, inputs)
         return jnp.matmul(*inputs)
@@ -130,41 +131,40 @@ def _blockwise(op: Blockwise, node: Apply, trace: Trace, *inputs: Any) -> Any:
 
 
 @lower.register(OpFromGraph)
-def _inner_graph(op: OpFromGraph, node: Apply, trace: Trace, *inputs: Any) -> Any:
-    placeholders, outputs = trace.optimized(op)
-    return trace.evaluate(outputs, dict(zip(placeholders, inputs, strict=True)))
+def _inner_graph(op: OpFromGraph, node: Apply, trace: Trace, *inputs: Any) -> list[Any]:
+    return trace.call(trace.optimized(op), inputs)
 
 
 @lower.register(ScalarFromTensor)
 @lower.register(TensorFromScalar)
-def _same(op: Op, node: Apply, trace: Trace, value: Any) -> Any:
+def _same(op: Op, node: Apply, trace: Trace, value: Value) -> Value:
     return value
 
 
 @lower.register(DeepCopyOp)
-def _copy(op: Op, node: Apply, trace: Trace, value: Any) -> Any:
+def _copy(op: Op, node: Apply, trace: Trace, value: Value) -> Value:
     return jnp.copy(value)
 
 
 @lower.register(CheckAndRaise)
-def _check(op: CheckAndRaise, node: Apply, trace: Trace, value: Any, *conditions: Any) -> Any:
+def _check(op: CheckAndRaise, node: Apply, trace: Trace, value: Value, *conditions: Value) -> Value:
     for condition in conditions:
         trace.check(condition, lambda: op.exc_type(op.msg))
     return value
 
 
 @lower.register(Shape)
-def _shape(op: Shape, node: Apply, trace: Trace, x: Any) -> Any:
+def _shape(op: Shape, node: Apply, trace: Trace, x: Value) -> Value:
     return np.array(x.shape)
 
 
 @lower.register(Shape_i)
-def _size(op: Shape_i, node: Apply, trace: Trace, x: Any) -> Any:
+def _size(op: Shape_i, node: Apply, trace: Trace, x: Value) -> Value:
     return np.array(x.shape[op.i])
 
 
 @lower.register(SpecifyShape)
-def _specify_shape(op: SpecifyShape, node: Apply, trace: Trace, x: Any, *sizes: Any) -> Any:
+def _specify_shape(op: SpecifyShape, node: Apply, trace: Trace, x: Value, *sizes: Any) -> Value:
     shape = x.shape
     wanted = tuple("?" if n is None or is_traced(n) else int(n) for n in sizes)
     message = f"SpecifyShape: Got shape {shape}, expected {wanted}."
@@ -177,12 +177,12 @@ def _specify_shape(op: SpecifyShape, node: Apply, trace: Trace, x: Any, *sizes: 
 
 
 @lower.register(Reshape)
-def _reshape(op: Reshape, node: Apply, trace: Trace, x: Any, shape: Any) -> Any:
+def _reshape(op: Reshape, node: Apply, trace: Trace, x: Value, shape: Value) -> Value:
     return x.reshape(trace.known(shape).tolist())
 
 
 @lower.register(Alloc)
-def _alloc(op: Alloc, node: Apply, trace: Trace, value: Any, *sizes: Any) -> Any:
+def _alloc(op: Alloc, node: Apply, trace: Trace, value: Value, *sizes: Value) -> Value:
     shape = [int(trace.known(n)) for n in sizes]
     op._check_runtime_broadcast(node, value, shape)
     concrete = not is_traced(value) and math.prod(shape) <= _MAX_CONCRETE
@@ -190,30 +190,30 @@ def _alloc(op: Alloc, node: Apply, trace: Trace, value: Any, *sizes: Any) -> Any
 
 
 @lower.register(AllocEmpty)
-def _alloc_empty(op: AllocEmpty, node: Apply, trace: Trace, *sizes: Any) -> Any:
+def _alloc_empty(op: AllocEmpty, node: Apply, trace: Trace, *sizes: Value) -> Value:
     return jnp.zeros([int(trace.known(n)) for n in sizes], op.dtype)
 
 
 @lower.register(Eye)
-def _eye(op: Eye, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _eye(op: Eye, node: Apply, trace: Trace, *inputs: Value) -> list[Value]:
     return with_numpy(node, [trace.known(x) for x in inputs])
 
 
 @lower.register(ARange)
-def _arange(op: ARange, node: Apply, trace: Trace, start: Any, stop: Any, step: Any) -> Any:
+def _arange(op: ARange, node: Apply, trace: Trace, start: Value, stop: Value, step: Value) -> Value:
     # Only the count is asked for, so that a range that moves compiles once.
     count = jnp.ceil((jnp.asarray(stop, "float64") - start) / step).astype("int64")
     return start + step * np.arange(int(trace.known(jnp.maximum(count, 0))))
 
 
 @lower.register(Join)
-def _join(op: Join, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _join(op: Join, node: Apply, trace: Trace, *inputs: Value) -> Value:
     axis, parts = with_axis_apart(op, inputs)
     return jnp.concatenate(parts, int(trace.known(axis)))
 
 
 @lower.register(Split)
-def _split(op: Split, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _split(op: Split, node: Apply, trace: Trace, *inputs: Value) -> list[Value]:
     axis, (x, sizes) = with_axis_apart(op, inputs)
     axis = int(trace.known(axis))
     return list(jax.lax.split(x, trace.known(sizes).tolist(), axis))
@@ -221,12 +221,12 @@ def _split(op: Split, node: Apply, trace: Trace, *inputs: Any) -> Any:
 
 @lower.register(SortOp)
 @lower.register(ArgSortOp)
-def _sort(op: Op, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _sort(op: Op, node: Apply, trace: Trace, *inputs: Value) -> Value:
     axis, (x,) = with_axis_apart(op, inputs)
     return (jnp.sort if isinstance(op, SortOp) else jnp.argsort)(x, int(trace.known(axis)))
 
 
 @lower.register(Repeat)
-def _repeat(op: Repeat, node: Apply, trace: Trace, x: Any, repeats: Any) -> Any:
+def _repeat(op: Repeat, node: Apply, trace: Trace, x: Value, repeats: Value) -> Value:
     total = trace.known(repeats.sum() if repeats.ndim else repeats * x.shape[op.axis])
     return jnp.repeat(x, repeats, op.axis, total_repeat_length=int(total))

@@ -12,14 +12,23 @@ from pytensor.graph.traversal import toposort
 from pytensor.printing import Print
 from pytensor.tensor.exceptions import ShapeError
 
-from brickutils.engine._backends.jax.keys import as_generator, as_key, is_keyed
-from brickutils.engine._backends.jax.tracing import Trace, Untraceable, is_traced, lower, with_numpy
+from brickutils.engine._backends.jax.keys import as_generator, as_key
+from brickutils.engine._backends.jax.tracing import (
+    Trace,
+    Untraceable,
+    Value,
+    is_traced,
+    lower,
+    with_numpy,
+)
+from brickutils.engine._dtypes import dtype_of
+from brickutils.engine._variables import is_generator
 from brickutils.engine._versions import inferred_shapes
 
 
 @lower.register(Print)
-def _print(op: Print, node: Apply, trace: Trace, value: Any) -> Any:
-    def show(array: Any) -> list[Any]:
+def _print(op: Print, node: Apply, trace: Trace, value: Value) -> Value:
+    def show(array: Value) -> list[Any]:
         op.global_fn(op, array)
         return []
 
@@ -30,15 +39,15 @@ def _print(op: Print, node: Apply, trace: Trace, value: Any) -> Any:
 def by_callback(node: Apply, trace: Trace, inputs: Sequence[Any]) -> list[Any]:
     """Return the outputs of ``node``, which its ``perform`` computes on the host at each call."""
 
-    def perform(*arrays: Any) -> list[Any]:
+    def perform(*arrays: Value) -> list[Any]:
         given = zip(node.inputs, arrays, strict=True)
-        values = [as_generator(as_key(value)) if is_keyed(x) else value for x, value in given]
+        values = [as_generator(as_key(value)) if is_generator(x) else value for x, value in given]
         return [as_key(result) for result in with_numpy(node, values)]
 
-    if not all(is_keyed(x) or hasattr(x.type, "dtype") for x in node.outputs):
+    if not all(is_generator(x) or dtype_of(x) for x in node.outputs):
         raise Untraceable(f"{node.op} has no JAX form, and its result is no array")
     results = [
-        ((2,), np.dtype("uint32")) if is_keyed(x) else (shape, np.dtype(x.type.dtype))
+        ((2,), np.dtype("uint32")) if is_generator(x) else (shape, np.dtype(x.type.dtype))
         for x, shape in zip(node.outputs, _output_shapes(node, trace, inputs), strict=True)
     ]
     return _call(trace, perform, inputs, results)
@@ -74,7 +83,7 @@ def _call(
     traced = {i: (x.shape, x.dtype) for i, x in enumerate(inputs) if is_traced(x)}
     raised: list[BaseException] = []
 
-    def host(status: Any, *buffers: Any) -> tuple[Any, ...]:
+    def host(status: Value, *buffers: Value) -> tuple[Any, ...]:
         arguments, arrays = list(concrete), [np.zeros(*result) for result in results]
         for (i, (shape, dtype)), buffer in zip(traced.items(), buffers, strict=True):
             arguments[i] = np.array(buffer).view(dtype).reshape(shape)

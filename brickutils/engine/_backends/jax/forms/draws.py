@@ -10,23 +10,24 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.random import basic
 from pytensor.tensor.random.op import RandomVariable
 
+from brickutils._util.types import Shape
 from brickutils.engine._backends.jax.forms.callbacks import by_callback
 from brickutils.engine._backends.jax.keys import as_key
-from brickutils.engine._backends.jax.tracing import Trace, lower
+from brickutils.engine._backends.jax.tracing import Trace, Value, lower
 from brickutils.engine._random import StepGenerator
 
 
-def _uniform(key: Any, shape: Any, dtype: str, low: Any, high: Any) -> Any:
+def _uniform(key: Value, shape: Shape, dtype: str, low: Value, high: Value) -> Value:
     # A draw of 0 would let an event of probability 0 happen.
     least = jnp.finfo(dtype).eps / 4
     return low + (high - low) * jnp.maximum(jax.random.uniform(key, shape, dtype), least)
 
 
-def _normal(key: Any, shape: Any, dtype: str, mean: Any, deviation: Any) -> Any:
+def _normal(key: Value, shape: Shape, dtype: str, mean: Value, deviation: Value) -> Value:
     return mean + deviation * jax.random.normal(key, shape, dtype)
 
 
-def _integers(key: Any, shape: Any, dtype: str, low: Any, high: Any) -> Any:
+def _integers(key: Value, shape: Shape, dtype: str, low: Value, high: Value) -> Value:
     return jax.random.randint(key, shape, low, high, "int64")
 
 
@@ -38,14 +39,19 @@ _SAMPLERS: dict[type, Callable[..., Any]] = {
 }
 
 
-def _wrapped(words: Any) -> jax.Array:
+def _wrapped(words: Value) -> jax.Array:
     return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
 @lower.register(RandomVariable)
 def _draw(
-    op: RandomVariable, node: Apply, trace: Trace, generator: Any, size: Any, *parameters: Any
-) -> Any:
+    op: RandomVariable,
+    node: Apply,
+    trace: Trace,
+    generator: Value | np.random.Generator,
+    size: Value | None,
+    *parameters: Value,
+) -> tuple[Value, Value]:
     size = trace.known(size)
     following, key = jax.random.split(_wrapped(as_key(generator)))
     if type(op) in _SAMPLERS:
@@ -58,6 +64,6 @@ def _draw(
 
 
 @lower.register(StepGenerator)
-def _step_generator(op: StepGenerator, node: Apply, trace: Trace, key: Any, step: Any) -> Any:
+def _step_generator(op: StepGenerator, node: Apply, trace: Trace, key: Value, step: Value) -> Value:
     words = jnp.stack([key >> 32, key]).astype("uint32")
     return jax.random.key_data(jax.random.fold_in(_wrapped(words), step.astype("uint32")))

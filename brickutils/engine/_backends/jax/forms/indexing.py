@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,17 +12,17 @@ from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Nonzero
 
-from brickutils.engine._backends.jax.tracing import Trace, is_traced, lower
+from brickutils.engine._backends.jax.tracing import Trace, Value, is_traced, lower
 from brickutils.engine._passes.matching import is_plain_addition
 from brickutils.engine._versions import READS, WRITES
 
 
-def _read(op: Op, node: Apply, trace: Trace, x: Any, *operands: Any) -> Any:
+def _read(op: Op, node: Apply, trace: Trace, x: Value, *operands: Value) -> jax.Array:
     indices, starts, sizes = _indices(op, trace, x.shape, operands)
     return _window(x, starts, sizes)[indices]
 
 
-def _write(op: Op, node: Apply, trace: Trace, x: Any, y: Any, *operands: Any) -> Any:
+def _write(op: Op, node: Apply, trace: Trace, x: Value, y: Value, *operands: Value) -> jax.Array:
     indices, starts, sizes = _indices(op, trace, x.shape, operands)
     window, y = _window(x, starts, sizes), jnp.asarray(y, x.dtype)
     if (block := _block(window.shape, indices)) is not None:
@@ -47,7 +48,7 @@ def _block(shape: Sequence[int], indices: Sequence[Any]) -> list[Any] | None:
     return None if any(apart) else block
 
 
-def _with_block(x: Any, block: list[Any], values: Any) -> Any:
+def _with_block(x: jax.Array, block: list[Any], values: jax.Array) -> jax.Array:
     """Write without a scatter: XLA can abort on one that covers a reversed array."""
     if not values.size:
         return x
@@ -63,17 +64,17 @@ for _reads, _writes in zip(READS, WRITES, strict=True):
 
 
 @lower.register(Nonzero)
-def _nonzero(op: Nonzero, node: Apply, trace: Trace, x: Any) -> Any:
+def _nonzero(op: Nonzero, node: Apply, trace: Trace, x: Value) -> Sequence[Value]:
     return _positions(trace, x)
 
 
-def _positions(trace: Trace, mask: Any) -> tuple[Any, ...]:
+def _positions(trace: Trace, mask: Value) -> tuple[Any, ...]:
     if not is_traced(mask):
         return np.nonzero(mask)
     return jnp.nonzero(mask, size=int(trace.known(jnp.count_nonzero(mask))))
 
 
-def _window(x: Any, starts: list[Any], sizes: list[int]) -> Any:
+def _window(x: Value, starts: list[Any], sizes: list[int]) -> jax.Array:
     return lax.dynamic_slice(x, starts, sizes) if any(map(is_traced, starts)) else jnp.asarray(x)
 
 
@@ -107,12 +108,12 @@ def _indices(
     return tuple(indices), starts, sizes
 
 
-def _clipped(bound: Any, default: int, size: int) -> Any:
+def _clipped(bound: Value | None, default: int, size: int) -> jax.Array:
     bound = jnp.asarray(default if bound is None else bound, "int64")
     return jnp.clip(jnp.where(bound < 0, bound + size, bound), 0, size)
 
 
-def _checked(trace: Trace, index: Any, axis: int, size: int) -> Any:
+def _checked(trace: Trace, index: Value, axis: int, size: int) -> Value | int:
     message = f"an index is out of bounds for axis {axis} with size {size}"
     if index.size and not size:
         raise IndexError(message)

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
 from brickutils.engine._backends.jax.keys import as_key
-from brickutils.engine._backends.jax.tracing import Trace, Untraceable, is_traced, lower
+from brickutils.engine._backends.jax.tracing import Trace, Untraceable, Value, is_traced, lower
 
 
 class _Carry(NamedTuple):
@@ -22,9 +22,9 @@ class _Carry(NamedTuple):
         untraced: States of which no history is kept, such as updated shared variables.
     """
 
-    time: Any
-    status: Any
-    stopped: Any
+    time: Value | np.int64
+    status: Value
+    stopped: Value | np.bool_
     buffers: list[Any]
     recent: list[Any]
     untraced: list[Any]
@@ -81,7 +81,7 @@ class _Loop:
             following, _ = self._step(carry, [x[carry.time] for x in self.sequences])
             return following._replace(status=carry.status)
 
-        def goes_on(carry: _Carry) -> Any:
+        def goes_on(carry: _Carry) -> Value | np.bool_:
             return (carry.time < self.limit) & ~carry.stopped
 
         return self.limit and int(
@@ -96,9 +96,8 @@ class _Loop:
         for recent, taps in zip(carry.recent, self.taps, strict=True):
             arguments += [recent[tap] for tap in taps]
         arguments += [*carry.untraced, *self.invariants]
-        placeholders, outputs = self.trace.optimized(op)
         with self.trace.step(carry.status):
-            values = self.trace.evaluate(outputs, dict(zip(placeholders, arguments, strict=True)))
+            values = self.trace.call(self.trace.optimized(op), arguments)
             status = self.trace.status
         results = (jnp.asarray(as_key(value)) for value in values)
         buffers = []
@@ -121,12 +120,12 @@ class _Loop:
         return _Carry(time + 1, status, stopped, buffers, shifted, untraced), states + others
 
 
-def _row(value: Any, rows: Any) -> Any:
+def _row(value: Value, rows: Value) -> Value:
     return jnp.broadcast_to(value.astype(rows.dtype), rows.shape[1:])
 
 
 @lower.register(Scan)
-def _scan(op: Scan, node: Apply, trace: Trace, *inputs: Any) -> Any:
+def _scan(op: Scan, node: Apply, trace: Trace, *inputs: Any) -> list[Value]:
     loop = _Loop(op, trace, inputs)
     try:
         return loop.results()

@@ -11,17 +11,19 @@ import numpy as np
 from jax import lax
 from pytensor.graph.basic import Apply
 
-from brickutils.engine._backends.jax.tracing import Trace, lower
+from brickutils._util.types import Shape
+from brickutils.engine._backends.jax.tracing import Trace, Value, lower
 from brickutils.engine._ops.windows import padding_of
 from brickutils.engine.convolution import (
     Convolution,
     ConvolutionFilterGradient,
     ConvolutionInputGradient,
+    ConvolutionOp,
 )
-from brickutils.engine.pooling import Pool, Unpool
+from brickutils.engine.pooling import Pool, PoolingOp, Unpool
 
 
-def _padded(x: Any, edges: list[tuple[int, int, int]]) -> Any:
+def _padded(x: Value, edges: list[tuple[int, int, int]]) -> jax.Array:
     """Add zeros before, after and between the pixels, where XLA cannot take them away again.
 
     XLA swaps the operands of a convolution whose first is the smaller, and can abort on the result.
@@ -33,7 +35,7 @@ def _is_smaller(first: Sequence[int], second: Sequence[int]) -> bool:
     return any(a < b for a, b in zip(first[2:], second[2:], strict=True))
 
 
-def _convolve(op: Any, images: Any, filters: Any, may_swap: bool = False) -> Any:
+def _convolve(op: ConvolutionOp, images: Any, filters: Any, may_swap: bool = False) -> Value:
     padding = padding_of(op.border_mode, filters.shape[2:])
     if may_swap:
         images, padding = _padded(images, [(pad, pad, 0) for pad in padding]), (0,) * len(padding)
@@ -42,7 +44,7 @@ def _convolve(op: Any, images: Any, filters: Any, may_swap: bool = False) -> Any
     return lax.conv_general_dilated(images, filters, op.step, [(pad, pad) for pad in padding])
 
 
-def _spread(op: Any, maps: Any, filters: Any, shape: Sequence[int]) -> Any:
+def _spread(op: ConvolutionOp, maps: Value, filters: Value, shape: Sequence[int]) -> Value:
     """Return the transposed convolution as a plain one, over maps that are spaced out."""
     window = filters.shape[2:]
     axes = zip(
@@ -56,20 +58,22 @@ def _spread(op: Any, maps: Any, filters: Any, shape: Sequence[int]) -> Any:
     return lax.conv(_padded(maps, edges), jnp.swapaxes(filters, 0, 1), (1,) * len(window), "VALID")
 
 
-def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Any) -> Any:
+def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Value) -> Value:
     """Apply to ``values`` the transpose of a function of arrays of ``shape``."""
     operand = jax.ShapeDtypeStruct(shape, values.dtype)
     return jax.linear_transpose(linear, operand)(jnp.asarray(values))[0]
 
 
 @lower.register(Convolution)
-def _maps(op: Any, node: Apply, trace: Trace, images: Any, filters: Any) -> Any:
+def _maps(op: ConvolutionOp, node: Apply, trace: Trace, images: Value, filters: Value) -> Value:
     op.checked(images.shape, filters.shape)
     return _convolve(op, images, filters, _is_smaller(images.shape, filters.shape))
 
 
 @lower.register(ConvolutionInputGradient)
-def _images(op: Any, node: Apply, trace: Trace, maps: Any, filters: Any, size: Any) -> Any:
+def _images(
+    op: ConvolutionOp, node: Apply, trace: Trace, maps: Value, filters: Value, size: Value
+) -> Value:
     shape = (len(maps), filters.shape[1], *trace.known(size).tolist())
     op.checked(shape, filters.shape, maps.shape)
     if _is_smaller(maps.shape, filters.shape):
@@ -78,14 +82,16 @@ def _images(op: Any, node: Apply, trace: Trace, maps: Any, filters: Any, size: A
 
 
 @lower.register(ConvolutionFilterGradient)
-def _filters(op: Any, node: Apply, trace: Trace, images: Any, maps: Any, size: Any) -> Any:
+def _filters(
+    op: ConvolutionOp, node: Apply, trace: Trace, images: Value, maps: Value, size: Value
+) -> Value:
     shape = (maps.shape[1], images.shape[1], *trace.known(size).tolist())
     op.checked(images.shape, shape, maps.shape)
     may_swap = _is_smaller(images.shape, maps.shape)
     return _transposed(lambda filters: _convolve(op, images, filters, may_swap), shape, maps)
 
 
-def _reduce(op: Any, operands: Any, identity: Any, combine: Any, shape: Sequence[int]) -> Any:
+def _reduce(op: PoolingOp, operands: Any, identity: Any, combine: Callable, shape: Shape) -> Any:
     """Reduce each window of arrays of ``shape``."""
     leading = len(shape) - len(op.window)
     axes = zip(shape[leading:], op.pooled_shape(shape)[leading:], op.window, op.step, strict=True)
@@ -97,13 +103,13 @@ def _reduce(op: Any, operands: Any, identity: Any, combine: Any, shape: Sequence
     return lax.reduce_window(operands, identity, combine, ones + op.window, ones + op.step, padding)
 
 
-def _linear_pool(op: Any, values: Any) -> Any:
+def _linear_pool(op: PoolingOp, values: Value) -> Value:
     zero, size = np.zeros((), values.dtype), values.shape[-len(op.window) :]
     divisor = op.divisor or _reduce(op, jnp.ones(size, values.dtype), zero, lax.add, size)
     return _reduce(op, values, zero, lax.add, values.shape) / divisor
 
 
-def _better(first: Any, second: Any) -> tuple[Any, Any]:
+def _better(first: tuple[Value, Value], second: tuple[Value, Value]) -> tuple[Any, Any]:
     """Of two (value, position), return the larger or else the earlier. A NaN is the largest."""
     (a, i), (b, j) = first, second
     tie = (a == b) | (jnp.isnan(a) & jnp.isnan(b))
@@ -111,7 +117,7 @@ def _better(first: Any, second: Any) -> tuple[Any, Any]:
     return jnp.where(wins, a, b), jnp.where(wins, i, j)
 
 
-def _winners(op: Any, images: Any) -> Any:
+def _winners(op: PoolingOp, images: Value) -> Value:
     """Return the flat position of each window's first maximum."""
     dtype = np.int32 if images.size < 2**31 else np.int64
     positions = jnp.arange(images.size, dtype=dtype).reshape(images.shape)
@@ -120,7 +126,7 @@ def _winners(op: Any, images: Any) -> Any:
 
 
 @lower.register(Pool)
-def _pool(op: Any, node: Apply, trace: Trace, images: Any, values: Any) -> Any:
+def _pool(op: PoolingOp, node: Apply, trace: Trace, images: Value, values: Value) -> Value:
     op.checked(images.shape, values.shape)
     if op.mode != "max":
         return _linear_pool(op, values)
@@ -130,7 +136,7 @@ def _pool(op: Any, node: Apply, trace: Trace, images: Any, values: Any) -> Any:
 
 
 @lower.register(Unpool)
-def _unpool(op: Any, node: Apply, trace: Trace, images: Any, values: Any) -> Any:
+def _unpool(op: PoolingOp, node: Apply, trace: Trace, images: Value, values: Value) -> Value:
     shape = op.checked(images.shape, values.shape)
     if op.mode != "max":
         return _transposed(functools.partial(_linear_pool, op), shape, values)

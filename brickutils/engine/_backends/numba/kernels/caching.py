@@ -22,11 +22,15 @@ import llvmlite
 import numba
 import numpy as np
 import pytensor
+from numba.core.base import BaseContext
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
+from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
+from numba.core.typing import Signature
 
 # Numba names symbols by a counter, so kernels from two jobs could be linked as one. PyTensor's own
 # Numba mode makes the same change.
@@ -37,8 +41,8 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cached_kernel(
-    signature: Any = None, source: str = "", **options: Any
-) -> Callable[[Callable[..., Any]], Any]:
+    signature: str | Signature | None = None, source: str = "", **options: object
+) -> Callable[[Callable[..., Any]], Dispatcher]:
     """Return a decorator like ``numba.njit``, for code that is cached and runs without the GIL.
 
     Args:
@@ -46,7 +50,7 @@ def cached_kernel(
         source: The text of a function that has no file.
     """
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def decorate(function: Callable[..., Any]) -> Dispatcher:
         kernel = numba.njit(nogil=True, **options)(function)
         if numba.config.DISABLE_JIT:
             return kernel
@@ -65,7 +69,9 @@ class _Cache(NullCache):
     def __init__(self, function: Callable[..., Any], description: str) -> None:
         self.function, self.description = function, description
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(
+        self, signature: Signature | tuple, context: BaseContext
+    ) -> CompileResult | None:
         context.refresh()
         if not pytensor.config.numba__cache:
             return None
@@ -79,7 +85,7 @@ class _Cache(NullCache):
             return None
         return CompileResult._rebuild(context, *pickle.loads(code))
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, signature: Signature | tuple, compiled: CompileResult) -> None:
         if not pytensor.config.numba__cache or compiled.library.has_dynamic_globals:
             return
         path, code = self._path(signature, compiled.codegen), dumps(compiled._reduce())
@@ -93,7 +99,7 @@ class _Cache(NullCache):
             finally:
                 staging.unlink(missing_ok=True)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Signature | tuple, codegen: Codegen) -> Path:
         function, types = self.function, normalize_signature(signature)
         name = f"{function.__module__}.{function.__qualname__}"
         code = self.description, _module_digest(function.__module__), _KERNELS

@@ -2,10 +2,9 @@
 
 Sequences are (time, batch, gate, unit), and states (time + 1, batch, unit), the initial one first.
 A backward kernel leaves the gradient of each gate's input, and carries that of the states back.
-Weights come cut into panels; ``WT`` is cut from the transpose of ``W``.
+``P`` has the peepholes, and ``xg`` the gates' input. Weights come cut into panels; ``WT`` is cut
+from the transpose of ``W``.
 """
-
-from typing import Any
 
 import numba
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.functions import sigmoid, tanh
 from brickutils.engine._backends.numba.kernels.tiles import multiply
+from brickutils.engine._types import Array
 
 _forward = cached_kernel(error_model="numpy")
 # The gradient of the mask is a sum, which would keep a loop from using SIMD in the order written.
@@ -20,27 +20,28 @@ _backward = cached_kernel(error_model="numpy", fastmath={"reassoc"})
 _inline = numba.njit(forceinline=True, fastmath=False)
 
 TANH, SIGMOID, RECTIFY, IDENTITY = range(4)
+ACTIVATIONS = {"tanh": TANH, "sigmoid": SIGMOID, "rectify": RECTIFY, "identity": IDENTITY}
 
 
 @_inline
-def _rest(x: Any) -> Any:
+def _rest(x: np.floating) -> np.floating:
     """Return ``1 - x`` in the dtype of ``x``."""
     return np.float32(1) - x
 
 
 @_inline
-def _masked(mask: Any, new: Any, old: Any) -> Any:
+def _masked(mask: np.floating, new: np.floating, old: np.floating) -> np.floating:
     return mask * new + _rest(mask) * old
 
 
 @_inline
-def _rows(array: Any, t: int, start: int, stop: int) -> Any:
+def _rows(array: Array, t: int, start: int, stop: int) -> Array:
     return array[t, start:stop].reshape(stop - start, array.shape[2] * array.shape[3])
 
 
 @_forward
 def simple_forward(
-    kind: int, x: Any, mask: Any, h: Any, W: Any, y: Any, start: int, stop: int
+    kind: int, x: Array, mask: Array, h: Array, W: Array, y: Array, start: int, stop: int
 ) -> None:
     for t in range(len(y)):
         multiply(h[t, start:stop], W, _rows(y, t, start, stop))
@@ -60,13 +61,13 @@ def simple_forward(
 @_backward
 def simple_backward(
     kind: int,
-    mask: Any,
-    h: Any,
-    WT: Any,
-    y: Any,
-    dh: Any,
-    dx: Any,
-    dmask: Any,
+    mask: Array,
+    h: Array,
+    WT: Array,
+    y: Array,
+    dh: Array,
+    dx: Array,
+    dmask: Array,
     start: int,
     stop: int,
 ) -> None:
@@ -91,7 +92,7 @@ def simple_backward(
 
 
 @_inline
-def _add_product(a: Any, b: Any, scratch: Any, total: Any) -> None:
+def _add_product(a: Array, b: Array, scratch: Array, total: Array) -> None:
     multiply(a, b, scratch)
     for i in range(len(total)):
         for j in range(total.shape[1]):
@@ -100,7 +101,7 @@ def _add_product(a: Any, b: Any, scratch: Any, total: Any) -> None:
 
 @_forward
 def lstm_forward(
-    x: Any, mask: Any, h: Any, c: Any, W: Any, peep: Any, y: Any, start: int, stop: int
+    x: Array, mask: Array, h: Array, c: Array, W: Array, P: Array, y: Array, start: int, stop: int
 ) -> None:
     for t in range(len(y)):
         multiply(h[t, start:stop], W, _rows(y, t, start, stop))
@@ -109,13 +110,13 @@ def lstm_forward(
             # A loop for each gate: the compiler gives up on one that touches too many arrays.
             for k in range(2):
                 for j in units:
-                    y[t, b, k, j] = sigmoid(y[t, b, k, j] + x[t, b, k, j] + c[t, b, j] * peep[k, j])
+                    y[t, b, k, j] = sigmoid(y[t, b, k, j] + x[t, b, k, j] + c[t, b, j] * P[k, j])
             for j in units:
                 y[t, b, 2, j] = tanh(y[t, b, 2, j] + x[t, b, 2, j])
             for j in units:
                 c[t + 1, b, j] = y[t, b, 1, j] * c[t, b, j] + y[t, b, 0, j] * y[t, b, 2, j]
             for j in units:
-                y[t, b, 3, j] = sigmoid(y[t, b, 3, j] + x[t, b, 3, j] + c[t + 1, b, j] * peep[2, j])
+                y[t, b, 3, j] = sigmoid(y[t, b, 3, j] + x[t, b, 3, j] + c[t + 1, b, j] * P[2, j])
             for j in units:
                 h[t + 1, b, j] = _masked(m, y[t, b, 3, j] * tanh(c[t + 1, b, j]), h[t, b, j])
             for j in units:
@@ -124,17 +125,17 @@ def lstm_forward(
 
 @_backward
 def lstm_backward(
-    mask: Any,
-    h: Any,
-    c: Any,
-    WT: Any,
-    peep: Any,
-    y: Any,
-    dh: Any,
-    dc: Any,
-    dx: Any,
-    dmask: Any,
-    dpeep: Any,
+    mask: Array,
+    h: Array,
+    c: Array,
+    WT: Array,
+    P: Array,
+    y: Array,
+    dh: Array,
+    dc: Array,
+    dx: Array,
+    dmask: Array,
+    dP: Array,
     start: int,
     stop: int,
 ) -> None:
@@ -155,7 +156,7 @@ def lstm_backward(
             for j in units:
                 g, out, squashed = m * dh[t + 1, b, j], y[t, b, 3, j], new[1, j]
                 dx[t, b, 3, j] = dout = g * squashed * out * _rest(out)
-                through_h = g * out * _rest(squashed * squashed) + dout * peep[2, j]
+                through_h = g * out * _rest(squashed * squashed) + dout * P[2, j]
                 new[2, j] = m * dc[t + 1, b, j] + through_h
             for j in units:
                 admit, candidate = y[t, b, 0, j], y[t, b, 2, j]
@@ -165,13 +166,13 @@ def lstm_backward(
                 forget = y[t, b, 1, j]
                 dx[t, b, 1, j] = new[2, j] * c[t, b, j] * forget * _rest(forget)
             for j in units:
-                peeped = dx[t, b, 0, j] * peep[0, j] + dx[t, b, 1, j] * peep[1, j]
+                peeped = dx[t, b, 0, j] * P[0, j] + dx[t, b, 1, j] * P[1, j]
                 dc[t, b, j] += _rest(m) * dc[t + 1, b, j] + new[2, j] * y[t, b, 1, j] + peeped
             for k in range(2):
                 for j in units:
-                    dpeep[b, k, j] += dx[t, b, k, j] * c[t, b, j]
+                    dP[b, k, j] += dx[t, b, k, j] * c[t, b, j]
             for j in units:
-                dpeep[b, 2, j] += dx[t, b, 3, j] * new[0, j]
+                dP[b, 2, j] += dx[t, b, 3, j] * new[0, j]
             for j in units:
                 dh[t, b, j] += _rest(m) * dh[t + 1, b, j]
         _add_product(_rows(dx, t, start, stop), WT, through, dh[t, start:stop])
@@ -179,7 +180,7 @@ def lstm_backward(
 
 @_forward
 def gru_forward(
-    x: Any, gate_x: Any, mask: Any, h: Any, W: Any, U: Any, y: Any, start: int, stop: int
+    x: Array, xg: Array, mask: Array, h: Array, W: Array, U: Array, y: Array, start: int, stop: int
 ) -> None:
     """``y`` gets the update gate, the reset gate and the candidate."""
     gates = np.empty((stop - start, 2, h.shape[2]), h.dtype)
@@ -189,7 +190,7 @@ def gru_forward(
         for b in range(start, stop):
             for k in range(2):
                 for j in range(h.shape[2]):
-                    y[t, b, k, j] = sigmoid(gates[b - start, k, j] + gate_x[t, b, k, j])
+                    y[t, b, k, j] = sigmoid(gates[b - start, k, j] + xg[t, b, k, j])
             for j in range(h.shape[2]):
                 reset[b - start, j] = y[t, b, 1, j] * h[t, b, j]
         multiply(reset, W, product)
@@ -203,15 +204,15 @@ def gru_forward(
 
 @_backward
 def gru_backward(
-    mask: Any,
-    h: Any,
-    WT: Any,
-    UT: Any,
-    y: Any,
-    dh: Any,
-    dx: Any,
-    dgates: Any,
-    dmask: Any,
+    mask: Array,
+    h: Array,
+    WT: Array,
+    UT: Array,
+    y: Array,
+    dh: Array,
+    dx: Array,
+    dgates: Array,
+    dmask: Array,
     start: int,
     stop: int,
 ) -> None:

@@ -6,15 +6,18 @@ along one line of windows is then a single long run to copy, however small the i
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
+from brickutils._util.types import Shape
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD
-from brickutils.engine._backends.numba.kernels.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.threads import Work, in_parallel
 from brickutils.engine._ops.windows import padding_of
+from brickutils.engine._types import Array
+from brickutils.engine.convolution import ConvolutionOp
 
 # The shortest run that is copied at full speed, and the fewest columns that BLAS needs for that.
 _RUN, _COLUMNS = 64, 256
@@ -39,12 +42,12 @@ class _Layout(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _layout(op: Any, size: tuple[int, ...], filters: tuple[int, ...]) -> _Layout:
+def _layout(op: ConvolutionOp, size: tuple[int, ...], filters: tuple[int, ...]) -> _Layout:
     window, padding = filters[2:], padding_of(op.border_mode, filters[2:])
     counts = op.checked((1, filters[1], *size), filters)[2:]
     padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
 
-    def positions(shape: Any, step: Any = 1, start: Any = 0) -> np.ndarray:
+    def positions(shape: Shape, step: int | Shape = 1, start: int | Shape = 0) -> Array:
         places = np.indices(shape).reshape(len(shape), -1).T * step + start
         return np.ravel_multi_index(tuple(places.T), padded)
 
@@ -63,7 +66,7 @@ def _layout(op: Any, size: tuple[int, ...], filters: tuple[int, ...]) -> _Layout
 
 
 @_part
-def _interleave(stacks: Any, start: int, length: int, matrix: Any, at: int) -> None:
+def _interleave(stacks: Array, start: int, length: int, matrix: Array, at: int) -> None:
     """Copy ``length`` entries of each plane of ``stacks`` into the row of its channel."""
     count = np.uintp(len(stacks))
     for c in range(stacks.shape[1]):
@@ -73,7 +76,7 @@ def _interleave(stacks: Any, start: int, length: int, matrix: Any, at: int) -> N
 
 
 @_part
-def _separate(stacks: Any, start: int, length: int, matrix: Any, at: int) -> None:
+def _separate(stacks: Array, start: int, length: int, matrix: Array, at: int) -> None:
     """The inverse of `_interleave`."""
     count = np.uintp(len(stacks))
     for c in range(stacks.shape[1]):
@@ -83,7 +86,7 @@ def _separate(stacks: Any, start: int, length: int, matrix: Any, at: int) -> Non
 
 
 @_part
-def _canvas(images: Any, layout: Any) -> Any:
+def _canvas(images: Array, layout: _Layout) -> Array:
     canvas = np.zeros((images.shape[1], layout.pixels * len(images)), images.dtype)
     width = images.shape[2] // len(layout.rows)
     for row in range(len(layout.rows)):
@@ -92,13 +95,13 @@ def _canvas(images: Any, layout: Any) -> Any:
 
 
 @_part
-def _runs(layout: Any, count: int) -> Any:
+def _runs(layout: _Layout, count: int) -> tuple[int, int]:
     """Return how many runs a line of windows has, and the length of each."""
     return (1, layout.windows * count) if layout.step == 1 else (layout.windows, count)
 
 
 @_part
-def _unfold(canvas: Any, lines: Any, layout: Any) -> Any:
+def _unfold(canvas: Array, lines: Array, layout: _Layout) -> Array:
     """Return a row for each filter entry, and a column for each window on ``lines``."""
     count, taps = canvas.shape[1] // layout.pixels, layout.taps
     runs, length = _runs(layout, count)
@@ -115,7 +118,7 @@ def _unfold(canvas: Any, lines: Any, layout: Any) -> Any:
 
 
 @_part
-def _fold(matrix: Any, canvas: Any, lines: Any, layout: Any) -> None:
+def _fold(matrix: Array, canvas: Array, lines: Array, layout: _Layout) -> None:
     """Add each entry of ``matrix`` to the pixel that `_unfold` would take it from."""
     count, taps = canvas.shape[1] // layout.pixels, layout.taps
     runs, length = _runs(layout, count)
@@ -130,14 +133,14 @@ def _fold(matrix: Any, canvas: Any, lines: Any, layout: Any) -> None:
 
 
 @_part
-def _side_by_side(maps: Any, start: int, length: int) -> Any:
+def _side_by_side(maps: Array, start: int, length: int) -> Array:
     matrix = np.empty((maps.shape[1], length * len(maps)), maps.dtype)
     _interleave(maps, start, length, matrix, np.intp(0))
     return matrix
 
 
 @_kernel
-def _convolve(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+def _convolve(images: Array, filters: Array, maps: Array, layout: _Layout) -> None:
     for n in range(0, len(images), layout.images_at_once):
         block = slice(n, n + layout.images_at_once)
         canvas = _canvas(images[block], layout)
@@ -149,7 +152,7 @@ def _convolve(images: Any, filters: Any, maps: Any, layout: Any) -> None:
 
 
 @_kernel
-def _input_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+def _input_gradient(images: Array, filters: Array, maps: Array, layout: _Layout) -> None:
     width = images.shape[2] // len(layout.rows)
     for n in range(0, len(images), layout.images_at_once):
         block = slice(n, n + layout.images_at_once)
@@ -163,7 +166,7 @@ def _input_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
 
 
 @_kernel
-def _filter_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
+def _filter_gradient(images: Array, filters: Array, maps: Array, layout: _Layout) -> None:
     for n in range(0, len(images), layout.images_at_once):
         block = slice(n, n + layout.images_at_once)
         canvas = _canvas(images[block], layout)
@@ -176,12 +179,12 @@ def _filter_gradient(images: Any, filters: Any, maps: Any, layout: Any) -> None:
                     filters[f, i] += product[f, i]
 
 
-def _flat(array: np.ndarray, kept: int) -> np.ndarray:
+def _flat(array: Array, kept: int) -> Array:
     array = np.require(array, requirements=["C", "W"])
     return array.reshape(*array.shape[:kept], math.prod(array.shape[kept:]))
 
 
-def _over_images(work: Any, op: Any, images: Any, filters: Any, maps: Any) -> None:
+def _over_images(work: Work, op: ConvolutionOp, images: Array, filters: Array, maps: Array) -> None:
     layout = _layout(op, images.shape[2:], filters.shape)
     stacks, rows, features = _flat(images, 2), _flat(filters, 1), _flat(maps, 2)
     in_parallel(
@@ -192,13 +195,13 @@ def _over_images(work: Any, op: Any, images: Any, filters: Any, maps: Any) -> No
     )
 
 
-def convolve(op: Any, images: np.ndarray, filters: np.ndarray) -> np.ndarray:
+def convolve(op: ConvolutionOp, images: Array, filters: Array) -> Array:
     maps = np.empty(op.checked(images.shape, filters.shape), images.dtype)
     _over_images(lambda *part: _convolve(*part[:-1]), op, images, filters, maps)
     return maps
 
 
-def input_gradient(op: Any, maps: np.ndarray, filters: np.ndarray, size: Any) -> np.ndarray:
+def input_gradient(op: ConvolutionOp, maps: Array, filters: Array, size: Array) -> Array:
     shape = (len(maps), filters.shape[1], *size.tolist())
     op.checked(shape, filters.shape, maps.shape)
     images = np.empty(shape, maps.dtype)
@@ -206,12 +209,12 @@ def input_gradient(op: Any, maps: np.ndarray, filters: np.ndarray, size: Any) ->
     return images
 
 
-def filter_gradient(op: Any, images: np.ndarray, maps: np.ndarray, window: Any) -> np.ndarray:
+def filter_gradient(op: ConvolutionOp, images: Array, maps: Array, window: Array) -> Array:
     shape = (maps.shape[1], images.shape[1], *window.tolist())
     op.checked(images.shape, shape, maps.shape)
     filters, shares = np.zeros(shape, maps.dtype), {}
 
-    def work(stacks: Any, rows: Any, features: Any, layout: _Layout, start: int) -> None:
+    def work(stacks: Array, rows: Array, features: Array, layout: _Layout, start: int) -> None:
         shares[start] = np.zeros_like(rows)
         _filter_gradient(stacks, shares[start], features, layout)
 

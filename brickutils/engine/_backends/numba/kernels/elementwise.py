@@ -7,6 +7,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.dispatcher import Dispatcher
+from numba.core.typing import Signature
 from pytensor.graph.basic import Apply
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
@@ -36,7 +38,7 @@ def postponed_elementwise(node: Apply) -> Callable[..., Any]:
     return _function(node, loops.postponed_call(), "calls", **names)
 
 
-def _function(node: Apply, body: list[str], *more: str, **names: Any) -> Callable[..., Any]:
+def _function(node: Apply, body: list[str], *more: str, **names: object) -> Callable[..., Any]:
     arguments = [*(f"x{i}" for i in range(len(node.inputs))), *more]
     return defined("elementwise", arguments, body, {**NAMES, "refuse": _refuse, **names})
 
@@ -182,7 +184,7 @@ def _position(levels: list[int]) -> str:
 
 
 @functools.cache
-def _kernel(arguments: tuple[str, ...], body: tuple[str, ...], signature: Any) -> Any:
+def _kernel(arguments: tuple[str, ...], body: tuple[str, ...], signature: Signature) -> Dispatcher:
     options = {"error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = cached_kernel(signature, f"{arguments}{body}", **options)
     return compiled(defined("kernel", arguments, body, NAMES))

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 from numba.extending import overload, register_jitable
 
+# Inside a kernel, the float is a float32 or a float64.
+Form = Callable[[float], float]
+
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
 # ln 2 in two parts. The first has so few digits that its multiples are exact.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.1219444005469058e-4
 
 
-def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], Any]]:
+def _forms(real: Any, integer: Any, degree: int) -> dict[str, Form]:
     """Return the functions for one dtype, with a Taylor polynomial of ``degree``."""
     info = np.finfo(real)
     one, two, half = real(1), real(2), real(0.5)
@@ -28,7 +31,7 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], An
     limit, saturated = real(1.2 * math.log(info.max)), real(20)
 
     @register_jitable(**_OPTIONS)
-    def reduced(x: Any) -> Any:
+    def reduced(x: float) -> tuple[np.int32, float]:
         """Return ``n`` and ``p`` such that ``exp(x) = 2ⁿ · (1 + p)``."""
         n = np.floor(x * per_ln2 + half)
         r = (x - n * high) - n * low
@@ -39,27 +42,27 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], An
         return np.int32(n if n == n else one), r + r * r * p
 
     @register_jitable(**_OPTIONS)
-    def power_of_two(n: Any) -> Any:
+    def power_of_two(n: np.int32) -> float:
         return integer(integer(n + bias) << digits).view(real)
 
     @register_jitable(**_OPTIONS)
-    def exponential(x: Any) -> Any:
+    def exponential(x: float) -> float:
         n, p = reduced(limit if x > limit else -limit if x < -limit else x)
         # In two factors, as 2ⁿ can be out of range where the result is not.
         first = np.int32(n >> 1)
         return (one + p) * power_of_two(first) * power_of_two(np.int32(n - first))
 
-    def hyperbolic_tangent(x: Any) -> Any:
+    def hyperbolic_tangent(x: float) -> float:
         n, p = reduced(two * (saturated if abs(x) > saturated else abs(x)))
         scale = power_of_two(n)
         less_one = scale * p + (scale - one)
         return math.copysign(less_one / (less_one + two), x)
 
-    def logistic(x: Any) -> Any:
+    def logistic(x: float) -> float:
         small = exponential(-abs(x))
         return (small if x < 0 else one) / (one + small)
 
-    def soft_plus(x: Any) -> Any:
+    def soft_plus(x: float) -> float:
         # log(1 + e) = 2 · artanh(s), whose series gains three bits a term as s ≤ 1/3.
         small = exponential(-abs(x))
         doubled = small / (one + half * small)
@@ -79,8 +82,8 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Callable[[Any], An
 _FORMS = {"float32": _forms(np.float32, np.int32, 7), "float64": _forms(np.float64, np.int64, 13)}
 
 
-def _with_kernel_form(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def choose(x: Any) -> Any:
+def _with_kernel_form(function: Form) -> Form:
+    def choose(x: Any) -> Form:
         return _FORMS[str(x)][function.__name__]
 
     overload(function, jit_options=_OPTIONS)(choose)
@@ -88,21 +91,21 @@ def _with_kernel_form(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 @_with_kernel_form
-def exp(x: Any) -> Any:
+def exp(x: float) -> float:
     return np.exp(x)
 
 
 @_with_kernel_form
-def tanh(x: Any) -> Any:
+def tanh(x: float) -> float:
     return np.tanh(x)
 
 
 @_with_kernel_form
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: float) -> float:
     small = np.exp(-abs(x))
     return (small if x < 0 else 1) / (1 + small)
 
 
 @_with_kernel_form
-def softplus(x: Any) -> Any:
+def softplus(x: float) -> float:
     return np.log1p(np.exp(-abs(x))) + (x if x > 0 else 0)

@@ -5,20 +5,22 @@ compiled once for each dtype, whatever the number of axes, the step and the padd
 """
 
 import functools
-from typing import Any
 
 import numba
 import numpy as np
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
-from brickutils.engine._backends.numba.kernels.threads import in_parallel
-from brickutils.engine.pooling import Pool, Unpool
+from brickutils.engine._backends.numba.kernels.threads import Work, in_parallel
+from brickutils.engine._types import Array
+from brickutils.engine.pooling import PoolingOp
 
+# The members of each window, which of those are inside the image, and the divisors.
+Layout = tuple[Array, Array, Array]
 _kernel = cached_kernel(error_model="numpy")
 
 
 @numba.njit(forceinline=True)
-def _winner(images: Any, plane: int, members: Any, window: int) -> Any:
+def _winner(images: Array, plane: int, members: Array, window: int) -> int:
     """Return the position of a window's first maximum. A NaN beats any number."""
     winner = members[window, 0]
     best = images[plane, winner]
@@ -32,14 +34,18 @@ def _winner(images: Any, plane: int, members: Any, window: int) -> Any:
 
 
 @_kernel
-def _pool_max(images: Any, values: Any, members: Any, pooled: Any, start: int, stop: int) -> None:
+def _pool_max(
+    images: Array, values: Array, members: Array, pooled: Array, start: int, stop: int
+) -> None:
     for i in range(start, stop):
         for p in range(len(members)):
             pooled[i, p] = values[i, _winner(images, i, members, p)]
 
 
 @_kernel
-def _unpool_max(images: Any, values: Any, members: Any, spread: Any, start: int, stop: int) -> None:
+def _unpool_max(
+    images: Array, values: Array, members: Array, spread: Array, start: int, stop: int
+) -> None:
     for i in range(start, stop):
         spread[i] = 0
         for p in range(len(members)):
@@ -47,7 +53,7 @@ def _unpool_max(images: Any, values: Any, members: Any, spread: Any, start: int,
 
 
 @_kernel
-def _pool_sum(values: Any, layout: Any, pooled: Any, start: int, stop: int) -> None:
+def _pool_sum(values: Array, layout: Layout, pooled: Array, start: int, stop: int) -> None:
     members, inside, divisors = layout
     for i in range(start, stop):
         for p in range(len(members)):
@@ -58,7 +64,7 @@ def _pool_sum(values: Any, layout: Any, pooled: Any, start: int, stop: int) -> N
 
 
 @_kernel
-def _unpool_sum(values: Any, layout: Any, spread: Any, start: int, stop: int) -> None:
+def _unpool_sum(values: Array, layout: Layout, spread: Array, start: int, stop: int) -> None:
     members, inside, divisors = layout
     for i in range(start, stop):
         spread[i] = 0
@@ -69,14 +75,14 @@ def _unpool_sum(values: Any, layout: Any, spread: Any, start: int, stop: int) ->
 
 
 @functools.lru_cache(maxsize=32)
-def _layout(op: Pool | Unpool, size: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+def _layout(op: PoolingOp, size: tuple[int, ...]) -> Layout:
     members, inside = op.members(size)
     divisors = np.full(len(inside), op.divisor) if op.divisor else inside.sum(axis=1)
     # An unsigned index spares the check for counting from the end.
     return members.astype(np.uintp, order="C"), np.ascontiguousarray(inside), divisors
 
 
-def _run(by_maximum: Any, by_sum: Any, op: Any, images: Any, values: Any) -> np.ndarray:
+def _run(by_maximum: Work, by_sum: Work, op: PoolingOp, images: Array, values: Array) -> Array:
     result = np.empty(op.checked(images.shape, values.shape), values.dtype)
     layout = _layout(op, images.shape[-len(op.window) :])
     planes, entries, out = (op.planes(np.ascontiguousarray(x)) for x in (images, values, result))

@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from brickutils._util.types import Shape
 from brickutils.engine._backends.numba.kernels import cells
 from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD, dot
-from brickutils.engine._backends.numba.kernels.threads import in_parallel
+from brickutils.engine._backends.numba.kernels.threads import Work, in_parallel
 from brickutils.engine._backends.numba.kernels.tiles import panels_of
 from brickutils.engine._ops.recurrence.cells import Cell
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
+from brickutils.engine._types import Array
 
 _SAVED_GATES = {"simple": 1, "lstm": 4, "gru": 3}
 # Each thread reads all of the weights at each step, which does not pay for fewer examples.
@@ -21,19 +22,16 @@ _MIN_ROWS = 4
 class _Run:
     """The operands of a cell, checked and laid out as its kernels take them."""
 
-    def __init__(self, cell: Cell, operands: Sequence[np.ndarray]) -> None:
+    def __init__(self, cell: Cell, operands: Sequence[Array]) -> None:
         self.sequences, self.initial, weights = cell.split(operands)
-        self.batch, self.dim = batch, dim = (
-            len(self.initial[0]),
-            cell.dim or self.initial[0].shape[1],
-        )
-        needed: list[tuple[int, ...]]
+        self.batch = batch = len(self.initial[0])
+        self.dim = dim = cell.dim or self.initial[0].shape[1]
+        needed: list[Shape]
         needed = [(batch, width * dim) for width in cell.layout.inputs] + [(batch,)] * cell.masked
         needed += [(batch, dim)] * cell.layout.states
         needed += [tuple(width * dim for width in widths) for widths in cell.layout.weights]
-        shapes = [x.shape[1:] for x in self.sequences] + [
-            x.shape for x in (*self.initial, *weights)
-        ]
+        shapes = [x.shape[1:] for x in self.sequences]
+        shapes += [x.shape for x in (*self.initial, *weights)]
         if shapes != needed:
             raise ValueError(
                 f"One step of this {cell.kind} loop takes inputs, states and weights of the "
@@ -42,14 +40,14 @@ class _Run:
         self.steps, self.dtype = min(map(len, self.sequences)), operands[0].dtype
         mask = self.sequences[-1] if cell.masked else np.ones((self.steps, batch), self.dtype)
         self.mask, *self.weights = map(_laid_out, (mask, *weights))
-        self.activation = getattr(cells, cell.activation.upper())
+        self.activation = cells.ACTIVATIONS[cell.activation]
 
-    def by_gate(self, sequence: np.ndarray) -> np.ndarray:
+    def by_gate(self, sequence: Array) -> Array:
         return _laid_out(sequence).reshape(
             *sequence.shape[:2], -1 if sequence.size else 1, self.dim
         )
 
-    def history(self, first: Any, rest: Any) -> np.ndarray:
+    def history(self, first: Array | int, rest: Array | None) -> Array:
         """Return ``first`` and then ``rest`` in one array; ``None`` leaves room for that."""
         states = np.empty((self.steps + 1, self.batch, self.dim), self.dtype)
         states[0] = first
@@ -57,7 +55,7 @@ class _Run:
             states[1:] = rest
         return states
 
-    def over_batch(self, kernel: Any, *arguments: Any) -> None:
+    def over_batch(self, kernel: Work, *arguments: Array | int) -> None:
         def work(start: int, stop: int) -> None:
             kernel(*arguments, start * self.batch // groups, stop * self.batch // groups)
 
@@ -66,7 +64,7 @@ class _Run:
         if products:
             in_parallel(work, groups, products * MULTIPLY_ADD)
 
-    def weight_gradient(self, states: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def weight_gradient(self, states: Array, gradient: Array) -> Array:
         """Return what all steps add to the gradient of the weights, as one product."""
         rows = self.steps * self.batch
         left = states[: self.steps].reshape(rows, self.dim)
@@ -76,7 +74,7 @@ class _Run:
 _laid_out = functools.partial(np.require, requirements=["C", "W"])
 
 
-def forward(op: Recurrence, *operands: np.ndarray) -> list[np.ndarray]:
+def forward(op: Recurrence, *operands: Array) -> list[Array]:
     """Return each state over time, and then the gates."""
     cell, run = op.cell, _Run(op.cell, operands)
     inputs = [run.by_gate(x) for x in run.sequences[: len(cell.layout.inputs)]]
@@ -92,7 +90,7 @@ def forward(op: Recurrence, *operands: np.ndarray) -> list[np.ndarray]:
     return [*(history[1:] for history in states), gates]
 
 
-def backward(op: RecurrenceGradient, *inputs: np.ndarray) -> list[np.ndarray]:
+def backward(op: RecurrenceGradient, *inputs: Array) -> list[Array]:
     """Return the gradient of each operand, given those of the states and what `forward` gave."""
     cell, (operands, cotangents, results) = op.cell, op.split(inputs)
     run, gates = _Run(cell, operands), _laid_out(results[-1])
@@ -102,10 +100,8 @@ def backward(op: RecurrenceGradient, *inputs: np.ndarray) -> list[np.ndarray]:
     for gradient in dinputs:
         gradient[run.steps :] = 0
     dmask, (W, *others) = np.zeros_like(run.mask), run.weights
-    given, wanted = (
-        (run.mask, *states, panels_of(W.T)),
-        (*dstates, *map(run.by_gate, dinputs), dmask),
-    )
+    given = run.mask, *states, panels_of(W.T)
+    wanted = *dstates, *map(run.by_gate, dinputs), dmask
     if cell.kind == "lstm":
         dpeepholes = np.zeros((run.batch, 3, run.dim), run.dtype)
         run.over_batch(cells.lstm_backward, *given, np.array(others), gates, *wanted, dpeepholes)

@@ -1,20 +1,20 @@
 """Sums of several kinds, and the softmax, each in one call."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.functions import exp
 from brickutils.engine._backends.numba.kernels.threads import in_parallel
+from brickutils.engine._types import Array
 
 # Reordering a sum lets it use SIMD instructions. NaNs and infinities keep their meaning.
 _kernel = cached_kernel(error_model="numpy", fastmath={"reassoc"})
 
 
 @_kernel
-def _sum_around(x: Any, totals: Any, before: int, start: int, stop: int) -> None:
+def _sum_around(x: Array, totals: Array, before: int, start: int, stop: int) -> None:
     """See ``x`` as (before, len(totals), after), and sum over the outer axes in float64."""
     partial = np.zeros(stop - start)
     after = len(x) // max(1, before * len(totals))
@@ -34,7 +34,7 @@ def _sum_around(x: Any, totals: Any, before: int, start: int, stop: int) -> None
 
 
 @_kernel
-def total(x: Any) -> float:
+def total(x: Array) -> float:
     """Sum a vector in float64."""
     result = 0.0
     for i in range(len(x)):
@@ -43,7 +43,7 @@ def total(x: Any) -> float:
 
 
 @_kernel
-def rough_total(x: Any) -> Any:
+def rough_total(x: Array) -> float:
     """Sum a vector in float32, by blocks, so that the error does not grow with its length."""
     result = 0.0
     for start in range(0, len(x), 4096):
@@ -54,7 +54,7 @@ def rough_total(x: Any) -> Any:
     return result
 
 
-def sum_keeping(x: np.ndarray, first: int, last: int) -> np.ndarray:
+def sum_keeping(x: Array, first: int, last: int) -> Array:
     """Sum floats over all axes but those in ``range(first, last)``."""
     shape = x.shape
     totals = np.empty(shape[first:last], x.dtype)
@@ -64,7 +64,7 @@ def sum_keeping(x: np.ndarray, first: int, last: int) -> np.ndarray:
 
 
 @_kernel
-def _softmax_rows(x: Any, y: Any, logarithm: bool, start: int, stop: int) -> None:
+def _softmax_rows(x: Array, y: Array, logarithm: bool, start: int, stop: int) -> None:
     for i in range(start, stop):
         top = x.dtype.type(-np.inf)
         for j in range(x.shape[1]):
@@ -89,7 +89,7 @@ def _softmax_rows(x: Any, y: Any, logarithm: bool, start: int, stop: int) -> Non
             y[i, j] = y[i, j] - total if logarithm else y[i, j] / total
 
 
-def softmax(x: np.ndarray, logarithm: bool) -> np.ndarray:
+def softmax(x: Array, logarithm: bool) -> Array:
     """Return the softmax over the last axis, or its logarithm."""
     if x.ndim != 2:
         return softmax(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), logarithm).reshape(x.shape)
@@ -99,7 +99,7 @@ def softmax(x: np.ndarray, logarithm: bool) -> np.ndarray:
 
 
 @_kernel
-def _add_rows(table: Any, indices: Any, rows: Any) -> None:
+def _add_rows(table: Array, indices: Array, rows: Array) -> None:
     for index in indices:
         if not -len(table) <= index < len(table):
             raise IndexError("A row to add to is out of range.")
@@ -108,7 +108,7 @@ def _add_rows(table: Any, indices: Any, rows: Any) -> None:
             table[index, j] += rows[i, j]
 
 
-def add_rows(table: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> None:
+def add_rows(table: Array, indices: Array, rows: Array) -> None:
     """Do ``numpy.add.at`` for whole rows, as in the gradient of a lookup table."""
     width = math.prod(table.shape[1:])
     rows = np.broadcast_to(rows, indices.shape + table.shape[1:]).reshape(indices.size, width)

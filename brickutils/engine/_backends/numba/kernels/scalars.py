@@ -9,7 +9,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 
-from brickutils.engine._backends.numba.kernels import functions
+from brickutils.engine._backends.numba.kernels.functions import exp, sigmoid, softplus, tanh
 
 _DTYPES = {"bool", "float32", "float64", *(f"{u}int{8 << i}" for u in ("", "u") for i in range(4))}
 NAMES: dict[str, Any] = {
@@ -17,7 +17,7 @@ NAMES: dict[str, Any] = {
     "math": math,
     "nan": math.nan,
     "inf": math.inf,
-    **{name: getattr(functions, name) for name in ("exp", "tanh", "sigmoid", "softplus")},
+    **{function.__name__: function for function in (exp, tanh, sigmoid, softplus)},
     **{dtype: np.dtype(dtype).type for dtype in _DTYPES},
 }
 
@@ -124,7 +124,7 @@ class Formula:
         return lines, [cast(x, x.dtype) for x in self.outputs]
 
 
-def _expanded(op: Any, inputs: list[Variable]) -> list[Variable]:
+def _expanded(op: ps.ScalarOp, inputs: list[Variable]) -> list[Variable]:
     if not isinstance(op, ps.Composite):
         return op(*inputs, return_list=True)
     values = dict(zip(op.fgraph.inputs, inputs, strict=True))

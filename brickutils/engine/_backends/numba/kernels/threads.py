@@ -23,6 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 from brickutils.engine._backends.commits import Call, commit
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._types import Array
 
 # Work is counted in rough nanoseconds. A part any smaller gains less than handing it over costs.
 MIN_PART = 30_000
@@ -39,7 +40,7 @@ team_in_use = threading.Lock()
 
 
 @cached_kernel("boolean(int64[::1], int64, int64)")
-def _await_job(board: Any, seat: int, last_job: int) -> bool:
+def _await_job(board: Array, seat: int, last_job: int) -> bool:
     board[seat] = 0
     for _ in range(_PATIENCE):
         _give_way()
@@ -52,7 +53,7 @@ def _await_job(board: Any, seat: int, last_job: int) -> bool:
 
 
 @cached_kernel("void(int64[::1])")
-def _await_workers(board: Any) -> None:
+def _await_workers(board: Array) -> None:
     for seat in range(1, len(board)):
         while board[seat]:
             _give_way()

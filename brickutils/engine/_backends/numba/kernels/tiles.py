@@ -4,15 +4,18 @@ BLAS rearranges both operands on each call, which takes longer than a small prod
 right operand is used as it lies, or is rearranged once for all steps of a recurrent loop.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, register_jitable
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._types import Array
 
 LINE_BYTES = 64
 _HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
@@ -23,24 +26,26 @@ _FEW_ROWS, _WIDE_BYTES = _ROWS // 2, _LINES * LINE_BYTES
 
 @intrinsic(prefer_literal=True)
 def _tile(
-    typing: Any,
-    a: Any,
-    b: Any,
-    c: Any,
-    row: Any,
-    stop: Any,
-    b_column: Any,
-    c_column: Any,
-    rows: Any,
-    lines: Any,
-) -> Any:
+    typing: object,
+    a: numba.types.Array,
+    b: numba.types.Array,
+    c: numba.types.Array,
+    row: numba.types.Integer,
+    stop: numba.types.Integer,
+    b_column: numba.types.Integer,
+    c_column: numba.types.Integer,
+    rows: numba.types.IntegerLiteral,
+    lines: numba.types.IntegerLiteral,
+) -> tuple[Signature, Callable[..., None]]:
     """Set a tile of ``c`` to ``rows`` rows of ``a`` times ``lines`` lines of columns of ``b``.
 
     Written for LLVM, since no loop in Python would keep the sums in registers. From ``stop`` on,
     the row before it is computed again.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
+    ) -> None:
         kinds, (first, end, b_start, c_start) = signature.args[:3], values[3:7]
         arrays = [
             context.make_array(k)(context, builder, x)
@@ -49,10 +54,10 @@ def _tile(
         width = LINE_BYTES * 8 // a.dtype.bitwidth
         line = ir.VectorType(context.get_data_type(a.dtype), width)
 
-        def entry(which: int, i: Any, j: Any) -> Any:
+        def entry(which: int, i: ir.Value, j: ir.Value) -> ir.Value:
             return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], [i, j])
 
-        def line_at(which: int, i: Any, j: Any) -> Any:
+        def line_at(which: int, i: ir.Value, j: ir.Value) -> ir.Value:
             return builder.bitcast(entry(which, i, j), line.as_pointer())
 
         _, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
@@ -81,7 +86,7 @@ def _tile(
 
 @numba.njit(fastmath=False, inline="always")
 def _tiles(
-    a: Any, b: Any, c: Any, row: int, stop: int, b_column: int, c_column: int, width: int
+    a: Array, b: Array, c: Array, row: int, stop: int, b_column: int, c_column: int, width: int
 ) -> None:
     """Compute ``width`` columns of a few rows: a tile's worth, a line's worth, or fewer."""
     if width * c.itemsize == _WIDE_BYTES and stop - row > _FEW_ROWS:
@@ -100,20 +105,20 @@ def _tiles(
 
 
 @numba.njit(fastmath=False)
-def _strip(a: Any, strip: Any, c: Any, column: int) -> None:
+def _strip(a: Array, strip: Array, c: Array, column: int) -> None:
     """Set the columns of ``c`` from ``column`` on to ``a @ strip``."""
     for row in range(0, len(a), _ROWS):
         _tiles(a, strip, c, row, len(a), 0, column, strip.shape[1])
 
 
 @register_jitable
-def _strip_width(x: Any) -> int:
+def _strip_width(x: Array) -> int:
     """Return the width of the widest strip that fits in ``x``."""
     row = x.shape[1] * x.itemsize
     return max(1, (_WIDE_BYTES if row >= _WIDE_BYTES else min(row, LINE_BYTES)) // x.itemsize)
 
 
-def panels_of(b: np.ndarray) -> np.ndarray:
+def panels_of(b: Array) -> Array:
     """Cut ``b`` into strips, for `multiply`. The last may overlap the one before."""
     width = _strip_width(b)
     whole, rest = divmod(b.shape[1], width)
@@ -125,7 +130,7 @@ def panels_of(b: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(fastmath=False)
-def multiply(a: Any, panels: Any, c: Any) -> None:
+def multiply(a: Array, panels: Array, c: Array) -> None:
     """Set ``c`` to the product of ``a`` and the matrix that ``panels`` were cut from."""
     width = panels.shape[2]
     for p in range(len(panels)):
@@ -133,7 +138,7 @@ def multiply(a: Any, panels: Any, c: Any) -> None:
 
 
 @cached_kernel()
-def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+def multiply_rows(a: Array, b: Array, c: Array, start: int, stop: int) -> None:
     """Set some rows of ``c`` to those of ``a @ b``. Only ``a`` need not be contiguous."""
     widest, line = _strip_width(c), LINE_BYTES // c.itemsize
     for row in range(start, stop, _ROWS):
@@ -144,7 +149,7 @@ def multiply_rows(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
 
 
 @cached_kernel()
-def multiply_stacks(a: Any, b: Any, c: Any, start: int, stop: int) -> None:
+def multiply_stacks(a: Array, b: Array, c: Array, start: int, stop: int) -> None:
     """Set some ``c[i]`` to ``a[i] @ b[i]``."""
     for i in range(start, stop):
         multiply_rows(a[i], b[i], c[i], np.intp(0), a.shape[1])
