@@ -15,6 +15,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/circles.py brickutils
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build --strict --quiet

@@ -15,7 +15,7 @@ from brickutils.debug import _origins as origins
 from brickutils.debug._statistics import Statistics
 from brickutils.engine._compiling import explainers
 from brickutils.engine._interpreter import STEPS, Interpreter, OperationError, Unrolled
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._addresses import Addresses

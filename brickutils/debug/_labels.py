@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from pytensor.graph.basic import Variable
 
-from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.engine._loops.loop import Loop, loop_of
 from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph

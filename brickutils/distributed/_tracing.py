@@ -23,7 +23,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from brickutils.engine._interpreter import Interpreter, OperationError
-from brickutils.engine._loops.results import COMPUTES
+from brickutils.engine._loops.loop import COMPUTES
 from brickutils.engine._ops.recurrence.ops import Recurrence
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import nodes_of, variables_of

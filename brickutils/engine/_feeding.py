@@ -15,7 +15,7 @@ from brickutils._util.config import config
 from brickutils._util.console import busy
 from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._compiling import SourcedFunction, function
-from brickutils.engine._loops.results import IS_STEP_INPUT
+from brickutils.engine._loops.loop import IS_STEP_INPUT
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import Updates
 from brickutils.engine._variables import is_graph_input

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import pytensor
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils._util.locking import settings_lock
 from brickutils.engine._dtypes import dtype_of
-from brickutils.engine._locking import settings_lock
 from brickutils.engine._ops.logarithms import bypasses, passing_through
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._record import DROPPED, RENEWED, Field

@@ -11,9 +11,9 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 
+from brickutils._util.locking import settings_lock
 from brickutils.engine._backends.numpy import fitted_to_numpy
-from brickutils.engine._locking import settings_lock
-from brickutils.engine._loops.scanning import Loop, generator_at, loop_of
+from brickutils.engine._loops.loop import Loop, generator_at, loop_of
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._passes.branches import on_demand
 from brickutils.engine._passes.inlining import inlined

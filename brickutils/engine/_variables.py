@@ -1,7 +1,6 @@
 """Making and telling apart PyTensor variables."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import floatx
-from brickutils.engine._ops.printing import Print
-from brickutils.engine._types import Array, Storage, TensorLike
+from brickutils.engine._types import Storage, TensorLike
 
 
 def shared_floatx(
@@ -74,12 +72,3 @@ def is_generator(variable: Variable) -> bool:
 def is_graph_input(variable: Variable) -> bool:
     """Whether ``variable`` needs a value from outside: it is not computed, shared or constant."""
     return variable.owner is None and not isinstance(variable, SharedVariable | Constant)
-
-
-def put_hook(variable: Variable, hook_fn: Callable[..., Any], *args: object) -> Variable:
-    """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
-    return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
-
-
-def _call_hook(hook_fn: Callable[..., Any], args: Sequence[Any], op: Print, value: Array) -> None:
-    hook_fn(value, *args)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._annotations import (

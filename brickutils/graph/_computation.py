@@ -13,8 +13,7 @@ from pytensor.scan.op import Scan
 
 from brickutils._util.collections import pairs
 from brickutils.engine import function
-from brickutils.engine._loops.results import has_lost_step, warn_of_lost_step
-from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.engine._loops.loop import Loop, has_lost_step, loop_of, warn_of_lost_step
 from brickutils.engine._record import catch_up
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import TensorLike, Updates

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
-from brickutils.engine._loops.results import PER_SEQUENCE
+from brickutils.engine._loops.loop import PER_SEQUENCE
 from brickutils.engine._random import RandomStream, get_rng, new_generators, size_tuple
 from brickutils.engine._record import KEPT, Field, Pointer
 from brickutils.engine._types import ShapeLike, TensorLike

@@ -6,8 +6,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.engine._loops.results import PER_SEQUENCE
-from brickutils.engine._loops.scanning import Loop, loop_of
+from brickutils.engine._loops.loop import PER_SEQUENCE, Loop, loop_of
 from brickutils.engine._ops.routes import scalar_op_of
 from brickutils.engine._traversal import clone_with, variables_of
 from brickutils.engine._variables import is_generator, is_graph_input

@@ -17,8 +17,9 @@ _PLAIN_UTILS = [
     " ipdb_breakpoint print_sum print_shape",
 ]
 _THEANO_UTILS = [
-    "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like put_hook"
+    "engine._variables:shared_floatx shared_floatx_zeros shared_floatx_nans shared_like"
     " shared_floatx_zeros_matching is_graph_input is_shared_variable",
+    "engine._ops.printing:put_hook",
     "compat._blocks.helpers:check_theano_variable",
 ]
 _UTILS = [*_PLAIN_UTILS, *_THEANO_UTILS]

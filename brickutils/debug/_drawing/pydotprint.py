@@ -14,7 +14,7 @@ from brickutils.debug._drawing.dot import Drawing, Style
 from brickutils.debug._drawing.graphviz import destination, write_drawing
 from brickutils.debug._labels import labels_of
 from brickutils.debug._sources import GraphSource, outputs_of
-from brickutils.engine._loops.scanning import Loop, loop_of, operation_of
+from brickutils.engine._loops.loop import Loop, loop_of, operation_of
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._computation import ComputationGraph
 

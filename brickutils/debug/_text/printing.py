@@ -13,7 +13,7 @@ from pytensor.graph.fg import FunctionGraph
 from brickutils._util.collections import pack
 from brickutils.debug._labels import labels_of, printable, role_names
 from brickutils.debug._sources import GraphSource, is_graph, outputs_of
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._traversal import nodes_of, room_to_recurse, variables_of
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph

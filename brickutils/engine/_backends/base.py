@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import Linker
 
-from brickutils.engine._locking import settings_lock
+from brickutils._util.locking import settings_lock
 from brickutils.engine._passes.inlining import ExpandShortcuts
 
 # The environment variable that numbers the ranks of one machine, so that each takes its own device.

@@ -9,9 +9,10 @@ from pytensor.graph.basic import Variable
 from pytensor.scan.utils import until
 
 from brickutils._util.collections import pack, pairs
+from brickutils.engine._types import TensorLike
 
 
-def split_step(result: Any) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:
+def split_step(result: object) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:
     """Sort what a step returned into its stopping condition, its outputs and its updates."""
     outputs: list[Variable] = []
     condition, updates = None, {}
@@ -25,7 +26,7 @@ def split_step(result: Any) -> tuple[Variable | None, list[Variable], dict[Varia
     return condition, outputs, updates
 
 
-def _is_updates(value: Any) -> bool:
+def _is_updates(value: object) -> bool:
     return isinstance(value, Mapping) or (
         isinstance(value, list | tuple)
         and all(
@@ -35,12 +36,12 @@ def _is_updates(value: Any) -> bool:
     )
 
 
-def listed(value: Any) -> Sequence[Any]:
+def listed(value: object) -> Sequence[Any]:
     """Return nothing, one item or several as a list."""
     return [] if value is None else pack(value)
 
 
-def as_variable(value: Any) -> Variable:
+def as_variable(value: TensorLike) -> Variable:
     """Return a variable of any type as it is, and anything else as a tensor."""
     return value if isinstance(value, Variable) else pt.as_tensor_variable(value)
 

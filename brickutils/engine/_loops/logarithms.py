@@ -1,19 +1,16 @@
 """Getting the logarithms of probabilities into a loop and out of it."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._loops.loop import Loop
 from brickutils.engine._ops.logarithms import Log, from_logits, log_of
 from brickutils.engine._ops.routes import route_to
 from brickutils.engine._traversal import clone_with, nodes_of
 
-if TYPE_CHECKING:
-    from brickutils.engine._loops.scanning import Loop
 
-
-def stacked_logs(loop: "Loop", index: int) -> list[Variable] | None:
+def stacked_logs(loop: Loop, index: int) -> list[Variable] | None:
     """Return ``log(p)`` and ``log(1 - p)`` over time for an output, if logits may lie behind it.
 
     They come from a longer copy of the loop, which makes the same draws.
@@ -29,7 +26,7 @@ def stacked_logs(loop: "Loop", index: int) -> list[Variable] | None:
     return longer.build().results[len(loop.outputs) :][:2]
 
 
-def with_logs_passed_in(loop: "Loop") -> "Loop":
+def with_logs_passed_in(loop: Loop) -> Loop:
     """Return ``loop`` with each `Log` of its step resolved, as a ``Scan`` would cut their routes.
 
     Probabilities that come from outside, as a sequence or whole, come with their logarithms.

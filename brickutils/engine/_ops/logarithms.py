@@ -23,7 +23,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.special import Softmax
 
 from brickutils.engine._dtypes import as_dtype, float_dtype
-from brickutils.engine._loops.results import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._ops.bare_scans import stacked_beside
 from brickutils.engine._ops.routes import is_one_minus, moved_inputs, route_to, scalar_op_of
 from brickutils.engine._ops.shortcuts import Shortcut

@@ -3,9 +3,12 @@
 import functools
 import importlib
 import warnings
+from collections.abc import Callable, Sequence
 
 import pytensor.printing
 from pytensor.graph.basic import Apply, Variable
+
+from brickutils.engine._types import Array
 
 
 class Print(pytensor.printing.Print):
@@ -29,6 +32,17 @@ class Print(pytensor.printing.Print):
 
     def __str__(self) -> str:
         return f"Print{{{self.message}}}"
+
+
+def put_hook(variable: Variable, hook_fn: Callable[..., object], *args: object) -> Variable:
+    """Return a copy of ``variable`` that calls ``hook_fn(value, *args)`` as it is computed."""
+    return Print(global_fn=functools.partial(_call_hook, hook_fn, args))(variable)
+
+
+def _call_hook(
+    hook_fn: Callable[..., object], args: Sequence[object], op: Print, value: Array
+) -> None:
+    hook_fn(value, *args)
 
 
 @functools.cache

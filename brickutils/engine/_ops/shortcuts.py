@@ -9,7 +9,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.type import Type
 
-from brickutils.engine._locking import settings_lock
+from brickutils._util.locking import settings_lock
 from brickutils.engine._types import Array, Storage
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._gradients import TAKEN, Taken
-from brickutils.engine._loops.scanning import loop_of, target_after
+from brickutils.engine._loops.loop import loop_of, target_after
 from brickutils.engine._ops.logarithms import Log, log_of
 from brickutils.engine._record import (
     KEPT,

@@ -6,8 +6,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Variable
 from pytensor.tensor.shape import Shape, SpecifyShape
 
-from brickutils.engine._loops.results import COMPUTES
-from brickutils.engine._loops.scanning import Loop, is_backward_pass, loop_of
+from brickutils.engine._loops.loop import COMPUTES, Loop, is_backward_pass, loop_of
 from brickutils.engine._ops.routes import scalar_op_of
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._paths import path_of

@@ -13,7 +13,8 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.applications import current_call
 from brickutils.engine._interpreter import Interpreter
-from brickutils.engine._loops.scanning import loop_depth, operation_of, stack_over_steps
+from brickutils.engine._loops.loop import operation_of
+from brickutils.engine._loops.scanning import loop_depth, stack_over_steps
 from brickutils.engine._random import RandomStream
 from brickutils.graph._annotations import SHORT_NAME, add_annotation
 from brickutils.graph._paths import path_of

@@ -11,8 +11,8 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.files import PathLike
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._ops.printing import put_hook
 from brickutils.engine._record import KEPT, Field
-from brickutils.engine._variables import put_hook
 from brickutils.prob._sites.records import (
     Site,
     as_value,

@@ -10,7 +10,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._interpreter import Interpreter
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._ops.logarithms import from_logits
 from brickutils.graph.roles import roles_of
 from brickutils.prob.constraints import Constraint, real

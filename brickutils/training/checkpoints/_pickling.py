@@ -14,8 +14,8 @@ import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
 from brickutils._util.config import config
+from brickutils._util.locking import settings_lock
 from brickutils._util.stack import change_recursion_limit
-from brickutils.engine._locking import settings_lock
 from brickutils.engine._traversal import nodes_of
 
 DEFAULT_PROTOCOL = pickle.HIGHEST_PROTOCOL

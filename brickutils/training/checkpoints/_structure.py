@@ -10,7 +10,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from brickutils._state.kinds import is_users
 from brickutils._util.console import format_value
 from brickutils._util.state import State
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._annotations import get_application_call

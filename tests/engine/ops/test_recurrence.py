@@ -10,7 +10,7 @@ from brickutils import ComputationGraph, apply_dropout, find, function, grad
 from brickutils.bricks import Identity, Logistic, Rectifier, Softplus, Tanh
 from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.bricks.recurrent import LSTM, Bidirectional, GatedRecurrent, SimpleRecurrent
-from brickutils.engine._loops.scanning import loop_of
+from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._ops.recurrence.cells import Cell
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine._traversal import nodes_of, variables_of

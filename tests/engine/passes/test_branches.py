@@ -8,7 +8,7 @@ from pytensor import ifelse
 
 from brickutils import function, grad, scan, shared_floatx
 from brickutils.engine._interpreter import Interpreter
-from brickutils.engine._variables import put_hook
+from brickutils.engine._ops.printing import put_hook
 
 x, i = pt.vector("x"), pt.lscalar("i")
 VALUES = np.array([1.0, 2.0, 3.0])

@@ -18,6 +18,7 @@ from pytensor.graph.op import Op
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.type import DenseTensorType
 
+from brickutils._util.locking import settings_lock
 from brickutils._util.types import Shape
 from brickutils.engine._backends.commits import commit, stores, update_targets
 from brickutils.engine._backends.jax.devices import compiler_options, full_precision, own_device
@@ -25,7 +26,6 @@ from brickutils.engine._backends.jax.keys import as_generator, as_key
 from brickutils.engine._backends.jax.residence import OnDevice, allow_on_device, on_device, on_host
 from brickutils.engine._backends.jax.tracing import Question, Trace, Untraceable
 from brickutils.engine._interpreter import Interpreter
-from brickutils.engine._locking import settings_lock
 from brickutils.engine._types import Storage
 from brickutils.engine._variables import is_generator
 

@@ -15,8 +15,7 @@ from pytensor.link.jax.dispatch import jax_funcify
 
 from brickutils import function, scan
 from brickutils.engine._ops.expressions import in_range
-from brickutils.engine._ops.printing import Print
-from brickutils.engine._variables import put_hook
+from brickutils.engine._ops.printing import Print, put_hook
 from brickutils.engine.convolution import convolve
 
 

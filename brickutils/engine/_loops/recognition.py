@@ -5,22 +5,20 @@ or surgery, leaves the general loop; and surgery on the inputs or the weights ke
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.subtensor import Subtensor
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._loops.loop import Loop
 from brickutils.engine._ops.recurrence.cells import ACTIVATIONS, LAYOUTS, Cell
 from brickutils.engine._ops.recurrence.ops import Recurrence
 from brickutils.engine._traversal import behind_copies, nodes_of
 
-if TYPE_CHECKING:
-    from brickutils.engine._loops.scanning import Loop
 
-
-def fused_results(loop: "Loop") -> list[Variable] | None:
+def fused_results(loop: Loop) -> list[Variable] | None:
     """Return the results of ``loop`` as those of a `Recurrence`, if it is one."""
     if not _is_plain(loop):
         return None
@@ -51,7 +49,7 @@ def fused_results(loop: "Loop") -> list[Variable] | None:
     return None
 
 
-def _is_plain(loop: "Loop") -> bool:
+def _is_plain(loop: Loop) -> bool:
     """Say whether the loop feeds each output back, over whole sequences, and does no more."""
     return bool(
         loop.outputs
@@ -68,7 +66,7 @@ def _is_tensor(variable: Variable) -> bool:
     return type(variable.type) is pt.TensorType
 
 
-def _candidates(loop: "Loop", inputs: int, masked: bool) -> Iterator[Cell]:
+def _candidates(loop: Loop, inputs: int, masked: bool) -> Iterator[Cell]:
     for kind, layout in LAYOUTS.items():
         if (len(layout.inputs), layout.states) != (inputs, len(loop.outputs)):
             continue
