@@ -83,7 +83,8 @@ _FORMS = {"float32": _forms(np.float32, np.int32, 7), "float64": _forms(np.float
 
 
 def _with_kernel_form(function: Form) -> Form:
-    def choose(x: Any) -> Form:
+    # Numba passes the type of ``x``, yet demands the same annotation as on the forms.
+    def choose(x: float) -> Form:
         return _FORMS[str(x)][function.__name__]
 
     overload(function, jit_options=_OPTIONS)(choose)
