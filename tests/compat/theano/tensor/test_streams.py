@@ -78,3 +78,10 @@ def test_bad_arguments():
     for call in lambda: MRG_RandomStreams(0), lambda: MRG_RandomStreams().uniform((0, 2)):
         with pytest.raises(ValueError):
             call()
+
+
+@pytest.mark.parametrize("name", ["uniform", "normal", "binomial"])
+def test_ndim_tells_the_length_of_a_symbolic_size(name):
+    size, draw = theano.tensor.lvector(), getattr(MRG_RandomStreams(), name)
+    for drawn in draw(size, 1, 1, 2), draw(ndim=2, size=size, nstreams=4):
+        assert drawn.eval({size: [2, 3]}).shape == (2, 3)
