@@ -178,7 +178,9 @@ class Plan:
 class _Part:
     """A function whose inputs are given by variable."""
 
-    def __init__(self, outputs: Iterable[Variable], updates: UpdatePairs, options: Any) -> None:
+    def __init__(
+        self, outputs: Iterable[Variable], updates: UpdatePairs, options: dict[str, Any]
+    ) -> None:
         outputs = list(outputs)
         used = variables_of([*outputs, *(new for _, new in updates)])
         for x in used:

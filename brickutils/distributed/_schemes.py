@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from brickutils.data._schemes import BatchSizeScheme, IterationScheme
 from brickutils.data._streams.parts import epoch_length
+from brickutils.data._streams.protocol import Request, Scheme
 from brickutils.distributed._launch import rank, size
 
 _ADVICE = "ShardedScheme divides batches of indices, such as those of ShuffledScheme"
@@ -31,14 +31,14 @@ class ShardedScheme(IterationScheme):
     last_share = 0
     epoch_attributes = ("last_share",)
 
-    def __init__(self, scheme: Any) -> None:
+    def __init__(self, scheme: Scheme) -> None:
         if isinstance(scheme, BatchSizeScheme | ShardedScheme) or getattr(
             scheme, "requests_examples", not hasattr(scheme, "get_request_iterator")
         ):
             raise TypeError(f"{_ADVICE}; got a {type(scheme).__name__}.")
         self.scheme = scheme
 
-    def get_request_iterator(self) -> Iterator[Any]:
+    def get_request_iterator(self) -> Iterator[Request]:
         return _Parts(self, iter(self.scheme.get_request_iterator()))
 
     def epoch_length(self) -> int | None:
@@ -46,11 +46,11 @@ class ShardedScheme(IterationScheme):
 
 
 @dataclass
-class _Parts(Iterator[Any]):
+class _Parts(Iterator[Request]):
     scheme: ShardedScheme
-    requests: Iterator[Any]
+    requests: Iterator[Request]
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Request:
         request = next(self.requests)
         if isinstance(request, slice) and request.stop is not None and request.stop >= 0:
             request = list(range(request.start or 0, request.stop, request.step or 1))

@@ -1,6 +1,6 @@
 """A function of a whole batch, computed by ranks that each hold a share of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from pytensor.tensor.type import TensorType
 
 from brickutils._util.collections import pairs
 from brickutils._util.group import current_group
+from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
+from brickutils.data._streams.shares import Share
 from brickutils.distributed import _layouts as layouts
 from brickutils.distributed._layouts import Fed, Layout
 from brickutils.distributed._objectives import Objective
@@ -18,6 +20,7 @@ from brickutils.distributed._tracing import GRADIENT_OF
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._interpreter import OperationError
 from brickutils.engine._traversal import clone_with, variables_of
+from brickutils.engine._types import UpdatePairs, Updates
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 
@@ -33,12 +36,16 @@ class SplitFunction:
     """
 
     def __init__(
-        self, outputs: Iterable[Variable], updates: Any = None, guards: Any = (), **options: Any
+        self,
+        outputs: Iterable[Variable],
+        updates: Updates | None = None,
+        guards: Sequence[tuple[Variable, Variable]] = (),
+        **options: Any,
     ) -> None:
         outputs = list(outputs)
         updates = [(x, x.type.filter_variable(new)) for x, new in pairs(updates)]
         self.feeder = BatchFunction(outputs, [*updates, *guards], **options).feeder
-        self._task = _task(self.feeder.inputs, outputs, updates, guards, options)
+        self._task = _task(self.feeder.inputs, outputs, updates, list(guards), options)
         self.generators: list[Variable] = []
         self.has_run = False
         # One for each layout that is still possible.
@@ -48,10 +55,10 @@ class SplitFunction:
     def compile(self) -> None:
         """Do nothing yet."""
 
-    def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
+    def __call__(self, batch: Batch) -> list[Any]:
         return self.run(self.prepare(self.feeder(batch), batch), batch)
 
-    def prepare(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+    def prepare(self, values: list[Any], batch: Batch) -> list[Any]:
         """Settle on a plan, and return the ``values`` of ``batch`` as `run` takes them."""
         is_padded = any("mask" in name for name in batch)
         if len(self._plans) == 1 and self._has_seen_several and not is_padded:
@@ -71,7 +78,7 @@ class SplitFunction:
             self.generators = plan.build()
         return layouts.padded(values, plan.layout, ranks) if is_padded else values
 
-    def run(self, values: list[Any], batch: Mapping[str, Any]) -> list[Any]:
+    def run(self, values: list[Any], batch: Batch) -> list[Any]:
         """Return the outputs, given what `prepare` has returned."""
         outputs = self._plans[0].run(values, _fed(values, batch))
         self.has_run = True
@@ -126,7 +133,11 @@ class SplitFunction:
 
 
 def _task(
-    inputs: list[Variable], outputs: list[Variable], updates: Any, guards: Any, options: Any
+    inputs: list[Variable],
+    outputs: list[Variable],
+    updates: UpdatePairs,
+    guards: UpdatePairs,
+    options: dict[str, Any],
 ) -> Task:
     images = {x: x.type.filter_variable(new) for x, new in pairs(options.pop("givens", None))}
     results = [*outputs, *(new for _, new in (*updates, *guards))]
@@ -150,8 +161,10 @@ def _task(
     return Task(inputs, list(map(image, outputs)), updates, guards, gradients, options)
 
 
-def _fed(values: Sequence[Any], batch: Mapping[str, Any]) -> Fed:
-    return Fed([np.shape(value) for value in values], getattr(batch, "examples", None))
+def _fed(values: Sequence[Any], batch: Batch) -> Fed:
+    return Fed(
+        [np.shape(value) for value in values], batch.examples if isinstance(batch, Share) else None
+    )
 
 
 def _joined(shares: list[list[Any]], layout: Layout, ranks: list[Fed]) -> list[Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from brickutils.graph._paths import path_of
 from brickutils.training._loop import populations
-from brickutils.training._loop.algorithm import Algorithm, takes_updates
+from brickutils.training._loop.algorithm import Algorithm, updating
 from brickutils.training._loop.extension import TrainingExtension
 
 
@@ -22,12 +22,7 @@ class BatchNormalizationUpdates(TrainingExtension):
         self.decay = float(decay)
 
     def before_training(self) -> None:
-        algorithm = self.main_loop.algorithm
-        if not takes_updates(algorithm):
-            raise ValueError(
-                f"{self.name} needs an algorithm with updates, such as GradientDescent; "
-                f"got {type(algorithm).__name__}."
-            )
+        algorithm = updating(self.main_loop.algorithm, self.name)
         self.main_loop.population_decay = self.decay
         if not populations.keep_up_to_date(algorithm, self.decay):
             raise ValueError(f"{self.name} has nothing to update: {_why_not(algorithm)}")

@@ -124,7 +124,7 @@ class Assignment:
             set_value(variable, value)
 
 
-def _misfit(variable: SharedVariable, value: Any, resizable: bool) -> str | None:
+def _misfit(variable: SharedVariable, value: object, resizable: bool) -> str | None:
     if is_generator(variable):
         return None
     new, old = np.asarray(value), np.asarray(variable.get_value(borrow=True))

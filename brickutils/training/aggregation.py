@@ -9,11 +9,10 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._types import TensorLike, UpdatePairs
 from brickutils.engine._variables import shared_floatx, shared_like
 from brickutils.graph._names import keep_path, renamed
 from brickutils.training._monitoring.fields import AGGREGATION
-
-Updates = Sequence[tuple[Variable, Variable]]
 
 
 class Aggregator:
@@ -22,8 +21,8 @@ class Aggregator:
     def __init__(
         self,
         aggregation_scheme: "AggregationScheme",
-        initialization_updates: Updates | None = None,
-        accumulation_updates: Updates | None = None,
+        initialization_updates: UpdatePairs | None = None,
+        accumulation_updates: UpdatePairs | None = None,
         readout_variable: Variable | None = None,
     ) -> None:
         self.aggregation_scheme = aggregation_scheme
@@ -46,7 +45,7 @@ class AggregationScheme(ABC):
 class Mean(AggregationScheme):
     """The sum of ``numerator`` over all batches, divided by that of ``denominator``."""
 
-    def __init__(self, numerator: Any, denominator: Any) -> None:
+    def __init__(self, numerator: TensorLike, denominator: TensorLike) -> None:
         self.numerator = numerator
         self.denominator = denominator
 
@@ -128,7 +127,7 @@ class MonitoredQuantity(ABC):
         """Return the result."""
 
 
-def mean(numerator: Variable, denominator: Any = 1.0) -> Variable:
+def mean(numerator: Variable, denominator: TensorLike = 1.0) -> Variable:
     """Return the quotient, aggregated as the sum of numerators over the sum of denominators.
 
     ``mean(costs.sum(), costs.shape[0])`` is the mean over examples, however the batches divide.
@@ -140,7 +139,7 @@ def mean(numerator: Variable, denominator: Any = 1.0) -> Variable:
     return keep_path(numerator, quotient)
 
 
-def perplexity(log_likelihood: Variable, n_examples: Any) -> Variable:
+def perplexity(log_likelihood: Variable, n_examples: TensorLike) -> Variable:
     """Return ``exp(-log_likelihood / n_examples)``, aggregated from the sums of both."""
     variable = pt.exp(-mean(log_likelihood, n_examples))
     variable.name = "perplexity"
@@ -174,7 +173,9 @@ def _aggregated(variable: Variable, scheme: type[AggregationScheme]) -> Variable
     return copy
 
 
-def _summed(term: Variable) -> tuple[Variable, Any, Any]:
+def _summed(
+    term: Variable,
+) -> tuple[Variable, tuple[Variable, Variable], tuple[Variable, Variable]]:
     """Return an accumulator for ``term``, the update that empties it, and the one that adds."""
     total = shared_like(term, "total")
     # An accumulator takes its shape from the first batch; until then it has no entries.

@@ -1,9 +1,11 @@
 """What a launcher's environment means, with an MPI that sees each process alone."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import brickutils
 from brickutils.distributed import _launch as launch
 
 
@@ -39,3 +41,15 @@ def test_tasks_of_srun_that_do_not_meet_are_an_error(join_with, more):
 def test_a_process_that_is_meant_to_be_alone_runs(join_with, environment):
     join_with(**environment)
     assert (launch.rank(), launch.size()) == (0, 1)
+
+
+def test_few_files_outside_the_package_know_of_ranks():
+    root = Path(brickutils.__file__).parent
+    knowing = {x.relative_to(root) for x in root.rglob("*.py") if "_util.group" in x.read_text()}
+    assert {x.name for x in knowing if x.parts[0] != "distributed"} == {
+        "extension.py",  # Dispatch, and the loop's peers.
+        "console.py",  # Messages are given once.
+        "sqlite.py",  # One process writes the file.
+        "evaluators.py",  # A batch may be a share.
+        "_background.py",  # Each worker has its own seed.
+    }

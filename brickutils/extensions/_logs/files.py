@@ -8,7 +8,7 @@ import math
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class _TextCopy(LogCopy):
     """
 
     _open_offset = 0
-    _pipe: Any = None
+    _pipe: BinaryIO | None = None
     _has_ended = False
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
@@ -163,7 +163,7 @@ class CSVWriter(_TextCopy):
         return text.getvalue()
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -174,7 +174,7 @@ def _as_json(value: Any) -> Any:
     return value if finite or value is None or isinstance(value, int) else str(value)
 
 
-def _as_cell(value: Any) -> Any:
+def _as_cell(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if value is None or isinstance(value, int | float):

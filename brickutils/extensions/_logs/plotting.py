@@ -1,7 +1,7 @@
 """Learning curves as an image."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,9 @@ class Plot(LogCopy):
     share the panel: ``[["train_cost", "valid_cost"], "learning_rate"]``.
     """
 
-    def __init__(self, path: PathLike, channels: Sequence[Any] | str, **kwargs: Any) -> None:
+    def __init__(
+        self, path: PathLike, channels: Sequence[str | Sequence[str]] | str, **kwargs: Any
+    ) -> None:
         require("matplotlib", "plot")
         super().__init__(path, **kwargs)
         self.channels = [[Pattern(name) for name in pack(panel)] for panel in pack(channels)]
@@ -58,6 +60,6 @@ class Plot(LogCopy):
             figure.savefig(staging, format=Path(self.path).suffix[1:] or "png", dpi=120)
 
 
-def _matching(patterns: Sequence[Pattern], names: Any) -> list[str]:
+def _matching(patterns: Sequence[Pattern], names: Collection[str]) -> list[str]:
     found = [name for p in patterns for name in names if p.matches(Location.of_key(name))]
     return list(dict.fromkeys(found))

@@ -17,7 +17,13 @@ from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, 
 from brickutils._util.locks import locked
 from brickutils._util.stack import warn
 from brickutils._util.state import State
-from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
+from brickutils.extensions._stopping.best import (
+    Chooser,
+    FollowsRecord,
+    RecordReader,
+    chooser_for,
+    is_better,
+)
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training.checkpoints import _archive as archive
@@ -120,6 +126,7 @@ class Checkpoint(SimpleExtension):
         self.main_loop.resources.enter_context(locked(path, self.main_loop))
 
     def _attend(self, name: str) -> None:
+        super()._attend(name)
         # A user's own `do` may make the folder, or take the path for a folder or a template.
         if name in ("before_training", "on_resumption") and not is_users(type(self).do):
             for _, _, arguments in self._conditions:
@@ -157,7 +164,7 @@ class Checkpoint(SimpleExtension):
                 surplus.unlink()
 
 
-class SaveBest(Checkpoint):
+class SaveBest(Checkpoint, FollowsRecord):
     """After each epoch, saves a checkpoint if a record is the best so far.
 
     Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
@@ -178,15 +185,8 @@ class SaveBest(Checkpoint):
         self.best: object = None
         self._reader = RecordReader(record_name)
 
-    def _attend(self, name: str) -> None:
-        super()._attend(name)
-        self._reader.review(self, name)
-
     def do(self, callback_name: str, *args: object) -> None:
         value = self._reader.read(self)
         if value is not None and is_better(value, self.best, self.choose_best):
             self.best = value
             super().do(callback_name, *args)
-
-    def records_at_stake(self) -> list[str]:
-        return [self._reader.record_name]

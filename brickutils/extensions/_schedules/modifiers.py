@@ -55,6 +55,7 @@ class _Modifier(SimpleExtension):
         return self._siblings
 
     def _attend(self, name: str) -> None:
+        super()._attend(name)
         if name in ("before_training", "on_resumption"):
             self._siblings = None
 
@@ -96,7 +97,7 @@ class _Modifier(SimpleExtension):
         # Something else has set the variable, and the schedules go on from that.
         return value.astype("float64") / factor
 
-    def _set_level(self, level: Any) -> None:
+    def _set_level(self, level: np.ndarray) -> None:
         factor = self._factors()
         self.parameter.set_value(self._cast(level if factor == 1 else level * factor), borrow=True)
         if len(self.siblings) > 1 or isinstance(self, Schedule):
@@ -106,7 +107,7 @@ class _Modifier(SimpleExtension):
     def _factors(self) -> float:
         return math.prod(sibling.factor for sibling in self.siblings)
 
-    def _cast(self, value: Any) -> np.ndarray:
+    def _cast(self, value: object) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             cast = np.asarray(value).astype(self.parameter.dtype)
         if cast.dtype.kind != "f" and np.any(cast != value):
@@ -183,7 +184,7 @@ class Schedule(_Modifier):
     _fallback_trigger = "after_epoch"
     state_attributes: tuple[str, ...] = ("triggered",)
     _left_by: str | None = None
-    _first: Any = None
+    _first: np.ndarray | None = None
 
     def __init__(self, parameter: SharedVariable, **triggers: Any) -> None:
         super().__init__(parameter, **triggers)
@@ -211,11 +212,11 @@ class Schedule(_Modifier):
     def do(self, which_callback: str, *args: object) -> None:
         level = self._present_level()
         self.triggered += 1
-        if (level := self._next(level)) is not None:
-            self._change_to(level)
+        if (new := self._next(level)) is not None:
+            self._change_to(new)
 
     @abstractmethod
-    def _next(self, value: np.ndarray) -> Any:
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
         """Return the level after trigger number ``triggered``, or ``None`` to leave it alone."""
 
     def _leaves_no_start(self) -> bool:
@@ -224,7 +225,7 @@ class Schedule(_Modifier):
             self._first, self.parameter.get_value()
         )
 
-    def _change_to(self, level: Any) -> None:
+    def _change_to(self, level: np.ndarray) -> None:
         self._set_level(level)
         log = self.main_loop.log
         # The record is that of the variable, whichever of its schedules writes it.

@@ -5,12 +5,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.arguments import ArgumentError, checked_count
 from brickutils._util.state import State
-from brickutils.extensions._schedules.modifiers import Schedule
-from brickutils.extensions._stopping.best import Chooser, RecordReader, chooser_for, is_better
+from brickutils.extensions._schedules.modifiers import Schedule, SharedVariableModifier
+from brickutils.extensions._stopping.best import (
+    Chooser,
+    FollowsRecord,
+    RecordReader,
+    chooser_for,
+    is_better,
+)
 from brickutils.graph._paths import path_of
 
 
@@ -30,15 +37,19 @@ class ExponentialDecay(Schedule):
     """
 
     def __init__(
-        self, parameter: SharedVariable, rate: Any, minimum: float | None = None, **triggers: Any
+        self,
+        parameter: SharedVariable,
+        rate: ArrayLike,
+        minimum: float | None = None,
+        **triggers: Any,
     ) -> None:
         super().__init__(parameter, **triggers)
         self.rate = _positive("rate", rate)
-        if np.ndim(self.rate):
+        if isinstance(self.rate, np.ndarray):
             self.rate = _fitted(self.rate, parameter)
         self.minimum = None if minimum is None else _finite("minimum", minimum)
 
-    def _next(self, value: np.ndarray) -> Any:
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
         # Another schedule may have gone below the floor, which is no reason to rise.
         floor = -np.inf if self.minimum is None else np.minimum(value, self.minimum)
         return np.maximum(value * self.rate, floor)
@@ -56,19 +67,19 @@ class StepDecay(ExponentialDecay):
         **triggers: Any,
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
-        self.steps: Any = (
+        self.steps = (
             [checked_count("steps", step) for step in steps]
             if isinstance(steps, Iterable)
             else checked_count("steps", steps)
         )
 
-    def _next(self, value: np.ndarray) -> Any:
-        listed = isinstance(self.steps, list)
-        due = self.triggered in self.steps if listed else self.triggered % self.steps == 0
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
+        steps = self.steps
+        due = self.triggered in steps if isinstance(steps, list) else self.triggered % steps == 0
         return super()._next(value) if due else value
 
 
-class ReduceOnPlateau(ExponentialDecay):
+class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
     """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
 
     Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
@@ -89,18 +100,11 @@ class ReduceOnPlateau(ExponentialDecay):
         super().__init__(parameter, rate, minimum, **triggers)
         self.patience = checked_count("patience", patience)
         self.choose_best = chooser_for(record_name, choose_best)
-        self.best: Any = None
+        self.best: object = None
         self.waited = 0
         self._reader = RecordReader(record_name)
 
-    def _attend(self, name: str) -> None:
-        super()._attend(name)
-        self._reader.review(self, name)
-
-    def records_at_stake(self) -> list[str]:
-        return [self._reader.record_name]
-
-    def _next(self, value: np.ndarray) -> Any:
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
         if (record := self._reader.read(self)) is None:
             return value
         self.waited += 1
@@ -135,7 +139,7 @@ class LinearDecay(Schedule):
         self.delay = checked_count("delay", delay, least=0)
         self.start: Any = None
 
-    def _next(self, value: np.ndarray) -> Any:
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
         done = self.triggered - self.delay
         if not 0 < done <= self.steps:
             return None
@@ -155,7 +159,7 @@ class LinearDecay(Schedule):
             share = self._share_left(done / self.steps)
             self.start = self.final + (self._present_level() - self.final) / share
 
-    def _alone(self, done: int) -> Any:
+    def _alone(self, done: int) -> np.ndarray:
         if not done:
             return self.start
         return self.final + (self.start - self.final) * self._share_left(done / self.steps)
@@ -198,14 +202,14 @@ class WarmUp(Schedule):
             level, self._has_started = self._present_level(), True
             self._change_to(level)
 
-    def _next(self, value: np.ndarray) -> Any:
+    def _next(self, value: np.ndarray) -> np.ndarray | None:
         return None if self.triggered > self.steps else value
 
-    def _check_outlasts(self, other: Any) -> None:
+    def _check_outlasts(self, other: SharedVariableModifier) -> None:
         pass
 
 
-def _positive(name: str, value: Any) -> Any:
+def _positive(name: str, value: ArrayLike) -> float | np.ndarray:
     array = np.asarray(value)
     if (
         array.dtype.kind not in "iuf"
@@ -227,7 +231,7 @@ def _fitted(rate: np.ndarray, parameter: SharedVariable) -> np.ndarray:
         ) from None
 
 
-def _finite(name: str, value: Any) -> Any:
+def _finite(name: str, value: float) -> float:
     if not np.isfinite(value).all():
         raise ValueError(f"{name} must be finite; got {value}.")
     return value

@@ -65,16 +65,7 @@ class RecordReader:
         self._missed_at = now if value is None else None
         return value
 
-    def review(self, extension: SimpleExtension, callback: str) -> None:
-        """Refuse a record that nothing writes: at the start if that can be told, or at the end."""
-        loop = extension.main_loop
-        if callback == "before_training":
-            loop.once_set_up(lambda: self._check_name(extension))
-        elif callback == "after_training":
-            # Only once the others have saved the run.
-            loop.once_set_up(lambda: self._check_at_end(extension))
-
-    def _check_name(self, extension: SimpleExtension) -> None:
+    def check_name(self, extension: SimpleExtension) -> None:
         others, known = with_subextensions(extension.main_loop.extensions), _declared(extension)
         # A user's code may write anything. Of ours, only `Timing` has other records worth tracking.
         parts = (*others, extension.main_loop.algorithm, extension.main_loop)
@@ -82,7 +73,7 @@ class RecordReader:
         if known and is_ours and self.record_name not in known and "time_" not in self.record_name:
             self._refuse(extension, f"no monitor writes it. {_nearest(self, known)}")
 
-    def _check_at_end(self, extension: SimpleExtension) -> None:
+    def check_at_end(self, extension: SimpleExtension) -> None:
         self._check_order(extension)
         log = extension.main_loop.log
         cut_short = log.status["batch_interrupt_received"] or log.status["epoch_interrupt_received"]
@@ -114,7 +105,25 @@ def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
     return f"The nearest records are {nearest(reader.record_name, names, 3)}."
 
 
-class TrackTheBest(SimpleExtension):
+class FollowsRecord(SimpleExtension):
+    """An extension that acts on what its reader finds."""
+
+    _reader: RecordReader
+
+    def records_at_stake(self) -> list[str]:
+        return [self._reader.record_name]
+
+    def _attend(self, name: str) -> None:
+        """Refuse a record that nothing writes: at the start if that can be told, or at the end."""
+        super()._attend(name)
+        if name == "before_training":
+            self.main_loop.once_set_up(lambda: self._reader.check_name(self))
+        elif name == "after_training":
+            # Only once the others have saved the run.
+            self.main_loop.once_set_up(lambda: self._reader.check_at_end(self))
+
+
+class TrackTheBest(FollowsRecord):
     """After each epoch, notes whether a record is the best so far. A tie or a NaN is not.
 
     If it is, the status ``best_{record_name}`` takes its value, and the current row gets a true
@@ -140,12 +149,6 @@ class TrackTheBest(SimpleExtension):
         self.best_name = f"best_{record_name}"
         self.choose_best = chooser_for(record_name, choose_best)
         self._reader = self._reader_class(record_name)
-
-    def records_at_stake(self) -> list[str]:
-        return [self.record_name]
-
-    def _attend(self, name: str) -> None:
-        self._reader.review(self, name)
 
     def do(self, which_callback: str, *args: object) -> None:
         value, status = self._reader.read(self), self.main_loop.status

@@ -1,12 +1,14 @@
 """A log's rows as JSON lines, of which each is encoded once however often the log is saved."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
 
 from brickutils._util.plain_json import Encoder, decode
+
+Rows = Iterable[tuple[int, Mapping[str, Any]]]
 
 # A write to an old row costs a piece of this many iterations, and all after it.
 _PIECE = 4096
@@ -23,7 +25,7 @@ class EncodedRows:
         self.stop = 0
         self.lost: set[str] = set()
         self._pieces: list[tuple[int, bytes]] = []
-        self._ends_of: Any = None
+        self._ends_of: list[int] | None = None
         self._ends = np.empty(0, "int64")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -34,17 +36,17 @@ class EncodedRows:
         while time < self.stop:
             self.stop, _ = self._pieces.pop()
 
-    def of(self, log: Any) -> list[bytes]:
-        """Return the lines of all rows of ``log``, in pieces."""
-        while self.stop < (done := log.status["iterations_done"]):
+    def of(self, rows_between: Callable[[int, int | None], Rows], done: int) -> list[bytes]:
+        """Return the lines of all rows of a log that has ``done`` iterations, in pieces."""
+        while self.stop < done:
             start, stop = self.stop, min(done, (self.stop // _PIECE + 1) * _PIECE)
-            text = self._lines(log.rows_between(start, stop))
+            text = self._lines(rows_between(start, stop))
             if start % _PIECE:
                 start, earlier = self._pieces.pop()
                 text = earlier + text
             self._pieces.append((start, text))
             self.stop = stop
-        return [*(text for _, text in self._pieces), self._lines(log.rows_between(self.stop, None))]
+        return [*(text for _, text in self._pieces), self._lines(rows_between(self.stop, None))]
 
     def epoch_ends(self, ends: list[int]) -> np.ndarray:
         """Return ``ends`` as an array, of which only the new part is converted."""
@@ -54,7 +56,7 @@ class EncodedRows:
         self._ends_of, self._ends = ends, np.append(known, np.array(ends[len(known) :], "int64"))
         return self._ends
 
-    def _lines(self, rows: Iterable[tuple[int, Mapping[str, Any]]]) -> bytes:
+    def _lines(self, rows: Rows) -> bytes:
         encode, dumps = Encoder(packs=True), json.JSONEncoder(separators=(",", ":")).encode
         text = "".join([f"[{time},{dumps(encode(row))}]\n" for time, row in rows])
         self.lost.update(encode.lost)

@@ -20,7 +20,7 @@ from brickutils._util.group import is_first
 from brickutils._util.plain_json import Encoder, decode
 from brickutils._util.stack import warn
 from brickutils._util.state import State
-from brickutils.training._log.base import _OF_THE_LOOP, TrainingLogBase, checked_time
+from brickutils.training._log.base import _OF_THE_LOOP, Records, TrainingLogBase, checked_time
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS epoch_ends (uuid TEXT, epoch INT, time INT, PRIMARY K
 _EPOCH_ENDS = "_epoch_ends"
 
 
-class SQLiteLog(TrainingLogBase, Mapping[int, Any]):
+class SQLiteLog(TrainingLogBase, Mapping[int, Records]):
     """A log in the tables ``entries(uuid, time, key, value)`` and ``status(uuid, key, value)``.
 
     Several runs can share a database; each keeps the ``uuid`` that it began with. Pass that as
@@ -202,7 +202,7 @@ class SQLiteEntry(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return self._execute("SELECT COUNT(*)").fetchone()[0]
 
-    def _execute(self, action: str, condition: str = "", *values: Any) -> sqlite3.Cursor:
+    def _execute(self, action: str, condition: str = "", *values: str) -> sqlite3.Cursor:
         query = f"{action} FROM entries WHERE uuid = ? AND time = ? {condition}"
         return self.log.conn.execute(query, [self.log.run_id, self.time, *values])
 
@@ -221,5 +221,5 @@ def _stored(key: str, value: Any) -> Any:
     return blob
 
 
-def _loaded(value: Any) -> Any:
+def _loaded(value: object) -> Any:
     return decode(json.loads(value), {}) if isinstance(value, bytes) else value

@@ -52,6 +52,16 @@ def takes_updates(algorithm: Algorithm) -> TypeGuard[Updating]:
     return hasattr(algorithm, "add_updates")
 
 
+def updating(algorithm: Algorithm, user: str) -> Updating:
+    """Return ``algorithm``, within whose step the extension named ``user`` is to compute."""
+    if not takes_updates(algorithm):
+        raise ValueError(
+            f"{user} computes within the training step, so it needs an algorithm with "
+            f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."
+        )
+    return algorithm
+
+
 def descending(algorithm: Any, part: str, user: str) -> Descending:
     """Return ``algorithm``, of which the extension named ``user`` cannot do without ``part``."""
     if not hasattr(algorithm, part):

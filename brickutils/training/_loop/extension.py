@@ -182,21 +182,21 @@ class BaseLoop:
         population_decay: What `BatchNormalizationUpdates` sets.
     """
 
-    algorithm: Algorithm
-    data_stream: Stream
-    log: TrainingLogBase
-    extensions: list[TrainingExtension]
-    profile: Profile
-    position: Position
-    step_checks: list[Callable[[Batch], None]]
-    resources: ExitStack
-    epoch_iterator: Iterator[Batch] | None
-    callback: str | None
-    waiting: list[TrainingExtension] | None
     population_decay = DEFAULT_DECAY
     is_saved_by_the_loop = True
-    _model: Model | None
-    _deferred: list[Callable[[], None]] | None
+    extensions: list[TrainingExtension]
+    profile: Profile
+
+    def __init__(
+        self, algorithm: Algorithm, data_stream: Stream, model: Model | None, log: TrainingLogBase
+    ) -> None:
+        self.algorithm, self.data_stream, self._model, self.log = algorithm, data_stream, model, log
+        self.epoch_iterator: Iterator[Batch] | None = None
+        self.position, self.resources = Position(), ExitStack()
+        self.step_checks: list[Callable[[Batch], None]] = []
+        self.callback: str | None = None
+        self.waiting: list[TrainingExtension] | None = None
+        self._deferred: list[Callable[[], None]] | None = None
 
     @property
     def model(self) -> Model:

@@ -8,11 +8,12 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.collections import dedup
+from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import owner_of
 from brickutils.engine._variables import storage_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
-from brickutils.training._loop.algorithm import parameters_of, updates_of
+from brickutils.training._loop.algorithm import Algorithm, parameters_of, updates_of
 
 # Those who can say where an algorithm meets a NaN on a batch. They lie in a layer above this one.
 searches: list[Callable[[Any, Any], Any]] = []
@@ -35,7 +36,7 @@ class FiniteWatch:
     A NaN in the cost reaches nearly every entry at once, so the one entry tells which batch it was.
     """
 
-    def __init__(self, algorithm: Any) -> None:
+    def __init__(self, algorithm: Algorithm) -> None:
         self.algorithm = algorithm
         targets = [target for target, _ in updates_of(algorithm)]
         trained = [x for x in targets if has_roles(x, [PARAMETER])]
@@ -46,14 +47,14 @@ class FiniteWatch:
         sized = [x for x in self._parameters if _array(x).size]
         smallest = min(sized, key=lambda x: _array(x).size, default=None)
         self._cell = [None] if smallest is None else storage_of(smallest)
-        self._last: Any = None
-        self._before_last: Any = None
+        self._last: Batch | None = None
+        self._before_last: Batch | None = None
         self._kept: dict[SharedVariable, np.ndarray] = {}
         self._keeps = sum(_array(x).nbytes for x in self._parameters) <= _KEPT_BYTES
         self._due = 0.0
         self._keep()
 
-    def after_step(self, batch: Any, iteration: int) -> None:
+    def after_step(self, batch: Batch, iteration: int) -> None:
         """Raise `NonFiniteError`, now or soon, if a value is no longer finite."""
         self._before_last, self._last = self._last, batch
         value = self._cell[0]
@@ -124,7 +125,7 @@ class FiniteWatch:
         return None
 
 
-def _floats(variables: list[Any]) -> list[SharedVariable]:
+def _floats(variables: list[SharedVariable]) -> list[SharedVariable]:
     return [x for x in dedup(variables) if getattr(x, "dtype", "").startswith("float")]
 
 

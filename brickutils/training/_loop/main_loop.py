@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from pytensor.graph.basic import Variable
-
 from brickutils._state.kinds import is_users
 from brickutils._util.config import config
 from brickutils._util.profile import Timer
@@ -32,7 +30,6 @@ from brickutils.training._loop.readiness import check_initialized
 from brickutils.training._loop.resuming import Ending, completing, forget_ending, is_over
 from brickutils.training._model import Model
 from brickutils.training._tracking.baseline import Baseline
-from brickutils.training._tracking.position import Position
 
 logger = logging.getLogger(__name__)
 
@@ -78,11 +75,9 @@ class MainLoop(BaseLoop):
             if kind not in self._backends:
                 raise KeyError(f"There is no log back end {kind!r}; choose from {list(BACKENDS)}.")
             log = self._backends[kind]()
-        self.algorithm, self.data_stream, self._model, self.log = algorithm, data_stream, model, log
+        super().__init__(algorithm, data_stream, model, log)
         self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
-        self.profile, self.position, self.resources = LoopProfile(), Position(), ExitStack()
-        self.epoch_iterator = self.callback = self.waiting = self._deferred = None
-        self.step_checks = []
+        self.profile = LoopProfile()
         self.baseline: Baseline | None = None
         self.is_in_doubt = self._restored = self._algorithm_visits = self._has_peers = False
         self._dispatcher = Dispatcher()
@@ -189,9 +184,8 @@ class MainLoop(BaseLoop):
             self._model.check_sanity(self.algorithm)
         self.baseline = Baseline(self)
         deferred = self._run_deferring("before_training")
-        self._attend_to_populations()
         check_initialized(self.algorithm, self._model)
-        self._check_populations()
+        self._attend_to_populations()
         with Timer("initialization", self.profile):
             self.algorithm.initialize()
         self.baseline.complete(self)
@@ -210,16 +204,11 @@ class MainLoop(BaseLoop):
         return deferred
 
     def _attend_to_populations(self) -> None:
+        # An extension may have updates of its own, as a monitor does.
+        updated = [x for each in with_subextensions(self.extensions) for x, _ in updates_of(each)]
         if takes_updates(self.algorithm):
-            populations.keep_up_to_date(self.algorithm, self.population_decay, self._updated())
-
-    def _check_populations(self) -> None:
-        populations.check_populations_are_known(self.algorithm, self._updated())
-
-    def _updated(self) -> list[Variable]:
-        """Return the shared variables that extensions have updates of, as a monitor may."""
-        extensions = with_subextensions(self.extensions)
-        return [target for extension in extensions for target, _ in updates_of(extension)]
+            populations.keep_up_to_date(self.algorithm, self.population_decay, updated)
+        populations.check_populations_are_known(self.algorithm, updated)
 
     def _catch_up(self) -> None:
         """Do what the run that saved this loop did between the saving and its next batch."""
@@ -276,9 +265,8 @@ class MainLoop(BaseLoop):
         position.is_spoilt = False
         position.batches += batch is not None
         if self._has_peers:
-            self.peers.gather(
-                None, "at the end of an epoch" if batch is None else "reading a batch"
-            )
+            doing = "at the end of an epoch" if batch is None else "reading a batch"
+            self.peers.gather(None, doing)
         if not self.log.status["received_first_batch"]:
             if batch is None:
                 raise ValueError(

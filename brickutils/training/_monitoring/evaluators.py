@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -13,10 +13,13 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup, pairs
 from brickutils._util.group import current_group
 from brickutils._util.state import State
+from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
+from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.shares import Share
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import behind_copies, variables_of
+from brickutils.engine._types import Updates
 from brickutils.engine._variables import is_generator, is_graph_input
 from brickutils.graph import Annotation, ComputationGraph
 from brickutils.graph._names import renamed
@@ -34,12 +37,12 @@ from brickutils.training.aggregation import (
 Channel: TypeAlias = Variable | MonitoredQuantity
 
 
-def channel_list(channels: Any) -> list[Any]:
+def channel_list(channels: Variable | Iterable[Channel]) -> list[Channel]:
     """Return one channel or several as a list, with each once."""
     return dedup([channels] if isinstance(channels, Variable | str) else channels)
 
 
-def named_channels(channels: Iterable[Any]) -> list[Any]:
+def named_channels(channels: Iterable[Channel]) -> list[Channel]:
     """Return variables and monitored quantities under distinct names: paths, where names clash."""
     channels = channel_list(channels)
     for position, channel in enumerate(channels):
@@ -66,7 +69,7 @@ def named_channels(channels: Iterable[Any]) -> list[Any]:
     return channels
 
 
-def split_channels(channels: Iterable[Any]) -> tuple[list[Variable], list[MonitoredQuantity]]:
+def split_channels(channels: Iterable[Channel]) -> tuple[list[Variable], list[MonitoredQuantity]]:
     """Return the variables among ``channels``, and the monitored quantities."""
     channels = list(channels)
     variables = [channel for channel in channels if isinstance(channel, Variable)]
@@ -133,7 +136,7 @@ class AggregationBuffer:
     """
 
     def __init__(self, variables: Iterable[Variable], use_take_last: bool = False) -> None:
-        self.variables = named_channels(variables)
+        self.variables: list[Variable] = named_channels(variables)
         self.variable_names = [variable.name for variable in self.variables]
         self.use_take_last = use_take_last
         self.inputs = _inputs_of(self.variables)
@@ -214,7 +217,7 @@ class DatasetEvaluator:
 
     _buffer_class = AggregationBuffer
 
-    def __init__(self, variables: Iterable[Any], updates: Any = None) -> None:
+    def __init__(self, variables: Iterable[Channel], updates: Updates | None = None) -> None:
         self.channels = named_channels(variables)
         self.theano_variables, self.monitored_quantities = split_channels(self.channels)
         self.theano_buffer = self._buffer_class(self.theano_variables)
@@ -230,7 +233,7 @@ class DatasetEvaluator:
         self.theano_buffer.initialize_aggregators()
         self.monitored_quantities_buffer.initialize_quantities()
 
-    def process_batch(self, batch: Mapping[str, Any]) -> None:
+    def process_batch(self, batch: Batch) -> None:
         """Take in one batch. Sources that no channel needs are passed over."""
         accumulate = self._accumulate
         if isinstance(batch, Share):
@@ -243,7 +246,7 @@ class DatasetEvaluator:
         values.update(self.monitored_quantities_buffer.get_aggregated_values())
         return values
 
-    def evaluate(self, data_stream: Any) -> dict[str, Any]:
+    def evaluate(self, data_stream: Stream) -> dict[str, Any]:
         """Return the results by name over one epoch of ``data_stream``."""
         self.initialize_aggregators()
         if self._accumulate.updates or self.monitored_quantities:

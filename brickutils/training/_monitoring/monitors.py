@@ -7,11 +7,12 @@ from brickutils._util.state import State
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._names import renamed
 from brickutils.training._log.base import TrainingLogBase
-from brickutils.training._loop.algorithm import Algorithm, takes_updates
+from brickutils.training._loop.algorithm import Algorithm, updating
 from brickutils.training._loop.extension import TrainingExtension, with_subextensions
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._monitoring.evaluators import (
     AggregationBuffer,
+    Channel,
     MonitoredQuantityBuffer,
     channel_list,
     named_channels,
@@ -21,21 +22,20 @@ from brickutils.training._monitoring.fields import AGGREGATION
 from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 
 SEPARATOR = "_"
-_BUFFERS = ("variables", "required")
 
 
 class MonitoringExtension(TrainingExtension):
     """An extension whose records are named ``{prefix}_{name}_{suffix}``."""
 
     SEPARATOR = SEPARATOR
-    _channels: Iterable[tuple[Any, Any]] = ()
+    _channels: Iterable[tuple[Channel, Channel]] = ()
 
     def __init__(self, prefix: str | None = None, suffix: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.prefix = prefix
         self.suffix = suffix
 
-    def record_name(self, variable: Any) -> str:
+    def record_name(self, variable: Channel) -> str:
         """Return the name under which ``variable`` appears in the log."""
         channel = next((named for given, named in self._channels if given is variable), variable)
         return self._record_name(channel.name)
@@ -49,12 +49,12 @@ class MonitoringExtension(TrainingExtension):
         for name, value in record_tuples:
             log.current_row[self._record_name(name)] = value
 
-    def _record_name(self, name: str) -> str:
+    def _record_name(self, name: str | None) -> str:
         if not isinstance(name, str):
             raise ValueError(f"{self.name} can only record what has a name; got {name!r}.")
         return self.SEPARATOR.join(part for part in (self.prefix, name, self.suffix) if part)
 
-    def _name_channels(self, channels: Iterable[Any]) -> list[Any]:
+    def _name_channels(self, channels: Iterable[Channel]) -> list[Channel]:
         given = channel_list(channels)
         named = named_channels(given)
         self._channels = list(zip(given, named, strict=True))
@@ -85,13 +85,13 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
 
     _buffer_class = AggregationBuffer
 
-    def __init__(self, variables: Iterable[Any], **kwargs: Any) -> None:
+    def __init__(self, variables: Iterable[Channel], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._algorithm: Algorithm | None = None
         self._batches_seen = 0
         self._watch(variables)
 
-    def _watch(self, channels: Iterable[Any]) -> None:
+    def _watch(self, channels: Iterable[Channel]) -> None:
         symbolic, quantities = split_channels(self._name_channels(channels))
         self._variables = self._buffer_class(symbolic, use_take_last=True)
         self._quantities = MonitoredQuantityBuffer(quantities)
@@ -131,23 +131,22 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
         return super().watched_objects() | {str(x.name): x for x in self._quantities.quantities}
 
     def state_dict(self) -> State:
-        buffers = {name: getattr(self, f"_{name}").state_dict() for name in _BUFFERS}
+        buffers = {
+            "variables": self._variables.state_dict(),
+            "required": self._required.state_dict(),
+        }
         return {**buffers, "batches_seen": self._batches_seen}
 
     def load_state_dict(self, state: State) -> None:
         if self._algorithm is None:
             self._attach(self.main_loop.algorithm)
         self._batches_seen = state["batches_seen"]
-        for name in _BUFFERS:
-            getattr(self, f"_{name}").load_state_dict(state[name])
+        self._variables.load_state_dict(state["variables"])
+        self._required.load_state_dict(state["required"])
 
     def _attach(self, algorithm: Algorithm) -> None:
         self._algorithm = algorithm
-        if not takes_updates(algorithm):
-            raise ValueError(
-                f"{self.name} computes within the training step, so it needs an algorithm with "
-                f"add_updates, such as GradientDescent; got a {type(algorithm).__name__}."
-            )
+        algorithm = updating(algorithm, self.name)
         if not self._conditions:
             self._lacks_trigger()
         self._check_records_are_own()

@@ -203,7 +203,7 @@ def _owners(loop: BaseLoop) -> list[object]:
 
 
 def _own_part(loop: BaseLoop) -> Part:
-    kind: Any = type(loop)
+    kind: type = type(loop)
     return Part(loop, {*attributes_of_ours(kind), "population_decay"}, is_asked=False)
 
 

@@ -14,6 +14,7 @@ from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import State, generator_state, global_generators
 from brickutils.data._streams.parts import parts_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.state import Resumable
 from brickutils.training._tracking.wiring import Wiring
 
@@ -23,7 +24,7 @@ _SAMPLED_OVER = 2**25
 _MOST_BYTES = 2**26
 
 
-def watch_at_rest(stream: Any, more: State | None = None, **options: Any) -> Watch:
+def watch_at_rest(stream: Stream, more: State | None = None, **options: Any) -> Watch:
     """Return a watch on all that ``stream`` carries from one epoch to the next."""
     parts, hidden = parts_of(stream), set(options.get("known", ()))
     for part in parts:
@@ -37,7 +38,7 @@ def watch_at_rest(stream: Any, more: State | None = None, **options: Any) -> Wat
     return Watch({**roots, **(more or {})}, reads_data=True, **options)
 
 
-def _saves_itself(part: Any) -> bool:
+def _saves_itself(part: object) -> bool:
     return isinstance(part, Resumable) and not part.is_watched_at_rest
 
 
@@ -56,7 +57,7 @@ class Journal:
         obstacle: Why a part that was put into the stream cannot be put there again.
     """
 
-    def __init__(self, stream: Any, has_users_code: bool, known: Collection[int]) -> None:
+    def __init__(self, stream: Stream, has_users_code: bool, known: Collection[int]) -> None:
         self.entries: list[list[Any]] = []
         self.spots: set[Spot] = set()
         self.is_whole = True
@@ -161,7 +162,7 @@ class Journal:
         return watch_at_rest(self._stream, more, known=self._known, sampled_over=_SAMPLED_OVER)
 
 
-def _size_of(value: Any) -> int:
+def _size_of(value: object) -> int:
     if isinstance(value, dict | list | tuple):
         return sum(map(_size_of, value.values() if isinstance(value, dict) else value))
     return value.nbytes if isinstance(value, np.ndarray) else 8

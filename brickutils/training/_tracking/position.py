@@ -9,20 +9,17 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from time import perf_counter
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
 from brickutils._state.digests import digest
-from brickutils._state.kinds import is_stream_part, is_users
+from brickutils._state.kinds import is_stream_part
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.console import tell
-from brickutils._util.patterns import numbered
 from brickutils._util.state import State, UnsavableStateError, global_generators, restore_generator
+from brickutils._util.types import Batch
 from brickutils.data._streams.parts import describe, parts_of, state_of
 from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.state import Resumable, without_examples
-from brickutils.data.transformers import Transformer, Window
 from brickutils.training._tracking.journal import Journal, global_states, watch_at_rest
-from brickutils.training._tracking.wiring import Wiring
+from brickutils.training._tracking.wiring import Wiring, layout_of
 
 # A new mark waits this many times as long as the last one took.
 _PATIENCE = 100
@@ -42,7 +39,7 @@ class Position:
     def __init__(self) -> None:
         self.epochs = 0
         self.batches: Any = None
-        self.batch: Any = None
+        self.batch: Batch | None = None
         self.is_spoilt = self.is_due = False
         self.watch: Watch | None = None
         self._stream: Any = None
@@ -52,7 +49,7 @@ class Position:
     def __getstate__(self) -> State:
         return {**vars(Position()), "epochs": self.epochs, "batches": self.batches}
 
-    def start(self, stream: Any, is_saved: bool, known: Collection[int] = ()) -> None:
+    def start(self, stream: Stream, is_saved: bool, known: Collection[int] = ()) -> None:
         """Take ``stream`` as it is for the script's. Another position has what is ``known``."""
         if not getattr(stream, "has_begun", False):
             for part in parts_of(stream):
@@ -63,7 +60,7 @@ class Position:
             is_saved,
             watch_at_rest(stream, known=known),
         )
-        self._layout, self._description = _layout_of(stream), describe(stream)
+        self._layout, self._description = layout_of(stream), describe(stream)
         self._journal = Journal(stream, self.watch.reach.has_users_code, known)
         self._mark: State = {
             "epochs": 0,
@@ -85,12 +82,12 @@ class Position:
             self._journal.open(visitor, is_rare)
             self.is_due = True
 
-    def before_changing(self, batch: Any) -> None:
+    def before_changing(self, batch: object) -> None:
         """Note that an extension is about to be given ``batch``, which it may change."""
         if self._is_saved and self._as_read[0] is not batch:
             self._as_read = batch, _marks_of(batch)
 
-    def can_give_again(self, batch: Any) -> bool:
+    def can_give_again(self, batch: object) -> bool:
         """Whether a replay would give ``batch``, as it is now. An extension may have changed it."""
         is_changed = self._as_read[0] is batch and self._as_read[1] != _marks_of(batch)
         return batch is self.batch and self._journal.is_whole and not is_changed
@@ -124,7 +121,7 @@ class Position:
             "epochs": self.epochs,
             "batches": self.batches,
         }
-        state["layout"] = self._layout, _layout_of(self._stream)
+        state["layout"] = self._layout, layout_of(self._stream)
         was_open = self._journal.is_open
         self._journal.close(self.epochs, self.batches)
         try:
@@ -280,7 +277,7 @@ class Position:
         self._journal.start_from(list(replay["journal"]))
         return iterator
 
-    def _check_replay(self, replay: State, iterator: Any) -> None:
+    def _check_replay(self, replay: State, iterator: Iterator[Any] | None) -> None:
         """Hold the stream to what was known of it, and set what no replay can, such as a clock."""
         assert self.watch is not None
         now = {entry["path"]: entry for entry in self._changes()}
@@ -322,41 +319,16 @@ def _order(epochs: int, batches: int | None) -> tuple[int, float]:
     return epochs, math.inf if batches is None else batches
 
 
-def _marks_of(batch: Any) -> State:
+def _marks_of(batch: object) -> State:
     items = dict(batch) if isinstance(batch, Mapping) else {}
     shapes = {str(name): list(getattr(x, "shape", ())) for name, x in items.items()}
     return {"shapes": shapes, "digest": digest(items)}
 
 
-def _knows_its_place(iterator: Any) -> bool:
+def _knows_its_place(iterator: Iterator[Any] | None) -> bool:
     """Whether the stream goes by counts of its own, and so not by what the data is."""
     try:
         state_of(iterator)
     except UnsavableStateError:
         return False
     return True
-
-
-def _layout_of(stream: Any) -> dict[str, Any]:
-    """Return the sizes that decide which examples each batch has."""
-    parts, layout = parts_of(stream), dict[str, Any]()
-    for name, part in zip(numbered([type(x).__name__ for x in parts]), parts, strict=True):
-        # A transformer that makes one item of each moves no example, whatever its settings.
-        if (
-            isinstance(part, Transformer)
-            and not is_users(part.get_data)
-            and not isinstance(part, Window)
-        ):
-            continue
-        held = getattr(part, "__dict__", {})
-        for key in held.keys() - {*getattr(part, "state_attributes", ()), "last_share"}:
-            value = held[key]
-            if isinstance(value, int | np.integer) and not isinstance(value, bool):
-                layout[f"{name}.{key}"] = int(value)
-            elif isinstance(value, list | range) or getattr(value, "shape", None):
-                layout[f"the length of {name}.{key}"] = len(value)
-        if "indices" in held:
-            layout[f"the checksum of {name}.indices"] = digest(held["indices"], 2**20)
-        if not is_users(type(part)) and (count := getattr(part, "num_examples", None)) == count:
-            layout[f"{name}.num_examples"] = count
-    return layout

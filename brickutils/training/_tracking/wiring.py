@@ -3,11 +3,17 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
+from brickutils._state.digests import digest
 from brickutils._state.holders import labels_of
+from brickutils._state.kinds import is_users
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
 from brickutils._util.patterns import numbered
 from brickutils.data._streams.parts import parts_of
+from brickutils.data._streams.protocol import Stream
+from brickutils.data.transformers import Transformer, Window
 
 
 class Wiring:
@@ -18,7 +24,7 @@ class Wiring:
         taken: The names of the spare ones that the stream has had.
     """
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream, self._first = stream, parts_of(stream)
         names = [f"the first {label}" for label in labels_of(self._first)]
         self.named = dict(zip(names, self._first, strict=True))
@@ -56,3 +62,28 @@ class Wiring:
         parts = parts_of(self._stream)
         names = numbered([f"the stream's {type(part).__name__}" for part in parts])
         return dict(zip(names, parts, strict=True))
+
+
+def layout_of(stream: Stream) -> dict[str, Any]:
+    """Return the sizes that decide which examples each batch has."""
+    parts, layout = parts_of(stream), dict[str, Any]()
+    for name, part in zip(numbered([type(x).__name__ for x in parts]), parts, strict=True):
+        # A transformer that makes one item of each moves no example, whatever its settings.
+        if (
+            isinstance(part, Transformer)
+            and not is_users(part.get_data)
+            and not isinstance(part, Window)
+        ):
+            continue
+        held = getattr(part, "__dict__", {})
+        for key in held.keys() - {*getattr(part, "state_attributes", ()), "last_share"}:
+            value = held[key]
+            if isinstance(value, int | np.integer) and not isinstance(value, bool):
+                layout[f"{name}.{key}"] = int(value)
+            elif isinstance(value, list | range) or getattr(value, "shape", None):
+                layout[f"the length of {name}.{key}"] = len(value)
+        if "indices" in held:
+            layout[f"the checksum of {name}.indices"] = digest(held["indices"], 2**20)
+        if not is_users(type(part)) and (count := getattr(part, "num_examples", None)) == count:
+            layout[f"{name}.num_examples"] = count
+    return layout

@@ -23,6 +23,7 @@ File = PathLike | IO[bytes]
 FORMAT, VERSION = "brickutils checkpoint", 2
 MANIFEST, PARAMETERS, STATE, ARRAYS = "_manifest.json", "_parameters", "_state.json", "_arrays"
 LOG, PICKLE = "_log.jsonl", "_pkl"
+MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE
 SERIALIZATION_BRICK_DELIMITER = "|"
 MAX_ARRAY_BYTES = 16 * 2**30
 

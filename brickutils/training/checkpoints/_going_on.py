@@ -74,12 +74,15 @@ class Continuation:
         variables = Variables(saved["variables"], self.baseline, self.skipped)
         # A rule that is added starts from zero. One in the place of another is another run.
         is_replaced = not set(saved["rules"]) <= set(rule_names(self.loop.algorithm))
-        if keys := [*variables.unfit, *(variables.fresh if is_replaced else ())]:
+        self._refuse_unfit([*variables.unfit, *(variables.fresh if is_replaced else ())])
+        return variables
+
+    def _refuse_unfit(self, keys: list[str]) -> None:
+        if keys:
             self.refuse(
                 f"The algorithm needs state that is missing or misshapen: {', '.join(keys)}.",
                 "To go on with another step rule or graph, pass strict=False.",
             )
-        return variables
 
     def _matched_extensions(self) -> dict[str, TrainingExtension]:
         """Return the extensions by the keys under which they were saved."""

@@ -7,7 +7,7 @@ import pickle
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import cloudpickle
 import numpy as np
@@ -16,6 +16,7 @@ from pytensor.graph.basic import Apply, Variable
 from brickutils._util.config import config
 from brickutils._util.locking import settings_lock
 from brickutils._util.stack import change_recursion_limit
+from brickutils._util.types import Shape
 from brickutils.engine._traversal import nodes_of
 
 DEFAULT_PROTOCOL = pickle.HIGHEST_PROTOCOL
@@ -33,13 +34,13 @@ class _Pickler(cloudpickle.Pickler):
         super().__init__(file, protocol)
         self._keys = {id(array): key for key, array in outside.items()}
         self._nodes: set[Apply] = set()
-        self._instances: list[Any] = []
-        self._last: Any = None
+        self._instances: list[object] = []
+        self._last: object = None
 
     def __contains__(self, variable: Variable) -> bool:
         return variable.owner in self._nodes
 
-    def persistent_id(self, obj: Any) -> str | None:
+    def persistent_id(self, obj: object) -> str | None:
         self._last = obj
         return self._keys.get(id(obj))
 
@@ -83,7 +84,9 @@ def _place_in_file(array: np.ndarray) -> tuple[Any, ...] | None:
     return os.fspath(whole.filename), mode, array.shape, array.dtype, start, array.strides
 
 
-def _mapped(path: str, mode: Any, shape: Any, dtype: Any, start: int, strides: Any) -> np.ndarray:
+def _mapped(
+    path: str, mode: Literal["r", "r+"], shape: Shape, dtype: np.dtype, start: int, strides: Shape
+) -> np.ndarray:
     return np.ndarray(shape, dtype, np.memmap(path, "B", mode), start, strides)
 
 
@@ -100,7 +103,7 @@ class _Unpickler(pickle.Unpickler):
         return self._outside[key]
 
 
-def pickled(obj: Any, outside: Mapping[str, np.ndarray], protocol: int) -> bytes:
+def pickled(obj: object, outside: Mapping[str, np.ndarray], protocol: int) -> bytes:
     """Return the pickle of ``obj``, in which each array of ``outside`` is only its key."""
     file = io.BytesIO()
     pickler = _Pickler(file, protocol, outside)

@@ -41,15 +41,6 @@ from brickutils.training.checkpoints._writing import npz_pieces, write_archive
 
 Parameters = Iterable[SharedVariable] | None
 
-_RESERVED = (
-    archive.MANIFEST,
-    archive.PARAMETERS,
-    archive.STATE,
-    archive.ARRAYS,
-    archive.LOG,
-    archive.PICKLE,
-)
-
 
 def dump(
     object_: object,
@@ -208,7 +199,9 @@ def write_checkpoint(
         archive.ARRAYS: npz_pieces(arrays),
     }
     if loop:
-        members[archive.LOG] = loop.log.encoded.of(loop.log)
+        members[archive.LOG] = loop.log.encoded.of(
+            loop.log.rows_between, loop.status["iterations_done"]
+        )
     shortcomings, not_pickled = [], {}
     if lost := sorted({*encode.lost, *(loop.log.encoded.lost if loop else ())}):
         shortcomings.append(f"The checkpoint keeps {', '.join(lost)} in the log only as text.")
@@ -243,5 +236,5 @@ def _stored_names(keys: Iterable[str]) -> dict[str, str]:
 
 
 def _check_name(name: str) -> None:
-    if name in _RESERVED:
+    if name in archive.MEMBERS:
         raise ValueError(f"The name {name} is the checkpoint's own. Choose another.")

@@ -23,6 +23,7 @@ from brickutils.algorithms._buffers import FOR_PARAMETER, RULE
 from brickutils.data._streams.cursor import skipped
 from brickutils.data._streams.iterator import DataIterator
 from brickutils.data._streams.parts import describe, state_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.state import Resumable, mismatch
 from brickutils.data.transformers import MultiProcessing, SortMapping
 from brickutils.training._loop.extension import with_subextensions
@@ -79,11 +80,7 @@ class FirstContinuation(Continuation):
         free = [key for key, x in variables.items() if not FOR_PARAMETER.is_on(x)]
         found: Any = Assignment.match(variables, saved, "the checkpoint", free)
         needed = [inventory.name_of(variables[key]) for key in (*found.misfits, *found.missing)]
-        if keys := [key for key in needed if key.partition(" of ")[2] not in self.skipped]:
-            self.refuse(
-                f"The algorithm needs state that is missing or misshapen: {', '.join(keys)}.",
-                "To go on with another step rule or graph, pass strict=False.",
-            )
+        self._refuse_unfit([key for key in needed if key.partition(" of ")[2] not in self.skipped])
         found.given = {}
         return found
 
@@ -93,7 +90,7 @@ class FirstContinuation(Continuation):
             warn(f"The checkpoint has the state of {', '.join(lost)}, which this loop lacks.")
         return {key: x for key, x in self.extensions.items() if key in saved}
 
-    def _load_position(self) -> Any:
+    def _load_position(self) -> Iterator[Any] | None:
         return _load_position(self.loop.position, self.loop.data_stream, self.state["data"])
 
     def _restore_owner(self, owner: Any, saved: State, key: str) -> None:
@@ -111,7 +108,7 @@ class FirstContinuation(Continuation):
                 vars(quantity).update(own.get("quantities", {}).get(str(quantity.name), {}))
 
 
-def _load_position(position: Position, stream: Any, state: State) -> Iterator[Any] | None:
+def _load_position(position: Position, stream: Stream, state: State) -> Iterator[Any] | None:
     if (ours := describe(stream)) != state["stream"]:
         raise UnsavableStateError(
             f"it was saved while reading {state['stream']}, and this loop reads {ours}"
@@ -203,7 +200,7 @@ def _load_stream_part(part: Any, state: State) -> None:
         part.data_state = data_state
 
 
-def _load_attributes(part: Any, state: State) -> None:
+def _load_attributes(part: object, state: State) -> None:
     for name, saved in state.items():
         if not isinstance(saved, dict) or not saved.keys() & {"value", "parts"}:
             continue
@@ -221,7 +218,7 @@ def _load_attributes(part: Any, state: State) -> None:
 def _parts(value: Any) -> list[Any]:
     """Return the generators and objects that an attribute consisted of; a dict for its counters."""
 
-    def saved_itself(x: Any) -> bool:
+    def saved_itself(x: object) -> bool:
         return hasattr(type(x), "load_state_dict") or isinstance(x, SortMapping)
 
     if isinstance(value, GENERATORS) or saved_itself(value):
@@ -252,7 +249,7 @@ def _generators_of(function: Callable[..., Any]) -> list[Any]:
     return [value for value in held if isinstance(value, GENERATORS)]
 
 
-def _named_by(function: Any) -> Iterator[Any]:
+def _named_by(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):
             yield cell.cell_contents

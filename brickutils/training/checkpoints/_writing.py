@@ -5,7 +5,7 @@ import os
 import tarfile
 import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from brickutils._util.files import replacing
 from brickutils.training.checkpoints import _archive as archive
 from brickutils.training.checkpoints._archive import MAX_ARRAY_BYTES, CheckpointError, File
 
-Pieces = list[Any]
+Pieces = Sequence[bytes | memoryview]
 
 
-class _Collected(list[Any]):
+class _Collected(list[bytes | memoryview]):
     """A file that only keeps hold of what is written to it."""
 
-    def write(self, piece: Any) -> int:
+    def write(self, piece: bytes | memoryview) -> int:
         self.append(piece)
         return len(piece)
 

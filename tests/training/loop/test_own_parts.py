@@ -16,10 +16,11 @@ from brickutils.extensions import (
     Checkpoint,
     FinishAfter,
     OnLogRecord,
+    Resume,
     SharedVariableModifier,
     TrainingExtension,
 )
-from brickutils.training import MainLoop, TrainingLog
+from brickutils.training import Algorithm, MainLoop, TrainingLog
 from brickutils.training.checkpoints import dump, load, load_parameters
 
 
@@ -76,6 +77,38 @@ def test_a_checkpoint_of_its_own_may_make_its_folder(tmp_path):
     path = tmp_path / "new" / "run.tar"
     run(FinishAfter(after_n_batches=1), InFolder(path, save_main_loop=False))
     assert load_parameters(path) == {"count": 1}
+
+
+def test_an_algorithm_and_an_extension_need_no_base_class(tmp_path):
+    class Summing:
+        total = 0
+
+        def initialize(self):
+            pass
+
+        def process_batch(self, batch):
+            self.total += batch["data"]
+
+    class Holding:
+        name = "Holding"
+
+        def __init__(self, inner):
+            self.sub_extensions = [inner]
+
+        def dispatch(self, *args):
+            self.sub_extensions[0].main_loop = self.main_loop
+            self.sub_extensions[0].dispatch(*args)
+
+    def total_after(batches):
+        stream = IterableDataset([1, 2, 3]).get_example_stream()
+        extensions = [Resume(tmp_path / "run.tar"), Holding(FinishAfter(after_n_batches=batches))]
+        (loop := MainLoop(Summing(), stream, extensions=extensions)).run()
+        assert loop.find_extension("FinishAfter") is extensions[1].sub_extensions[0]
+        return loop.algorithm.total
+
+    assert isinstance(Summing(), Algorithm)
+    assert total_after(2) == 3
+    assert total_after(4) == 7
 
 
 def test_a_predicate_is_subclassed():

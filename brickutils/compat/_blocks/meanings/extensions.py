@@ -1,12 +1,13 @@
 """The standard extensions with the meanings that they had in Blocks."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from brickutils import extensions
+from brickutils._util.files import PathLike
 from brickutils.compat._patching import StandsForNative
-from brickutils.extensions._stopping.best import RecordReader
+from brickutils.extensions._stopping.best import Chooser, RecordReader
 from brickutils.training._loop.extension import with_subextensions
 
 logger = logging.getLogger(__name__)
@@ -34,9 +35,9 @@ class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
 
     def __init__(
         self,
-        path: Any,
+        path: PathLike,
         parameters: Any = None,
-        save_separately: Any = None,
+        save_separately: Iterable[str] | None = None,
         save_main_loop: bool = True,
         use_cpickle: bool = False,
         **kwargs: Any,
@@ -50,7 +51,7 @@ class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
             parameters, save_separately = None, parameters
         super().__init__(path, parameters, save_separately, save_main_loop, use_cpickle, **kwargs)
 
-    def _lock(self, path: Any) -> None:
+    def _lock(self, path: PathLike) -> None:
         pass
 
 
@@ -63,7 +64,7 @@ class TrackTheBest(extensions.TrackTheBest, metaclass=StandsForNative):
         self,
         record_name: str,
         notification_name: str | None = None,
-        choose_best: Callable[[Any, Any], Any] = min,
+        choose_best: Chooser = min,
         **kwargs: Any,
     ) -> None:
         super().__init__(record_name, notification_name, choose_best, **kwargs)
@@ -101,10 +102,10 @@ class EarlyStopping(extensions.EarlyStopping, metaclass=StandsForNative):
     def __init__(
         self,
         record_name: str,
-        checkpoint_extension: Any = None,
-        checkpoint_filename: Any = None,
+        checkpoint_extension: extensions.Checkpoint | None = None,
+        checkpoint_filename: PathLike | None = None,
         notification_name: str | None = None,
-        choose_best: Callable[[Any, Any], Any] = min,
+        choose_best: Chooser = min,
         iterations: int | None = None,
         epochs: int | None = None,
         **kwargs: Any,

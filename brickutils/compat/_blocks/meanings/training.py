@@ -68,7 +68,7 @@ class Records(log.Row):
             raise AttributeError(name)
         return self.get(name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in log.Row.__slots__:
             object.__setattr__(self, name, value)
         else:
@@ -79,7 +79,10 @@ class TrainingLog(training.TrainingLog, metaclass=StandsForNative):
     _status_class, _row_class = Status, Records
 
 
-BACKENDS: dict[str, Callable[[], Any]] = {"python": TrainingLog, "sqlite": training.SQLiteLog}
+BACKENDS: dict[str, Callable[[], log.TrainingLogBase]] = {
+    "python": TrainingLog,
+    "sqlite": training.SQLiteLog,
+}
 
 
 class MainLoop(training.MainLoop, metaclass=StandsForNative):
@@ -98,11 +101,11 @@ class MainLoop(training.MainLoop, metaclass=StandsForNative):
         super().__init__(*args, **kwargs)
 
     @property
-    def model(self) -> Any:
+    def model(self) -> training.Model:
         return super().model
 
     @model.setter
-    def model(self, model: Any) -> None:
+    def model(self, model: training.Model) -> None:
         self._model = model
 
     def _after_sigterm(self) -> None:
@@ -115,9 +118,6 @@ class MainLoop(training.MainLoop, metaclass=StandsForNative):
         return None
 
     def _attend_to_populations(self) -> None:
-        pass
-
-    def _check_populations(self) -> None:
         pass
 
 

@@ -18,13 +18,17 @@ _TRIGGERS = {
 }
 
 
-def _with_old_triggers(native: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+def _with_old_triggers(
+    native: Callable[..., Any], self: TrainingExtension, *args: Any, **kwargs: Any
+) -> object:
     # The old name wins, since the new one may be there as the extension's default.
     kwargs.update({new: kwargs.pop(old) for old, new in _TRIGGERS.items() if old in kwargs})
     return native(self, *args, **kwargs)
 
 
-def _with_one_callback(native: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+def _with_one_callback(
+    native: Callable[..., Any], self: TrainingExtension, *args: Any, **kwargs: Any
+) -> object:
     """A condition once took one name. A lone string stays an error, as in the last version."""
     if "callback_name" in kwargs:
         args = ([kwargs.pop("callback_name")], *args)
@@ -41,7 +45,7 @@ def _drop_the_exception(cls: Any) -> None:
     if own.__code__.co_argcount == 1:
 
         @functools.wraps(own)
-        def on_error(self: Any, exception: BaseException | None = None) -> Any:
+        def on_error(self: TrainingExtension, exception: BaseException | None = None) -> object:
             return own(self)
 
         cls.on_error = on_error
