@@ -47,7 +47,7 @@ class Leaf:
         """Whether the content is no longer what it was at first."""
         return bool(self.fingerprint() != self.start)
 
-    def content(self) -> Any:
+    def content(self) -> object:
         """Return what `load` takes."""
         raise UnsavableStateError(f"a {type(self.subject).__name__} is not plain data")
 
@@ -59,7 +59,7 @@ class Leaf:
 
 
 class Array(Leaf):
-    def content(self) -> Any:
+    def content(self) -> object:
         is_bare = type(self.subject) in (np.ndarray, np.memmap)
         return np.asarray(self.subject) if is_bare else super().content()
 
@@ -97,10 +97,10 @@ class Generator(Leaf):
     def fingerprint(self) -> object:
         return digest(self.content())
 
-    def content(self) -> Any:
+    def content(self) -> object:
         return generator_state(self.subject)
 
-    def load(self, content: Any) -> None:
+    def load(self, content: object) -> None:
         restore_generator(self.subject, content)
 
     _copy_if_small = content
@@ -112,7 +112,7 @@ class Shared(Leaf):
     def fingerprint(self) -> object:
         return digest(self.content(), self.sampled_over)
 
-    def content(self) -> Any:
+    def content(self) -> object:
         value = self.subject.get_value(borrow=True)
         return generator_state(value) if isinstance(value, GENERATORS) else np.asarray(value)
 

@@ -1,10 +1,19 @@
 """Training algorithms, and the step rules that turn gradients into steps."""
 
-from brickutils.algorithms._adaptive import AdaDelta, AdaGrad, Adam, AdamW, BasicRMSProp, RMSProp
 from brickutils.algorithms._combining import CompositeRule, Restrict
 from brickutils.algorithms._descent import GradientDescent, TrainingAlgorithm, UpdatesAlgorithm
 from brickutils.algorithms._limits import RemoveNotFinite, StepClipping, VariableClipping
-from brickutils.algorithms._plain import BasicMomentum, Momentum, Scale
+from brickutils.algorithms._optimizers import (
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    AdamW,
+    BasicMomentum,
+    BasicRMSProp,
+    Momentum,
+    RMSProp,
+    Scale,
+)
 from brickutils.algorithms._rules import StepRule
 
 __all__ = [

@@ -15,7 +15,7 @@ from brickutils._util.patterns import numbered
 from brickutils._util.stack import warn
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR, owner_of
-from brickutils.algorithms._plain import Scale
+from brickutils.algorithms._optimizers import Scale
 from brickutils.algorithms._rules import StepRule, rules_for, steps_by
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype

@@ -23,7 +23,7 @@ class DataPath(list[str]):
     def __add__(self, other: Any) -> Any:
         return self.__fspath__() + other if isinstance(other, str) else [*self, *other]
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: Any) -> str | list[str]:
         return other + (self.__fspath__() if isinstance(other, str) else list(self))
 
     def __iadd__(self, other: Any) -> Any:

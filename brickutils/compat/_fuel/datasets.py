@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from brickutils.compat._fuel.old_streams import Dataset
-from brickutils.data import H5PYDataset, TextFile
+from brickutils.data import TextFile
 from brickutils.data._datasets.base import DefaultTransformers
-from brickutils.data._datasets.standard import uint8_pixels_to_floatX
+from brickutils.data._datasets.standard import _Standard, uint8_pixels_to_floatX
 from brickutils.data._settings import find_in_data_path
 from brickutils.data.transformers import ImagesFromBytes, ToBytes
 
@@ -18,17 +18,8 @@ def rgb_images_from_encoded_bytes(which_sources: Sequence[str]) -> DefaultTransf
     return (ToBytes, [], chosen), (ImagesFromBytes, [], chosen)
 
 
-class _Named(H5PYDataset, Dataset):
-    """A dataset under a fixed file name."""
-
-    filename: str
+class _Named(_Standard, Dataset):
     _in_memory = False
-
-    def __init__(self, which_sets: Sequence[str] | None = None, **kwargs: Any) -> None:
-        kwargs.setdefault("load_in_memory", self._in_memory)
-        if which_sets is not None:
-            kwargs["which_sets"] = which_sets
-        super().__init__(find_in_data_path(self.filename), **kwargs)
 
 
 class Adult(_Named):
@@ -50,7 +41,7 @@ class CalTech101Silhouettes(_Named):
 
     def __init__(
         self,
-        which_sets: Sequence[str] | None = None,
+        which_sets: Sequence[str],
         size: int = 28,
         load_in_memory: bool = True,
         **kwargs: Any,

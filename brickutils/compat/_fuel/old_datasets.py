@@ -10,7 +10,8 @@ import numpy as np
 
 from brickutils import data
 from brickutils._util.types import Data
-from brickutils.compat._patching import Computed, offer, rename, wrap
+from brickutils.compat._fuel.datasets import CalTech101Silhouettes
+from brickutils.compat._patching import Computed, add_keywords, offer, rename, wrap
 from brickutils.data._datasets import hdf5_layout, standard
 from brickutils.data._datasets.subset import Subset
 from brickutils.data._settings import find_in_data_path
@@ -44,8 +45,8 @@ def adapt() -> None:
         _out_of_memory_close=lambda self: self._release(),
     )
     offer(standard._Standard, data_path=Computed(lambda self: find_in_data_path(self.filename)))
-    for owner in (standard._Standard, data.BinarizedMNIST, data.SVHN):
-        wrap(owner, "__init__", _init_named)
+    for owner in (standard._Standard, data.BinarizedMNIST, data.SVHN, CalTech101Silhouettes):
+        add_keywords(owner, which_set="which_sets")
     for owner in _IN_MEMORY:
         wrap(owner, "__init__", _init_in_old_layout)
         offer(
@@ -59,13 +60,6 @@ def adapt() -> None:
 def _init_dataset(init: Callable[..., None], self: data.Dataset, *args: Any, **kwargs: Any) -> None:
     if not self.provides_sources and self.sources:
         self.provides_sources = self.sources
-    init(self, *args, **kwargs)
-
-
-def _init_named(
-    init: Callable[..., None], self: data.H5PYDataset, *args: Any, **kwargs: Any
-) -> None:
-    rename(kwargs, "which_set", "which_sets")
     init(self, *args, **kwargs)
 
 

@@ -7,7 +7,8 @@ examples or batches, so here it is taken to give whichever the transformer after
 import functools
 import logging
 import math
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from numpy.random import RandomState
@@ -32,7 +33,7 @@ from brickutils.data import transformers as t
 from brickutils.data._streams import base as streams
 from brickutils.data._streams import cursor, iterator
 from brickutils.data._streams.parts import produces_examples_of
-from brickutils.data._streams.protocol import Request
+from brickutils.data._streams.protocol import Request, Upstream
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,21 @@ class Dataset(data.Dataset, metaclass=StandsForNative):
 
 class IterableDataset(data.IterableDataset, Dataset):
     _shortest = True
+
+
+class ContainerDataset(IterableDataset):
+    """An `IterableDataset` whose ``sources`` may also name a bare container."""
+
+    def __init__(
+        self,
+        container: Mapping[str, Iterable[object]] | Iterable[object],
+        sources: Sequence[str] | None = None,
+    ) -> None:
+        if sources is not None and not isinstance(container, Mapping):
+            if len(sources) != 1:
+                raise ValueError(f"A bare container is one source; got the names {sources!r}.")
+            container = {sources[0]: container}
+        super().__init__(container, sources=sources)
 
 
 class IterationScheme(schemes.IterationScheme, metaclass=StandsForNative):
@@ -118,6 +134,22 @@ class AgnosticSourcewiseTransformer(
     t.AgnosticSourcewiseTransformer, AgnosticTransformer, SourcewiseTransformer
 ):
     pass
+
+
+class SingleMapping(AgnosticSourcewiseTransformer):
+    """Applies the method `mapping` to each of ``which_sources``."""
+
+    def __init__(
+        self, data_stream: Upstream, which_sources: Sequence[str] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(data_stream, None, which_sources, **kwargs)
+
+    @abstractmethod
+    def mapping(self, source: Any) -> object:
+        """Return what becomes of one source of an example or a batch."""
+
+    def transform_any_source(self, source_data: object, source_name: str) -> object:
+        return self.mapping(source_data)
 
 
 class Merge(t.Merge, AbstractDataStream):

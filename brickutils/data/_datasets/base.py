@@ -86,18 +86,18 @@ class Dataset(Resumable, ABC):
             stream = transformer(stream, *args, **kwargs)
         return stream
 
-    def open(self) -> Any:
+    def open(self) -> object:
         """Return the state in which reading starts, such as an open file."""
 
     def close(self, state: object) -> None:
         """Release what `open` returned."""
 
-    def reset(self, state: object) -> Any:
+    def reset(self, state: object) -> object:
         """Return the state in which reading starts, in place of ``state``."""
         self.close(state)
         return self.open()
 
-    def next_epoch(self, state: object) -> Any:
+    def next_epoch(self, state: object) -> object:
         """Return the state in which the next epoch starts."""
         return self.reset(state)
 
@@ -140,8 +140,9 @@ class IterableDataset(Dataset):
         lengths = (len(iterable) for iterable in self.iterables if isinstance(iterable, Sized))
         return next(lengths, float("nan"))
 
-    def open(self) -> Cursor:
-        return Cursor(_Rows(dict(zip(self.sources, self.iterables, strict=False)), self._shortest))
+    def open(self) -> Cursor[Data]:
+        rows = _Rows(dict(zip(self.sources, self.iterables, strict=False)), self._shortest)
+        return Cursor(rows, rows.repeats, any(isinstance(x, Iterator) for x in self.iterables))
 
     def get_data(self, state: Iterator[Data] | None = None, request: Request = None) -> Data:
         if state is None or request is not None:
@@ -233,10 +234,6 @@ class _Rows:
     @property
     def repeats(self) -> bool:
         return all(map(is_sequence, self.iterables.values()))
-
-    @property
-    def runs_out(self) -> bool:
-        return any(isinstance(iterable, Iterator) for iterable in self.iterables.values())
 
     def __iter__(self) -> Iterator[Data]:
         iterators = [iter(iterable) for iterable in self.iterables.values()]

@@ -23,6 +23,7 @@ class _Standard(H5PYDataset):
 
     filename: str
     _converter: str | None = None
+    _in_memory = True
 
     def __init__(self, which_sets: Sequence[str], **kwargs: Any) -> None:
         try:
@@ -36,7 +37,7 @@ class _Standard(H5PYDataset):
                 "A file that Fuel made works too."
             )
             raise FileNotFoundError(f"{error} To make it, {way}") from None
-        kwargs.setdefault("load_in_memory", True)
+        kwargs.setdefault("load_in_memory", self._in_memory)
         super().__init__(path, which_sets, **kwargs)
 
 
@@ -82,12 +83,12 @@ class SVHN(_Standard):
     """
 
     default_transformers = _PIXELS
+    _in_memory = False
 
     def __init__(self, which_format: int, which_sets: Sequence[str], **kwargs: Any) -> None:
         if which_format not in (1, 2):
             raise ValueError(f"which_format must be 1 or 2; got {which_format!r}.")
         self.which_format = which_format
-        kwargs.setdefault("load_in_memory", False)
         super().__init__(which_sets, **kwargs)
 
     @property

@@ -60,7 +60,7 @@ class TextFile(Dataset):
         self.encoding = codecs.lookup(encoding or "utf-8").name
         super().__init__()
 
-    def open(self) -> Cursor:
+    def open(self) -> Cursor[str]:
         return Cursor(_Lines(self.files, self.encoding))
 
     def close(self, state: object) -> None:

@@ -2,28 +2,32 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self, TypeGuard
+from typing import Any, Self, TypeGuard, TypeVar
 
 import numpy as np
 
 from brickutils._util.state import State, UnsavableStateError
 
+T = TypeVar("T")
 
-class Cursor(Iterator[Any]):
-    """An iterator that knows its position, over something that always iterates alike.
 
-    It is restored, and unpickled, by skipping to that position.
+class Cursor(Iterator[T]):
+    """An iterator that is restored, and unpickled, by skipping to its position.
+
+    Args:
+        repeats: Whether ``iterable`` gives the same items each time. If not, there is no state.
+        runs_out: Whether it can be read only once, and so keeps its own position.
     """
 
-    def __init__(self, iterable: Iterable[Any]) -> None:
-        self.iterable = iterable
+    def __init__(self, iterable: Iterable[T], repeats: bool = True, runs_out: bool = False) -> None:
+        self.iterable, self._repeats, self._runs_out = iterable, repeats, runs_out
         self.position = 0
-        self._iterator: Iterator[Any] | None = None
+        self._iterator: Iterator[T] | None = None
 
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> T:
         if self._iterator is None:
             self._iterator = skipped(self.iterable, self.position)
         item = next(self._iterator)
@@ -35,7 +39,7 @@ class Cursor(Iterator[Any]):
         self._iterator = None
 
     def state_dict(self) -> State:
-        if not getattr(self.iterable, "repeats", True):
+        if not self._repeats:
             raise UnsavableStateError("an iterable that is no sequence may differ by epoch")
         return {"position": self.position}
 
@@ -43,12 +47,10 @@ class Cursor(Iterator[Any]):
         self.position, self._iterator = state["position"], None
 
     def __getstate__(self) -> State:
-        # What can be read only once keeps its own position, and must not be skipped again.
-        once = getattr(self.iterable, "runs_out", False)
-        return {**vars(self), "_iterator": self._iterator if once else None}
+        return {**vars(self), "_iterator": self._iterator if self._runs_out else None}
 
 
-def skipped(iterable: Iterable[Any], count: int) -> Iterator[Any]:
+def skipped(iterable: Iterable[T], count: int) -> Iterator[T]:
     """Return an iterator over ``iterable`` that has been asked for ``count`` items."""
     iterator = iter(iterable)
     next(itertools.islice(iterator, count, count), None)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from brickutils._util.types import Batch
+from brickutils.data._streams.parts import inner_streams, scheme_of
 
 
 class Share(dict[str, Any]):
@@ -20,12 +21,10 @@ class Share(dict[str, Any]):
 
 def share_counter(stream: object) -> Any:
     """Return the part of ``stream`` whose ``last_share`` counts its latest batch, if it has one."""
-    scheme = getattr(stream, "iteration_scheme", None)
+    scheme = scheme_of(stream)
     if hasattr(scheme, "last_share"):
         return scheme
-    inner = getattr(stream, "data_streams", None) or [getattr(stream, "data_stream", None)]
-    counters = (share_counter(part) for part in inner if part is not None)
-    counter = next((found for found in counters if found is not None), None)
+    counter = next((x for x in map(share_counter, inner_streams(stream)) if x is not None), None)
     if counter is not None and (scheme or getattr(stream, "_produces_examples", False)):
         raise ValueError(
             f"{type(stream).__name__} regroups the examples of a {type(counter).__name__}, so the "

@@ -31,7 +31,7 @@ from brickutils._util.state import State, UnsavableStateError
 from brickutils._util.types import Data
 from brickutils.data._settings import config
 from brickutils.data._streams.parts import state_of
-from brickutils.data._streams.protocol import Stream
+from brickutils.data._streams.protocol import Stream, Upstream
 from brickutils.data._streams.shares import share_counter
 from brickutils.data._streams.state import without_examples
 
@@ -92,7 +92,9 @@ class Worker:
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-        self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
+        assert self.process.stdin and self.process.stdout
+        pipes = self._to_worker, self._from_worker = self.process.stdin, self.process.stdout
+        self.stop = weakref.finalize(self, _stop, self.process, pipes, os.getpid())
         self._run = 0
         self._send((max_store, hooks, served, pytensor.config.floatX, settings, pickled))
 
@@ -103,10 +105,9 @@ class Worker:
 
     def receive(self) -> Message:
         """Return the next message of the latest run."""
-        pipe: Any = self.process.stdout
         while True:
             try:
-                run, message = pickle.load(pipe)
+                run, message = pickle.load(self._from_worker)
             except (EOFError, pickle.UnpicklingError):
                 raise RuntimeError(
                     f"The worker of MultiProcessing ended with status {self.process.wait()}. "
@@ -118,7 +119,7 @@ class Worker:
     def _send(self, command: object) -> None:
         # If the worker is gone, `receive` says so.
         with contextlib.suppress(BrokenPipeError):
-            _write(self.process.stdin, pickle.dumps(command))
+            _write(self._to_worker, pickle.dumps(command))
 
 
 def serve(inward: IO[bytes], outward: IO[bytes]) -> None:
@@ -151,7 +152,7 @@ def serve(inward: IO[bytes], outward: IO[bytes]) -> None:
             ready.put((run, cloudpickle.dumps(("failure", _portable(error)))))
 
 
-def _messages(stream: Any, start: State | None, steps: Sequence[Step]) -> Iterator[Message]:
+def _messages(stream: Upstream, start: State | None, steps: Sequence[Step]) -> Iterator[Message]:
     if start is not None:
         if "stream" in start:
             stream.load_state_dict(start["stream"])
@@ -207,15 +208,15 @@ def _in_background(use_pipe: Callable[[], object]) -> None:
     threading.Thread(target=repeat, daemon=True).start()
 
 
-def _write(pipe: Any, message: object) -> None:
+def _write(pipe: IO[bytes], message: object) -> None:
     pickle.dump(message, pipe)
     pipe.flush()
 
 
-def _stop(process: Any, parent: int) -> None:
+def _stop(process: subprocess.Popen[bytes], pipes: Sequence[IO[bytes]], parent: int) -> None:
     if os.getpid() == parent:
         process.kill()
         process.wait()
-        process.stdout.close()
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.close()
+        for pipe in pipes:
+            with contextlib.suppress(BrokenPipeError):
+                pipe.close()

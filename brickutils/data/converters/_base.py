@@ -42,7 +42,7 @@ def check_exists(required_files: Sequence[str]) -> Callable[[Any], Any]:
 
     def decorate(converter: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(converter)
-        def checked(directory: PathLike, *args: Any, **kwargs: Any) -> Any:
+        def checked(directory: PathLike, *args: Any, **kwargs: Any) -> object:
             missing = [n for n in required_files if not os.path.isfile(os.path.join(directory, n))]
             if missing:
                 message = f"{directory} lacks {', '.join(missing)}. Put these files there."

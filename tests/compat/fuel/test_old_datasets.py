@@ -103,6 +103,8 @@ def test_a_built_in_dataset_reads_its_file(fuel, pixels, tmp_path, name, argumen
     shutil.copy(tmp_path / "mnist.hdf5", tmp_path / f"{filename}.hdf5")
     dataset = getattr(fuel.datasets, name)(*arguments, ("train",), subset=slice(4))
     assert_array_equal(dataset.get_data(None, slice(None))[0], pixels[:4])
+    if not arguments:
+        assert getattr(fuel.datasets, name)(which_set="test").num_examples == 2
 
 
 def test_the_billion_words_are_found_by_partition(fuel, pixels, tmp_path):
