@@ -13,7 +13,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import Linker
 
 from brickutils._util.locking import settings_lock
-from brickutils.engine._passes.inlining import ExpandShortcuts
+from brickutils.engine._passes.inlining import EXPANDING_AT, ExpandShortcuts
 
 # The environment variable that numbers the ranks of one machine, so that each takes its own device.
 LOCAL_RANK = "BRICKUTILS_LOCAL_RANK"
@@ -41,8 +41,8 @@ class Backend(ABC):
 
     def mode(self) -> Mode:
         """Return the back end as PyTensor takes it."""
-        # The position is before all the passes that work on loops.
-        return Mode(self.linker(), self.passes().register((ExpandShortcuts(self.has_form), -0.5)))
+        passes = self.passes().register((ExpandShortcuts(self.has_form), EXPANDING_AT))
+        return Mode(self.linker(), passes)
 
 
 @contextmanager

@@ -69,7 +69,7 @@ class _FitToNumpy(GraphRewriter):
     """The last rewrite of the NumPy back end: no compiler, and no Python loop over entries."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
-        Inline(BACKEND.has_form).apply(fgraph)
+        Inline().apply(fgraph)
         for node in fgraph.toposort():
             if node.op in (add, mul) and len(node.inputs) >= _MAX_OPERANDS:
                 terms, width = list(node.inputs), _MAX_OPERANDS - 1

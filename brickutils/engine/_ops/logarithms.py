@@ -227,5 +227,5 @@ def _expanded(fgraph: FunctionGraph, node: Apply) -> Variables:
     return node.op.definition(node.inputs)
 
 
-# For PyTensor's own modes, as in `eval`, which would otherwise call Python from compiled code.
+# In every mode, and before the other shortcuts, whose definitions would change the routes.
 optdb.register("expand_logs", in2out(_expanded), "fast_run", "fast_compile", position=-0.6)

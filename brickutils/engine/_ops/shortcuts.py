@@ -21,7 +21,7 @@ class Shortcut(Op):
         raise NotImplementedError
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
-        """Run the definition, for PyTensor's own modes, as in ``eval``."""
+        """Run the definition, where no pass has put that in its place."""
         with settings_lock, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
             results = _compiled(self, *(x.type for x in node.inputs))(*inputs)
         for output, result in zip(outputs, results, strict=True):

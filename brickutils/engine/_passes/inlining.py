@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import optdb
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
@@ -23,13 +24,13 @@ class Inline(GraphRewriter):
 
     kind: type = OpFromGraph
 
-    def __init__(self, keeps: Callable[[Apply], bool]) -> None:
+    def __init__(self, keeps: Callable[[Apply], bool] | None = None) -> None:
         super().__init__()
         self.keeps = keeps
 
     def apply(self, fgraph: FunctionGraph) -> None:
         def is_closed(node: Apply) -> bool:
-            return isinstance(node.op, self.kind) and not self.keeps(node)
+            return isinstance(node.op, self.kind) and not (self.keeps and self.keeps(node))
 
         while nodes := list(filter(is_closed, fgraph.toposort())):
             for node in nodes:
@@ -41,3 +42,9 @@ class ExpandShortcuts(Inline):
     """Does the same for each `Shortcut`."""
 
     kind = Shortcut
+
+
+# Before all the passes that work on loops.
+EXPANDING_AT = -0.5
+# For PyTensor's own modes, as in `eval`. They have no forms, and a `pipeline` leaves this out.
+optdb.register("shortcuts", ExpandShortcuts(), "fast_run", "fast_compile", position=EXPANDING_AT)

@@ -23,7 +23,7 @@ class _ForgetStacks(GraphRewriter):
 
 def pipeline(include: list[str], exclude: list[str]) -> RewriteDatabaseQuery:
     """Return those of PyTensor's rewrites, held to the graph as written and made stable."""
-    return RewriteDatabaseQuery(include, exclude=[*exclude, *UNSOUND]).register(
+    return RewriteDatabaseQuery(include, exclude=[*exclude, *UNSOUND, "shortcuts"]).register(
         (_ForgetStacks(), -10),
         # After what is moved out of loops, and before the first algebra.
         (KeepInBranches(), 0.06),

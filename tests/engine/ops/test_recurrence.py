@@ -4,6 +4,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.mode import Mode
 from threadpoolctl import threadpool_limits
 
 from brickutils import ComputationGraph, apply_dropout, find, function, grad
@@ -91,6 +92,12 @@ def test_float32(float32):
     assert_same(fused_and_general(brick, inputs, outputs), values(brick, inputs, 6, 5), 1e-4)
 
 
+def test_numba_keeps_the_ops():
+    _, inputs, outputs = applied(LSTM, 3)
+    run = function(list(inputs.values()), outputs, backend="numba")
+    assert count(run.maker.fgraph.outputs) == 1
+
+
 def test_other_back_ends_expand_the_ops():
     brick, inputs, outputs = applied(LSTM, 3)
     compiled = fused_and_general(brick, inputs, outputs, "numpy")
@@ -98,11 +105,13 @@ def test_other_back_ends_expand_the_ops():
     assert_same(compiled, values(brick, inputs, 4, 2))
 
 
-def test_the_modes_of_pytensor_run_the_ops_by_their_definitions():
+@pytest.mark.parametrize(("mode", "left"), [("FAST_COMPILE", 0), (Mode("py", None), 2)])
+def test_the_modes_of_pytensor_run_the_ops_by_their_definitions(mode, left):
     brick, inputs, outputs = applied(LSTM, 3)
     results = [*outputs, grad(outputs[0].sum(), brick.W_state)]
-    plain = pytensor.function(list(inputs.values()), results, mode="FAST_COMPILE")
-    assert count(plain.maker.fgraph.outputs, Recurrence | RecurrenceGradient) == 2
+    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+        plain = pytensor.function(list(inputs.values()), results, mode=mode)
+    assert count(plain.maker.fgraph.outputs, Recurrence | RecurrenceGradient) == left
     assert_same([plain, function(list(inputs.values()), results)], values(brick, inputs, 4, 2))
 
 

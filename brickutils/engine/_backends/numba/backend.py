@@ -15,13 +15,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._backends.base import Backend
 from brickutils.engine._backends.commits import Call, commit, stores, update_targets
-from brickutils.engine._backends.numba.forms import (
-    call,
-    fast_form,
-    note_for_undo,
-    performed,
-    postponed,
-)
+from brickutils.engine._backends.numba import forms
 from brickutils.engine._backends.numba.kernels.threads import team_in_use
 from brickutils.engine._backends.numba.overwriting import Overwriting
 from brickutils.engine._backends.numba.passes import passes
@@ -86,15 +80,14 @@ def _step(
 
 def _forms(node: Apply, fate: Overwriting | None) -> list[Form]:
     if fate is Overwriting.POSTPONED:
-        return [postponed(node)]
+        return [forms.postponed(node)]
     if fate is Overwriting.NOTED:
-        return [note_for_undo(node), _form(node)]
+        return [forms.note_for_undo(node), _form(node)]
     if fate is None:
         return [_form(node)]
     if type(node.op) is Elemwise:
-        return [
-            _form(Apply(Elemwise(node.op.scalar_op), node.inputs, [x.type() for x in node.outputs]))
-        ]
+        fresh = [x.type() for x in node.outputs]
+        return [_form(Apply(Elemwise(node.op.scalar_op), node.inputs, fresh))]
     form = _form(node)
     template = form.template
     for positions in node.op.destroy_map.values():
@@ -105,8 +98,8 @@ def _forms(node: Apply, fate: Overwriting | None) -> list[Form]:
 
 def _form(node: Apply) -> Form:
     if isinstance(node.op, Scan):
-        return call(node, looped(node, _step_program(node.op)))
-    return fast_form(node) or performed(node)
+        return forms.call(node, looped(node, _step_program(node.op)))
+    return forms.fast_form(node) or forms.performed(node)
 
 
 def _step_program(op: Scan) -> Callable[..., Any]:
@@ -125,7 +118,7 @@ class Numba(Backend):
         return ProgramLinker()
 
     def has_form(self, node: Apply) -> bool:
-        return fast_form(node) is not None
+        return forms.fast_form(node) is not None
 
 
 BACKEND = Numba()
