@@ -4,21 +4,18 @@ The script also runs by itself, and ends on the same parameters up to rounding.
 """
 
 import pytensor.tensor as pt
-from sklearn.datasets import load_digits
 
 from brickutils import FinishAfter, MainLoop, Model
 from brickutils.algorithms import Adam
 from brickutils.bricks import MLP, Softmax, Tanh
 from brickutils.bricks.initialization import Constant, Glorot
-from brickutils.data import DataStream, IndexableDataset, SequentialScheme, ShuffledScheme
+from brickutils.data import DataStream, Digits, SequentialScheme, ShuffledScheme
 from brickutils.distributed import DataParallel, ShardedScheme, rank, size
 from brickutils.extensions import DataStreamMonitoring, Printing, TrainingDataMonitoring
 from brickutils.training.aggregation import mean
 
-digits = load_digits()
-dataset = IndexableDataset({"features": digits.data / 16, "targets": digits.target})
-train = DataStream(dataset, iteration_scheme=ShardedScheme(ShuffledScheme(range(1500), 75)))
-test = DataStream(dataset, iteration_scheme=ShardedScheme(SequentialScheme(range(1500, 1797), 99)))
+train = DataStream(Digits("train"), iteration_scheme=ShardedScheme(ShuffledScheme(1347, 75)))
+test = DataStream(Digits("test"), iteration_scheme=ShardedScheme(SequentialScheme(450, 90)))
 
 mlp = MLP([Tanh(), None], [64, 64, 10], weights_init=Glorot(), biases_init=Constant(0))
 mlp.initialize()

@@ -2,7 +2,7 @@
 
     python examples/debug_nan.py [FOLDER]
 
-docs/debugging.md walks through it. The images are scikit-learn's copy of the UCI digits.
+docs/debugging.md walks through it. The images are the UCI digits.
 """
 
 import sys
@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytensor.tensor as pt
-from sklearn.datasets import load_digits
 
 from brickutils import FinishAfter, GradientDescent, MainLoop, Model
 from brickutils.algorithms import Adam
 from brickutils.bricks import MLP, Activation, Rectifier, Softmax, Tanh, application
 from brickutils.bricks.initialization import Constant, He
-from brickutils.data import DataStream, IndexableDataset, SequentialScheme
+from brickutils.data import DataStream, Digits, SequentialScheme
 from brickutils.debug import NonFiniteError, probe, report, summary
 from brickutils.extensions import LayerMonitoring, NanGuard, TrainingDataMonitoring
 
@@ -32,10 +31,9 @@ class UnitLength(Activation):
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "debug_nan_run")
 folder.mkdir(parents=True, exist_ok=True)
 
-images, labels = load_digits(return_X_y=True)
-images[1700] = 0  # One blank scan, late in the data.
-dataset = IndexableDataset({"features": images / 16, "targets": labels})
-stream = DataStream(dataset, iteration_scheme=SequentialScheme(len(images), batch_size=16))
+digits = Digits("train")
+digits.features[1300] = 0  # One blank scan, late in the data.
+stream = DataStream(digits, iteration_scheme=SequentialScheme(digits.num_examples, batch_size=16))
 
 init = {"weights_init": He(), "biases_init": Constant(0)}
 encoder = MLP([Rectifier(), Tanh()], [64, 64, 32], name="encoder", use_bias=False, seed=1, **init)

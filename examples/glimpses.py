@@ -4,7 +4,7 @@ The first glimpse takes in the whole canvas, blurred. From then on a recurrent n
 to look and how closely. Cropping is differentiable, so it learns that by gradient descent, and
 is never told where a digit is.
 
-The images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
+The images are the UCI digits, by E. Alpaydin and C. Kaynak.
 """
 
 import argparse
@@ -13,8 +13,6 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from PIL import Image, ImageDraw
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from brickutils import (
     ExponentialDecay,
@@ -42,7 +40,7 @@ from brickutils.bricks import (
 )
 from brickutils.bricks.initialization import Constant, Glorot
 from brickutils.bricks.recurrent import BaseRecurrent, SimpleRecurrent, recurrent
-from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
+from brickutils.data import DataStream, Digits, ShuffledScheme
 from brickutils.data.transformers import Mapping
 from brickutils.extensions import FinishAfter, Printing, ProgressBar, TrainingDataMonitoring
 
@@ -120,7 +118,7 @@ def on_canvas(digits, rng):
     canvases = np.zeros((len(digits), CANVAS, CANVAS), pytensor.config.floatX)
     for canvas, digit in zip(canvases, digits, strict=True):
         top, left = rng.integers(CANVAS - DIGIT + 1, size=2)
-        canvas[top : top + DIGIT, left : left + DIGIT] = digit
+        canvas[top : top + DIGIT, left : left + DIGIT] = digit.reshape(DIGIT, DIGIT)
     return canvases
 
 
@@ -150,22 +148,16 @@ def draw(path, canvases, windows, patches, guesses, size=140, gap=18):
 
 
 # The data. A quarter of the digits is held out. The others get a new place in each epoch.
-digits = load_digits()
-x_train, x_test, y_train, y_test = train_test_split(
-    digits.images / 16, digits.target, test_size=0.25, stratify=digits.target, random_state=0
-)
+train, test = Digits("train"), Digits("test")
 rng = np.random.default_rng(0)
-test_canvases = on_canvas(x_test, rng)
+test_canvases = on_canvas(test.features, rng)
 train_stream = Mapping(
-    DataStream(
-        IndexableDataset({"images": x_train, "targets": y_train}),
-        iteration_scheme=ShuffledScheme(len(x_train), batch_size=64),
-    ),
+    DataStream(train, iteration_scheme=ShuffledScheme(train.num_examples, batch_size=64)),
     lambda batch: (on_canvas(batch[0], rng), batch[1]),
 )
 
 # The model.
-images, targets = pt.tensor3("images"), pt.lvector("targets")
+images, targets = pt.tensor3("features"), pt.lvector("targets")
 looker = Looker(weights_init=Glorot(), biases_init=Constant(0), seed=1)
 classifier = Linear(DIM, 10, name="classifier", weights_init=Glorot(), biases_init=Constant(0))
 looker.initialize()
@@ -205,4 +197,4 @@ look = function([images], without_dropout([windows[:-1], patches, logits.argmax(
 where, seen, guesses = look(test_canvases)
 draw(options.picture, test_canvases[:6], where, seen, guesses)
 print(f"The glimpses at six held-out digits are drawn in {options.picture}.")
-print(f"test accuracy: {(guesses == y_test).mean():.4f}")
+print(f"test accuracy: {(guesses == test.targets).mean():.4f}")

@@ -3,7 +3,7 @@
     python examples/lenet.py
     python examples/lenet.py /usr/share/datasets/fashion-mnist
 
-Without FOLDER, the images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
+Without FOLDER, the images are the UCI digits, by E. Alpaydin and C. Kaynak.
 FOLDER holds the four IDX files of Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf.
 """
 
@@ -14,8 +14,6 @@ from pathlib import Path
 
 import pytensor
 import pytensor.tensor as pt
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from brickutils import FinishAfter, GradientDescent, MainLoop, Model, apply_dropout, find
 from brickutils.algorithms import Adam
@@ -24,6 +22,7 @@ from brickutils.bricks.conv import Convolutional, ConvolutionalSequence, Flatten
 from brickutils.bricks.initialization import Constant, He
 from brickutils.data import (
     DataStream,
+    Digits,
     H5PYDataset,
     IndexableDataset,
     SequentialScheme,
@@ -42,13 +41,10 @@ options = parser.parse_args()
 pytensor.config.floatX = "float32"
 
 
-def digits():
-    """Return the images and the labels to train on, and those of the quarter that is held out."""
-    images, labels = load_digits(return_X_y=True)
-    x_train, x_test, y_train, y_test = train_test_split(
-        images.reshape(-1, 1, 8, 8) / 16, labels, test_size=0.25, stratify=labels, random_state=0
-    )
-    return (x_train, y_train), (x_test, y_test)
+def digits(split):
+    """Return the images and the labels of a split."""
+    dataset = Digits(split)
+    return dataset.features.reshape(-1, 1, 8, 8), dataset.targets
 
 
 def fashion(split):
@@ -72,7 +68,7 @@ if options.folder:
     filter_size, border_mode, batch_size, epochs = (5, 5), "valid", 100, 5
 else:
     # Images of 8 by 8 pixels need small filters, and padding.
-    train, test = digits()
+    train, test = digits("train"), digits("test")
     filter_size, border_mode, batch_size, epochs = (3, 3), "half", 32, 20
 epochs = options.epochs or (3 if options.quick else epochs)
 

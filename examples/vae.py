@@ -1,6 +1,6 @@
 """A variational autoencoder of handwritten digits. It draws samples and reconstructions.
 
-The images are scikit-learn's copy of the UCI digits, by E. Alpaydin and C. Kaynak.
+The images are the UCI digits, by E. Alpaydin and C. Kaynak.
 """
 
 import argparse
@@ -8,14 +8,12 @@ import argparse
 import numpy as np
 import pytensor.tensor as pt
 from matplotlib.figure import Figure
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from brickutils import ExponentialDecay, function, prob
 from brickutils.algorithms import Adam
 from brickutils.bricks import MLP, Initializable, Tanh, application
 from brickutils.bricks.initialization import Constant, Glorot
-from brickutils.data import DataStream, IndexableDataset, ShuffledScheme
+from brickutils.data import DataStream, Digits, IndexableDataset, ShuffledScheme
 
 PIXELS, HIDDEN, LATENT, BATCH_SIZE = 64, 128, 8, 64
 
@@ -56,7 +54,7 @@ def main():
     options = parser.parse_args()
 
     # Bernoulli pixels are 0 or 1.
-    train, test = train_test_split(1.0 * (load_digits().data > 7), random_state=0)
+    train, test = (1.0 * (Digits(split).features >= 0.5) for split in ("train", "test"))
     vae = VAE(weights_init=Glorot(), biases_init=Constant(0))
     vae.initialize()
 
