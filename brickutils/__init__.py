@@ -13,7 +13,8 @@ from brickutils._util.config import config
 from brickutils._util.console import StdoutLines
 from brickutils._util.scope import Scope
 from brickutils.algorithms import GradientDescent
-from brickutils.bricks._conv_helpers import get_conv_activation, get_convolution_classes
+from brickutils.bricks.conv._sequences import get_conv_activation
+from brickutils.bricks.conv3d import get_convolution_classes
 from brickutils.engine import function, get_rng, grad, scan
 from brickutils.engine._ops.expressions import batched_tensordot, rectify
 from brickutils.engine._variables import shared_floatx

@@ -12,6 +12,8 @@ from brickutils.bricks._activations import (
     Tanh,
 )
 from brickutils.bricks._attention.multi_head import MultiHeadAttention
+from brickutils.bricks._composition.parallel import Distribute, Fork, Merge, Parallel
+from brickutils.bricks._composition.sequences import MLP, FeedforwardSequence, Sequence
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import (
@@ -32,8 +34,6 @@ from brickutils.bricks._cost import (
 )
 from brickutils.bricks._dense.linear import Bias, Linear, LinearMaxout, Maxout
 from brickutils.bricks._dense.lookup import LookupTable
-from brickutils.bricks._dense.parallel import Distribute, Fork, Merge, Parallel
-from brickutils.bricks._dense.sequences import MLP, FeedforwardSequence, Sequence
 from brickutils.bricks._normalization.batch import (
     BatchNormalization,
     BatchNormalizedMLP,

@@ -13,6 +13,7 @@ from brickutils.engine._ops.checks import within_unit_range
 from brickutils.engine._ops.entropies import binary_cross_entropy, cross_entropy
 from brickutils.engine._ops.expressions import values_at
 from brickutils.engine._ops.logarithms import log_of
+from brickutils.engine._types import TensorLike
 from brickutils.graph._paths import path_of
 
 
@@ -21,7 +22,7 @@ class Cost(Brick):
 
     @application
     @abstractmethod
-    def apply(self, *args: Any, **kwargs: Any) -> Variable:
+    def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
         """Return the cost of a batch."""
 
 
@@ -29,7 +30,7 @@ class CostMatrix(Cost):
     """A cost for each entry, summed over axis 1 and then averaged."""
 
     @application(outputs=["cost"])
-    def apply(self, *args: Any, **kwargs: Any) -> Variable:
+    def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
         costs = self.cost_matrix(*args, **kwargs)
         if costs.ndim < 2:
             raise ValueError(
@@ -40,10 +41,10 @@ class CostMatrix(Cost):
 
     @application
     @abstractmethod
-    def cost_matrix(self, *args: Any, **kwargs: Any) -> Variable:
+    def cost_matrix(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
         """Return the cost of each entry."""
 
-    def _targets(self, y: Any, y_hat: Variable) -> Variable:
+    def _targets(self, y: TensorLike, y_hat: Variable) -> Variable:
         return self._entry_for_entry(as_dtype(y, float_dtype(y_hat)), y_hat)
 
 

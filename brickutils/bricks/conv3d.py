@@ -4,10 +4,11 @@ Each derives from its namesake in `brickutils.bricks.conv`, and takes the same a
 three entries where that takes two.
 """
 
-from typing import Any
+import inspect
+from typing import Any, TypeVar
 
 from brickutils.bricks import conv
-from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._core.base import Brick
 from brickutils.bricks.conv import Flattener
 
 __all__ = [
@@ -23,6 +24,27 @@ __all__ = [
 ]
 
 
+B = TypeVar("B", bound=Brick)
+
+
+def _with_three_entries(cls: type[B]) -> type[B]:
+    """Give ``cls`` its base's constructor, with a third entry in each default that has two."""
+    signature = inspect.signature(cls.__init__)
+    arguments = [
+        x.replace(default=x.default[:1] * 3) if isinstance(x.default, tuple) else x
+        for x in signature.parameters.values()
+    ]
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        left_out = [x for x in arguments[1 + len(args) :] if isinstance(x.default, tuple)]
+        super(cls, self).__init__(*args, **{x.name: x.default for x in left_out} | kwargs)
+
+    vars(__init__)["__signature__"] = signature.replace(parameters=arguments)
+    cls.__init__ = __init__  # type: ignore[method-assign]
+    return cls
+
+
+@_with_three_entries
 class Convolutional(conv.Convolutional):
     """Convolves volumes with the flipped filters ``W``, and adds the biases ``b``.
 
@@ -32,39 +54,10 @@ class Convolutional(conv.Convolutional):
 
     spatial_ndim = 3
 
-    @lazy(allocation=["filter_size", "num_filters", "num_channels"])
-    def __init__(
-        self,
-        filter_size: Any,
-        num_filters: int,
-        num_channels: int,
-        batch_size: int | None = None,
-        image_size: Any = (None, None, None),
-        step: Any = (1, 1, 1),
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            filter_size, num_filters, num_channels, batch_size, image_size, step, *args, **kwargs
-        )
 
-
+@_with_three_entries
 class ConvolutionalTranspose(conv.ConvolutionalTranspose, Convolutional):
     """The input gradient of a convolution, as a layer that makes volumes larger."""
-
-    @lazy(allocation=["filter_size", "num_filters", "num_channels"])
-    def __init__(
-        self,
-        filter_size: Any,
-        num_filters: int,
-        num_channels: int,
-        original_image_size: Any = None,
-        unused_edge: Any = (0, 0, 0),
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            filter_size, num_filters, num_channels, original_image_size, unused_edge, **kwargs
-        )
 
 
 class Pooling(conv.Pooling):
@@ -73,57 +66,21 @@ class Pooling(conv.Pooling):
     spatial_ndim = 3
 
 
+@_with_three_entries
 class MaxPooling(conv.MaxPooling, Pooling):
     """The maximum of each window of a volume."""
 
-    @lazy(allocation=["pooling_size"])
-    def __init__(
-        self,
-        pooling_size: Any,
-        step: Any = None,
-        input_dim: Any = None,
-        ignore_border: bool = True,
-        padding: Any = (0, 0, 0),
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(pooling_size, step, input_dim, ignore_border, padding, **kwargs)
 
-
+@_with_three_entries
 class AveragePooling(conv.AveragePooling, Pooling):
     """The mean of each window of a volume."""
 
-    @lazy(allocation=["pooling_size"])
-    def __init__(
-        self,
-        pooling_size: Any,
-        step: Any = None,
-        input_dim: Any = None,
-        ignore_border: bool = True,
-        padding: Any = (0, 0, 0),
-        include_padding: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            pooling_size, step, input_dim, ignore_border, padding, include_padding, **kwargs
-        )
 
-
+@_with_three_entries
 class ConvolutionalSequence(conv.ConvolutionalSequence):
     """Applies ``layers`` to volumes, and tells each the channels and the size of its input."""
 
     spatial_ndim = 3
-
-    @lazy(allocation=["num_channels"])
-    def __init__(
-        self,
-        layers: Any,
-        num_channels: int,
-        batch_size: int | None = None,
-        image_size: Any = (None, None, None),
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(layers, num_channels, batch_size, image_size, *args, **kwargs)
 
 
 class ConvolutionalActivation(conv.ConvolutionalActivation):
@@ -139,3 +96,12 @@ class ConvolutionalLayer(conv.ConvolutionalLayer):
     spatial_ndim = 3
     _convolution_class = ConvolutionalActivation
     _pooling_class = MaxPooling
+
+
+def get_convolution_classes() -> tuple[type[conv.Convolutional], type[Convolutional]]:
+    """Return the 2-D and the 3-D ``Convolutional`` class.
+
+    >>> isinstance(Convolutional((3, 3, 3), 8, 1), get_convolution_classes())
+    True
+    """
+    return conv.Convolutional, Convolutional

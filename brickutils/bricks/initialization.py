@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.collections import pack
@@ -40,7 +41,7 @@ class NdarrayInitialization(ABC):
 class Constant(NdarrayInitialization):
     """A number, or an array that broadcasts to the shape."""
 
-    def __init__(self, constant: Any) -> None:
+    def __init__(self, constant: ArrayLike) -> None:
         self.constant = np.asarray(constant)
 
     def generate(self, rng: Rng, shape: Shape) -> np.ndarray:

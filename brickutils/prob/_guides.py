@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._interpreter import Interpreter, OperationError
+from brickutils.engine._random import RandomStream
+from brickutils.engine._types import ShapeLike
 from brickutils.prob import constraints
 from brickutils.prob._sites.records import Site, frames_of, plain
 from brickutils.prob._sites.tables import size_if_known
@@ -17,12 +20,12 @@ from brickutils.prob.distributions import (
     Bernoulli,
     Categorical,
     Distribution,
-    Independent,
     LogNormal,
     Normal,
     Poisson,
     RelaxedOneHotCategorical,
 )
+from brickutils.prob.distributions._base import without_events
 
 # The first draws of a wide guide give huge gradients, which Adam then takes long to forget.
 _NARROW = 0.1
@@ -37,7 +40,7 @@ class ConstrainedNormal(Distribution):
         self.normal, self.support = normal, support
         super().__init__(normal.batch_shape, validate_args=False)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         normal = self.normal.expand(self.batch_shape)
         return self.support.constrain(normal.rsample(sample_shape, rng))
 
@@ -55,7 +58,7 @@ def automatic_guide(
     """
     fn = site["fn"]
     support = fn.support
-    while hasattr(support, "base_constraint"):
+    while isinstance(support, constraints.independent):
         support = support.base_constraint
     batch = plain(fn.batch_shape, site)
     # A place in a subsampled batch holds another element at each step, so it gets no parameters.
@@ -71,13 +74,13 @@ def automatic_guide(
     for axis in reversed(picks):
         shape[axis] = shape.pop()
 
-    def learned(name: str, start: Any, *extra: int, **options: Any) -> Variable:
+    def learned(name: str, start: ArrayLike, *extra: int, **options: Constraint) -> Variable:
         value = param(name, np.full([*shape, *extra], start), **options)
         for axis, frame in picks.items():
             value = pt.take(value, frame.index, axis)
         return value
 
-    def from_prior(quantity: Callable[[], Variable], otherwise: float) -> Any:
+    def from_prior(quantity: Callable[[], Variable], otherwise: float) -> np.ndarray | float:
         """Return what the prior has, where it is finite and needs no data."""
         try:
             found = np.asarray(values[quantity()])
@@ -113,7 +116,7 @@ def automatic_guide(
 
 def _centre(fn: Distribution, support: Constraint) -> Variable:
     """Return the unconstrained value that is typical of ``fn``."""
-    family = fn.base_dist if isinstance(fn, Independent) else fn
+    family = without_events(fn)
     # Its mean lies far out in the tail.
     return family.base_dist.mean if isinstance(family, LogNormal) else support.unconstrain(fn.mean)
 

@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pytensor
@@ -13,6 +12,7 @@ from brickutils._util.patterns import Location, nearest
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._record import KEPT, Field
+from brickutils.engine._types import TensorLike
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import PARAMETER, add_role
 from brickutils.prob import constraints
@@ -33,7 +33,7 @@ class Parameters(dict[str, np.ndarray]):
         raise KeyError(f"There is no parameter {name!r}; the nearest are {nearest(key, self)}.")
 
 
-def new_parameter(name: str, init: Any, constraint: Constraint) -> SharedVariable:
+def new_parameter(name: str, init: TensorLike, constraint: Constraint) -> SharedVariable:
     """Return the shared variable that ``constraint`` turns into ``init``."""
     if not isinstance(constraint, Constraint) or constraint.is_discrete:
         raise TypeError(
@@ -62,7 +62,7 @@ def values_of(parameters: Iterable[SharedVariable]) -> Parameters:
     )
 
 
-def check_names(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> None:
+def check_names(parameters: Iterable[SharedVariable], values: Mapping[str, TensorLike]) -> None:
     """Refuse ``values`` that miss their mark. Others, such as those of a guide, may be spare."""
     names = {key: {key, path_of(x)} for key, x in keyed(parameters).items()}
     unset = [key for key, spellings in names.items() if spellings.isdisjoint(values)]
@@ -79,7 +79,7 @@ def check_names(parameters: Iterable[SharedVariable], values: Mapping[str, Any])
             )
 
 
-def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) -> None:
+def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, TensorLike]) -> None:
     """Set those of ``parameters`` that have a constrained value among ``values``."""
     by_key, raw = keyed(parameters), {}
     for key, parameter in by_key.items():
@@ -92,7 +92,7 @@ def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Any]) 
     found.apply()
 
 
-def _unconstrained(name: str, value: Any, constraint: Constraint) -> np.ndarray:
+def _unconstrained(name: str, value: TensorLike, constraint: Constraint) -> np.ndarray:
     values = Interpreter({})
     try:
         given = as_dtype(value, floatx())

@@ -1,6 +1,6 @@
 """Sets of values, and for the continuous ones a smooth map onto them from the real numbers."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pytensor.tensor as pt
@@ -8,6 +8,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._types import TensorLike
 
 __all__ = [
     "Constraint",
@@ -39,26 +40,26 @@ class Constraint:
     is_discrete: bool = False
     _name: str | None = None
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         """Return whether each value of ``x`` is in the set. NaN is not."""
         raise NotImplementedError(f"{self} has no check.")
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         """Return a value inside the set that has the dtype of ``x``, and broadcasts against it."""
         x = _variable(x)
         origin = pt.zeros_like(x, float_dtype(x)) if self.event_dim else as_dtype(0, float_dtype(x))
         inside = self.constrain(origin)
         return as_dtype(inside if x.dtype == inside.dtype else pt.ceil(inside), x.dtype)
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         """Map real numbers into the set."""
         raise NotImplementedError(f"Nothing maps the real numbers smoothly onto {self}.")
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         """Return real numbers that `constrain` maps to ``x``."""
         raise NotImplementedError(f"Nothing maps {self} smoothly onto the real numbers.")
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         """Return ``log |dx/du|`` for each entry, where ``x = constrain(u)``."""
         raise NotImplementedError(f"{self} has no Jacobian for single entries.")
 
@@ -66,63 +67,63 @@ class Constraint:
         arguments = ", ".join(map(_shown, self._arguments()))
         return self._name or f"{type(self).__name__}({arguments})"
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # Users tell the named ones by identity.
         return (_by_name, (self._name,)) if self._name else super().__reduce_ex__(protocol)
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         return ()
 
 
 class _Real(Constraint):
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         return ~pt.isnan(_real(x))
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         return _real(u)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         return _real(x)
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         return pt.zeros_like(_real(u))
 
 
 class greater_than(Constraint):
     """The numbers above ``low``, reached as ``low + exp(u)``."""
 
-    def __init__(self, low: Any) -> None:
+    def __init__(self, low: TensorLike) -> None:
         self.low = low
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         return x > as_dtype(self.low, x.dtype)
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         x = _variable(x)
         low = as_dtype(self.low, float_dtype(x))
         return as_dtype(low + abs(low) + 1, x.dtype)
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         excess = pt.exp(_real(u))
         if _is_zero(self.low):
             return excess
         low = as_dtype(self.low, excess.dtype)
         return strictly_inside(low + excess, low)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         x = _real(x)
         return pt.log(x if _is_zero(self.low) else x - as_dtype(self.low, x.dtype))
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         return _real(u)
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         return (self.low,)
 
 
 class _AtLeast(greater_than):
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         return x >= as_dtype(self.low, x.dtype)
 
@@ -130,42 +131,42 @@ class _AtLeast(greater_than):
 class less_than(Constraint):
     """The numbers below ``high``, reached as ``high - exp(u)``."""
 
-    def __init__(self, high: Any) -> None:
+    def __init__(self, high: TensorLike) -> None:
         self.high = high
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         return x < as_dtype(self.high, x.dtype)
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         x = _variable(x)
         high = as_dtype(self.high, float_dtype(x))
         return as_dtype(high - abs(high) - 1, x.dtype)
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         u = _real(u)
         high = as_dtype(self.high, u.dtype)
         return strictly_inside(high - pt.exp(u), high=high)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         x = _real(x)
         return pt.log(as_dtype(self.high, x.dtype) - x)
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         return _real(u)
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         return (self.high,)
 
 
 class _Bounded(Constraint):
-    def __init__(self, low: Any, high: Any) -> None:
+    def __init__(self, low: TensorLike, high: TensorLike) -> None:
         symbolic = isinstance(low, Variable) or isinstance(high, Variable)
-        if not symbolic and np.any(np.greater(low, high)):
+        if not symbolic and np.any(np.asarray(low) > np.asarray(high)):
             raise ValueError(f"low must not exceed high; got low={low} and high={high}.")
         self.low, self.high = low, high
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         low, high = self._bounds(x)
         return (x >= low) & (x <= high)
@@ -173,24 +174,24 @@ class _Bounded(Constraint):
     def _bounds(self, x: Variable) -> tuple[Variable, Variable]:
         return as_dtype(self.low, x.dtype), as_dtype(self.high, x.dtype)
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         return self.low, self.high
 
 
 class interval(_Bounded):
     """The numbers from ``low`` to ``high``, both included, reached by a scaled logistic."""
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         u = _real(u)
         low, high = self._bounds(u)
         return strictly_inside(low + (high - low) * pt.sigmoid(u), low, high)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         x = _real(x)
         low, high = self._bounds(x)
         return pt.log(x - low) - pt.log(high - x)
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         u = _real(u)
         low, high = self._bounds(u)
         return pt.log(high - low) - pt.softplus(u) - pt.softplus(-u)
@@ -201,18 +202,18 @@ class integer_interval(_Bounded):
 
     is_discrete = True
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _variable(x)
         if x.dtype.startswith("float"):
             return super().check(x) & pt.eq(x, pt.floor(x))
         return (x >= self.low) & (x <= self.high)
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         return as_dtype(self.low, _variable(x).dtype)
 
 
 class _Boolean(integer_interval):
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _variable(x)
         return pt.eq(x, 0) | pt.eq(x, 1)
 
@@ -220,28 +221,28 @@ class _Boolean(integer_interval):
 class _Count(Constraint):
     is_discrete = True
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         return (x >= 0) & pt.eq(x, pt.floor(x)) & ~pt.isinf(x)
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         return as_dtype(0, _variable(x).dtype)
 
 
 class _Simplex(Constraint):
     event_dim = 1
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         x = _real(x)
         slack = as_dtype(max(1e-6, 100 * np.finfo(x.dtype).eps), x.dtype)
         return (x >= 0).all(axis=-1) & (abs(x.sum(axis=-1) - 1) < slack)
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         u = _real(u)
         weights = pt.exp(u - disconnected_grad(u.max(axis=-1, keepdims=True)))
         return weights / weights.sum(axis=-1, keepdims=True)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         return pt.log(_real(x))
 
 
@@ -256,28 +257,30 @@ class independent(Constraint):
         self.base_constraint, self.reinterpreted_batch_ndims = base, n
         self.event_dim, self.is_discrete = base.event_dim + n, base.is_discrete
 
-    def check(self, x: Any) -> Variable:
+    def check(self, x: TensorLike) -> Variable:
         holds = self.base_constraint.check(x)
         axes = tuple(range(-min(self.reinterpreted_batch_ndims, holds.ndim), 0))
         return holds.all(axis=axes) if axes else holds
 
-    def feasible_like(self, x: Any) -> Variable:
+    def feasible_like(self, x: TensorLike) -> Variable:
         return self.base_constraint.feasible_like(x)
 
-    def constrain(self, u: Any) -> Variable:
+    def constrain(self, u: TensorLike) -> Variable:
         return self.base_constraint.constrain(u)
 
-    def unconstrain(self, x: Any) -> Variable:
+    def unconstrain(self, x: TensorLike) -> Variable:
         return self.base_constraint.unconstrain(x)
 
-    def log_jacobian(self, u: Any) -> Variable:
+    def log_jacobian(self, u: TensorLike) -> Variable:
         return self.base_constraint.log_jacobian(u)
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         return self.base_constraint, self.reinterpreted_batch_ndims
 
 
-def strictly_inside(x: Variable, low: Any = None, high: Any = None) -> Variable:
+def strictly_inside(
+    x: Variable, low: TensorLike | None = None, high: TensorLike | None = None
+) -> Variable:
     """Move the entries of ``x`` that rounding has put on a bound to just inside it."""
     # The gradient of `clip` is a product, which would turn an infinite one into NaN.
     if low is not None:
@@ -291,7 +294,7 @@ def strictly_inside(x: Variable, low: Any = None, high: Any = None) -> Variable:
     return x
 
 
-def _moved(bound: Any, direction: int, dtype: str) -> Variable:
+def _moved(bound: TensorLike, direction: int, dtype: str) -> Variable:
     """Return a number next to ``bound``, but not so near 0 that ``scale / x`` would overflow."""
     info = np.finfo(dtype)
     least = info.tiny / info.eps
@@ -303,22 +306,22 @@ def _moved(bound: Any, direction: int, dtype: str) -> Variable:
     return bound + direction * disconnected_grad(margin)
 
 
-def _variable(x: Any) -> Variable:
+def _variable(x: TensorLike) -> Variable:
     if isinstance(x, Variable):
         return x
     array = np.asarray(x)
     return as_dtype(array, array.dtype.name if array.dtype.kind in "biu" else floatx())
 
 
-def _real(x: Any) -> Variable:
+def _real(x: TensorLike) -> Variable:
     return as_dtype(x, float_dtype(x) if isinstance(x, Variable) else floatx())
 
 
-def _is_zero(bound: Any) -> bool:
+def _is_zero(bound: TensorLike) -> bool:
     return isinstance(bound, int | float) and bound == 0
 
 
-def _shown(argument: Any) -> str:
+def _shown(argument: object) -> str:
     return str(argument.data if isinstance(argument, Constant) else argument)
 
 

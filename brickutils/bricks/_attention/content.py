@@ -10,15 +10,16 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
 from brickutils.bricks._activations import Tanh
+from brickutils.bricks._composition import sequences
+from brickutils.bricks._composition.parallel import Parallel
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._dense import sequences
 from brickutils.bricks._dense.linear import Linear
-from brickutils.bricks._dense.parallel import Parallel
 from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._types import Size
 
 
 class AbstractAttention(Brick):
@@ -42,21 +43,24 @@ class AbstractAttention(Brick):
         """Return what can be computed from ``attended`` once, before all steps."""
         return attended
 
+    @application
     @abstractmethod
     def take_glimpses(
         self,
         attended: Variable,
         preprocessed_attended: Variable | None = None,
         attended_mask: Variable | None = None,
-        **kwargs: Any,
-    ) -> Any:
+        **kwargs: Variable,
+    ) -> Variable | Sequence[Variable]:
         """Return the glimpses, given the states, and any earlier glimpses it needs, by name."""
 
     @abstractmethod
-    def initial_glimpses(self, batch_size: Any, attended: Variable) -> Any:
+    def initial_glimpses(
+        self, batch_size: Size, attended: Variable
+    ) -> Variable | Sequence[Variable]:
         """Return what stands for the glimpses before the first step."""
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name in ("attended", "preprocessed_attended"):
             return self.attended_dim
         return 0 if name == "attended_mask" else super().get_dim(name)
@@ -92,9 +96,9 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
     def __init__(
         self,
         match_dim: int,
-        state_transformer: Any = None,
-        attended_transformer: Any = None,
-        energy_computer: Any = None,
+        state_transformer: Brick | None = None,
+        attended_transformer: Brick | None = None,
+        energy_computer: Brick | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -103,8 +107,8 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
         self.state_transformers = Parallel(
             self.state_names, prototype=self.state_transformer, name="state_trans"
         )
-        self.attended_transformer = attended_transformer or Linear(name="preprocess")
-        self.energy_computer = energy_computer or ShallowEnergyComputer(name="energy_comp")
+        self.attended_transformer: Any = attended_transformer or Linear(name="preprocess")
+        self.energy_computer: Any = energy_computer or ShallowEnergyComputer(name="energy_comp")
         own = [self.state_transformers, self.attended_transformer, self.energy_computer]
         self.children = [*own, *self.children]
 
@@ -149,7 +153,7 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
         return ["attended", "preprocessed_attended", "attended_mask", *self.state_names]
 
     @application(outputs=["weighted_averages", "weights"])
-    def initial_glimpses(self, batch_size: Any, attended: Variable) -> list[Variable]:
+    def initial_glimpses(self, batch_size: Size, attended: Variable) -> list[Variable]:
         sizes = self.attended_dim, attended.shape[0]
         return [pt.zeros((batch_size, size), float_dtype(attended)) for size in sizes]
 
@@ -157,7 +161,7 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
     def preprocess(self, attended: Variable) -> Variable:
         return self.attended_transformer.apply(attended)
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "weighted_averages":
             return self.attended_dim
         return 0 if name == "weights" else super().get_dim(name)

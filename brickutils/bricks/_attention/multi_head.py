@@ -103,7 +103,9 @@ class MultiHeadAttention(Initializable, Feedforward):
         lowest = as_dtype(np.finfo(scores.dtype).min / 2, scores.dtype)
         return pt.special.softmax(pt.switch(seen, scores, lowest), axis=-1) * seen
 
-    def _check_inputs(self, input_: Variable, attended: Any, mask: Any) -> None:
+    def _check_inputs(
+        self, input_: Variable, attended: Variable | None, mask: Variable | None
+    ) -> None:
         sequence = ("time", "batch", "features")
         for name, value, axes in (
             ("input_", input_, sequence),
@@ -122,7 +124,7 @@ class MultiHeadAttention(Initializable, Feedforward):
                 "input cannot attend to itself. Pass attended=."
             )
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "attended":
             return self.dim if self.attended_dim is None else self.attended_dim
         if name == "mask":

@@ -1,30 +1,36 @@
 """A recurrent transition joined to an attention, or to none."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup, dict_subset, pack
-from brickutils.bricks._core.applications import application
+from brickutils.bricks._attention.content import AbstractAttention
+from brickutils.bricks._composition.parallel import Distribute
+from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.interfaces import Initializable
-from brickutils.bricks._dense.parallel import Distribute
 from brickutils.bricks.recurrent import BaseRecurrent, recurrent
+from brickutils.engine._types import Size
 
 
 class AbstractAttentionRecurrent(BaseRecurrent):
     """A transition whose step has two halves, so that a generator can emit between them."""
 
+    @application
     @abstractmethod
-    def apply(self, **kwargs: Any) -> Any:
+    def apply(self, **kwargs: Any) -> Variable | Sequence[Variable]:
         """Return the states and the glimpses at all steps."""
 
+    @application
     @abstractmethod
-    def take_glimpses(self, **kwargs: Any) -> Any:
+    def take_glimpses(self, **kwargs: Variable | None) -> Variable | Sequence[Variable]:
         """Return the new glimpses, given the previous states and glimpses, and the contexts."""
 
+    @application
     @abstractmethod
-    def compute_states(self, **kwargs: Any) -> Any:
+    def compute_states(self, **kwargs: Variable | None) -> Variable | Sequence[Variable]:
         """Return the new states, given the inputs, the previous states and the new glimpses."""
 
 
@@ -39,9 +45,9 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
 
     def __init__(
         self,
-        transition: Any,
-        attention: Any,
-        distribute: Any = None,
+        transition: BaseRecurrent,
+        attention: AbstractAttention,
+        distribute: Distribute | None = None,
         add_contexts: bool = True,
         attended_name: str | None = None,
         attended_mask_name: str | None = None,
@@ -80,7 +86,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         self.distribute.target_dims = self.transition.get_dims(self.distribute.target_names)
 
     @application
-    def take_glimpses(self, **kwargs: Any) -> Any:
+    def take_glimpses(self, **kwargs: Variable | None) -> Variable | Sequence[Variable]:
         return self.attention.take_glimpses(
             kwargs[self.attended_name],
             kwargs.get(self.preprocessed_attended_name),
@@ -93,7 +99,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         return self._glimpse_names
 
     @application
-    def compute_states(self, **kwargs: Any) -> list[Variable]:
+    def compute_states(self, **kwargs: Variable | None) -> list[Variable]:
         shared = self.distribute.apply(
             as_dict=True, **dict_subset(kwargs, self.distribute.apply.inputs)
         )
@@ -107,7 +113,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         return self._state_names
 
     @recurrent
-    def do_apply(self, **kwargs: Any) -> list[Variable]:
+    def do_apply(self, **kwargs: Variable | None) -> list[Variable]:
         """Like `apply`, given the preprocessed sequence too."""
         step = self.do_apply
         self._only(kwargs, dedup([*step.sequences, "mask", *step.states, *step.contexts]))
@@ -136,7 +142,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         return self.do_apply(**{self.preprocessed_attended_name: preprocessed, **kwargs})
 
     @apply.delegate
-    def apply_delegate(self) -> Any:
+    def apply_delegate(self) -> BoundApplication:
         return self.do_apply
 
     @apply.property("contexts")
@@ -144,7 +150,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         return self._context_names
 
     @application
-    def initial_states(self, batch_size: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self, batch_size: Size, **kwargs: Any) -> list[Variable]:
         # These two need not be applications, so they are not asked for lists.
         return [
             *pack(self.transition.initial_states(batch_size, **kwargs)),
@@ -155,7 +161,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     def initial_states_outputs(self) -> list[str]:
         return self.do_apply.states
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         of_attention = {glimpse: glimpse for glimpse in self._glimpse_names}
         of_attention[self.preprocessed_attended_name] = "preprocessed_attended"
         if self.add_contexts:
@@ -169,7 +175,7 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
 class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     """A plain ``transition`` with the interface of one that attends. It has no glimpses."""
 
-    def __init__(self, transition: Any, **kwargs: Any) -> None:
+    def __init__(self, transition: BaseRecurrent, **kwargs: Any) -> None:
         super().__init__(children=[transition, *kwargs.pop("children", ())], **kwargs)
         self.transition = transition
         self.state_names = transition.apply.states
@@ -177,15 +183,15 @@ class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         self.glimpse_names: list[str] = []
 
     @application
-    def apply(self, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, *args: Variable, **kwargs: Any) -> Variable | Sequence[Variable]:
         return self.transition.apply(*args, **kwargs)
 
     @apply.delegate
-    def apply_delegate(self) -> Any:
+    def apply_delegate(self) -> BoundApplication:
         return self.transition.apply
 
     @application
-    def compute_states(self, *args: Any, **kwargs: Any) -> list[Variable]:
+    def compute_states(self, *args: Variable, **kwargs: Variable | None) -> list[Variable]:
         outputs = self.transition.apply(*args, iterate=False, as_dict=True, **kwargs)
         return [outputs[name] for name in self.state_names]
 
@@ -194,16 +200,18 @@ class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         return self.state_names
 
     @application(outputs=[])
-    def take_glimpses(self, *args: Any, **kwargs: Any) -> list[Variable]:
+    def take_glimpses(self, *args: Variable, **kwargs: Variable | None) -> list[Variable]:
         return []
 
     @application
-    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> Any:
+    def initial_states(
+        self, batch_size: Size, *args: Variable, **kwargs: Any
+    ) -> Variable | Sequence[Variable]:
         return self.transition.initial_states(batch_size, *args, **kwargs)
 
     @initial_states.property("outputs")
     def initial_states_outputs(self) -> list[str]:
         return self.state_names
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return self.transition.get_dim(name)

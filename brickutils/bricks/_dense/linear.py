@@ -30,7 +30,7 @@ class Linear(LinearLike, Feedforward):
         product = pt.dot(input_, self.W)
         return product + self.b if self.use_bias else product
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "input_":
             return self.input_dim
         return self.output_dim if name == "output" else super().get_dim(name)
@@ -56,7 +56,7 @@ class Bias(Feedforward, Initializable):
     def apply(self, input_: Variable) -> Variable:
         return input_ + self.parameters[0]
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return self.dim if name in ("input_", "output") else super().get_dim(name)
 
 

@@ -55,7 +55,7 @@ class LookupTable(Initializable, Feedforward):
         rows = in_range(self._counted_from_zero(indices.flatten(), "row"), table.shape[0], "row")
         return table[rows].reshape((*indices.shape, self.dim))
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "indices":
             return 0
         return self.dim if name == "output" else super().get_dim(name)

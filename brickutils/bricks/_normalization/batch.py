@@ -8,11 +8,12 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
+from brickutils.bricks._composition.sequences import MLP, Sequence, Step
 from brickutils.bricks._core.applications import ApplicationCall, application, copy_and_tag
 from brickutils.bricks._core.interfaces import Feedforward, RNGMixin
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._core.parameters import own_parameters_in
-from brickutils.bricks._dense.sequences import MLP, Sequence
+from brickutils.bricks.conv._spatial import Dims, Sizes
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._variables import shared_floatx
@@ -46,7 +47,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
     @lazy(allocation=["input_dim"])
     def __init__(
         self,
-        input_dim: Any,
+        input_dim: int | Dims,
         broadcastable: abc.Sequence[bool] | None = None,
         conserve_memory: bool = True,
         epsilon: float = 1e-4,
@@ -59,7 +60,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.input_dim = input_dim
+        self.input_dim: Any = input_dim
         self.broadcastable = broadcastable
         self.conserve_memory = conserve_memory
         self.epsilon = epsilon
@@ -83,7 +84,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         return (0, *(axis for axis, shared in enumerate(self._shared_axes(), 1) if shared))
 
     @property
-    def num_channels(self) -> Any:
+    def num_channels(self) -> int | None:
         """The size of an example's first axis."""
         return self._example_shape[0]
 
@@ -94,12 +95,12 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
     num_output_channels = alias("num_channels")
 
     @property
-    def image_size(self) -> tuple[Any, ...]:
+    def image_size(self) -> Dims:
         """The sizes of an example's other axes."""
         return self._example_shape[1:]
 
     @image_size.setter
-    def image_size(self, value: abc.Sequence[Any]) -> None:
+    def image_size(self, value: Sizes) -> None:
         self.input_dim = (self.num_channels, *value)
 
     @property
@@ -225,7 +226,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         mean = (x * kept).sum(axes, keepdims=True) / kept.sum(axes, keepdims=True)
         return mean.squeeze(tuple(leading))
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int | Dims:
         return self.input_dim if name in ("input", "input_", "output") else super().get_dim(name)
 
 
@@ -262,8 +263,8 @@ class BatchNormalizedMLP(MLP):
     @lazy(allocation=["dims"])
     def __init__(
         self,
-        activations: list[Any],
-        dims: list[Any],
+        activations: abc.Sequence[Step | None],
+        dims: abc.Sequence[int],
         *args: Any,
         conserve_memory: bool = True,
         mean_only: bool = False,

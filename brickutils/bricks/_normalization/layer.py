@@ -59,5 +59,5 @@ class LayerNormalization(Initializable, Feedforward):
         scaled = centered / pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype)) * self.scale
         return scaled + self.shift if self.use_bias else scaled
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return self.dim if name in ("input_", "output") else super().get_dim(name)

@@ -1,14 +1,16 @@
 """Convolution, and its transpose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils._util.types import Shape
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import LinearLike
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks.conv._spatial import Spatial
+from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
 from brickutils.engine._ops.windows import (
     checked_border_mode,
     padding_of,
@@ -16,6 +18,7 @@ from brickutils.engine._ops.windows import (
     shape_of,
     window_counts,
 )
+from brickutils.engine._types import Size
 from brickutils.engine.convolution import convolve, convolve_transposed
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import FILTER
@@ -42,13 +45,13 @@ class Convolutional(Spatial, LinearLike):
     @lazy(allocation=["filter_size", "num_filters", "num_channels"])
     def __init__(
         self,
-        filter_size: Any,
+        filter_size: PerAxis,
         num_filters: int,
         num_channels: int,
         batch_size: int | None = None,
-        image_size: Any = (None, None),
-        step: Any = (1, 1),
-        border_mode: Any = "valid",
+        image_size: Sizes | None = (None, None),
+        step: PerAxis = (1, 1),
+        border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -67,7 +70,7 @@ class Convolutional(Spatial, LinearLike):
         """The number of filters."""
         return self.num_filters
 
-    def _geometry(self) -> tuple[Any, Any, Any]:
+    def _geometry(self) -> tuple[Shape, Shape, Shape]:
         """Return the filter's size, the step and the padding, each with an entry for each axis."""
         with self._naming_errors():
             window = per_axis("filter_size", self.filter_size, self.spatial_ndim)
@@ -78,7 +81,7 @@ class Convolutional(Spatial, LinearLike):
     def _filter_shape(self) -> tuple[int, ...]:
         return (self.num_filters, self.num_channels, *self._geometry()[0])
 
-    def _output_size(self) -> tuple[Any, ...]:
+    def _output_size(self) -> Dims:
         with self._naming_errors():
             return window_counts(self._sizes("image_size", self.image_size), *self._geometry())
 
@@ -89,17 +92,17 @@ class Convolutional(Spatial, LinearLike):
                 f"{path_of(self)} has a bias for each entry of its output, whose shape is "
                 f"{output}. Give image_size, or pass tied_biases=True."
             )
-        biases = (self.num_filters,) if self.tied_biases else output
+        biases: tuple[Any, ...] = (self.num_filters,) if self.tied_biases else output
         self._allocate_linear(self._filter_shape(), biases, FILTER)
 
     def conv2d_impl(
         self,
         input_: Variable,
         W: Variable,
-        input_shape: Any,
-        subsample: Any,
-        border_mode: Any,
-        filter_shape: Any,
+        input_shape: Dims,
+        subsample: PerAxis,
+        border_mode: str | PerAxis,
+        filter_shape: Shape,
     ) -> Variable:
         """Return the output without biases. Override this to convolve in another way."""
         return convolve(input_, pt.specify_shape(W, filter_shape), border_mode, subsample)
@@ -122,7 +125,7 @@ class Convolutional(Spatial, LinearLike):
         biases = pt.specify_shape(self.b, shape)
         return output + pt.shape_padright(biases, self.spatial_ndim + 1 - self.b.ndim)
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> Dims:
         if name == "input_":
             return (self.num_channels or None, *self._sizes("image_size", self.image_size))
         if name == "output":
@@ -148,11 +151,11 @@ class ConvolutionalTranspose(Convolutional):
     @lazy(allocation=["filter_size", "num_filters", "num_channels"])
     def __init__(
         self,
-        filter_size: Any,
+        filter_size: PerAxis,
         num_filters: int,
         num_channels: int,
-        original_image_size: Any = None,
-        unused_edge: Any = (0, 0),
+        original_image_size: Sizes | None = None,
+        unused_edge: PerAxis = (0, 0),
         **kwargs: Any,
     ) -> None:
         super().__init__(filter_size, num_filters, num_channels, **kwargs)
@@ -160,15 +163,15 @@ class ConvolutionalTranspose(Convolutional):
         self.unused_edge = unused_edge
 
     @property
-    def original_image_size(self) -> Any:
+    def original_image_size(self) -> Dims:
         """The size of the output, as it was given or else as ``image_size`` implies."""
         return self._enlarged(self._sizes("image_size", self.image_size))
 
     @original_image_size.setter
-    def original_image_size(self, value: Any) -> None:
+    def original_image_size(self, value: Sizes | None) -> None:
         self._original_image_size = value
 
-    def _enlarged(self, size: Any) -> tuple[Any, ...]:
+    def _enlarged(self, size: Sequence[Size | None]) -> tuple[Size | None, ...]:
         window, step, padding = self._geometry()
         with self._naming_errors():
             edges = per_axis("unused_edge", self.unused_edge, self.spatial_ndim, least=0)
@@ -190,17 +193,17 @@ class ConvolutionalTranspose(Convolutional):
             )
         return result
 
-    def _output_size(self) -> tuple[Any, ...]:
+    def _output_size(self) -> Dims:
         return self.original_image_size
 
     def conv2d_impl(
         self,
         input_: Variable,
         W: Variable,
-        input_shape: Any,
-        subsample: Any,
-        border_mode: Any,
-        filter_shape: Any,
+        input_shape: Dims,
+        subsample: PerAxis,
+        border_mode: str | PerAxis,
+        filter_shape: Shape,
     ) -> Variable:
         input_ = pt.as_tensor_variable(input_)
         filters = pt.specify_shape(W, filter_shape).swapaxes(0, 1)

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks.conv._spatial import Spatial
+from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
 from brickutils.engine._ops.windows import per_axis
 from brickutils.engine.pooling import Pool, pool
 from brickutils.graph._paths import path_of
@@ -30,11 +30,11 @@ class Pooling(Spatial, Initializable, Feedforward):
     def __init__(
         self,
         mode: str,
-        pooling_size: Any,
-        step: Any,
-        input_dim: Any,
+        pooling_size: PerAxis,
+        step: PerAxis | None,
+        input_dim: Sizes | None,
         ignore_border: bool,
-        padding: Any,
+        padding: PerAxis,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -46,16 +46,16 @@ class Pooling(Spatial, Initializable, Feedforward):
         self.padding = padding
 
     @property
-    def image_size(self) -> Any:
+    def image_size(self) -> Dims:
         """The spatial part of ``input_dim``."""
         return self.get_dim("input_")[-self.spatial_ndim :]
 
     @image_size.setter
-    def image_size(self, value: Any) -> None:
+    def image_size(self, value: Sizes | None) -> None:
         self.input_dim = (self.num_channels, *self._sizes("image_size", value))
 
     @property
-    def num_channels(self) -> Any:
+    def num_channels(self) -> int | None:
         """The first entry of ``input_dim``."""
         return self.get_dim("input_")[0]
 
@@ -64,7 +64,7 @@ class Pooling(Spatial, Initializable, Feedforward):
         self.input_dim = (value, *self.image_size)
 
     @property
-    def num_output_channels(self) -> Any:
+    def num_output_channels(self) -> int | None:
         """The same as `num_channels`."""
         return self.num_channels
 
@@ -77,7 +77,7 @@ class Pooling(Spatial, Initializable, Feedforward):
             window = self._window()
             return pool(input_, window, self.step, self.padding, self.mode, self.ignore_border)
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> Dims:
         if name == "input_":
             dim, ndim = self.input_dim, self.spatial_ndim
             if np.ndim(dim) != 1 or len(dim) <= ndim:
@@ -103,11 +103,11 @@ class MaxPooling(Pooling):
     @lazy(allocation=["pooling_size"])
     def __init__(
         self,
-        pooling_size: Any,
-        step: Any = None,
-        input_dim: Any = None,
+        pooling_size: PerAxis,
+        step: PerAxis | None = None,
+        input_dim: Sizes | None = None,
         ignore_border: bool = True,
-        padding: Any = (0, 0),
+        padding: PerAxis = (0, 0),
         **kwargs: Any,
     ) -> None:
         super().__init__("max", pooling_size, step, input_dim, ignore_border, padding, **kwargs)
@@ -119,11 +119,11 @@ class AveragePooling(Pooling):
     @lazy(allocation=["pooling_size"])
     def __init__(
         self,
-        pooling_size: Any,
-        step: Any = None,
-        input_dim: Any = None,
+        pooling_size: PerAxis,
+        step: PerAxis | None = None,
+        input_dim: Sizes | None = None,
         ignore_border: bool = True,
-        padding: Any = (0, 0),
+        padding: PerAxis = (0, 0),
         include_padding: bool = False,
         **kwargs: Any,
     ) -> None:

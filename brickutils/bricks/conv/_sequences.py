@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.bricks._composition.sequences import Sequence, Step
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Activation, Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._dense.sequences import Sequence
 from brickutils.bricks.conv._convolutions import Convolutional
 from brickutils.bricks.conv._pooling import MaxPooling
-from brickutils.bricks.conv._spatial import Spatial
+from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
 from brickutils.engine._ops.windows import shape_of
 from brickutils.graph._paths import path_of
 
@@ -22,15 +23,15 @@ from brickutils.graph._paths import path_of
 class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
     """A sequence that takes ``num_channels`` channels of the size ``image_size``."""
 
-    num_channels: Any
-    image_size: Any
+    num_channels: int
+    image_size: Sizes | None
 
     @property
-    def num_output_channels(self) -> Any:
+    def num_output_channels(self) -> int | None:
         """The number of channels that the last layer gives."""
         return self.get_dim("output")[0]
 
-    def _output_dim(self) -> tuple[Any, ...]:
+    def _output_dim(self) -> Dims:
         raise NotImplementedError
 
     def _hand_down(self, child: Brick, *names: str) -> None:
@@ -38,7 +39,7 @@ class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
             setattr(child, name, getattr(self, name))
         self._push_use_bias([child])
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> Dims:
         if name == "input_":
             return (self.num_channels or None, *self._sizes("image_size", self.image_size))
         if name == "output":
@@ -69,11 +70,11 @@ class ConvolutionalSequence(_SpatialSequence):
     @lazy(allocation=["num_channels"])
     def __init__(
         self,
-        layers: Iterable[Any],
+        layers: Iterable[Step],
         num_channels: int,
         batch_size: int | None = None,
-        image_size: Any = (None, None),
-        border_mode: Any = None,
+        image_size: Sizes | None = (None, None),
+        border_mode: str | PerAxis | None = None,
         tied_biases: bool | None = None,
         **kwargs: Any,
     ) -> None:
@@ -103,7 +104,7 @@ class ConvolutionalSequence(_SpatialSequence):
             layer.push_allocation_config()
             channels, size = layer.num_output_channels, tuple(layer.get_dim("output")[1:])
 
-    def _output_dim(self) -> tuple[Any, ...]:
+    def _output_dim(self) -> Dims:
         layers = self._shaping_layers()
         return tuple(layers[-1].get_dim("output")) if layers else self.get_dim("input_")
 
@@ -125,19 +126,19 @@ class ConvolutionalActivation(_SpatialSequence):
     ``activation`` is a brick or its application. The other arguments are the convolution's.
     """
 
-    _convolution_class: Any = Convolutional
+    _convolution_class: type[Convolutional] = Convolutional
 
     @lazy(allocation=["filter_size", "num_filters", "num_channels"])
     def __init__(
         self,
-        activation: Any,
-        filter_size: Any,
+        activation: Step,
+        filter_size: PerAxis,
         num_filters: int,
         num_channels: int,
         batch_size: int | None = None,
-        image_size: Any = None,
-        step: Any = 1,
-        border_mode: Any = "valid",
+        image_size: Sizes | None = None,
+        step: PerAxis = 1,
+        border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -155,7 +156,7 @@ class ConvolutionalActivation(_SpatialSequence):
     def _push_allocation_config(self) -> None:
         self._hand_down(self.convolution, "step", *_CONVOLUTION_SETTINGS)
 
-    def _output_dim(self) -> tuple[Any, ...]:
+    def _output_dim(self) -> Dims:
         return self.convolution.get_dim("output")
 
 
@@ -169,22 +170,22 @@ class ConvolutionalLayer(_SpatialSequence):
     (20, 12, 12)
     """
 
-    _convolution_class: Any = ConvolutionalActivation
-    _pooling_class: Any = MaxPooling
+    _convolution_class: type[ConvolutionalActivation] = ConvolutionalActivation
+    _pooling_class: type[MaxPooling] = MaxPooling
 
     @lazy(allocation=["filter_size", "num_filters", "pooling_size", "num_channels"])
     def __init__(
         self,
-        activation: Any,
-        filter_size: Any,
+        activation: Step,
+        filter_size: PerAxis,
         num_filters: int,
-        pooling_size: Any,
+        pooling_size: PerAxis,
         num_channels: int,
-        conv_step: Any = 1,
-        pooling_step: Any = None,
+        conv_step: PerAxis = 1,
+        pooling_step: PerAxis | None = None,
         batch_size: int | None = None,
-        image_size: Any = None,
-        border_mode: Any = "valid",
+        image_size: Sizes | None = None,
+        border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -210,7 +211,7 @@ class ConvolutionalLayer(_SpatialSequence):
         self.pooling.pooling_size, self.pooling.step = self.pooling_size, self.pooling_step
         self.pooling.input_dim = self.convolution.get_dim("output")
 
-    def _output_dim(self) -> tuple[Any, ...]:
+    def _output_dim(self) -> Dims:
         return self.pooling.get_dim("output")
 
 
@@ -222,3 +223,23 @@ class Flattener(Brick):
         # Not `flatten`, which cannot tell the width of an empty batch.
         batch_size, *rest = shape_of(pt.as_tensor_variable(input_))
         return pt.reshape(input_, (batch_size, math.prod(rest)))
+
+
+def get_conv_activation(brick: Brick, conv: ModuleType | None = None) -> Brick:
+    """Return the activation brick of a ``ConvolutionalActivation`` or a ``ConvolutionalLayer``.
+
+    ``conv``, the module that the brick came from, is accepted and not needed.
+
+    >>> from brickutils.bricks import Tanh
+    >>> get_conv_activation(ConvolutionalLayer(Tanh(), (3, 3), 8, (2, 2), 1)).name
+    'tanh'
+    """
+    if isinstance(brick, ConvolutionalLayer):
+        brick = brick.convolution
+    if not isinstance(brick, ConvolutionalActivation):
+        culprit = path_of(brick) if isinstance(brick, Brick) else repr(brick)
+        raise TypeError(
+            f"{culprit} is a {type(brick).__name__}, which has no activation of its own. "
+            "Pass a ConvolutionalActivation or a ConvolutionalLayer."
+        )
+    return brick.application_methods[-1].brick

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -10,13 +9,19 @@ from pytensor.graph.basic import Variable
 from brickutils.bricks._core.base import Brick
 from brickutils.graph._paths import path_of
 
+# One number for all spatial axes, or one for each.
+PerAxis = int | Sequence[int]
+# Sizes as they are given and as they are kept, with ``None`` for each that is unknown.
+Sizes = Sequence[int | None]
+Dims = tuple[int | None, ...]
+
 
 class Spatial(Brick):
     """A brick whose input is (batch, channels), followed by ``spatial_ndim`` axes."""
 
     spatial_ndim = 2
 
-    def _sizes(self, name: str, value: Any) -> tuple[Any, ...]:
+    def _sizes(self, name: str, value: Sizes | None) -> Dims:
         """Return a size for each spatial axis, with ``None`` for each that is unknown."""
         if value is None:
             return (None,) * self.spatial_ndim

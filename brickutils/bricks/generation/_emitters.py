@@ -6,17 +6,21 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks._activations import NDimensionalSoftmax
+from brickutils.bricks._activations import NDimensionalSoftmax, Softmax
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable, Random
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.lookup import LookupTable
 from brickutils.engine._dtypes import floatx
+from brickutils.engine._types import Size
 
 
 class AbstractEmitter(Brick):
     """Draws outputs from readouts, and says what given outputs cost."""
+
+    # Set by the `Readout`.
+    readout_dim: int
 
     @abstractmethod
     def emit(self, readouts: Variable) -> Variable:
@@ -27,12 +31,15 @@ class AbstractEmitter(Brick):
         """Return the cost of each output, at one step or at all."""
 
     @abstractmethod
-    def initial_outputs(self, batch_size: Any) -> Variable:
+    def initial_outputs(self, batch_size: Size) -> Variable:
         """Return what is fed back at the first step."""
 
 
 class AbstractFeedback(Brick):
     """Turns outputs into what the next step is fed."""
+
+    # The size of an output, set by the `Readout`.
+    output_dim: int
 
     @abstractmethod
     def feedback(self, outputs: Variable) -> Variable:
@@ -56,17 +63,17 @@ class TrivialEmitter(AbstractEmitter):
         return pt.zeros_like(readouts[..., 0])
 
     @application
-    def initial_outputs(self, batch_size: Any) -> Variable:
+    def initial_outputs(self, batch_size: Size) -> Variable:
         return pt.zeros((batch_size, self.readout_dim), floatx())
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return self.readout_dim if name == "outputs" else super().get_dim(name)
 
 
 class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
     """Draws a class from the softmax of the readouts. Its cost is the negative log-probability."""
 
-    _softmax_class: Any = NDimensionalSoftmax
+    _softmax_class: type[Softmax] = NDimensionalSoftmax
 
     def __init__(self, initial_output: int = 0, **kwargs: Any) -> None:
         self.initial_output = initial_output
@@ -87,10 +94,10 @@ class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
         return self.softmax.categorical_cross_entropy(outputs, readouts)
 
     @application
-    def initial_outputs(self, batch_size: Any) -> Variable:
+    def initial_outputs(self, batch_size: Size) -> Variable:
         return pt.full((batch_size,), self.initial_output, "int64")
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return 0 if name == "outputs" else super().get_dim(name)
 
 
@@ -106,21 +113,21 @@ class TrivialFeedback(AbstractFeedback):
     def feedback(self, outputs: Variable) -> Variable:
         return outputs
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         return self.output_dim if name == "feedback" else super().get_dim(name)
 
 
 class LookupFeedback(AbstractFeedback, Initializable):
     """Feeds back a learned vector of size ``feedback_dim`` for each of ``num_outputs`` classes."""
 
-    _table_class: Any = LookupTable
+    _table_class: type[LookupTable] = LookupTable
 
     def __init__(
         self, num_outputs: int | None = None, feedback_dim: int | None = None, **kwargs: Any
     ) -> None:
         self.num_outputs = num_outputs
         self.feedback_dim = feedback_dim
-        self.lookup = self._table_class(num_outputs, feedback_dim)
+        self.lookup: Any = self._table_class(num_outputs, feedback_dim)
         super().__init__(children=[self.lookup, *kwargs.pop("children", ())], **kwargs)
 
     def _push_allocation_config(self) -> None:
@@ -130,5 +137,5 @@ class LookupFeedback(AbstractFeedback, Initializable):
     def feedback(self, outputs: Variable) -> Variable:
         return self.lookup.apply(outputs)
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int | None:
         return self.feedback_dim if name == "feedback" else super().get_dim(name)

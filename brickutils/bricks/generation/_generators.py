@@ -6,15 +6,23 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dict_subset
-from brickutils.bricks._attention.transitions import AttentionRecurrent, FakeAttentionRecurrent
-from brickutils.bricks._core.applications import ApplicationCall, application
+from brickutils.bricks._attention.content import AbstractAttention
+from brickutils.bricks._attention.transitions import (
+    AbstractAttentionRecurrent,
+    AttentionRecurrent,
+    FakeAttentionRecurrent,
+)
+from brickutils.bricks._composition.parallel import Fork
+from brickutils.bricks._core.applications import ApplicationCall, BoundApplication, application
 from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._dense.parallel import Fork
+from brickutils.bricks.generation._readouts import AbstractReadout
 from brickutils.bricks.recurrent import recurrent
+from brickutils.bricks.recurrent._base import BaseRecurrent
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._ops.entropies import weighted
+from brickutils.engine._types import Size
 from brickutils.graph.roles import COST, add_role
 
 
@@ -27,7 +35,13 @@ class BaseSequenceGenerator(Initializable):
     """
 
     @lazy()
-    def __init__(self, readout: Any, transition: Any, fork: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        readout: AbstractReadout,
+        transition: AbstractAttentionRecurrent,
+        fork: Fork,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(
             children=[readout, fork, transition, *kwargs.pop("children", ())], **kwargs
         )
@@ -58,7 +72,7 @@ class BaseSequenceGenerator(Initializable):
         application_call: ApplicationCall,
         outputs: Variable,
         mask: Variable | None = None,
-        **kwargs: Any,
+        **kwargs: Variable | None,
     ) -> Variable:
         """Return `cost_matrix` summed over time, and averaged over the batch."""
         costs = self.cost_matrix(outputs, mask=mask, **kwargs)
@@ -76,7 +90,7 @@ class BaseSequenceGenerator(Initializable):
         application_call: ApplicationCall,
         outputs: Variable,
         mask: Variable | None = None,
-        **kwargs: Any,
+        **kwargs: Variable | None,
     ) -> Variable:
         """Return the cost of each of ``outputs`` (time, batch), given contexts and first states."""
         known = [*self._state_names, *self._glimpse_names, *self._context_names]
@@ -104,7 +118,7 @@ class BaseSequenceGenerator(Initializable):
         return costs if mask is None else weighted(as_dtype(mask, costs.dtype), costs)
 
     @recurrent(sequences=[])
-    def generate(self, outputs: Variable, **kwargs: Any) -> list[Variable]:
+    def generate(self, outputs: Variable, **kwargs: Variable | None) -> list[Variable]:
         """Return the states, ``outputs``, the glimpses and ``costs`` of ``n_steps`` steps."""
         self._only(kwargs, [*self.generate.states, *self.generate.contexts])
         states = dict_subset(kwargs, self._state_names)
@@ -129,11 +143,11 @@ class BaseSequenceGenerator(Initializable):
         return [*self._state_names, "outputs", *self._glimpse_names, "costs"]
 
     @generate.delegate
-    def generate_delegate(self) -> Any:
+    def generate_delegate(self) -> BoundApplication:
         return self.transition.apply
 
     @application
-    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self, batch_size: Size, *args: object, **kwargs: object) -> list[Variable]:
         """Return the states, the output and the glimpses that generation starts from."""
         states = self.transition.initial_states(batch_size, *args, as_dict=True, **kwargs)
         states["outputs"] = self.readout.initial_outputs(batch_size)
@@ -143,7 +157,7 @@ class BaseSequenceGenerator(Initializable):
     def initial_states_outputs(self) -> list[str]:
         return self.generate.states
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name in (*self._state_names, *self._context_names, *self._glimpse_names):
             return self.transition.get_dim(name)
         return self.readout.get_dim(name)
@@ -152,22 +166,24 @@ class BaseSequenceGenerator(Initializable):
 class SequenceGenerator(BaseSequenceGenerator):
     """A generator of a `Readout`, any recurrent ``transition``, and perhaps an ``attention``."""
 
-    _attending_class: Any = AttentionRecurrent
+    _attending_class: type[AttentionRecurrent] = AttentionRecurrent
 
     def __init__(
         self,
-        readout: Any,
-        transition: Any,
-        attention: Any = None,
+        readout: AbstractReadout,
+        transition: BaseRecurrent,
+        attention: AbstractAttention | None = None,
         add_contexts: bool = True,
         **kwargs: Any,
     ) -> None:
         inputs = [name for name in transition.apply.sequences if "mask" not in name]
         kwargs.setdefault("fork", Fork(inputs))
         if attention is None:
-            transition = FakeAttentionRecurrent(transition, name="with_fake_attention")
+            attending: AbstractAttentionRecurrent = FakeAttentionRecurrent(
+                transition, name="with_fake_attention"
+            )
         else:
-            transition = self._attending_class(
+            attending = self._attending_class(
                 transition, attention, add_contexts=add_contexts, name="att_trans"
             )
-        super().__init__(readout, transition, **kwargs)
+        super().__init__(readout, attending, **kwargs)

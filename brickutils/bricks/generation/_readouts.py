@@ -7,12 +7,19 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dict_subset
+from brickutils.bricks._composition.parallel import Merge
 from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Bias
-from brickutils.bricks._dense.parallel import Merge
-from brickutils.bricks.generation._emitters import TrivialEmitter, TrivialFeedback
+from brickutils.bricks.generation._emitters import (
+    AbstractEmitter,
+    AbstractFeedback,
+    TrivialEmitter,
+    TrivialFeedback,
+)
+from brickutils.engine._types import Size
 
 
 class AbstractReadout(Initializable):
@@ -39,9 +46,10 @@ class AbstractReadout(Initializable):
         """Return the cost of each output, at one step or at all."""
 
     @abstractmethod
-    def initial_outputs(self, batch_size: Any) -> Variable:
+    def initial_outputs(self, batch_size: Size) -> Variable:
         """Return what is fed back at the first step."""
 
+    @application
     @abstractmethod
     def feedback(self, outputs: Variable) -> Variable:
         """Return the feedback of outputs, at one step or at all."""
@@ -59,11 +67,11 @@ class Readout(AbstractReadout):
 
     def __init__(
         self,
-        emitter: Any = None,
-        feedback_brick: Any = None,
-        merge: Any = None,
-        merge_prototype: Any = None,
-        post_merge: Any = None,
+        emitter: AbstractEmitter | None = None,
+        feedback_brick: AbstractFeedback | None = None,
+        merge: Merge | None = None,
+        merge_prototype: Brick | None = None,
+        post_merge: Brick | None = None,
         merged_dim: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -71,7 +79,7 @@ class Readout(AbstractReadout):
         self.emitter = emitter or TrivialEmitter(self.readout_dim)
         self.feedback_brick = feedback_brick or TrivialFeedback(self.readout_dim)
         self.merge = merge or Merge(self.source_names, prototype=merge_prototype)
-        self.post_merge = post_merge or Bias(self.readout_dim)
+        self.post_merge: Any = post_merge or Bias(self.readout_dim)
         self.merged_dim = merged_dim
         own = [self.emitter, self.feedback_brick, self.merge, self.post_merge]
         self.children = [*own, *self.children]
@@ -98,14 +106,14 @@ class Readout(AbstractReadout):
         return self.emitter.cost(readouts, outputs)
 
     @application
-    def initial_outputs(self, batch_size: Any) -> Variable:
+    def initial_outputs(self, batch_size: Size) -> Variable:
         return self.emitter.initial_outputs(batch_size)
 
     @application(outputs=["feedback"])
     def feedback(self, outputs: Variable) -> Variable:
         return self.feedback_brick.feedback(outputs)
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "outputs":
             return self.emitter.get_dim(name)
         if name == "feedback":

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks.generation._generators import BaseSequenceGenerator
@@ -56,7 +57,7 @@ class BeamSearch:
         self.compiled = True
 
     def compute_initial_states_and_contexts(
-        self, inputs: Mapping[Any, Any]
+        self, inputs: Mapping[Variable | str, ArrayLike]
     ) -> tuple[Arrays, Arrays, int]:
         """Return the contexts, the first states and the beam's width, given the inputs' values."""
         if not self.compiled:
@@ -78,7 +79,7 @@ class BeamSearch:
 
     def search(
         self,
-        input_values: Mapping[Any, Any],
+        input_values: Mapping[Variable | str, ArrayLike],
         eol_symbol: int,
         max_length: int,
         ignore_first_eol: bool = False,

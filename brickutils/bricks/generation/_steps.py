@@ -6,6 +6,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.bricks._core.applications import ApplicationCall
 from brickutils.engine._loops.loop import PER_SEQUENCE, Loop, loop_of
 from brickutils.engine._ops.routes import scalar_op_of
 from brickutils.engine._traversal import clone_with, variables_of
@@ -74,12 +75,12 @@ class GeneratorStep:
         )
 
 
-def _source(variable: Variable) -> Any:
+def _source(variable: Variable) -> object:
     """Return the application whose output ``variable`` is, or has replaced."""
     call = REPLACES_OUTPUT_OF.of(variable)
     if call is None and has_roles(variable, [OUTPUT]):
         call = get_application_call(variable)
-    return call and call.application
+    return call.application if call else None
 
 
 def _loop_behind(samples: Variable) -> Loop | None:
@@ -92,7 +93,7 @@ def _loop_behind(samples: Variable) -> Loop | None:
     return loop_of(samples)
 
 
-def _contexts(loop: Loop, call: Any) -> dict[str, Variable]:
+def _contexts(loop: Loop, call: ApplicationCall) -> dict[str, Variable]:
     """Return the declared contexts, then what else is fed or drawn once for all steps."""
     invariants = loop.invariants()
     given = {

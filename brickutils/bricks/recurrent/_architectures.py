@@ -10,11 +10,13 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils.bricks._activations import Logistic, Tanh
 from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._core.parameters import own_parameters_in
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
 from brickutils.engine._ops.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
+from brickutils.engine._types import Size
 from brickutils.graph.roles import BIAS, INITIAL_STATE, WEIGHT, has_roles
 
 
@@ -27,11 +29,11 @@ class _Transition(BaseRecurrent, Initializable):
     # them itself, without roles, and add others after them.
     _weight_count: int
 
-    def __init__(self, dim: int, activations: list[Any], **kwargs: Any) -> None:
+    def __init__(self, dim: int, activations: list[Brick], **kwargs: Any) -> None:
         super().__init__(children=dedup([*activations, *kwargs.pop("children", ())]), **kwargs)
         self.dim = dim
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         if name == "mask":
             return 0
         return self._widths[name] * self.dim if name in self._widths else super().get_dim(name)
@@ -49,14 +51,14 @@ class _Transition(BaseRecurrent, Initializable):
         return self.parameters[self._weight_count :][:1]
 
     @application
-    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self, batch_size: Size, *args: object, **kwargs: object) -> list[Variable]:
         learned = self._learned_states()
         if not learned or any(x.ndim != 1 or has_roles(x, [WEIGHT, BIAS]) for x in learned):
             return super().initial_states(batch_size, *args, as_list=True, **kwargs)
         return [pt.alloc(state, batch_size, self.dim) for state in learned]
 
     @initial_states.property("outputs")
-    def initial_states_outputs(self: Any) -> list[str]:
+    def initial_states_outputs(self) -> list[str]:
         return self.apply.states
 
 
@@ -67,7 +69,7 @@ class SimpleRecurrent(_Transition):
     _weight_count = 1
 
     @lazy(allocation=["dim"])
-    def __init__(self, dim: int, activation: Any, **kwargs: Any) -> None:
+    def __init__(self, dim: int, activation: Brick, **kwargs: Any) -> None:
         super().__init__(dim, [activation], **kwargs)
 
     @property
@@ -87,10 +89,14 @@ class SimpleRecurrent(_Transition):
 class _Gated(_Transition):
     @lazy(allocation=["dim"])
     def __init__(
-        self, dim: int, activation: Any = None, gate_activation: Any = None, **kwargs: Any
+        self,
+        dim: int,
+        activation: Brick | None = None,
+        gate_activation: Brick | None = None,
+        **kwargs: Any,
     ) -> None:
-        self.activation = activation or Tanh()
-        self.gate_activation = gate_activation or Logistic()
+        self.activation: Any = activation or Tanh()
+        self.gate_activation: Any = gate_activation or Logistic()
         super().__init__(dim, [self.activation, self.gate_activation], **kwargs)
 
 
@@ -112,7 +118,7 @@ class LSTM(_Gated):
     initial_cells: Variable
 
     def _allocate(self) -> None:
-        shapes: dict[str, Any] = {"W_state": (self.dim, 4 * self.dim)}
+        shapes: dict[str, tuple[int, ...]] = {"W_state": (self.dim, 4 * self.dim)}
         shapes |= {f"W_cell_to_{gate}": (self.dim,) for gate in ("in", "forget", "out")}
         # Not by assignment, as a subclass may have made these properties.
         vars(self).update(

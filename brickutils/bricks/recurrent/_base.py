@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pytensor.tensor as pt
@@ -10,6 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.applications import (
     Application,
+    ApplicationCall,
     BoundApplication,
     application,
 )
@@ -17,24 +18,27 @@ from brickutils.bricks._core.base import Brick
 from brickutils.bricks.initialization import NdarrayInitialization
 from brickutils.engine import scan
 from brickutils.engine._dtypes import floatx
+from brickutils.engine._types import Size
 from brickutils.graph._paths import path_of
 
 
 class BaseRecurrent(Brick):
     """A brick with a `recurrent` application named ``apply``."""
 
+    apply: BoundApplication
+
     @application
-    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self, batch_size: Size, *args: object, **kwargs: object) -> list[Variable]:
         """Return the states to start from where none are given: by default, zeros."""
         dims = self.get_dims(self.initial_states.outputs)
         return [pt.zeros((batch_size, dim) if dim else (batch_size,), floatx()) for dim in dims]
 
     @initial_states.property("outputs")
-    def initial_states_outputs(self: Any) -> list[str]:
+    def initial_states_outputs(self) -> list[str]:
         return self.apply.states
 
 
-def recurrent(*args: Any, **kwargs: Any) -> Any:
+def recurrent(*args: Callable[..., object], **kwargs: Sequence[str]) -> Any:
     """Make a method that computes one step an application that loops over sequences.
 
     The keywords name its arguments and results: ``sequences`` give a slice at each step,
@@ -67,8 +71,12 @@ def recurrent(*args: Any, **kwargs: Any) -> Any:
     names = [name for name in spec.args[1:] if name not in ("application", "application_call")]
 
     def over_time(
-        brick: Any, application: Any, application_call: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+        brick: Brick,
+        application: BoundApplication,
+        application_call: ApplicationCall,
+        *args: object,
+        **kwargs: object,
+    ) -> Variable | Sequence[Variable]:
         positional = names or _declared(application, "sequences", "states", "contexts")
         if len(args) > len(positional) or set(positional[: len(args)]) & set(kwargs):
             raise TypeError(f"{application!r} takes each of {positional} at most once.")
@@ -135,7 +143,7 @@ def _loop(bound: BoundApplication, kwargs: dict[str, Any]) -> list[Variable]:
 
 
 def _initial_states(
-    bound: BoundApplication, batch_size: Any, given: Mapping[str, Any]
+    bound: BoundApplication, batch_size: Size | None, given: Mapping[str, Any]
 ) -> dict[str, Variable]:
     """Return each state's first value: as given, or else from the brick's ``initial_states``."""
     brick, names = bound.brick, _declared(bound, "states")

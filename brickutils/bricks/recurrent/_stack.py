@@ -5,11 +5,13 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks._core.applications import application
+from brickutils.bricks._composition.parallel import Fork
+from brickutils.bricks._core.applications import BoundApplication, application
+from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._dense.linear import Linear
-from brickutils.bricks._dense.parallel import Fork
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
+from brickutils.engine._types import Size
 from brickutils.graph._paths import path_of
 
 RECURRENTSTACK_SEPARATOR = "#"
@@ -29,8 +31,8 @@ class RecurrentStack(BaseRecurrent, Initializable):
 
     def __init__(
         self,
-        transitions: Sequence[Any],
-        fork_prototype: Any = None,
+        transitions: Sequence[BaseRecurrent],
+        fork_prototype: Brick | None = None,
         states_name: str = "states",
         skip_connections: bool = False,
         **kwargs: Any,
@@ -88,7 +90,7 @@ class RecurrentStack(BaseRecurrent, Initializable):
             fork.input_dim = below.get_dim(self.states_name)
             fork.output_dims = above.get_dims(fork.output_names)
 
-    def do_apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+    def do_apply(self, *args: object, **kwargs: object) -> list[Variable]:
         """Apply the levels one after the other, each to the whole sequence or to one step."""
         names = [*self.apply.sequences, *self.apply.states, *self.apply.contexts]
         kwargs.update(zip(names, args, strict=False))
@@ -117,22 +119,22 @@ class RecurrentStack(BaseRecurrent, Initializable):
         return results
 
     @recurrent
-    def low_memory_apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+    def low_memory_apply(self, *args: object, **kwargs: object) -> list[Variable]:
         """Like `apply`, in a single loop that goes through all levels at each step."""
         return self.do_apply(*args, iterate=False, **kwargs)
 
     @application
-    def apply(self, *args: Any, **kwargs: Any) -> list[Variable]:
+    def apply(self, *args: object, **kwargs: object) -> list[Variable]:
         """Takes what a `recurrent` application does; ``low_memory=True`` uses a single loop."""
         if kwargs.pop("low_memory", False):
             return self.low_memory_apply(*args, **kwargs)
         return self.do_apply(*args, **kwargs)
 
     @low_memory_apply.delegate
-    def low_memory_apply_delegate(self) -> Any:
+    def low_memory_apply_delegate(self) -> BoundApplication:
         return self.apply
 
-    def get_dim(self, name: str) -> Any:
+    def get_dim(self, name: str) -> int:
         for transition in self.transitions:
             if name in transition.apply.contexts:
                 return transition.get_dim(name)
@@ -140,7 +142,7 @@ class RecurrentStack(BaseRecurrent, Initializable):
         return self.transitions[level].get_dim(own)
 
     @application
-    def initial_states(self, batch_size: Any, *args: Any, **kwargs: Any) -> list[Variable]:
+    def initial_states(self, batch_size: Size, *args: object, **kwargs: object) -> list[Variable]:
         return [
             state
             for transition in self.transitions

@@ -13,6 +13,7 @@ from brickutils._util.config import config
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._ops.replicas import replicated
 from brickutils.engine._random import RandomStream
+from brickutils.engine._types import TensorLike
 from brickutils.graph._annotations import TrainingState, add_annotation
 from brickutils.graph.roles import COST, add_role
 from brickutils.prob._sites.records import masked
@@ -26,10 +27,10 @@ from brickutils.prob._tracing.recording import Recorder
 class Call:
     """A model, and what it is to be run with."""
 
-    model: Callable[..., Any]
-    args: Sequence[Any]
+    model: Callable[..., object]
+    args: Sequence[object]
     kwargs: Mapping[str, Any]
-    parameters: Mapping[str, Any] | None
+    parameters: Mapping[str, TensorLike] | None
 
 
 @dataclass
@@ -58,9 +59,9 @@ class Estimator(ABC):
 
     def __call__(
         self,
-        model: Callable[..., Any],
+        model: Callable[..., object],
         *args: Any,
-        parameters: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, TensorLike] | None = None,
         seed: int | None = None,
         **kwargs: Any,
     ) -> Variable:

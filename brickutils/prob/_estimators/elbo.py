@@ -24,7 +24,7 @@ from brickutils.prob._estimators.base import (
     term_of,
     total_of,
 )
-from brickutils.prob._sites.records import frames_of, is_enumerated, samples_of, scaled
+from brickutils.prob._sites.records import OverSteps, frames_of, is_enumerated, samples_of, scaled
 from brickutils.prob._structure.dependence import Dependence
 from brickutils.prob._structure.mixing import mixed_from
 from brickutils.prob._structure.terms import Symbols, Term, expected, summed_out
@@ -138,10 +138,9 @@ class _Terms:
     def score_of(self, name: str) -> Term:
         """Return the ``log q`` of a score function. In a loop, later steps use masked draws too."""
         site = self.sites[name]
-        unmasked = getattr(site["guide"], "unmasked", None)
-        if unmasked is None:
+        if not isinstance(guide := site["guide"], OverSteps) or guide.unmasked is None:
             return self.log_qs[name]
-        return self.symbols.pack(site, unmasked, sums_rest=True)
+        return self.symbols.pack(site, guide.unmasked, sums_rest=True)
 
     def gain_of(self, name: str, positions: frozenset[int]) -> Variable:
         """Return what each element of a site gains: all of a term in which the elements meet."""

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -12,8 +12,10 @@ from pytensor.graph.basic import Variable
 from brickutils._util.arguments import checked_count
 from brickutils._util.files import PathLike
 from brickutils.algorithms import AdaGrad, Adam, RMSProp, Scale, StepRule
+from brickutils.data._streams.protocol import Stream
 from brickutils.debug import NonFiniteError
-from brickutils.extensions import FinishAfter
+from brickutils.engine._types import TensorLike
+from brickutils.extensions import FinishAfter, TrainingExtension
 from brickutils.prob._estimators import ELBO, EUBO, Dream, Estimator
 from brickutils.prob._estimators.base import Call
 from brickutils.prob._fitting.progress import LogProgress, ShowProgress
@@ -23,6 +25,8 @@ from brickutils.prob._parameters import Parameters, values_of
 from brickutils.prob._tracing.primitives import parameters_of
 from brickutils.prob._tracing.traces import Trace
 from brickutils.training import MainLoop, Model
+
+T = TypeVar("T")
 
 _STEP_RULES: dict[str, Callable[[], StepRule]] = {
     "adam": functools.partial(Adam, 0.001),
@@ -67,7 +71,7 @@ class Result:
 
 
 def optimize(
-    model: Callable[..., Any],
+    model: Callable[..., object],
     *args: Any,
     steps: int = 1,
     opt_method: StepRule | str = "adam",
@@ -77,14 +81,14 @@ def optimize(
     show_grad_norm: bool = False,
     check_gradients: bool = True,
     verbose: bool = False,
-    on_step: Callable[[int, float], Any] | None = None,
-    on_finish: Callable[[Result], Any] | None = None,
+    on_step: Callable[[int, float], object] | None = None,
+    on_finish: Callable[[Result], object] | None = None,
     log_progress: bool = False,
     log_progress_filename: PathLike = "optimizeProgress.csv",
     log_progress_throttle: float = 200,
-    extensions: Iterable[Any] = (),
-    data_stream: Any = None,
-    parameters: Mapping[str, Any] | None = None,
+    extensions: Iterable[TrainingExtension] = (),
+    data_stream: Stream | None = None,
+    parameters: Mapping[str, TensorLike] | None = None,
     seed: int | None = None,
 ) -> Result:
     """Fit the parameters of ``model(*args)`` and of its guides, those of bricks included.
@@ -131,8 +135,8 @@ def optimize(
         *([ShowProgress(steps)] if verbose else []),
         *([LogProgress(log_progress_filename, log_progress_throttle)] if log_progress else []),
     ]
-    stream: Any = WholeData() if data_stream is None else Peeked(data_stream)
-    inputs = {} if data_stream is None else inputs_for(model, len(args), stream.first)
+    stream = WholeData() if data_stream is None else Peeked(data_stream)
+    inputs = inputs_for(model, len(args), stream.first) if isinstance(stream, Peeked) else {}
     estimate = estimator.estimate(Call(model, args, inputs, parameters), seed)
     found = parameters_of(estimate.run)
     algorithm = VariationalDescent(
@@ -160,8 +164,8 @@ def optimize(
     return result
 
 
-def _named(option: str, value: Any, kind: type, known: Mapping[str, Callable[[], Any]]) -> Any:
-    if isinstance(value, kind):
+def _named(option: str, value: T | str, kind: type, known: Mapping[str, Callable[[], T]]) -> T:
+    if isinstance(value, kind) and not isinstance(value, str):
         return value
     for name, make in known.items():
         if isinstance(value, str) and value.lower() == name.lower():
@@ -172,7 +176,7 @@ def _named(option: str, value: Any, kind: type, known: Mapping[str, Callable[[],
     )
 
 
-def _check_amount(option: str, value: Any) -> float:
+def _check_amount(option: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < float("inf"):
         raise ValueError(f"{option} must be a number, and cannot be negative; got {value!r}.")
     return float(value)

@@ -1,15 +1,17 @@
 """The streams that `optimize` trains on."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.state import State, UnsavableStateError
+from brickutils._util.types import Batch
 from brickutils.data._arrays import stacked
 from brickutils.data._streams.parts import epoch_length, state_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.engine._dtypes import floatx
 
 
@@ -18,7 +20,7 @@ class WholeData:
 
     sources = ()
 
-    def get_epoch_iterator(self, as_dict: bool = True) -> Iterator[Any]:
+    def get_epoch_iterator(self, as_dict: bool = True) -> Iterator[Batch]:
         return _Epoch({}, None)
 
     def epoch_length(self) -> int:
@@ -31,16 +33,16 @@ class Peeked:
     # Its parts have been watched since before they gave that batch.
     has_begun = True
 
-    def __init__(self, data_stream: Any) -> None:
-        if not hasattr(data_stream, "get_epoch_iterator"):
+    def __init__(self, data_stream: Stream) -> None:
+        if not isinstance(data_stream, Stream):
             raise TypeError(
                 f"data_stream must be a stream, such as a DataStream; got {data_stream!r:.80}."
             )
-        self.data_stream = data_stream
+        self.data_stream: Any = data_stream
         iterator = data_stream.get_epoch_iterator(as_dict=True)
-        self.first = next(iterator, None)
-        if self.first is None:
+        if (first := next(iterator, None)) is None:
             raise ValueError("The data stream gives no batch.")
+        self.first: Batch = first
         self.opened: _Epoch | None = _Epoch(self.first, iterator)
 
     def unwatched_attributes(self) -> list[str]:
@@ -48,10 +50,10 @@ class Peeked:
         return ["first"]
 
     @property
-    def sources(self) -> Any:
+    def sources(self) -> Sequence[str]:
         return self.data_stream.sources
 
-    def get_epoch_iterator(self, as_dict: bool = True) -> Iterator[Any]:
+    def get_epoch_iterator(self, as_dict: bool = True) -> Iterator[Batch]:
         opened, self.opened = self.opened, None
         return opened or self.data_stream.get_epoch_iterator(as_dict=as_dict)
 
@@ -59,13 +61,14 @@ class Peeked:
         return epoch_length(self.data_stream)
 
 
-class _Epoch(Iterator[Any]):
+class _Epoch(Iterator[Batch]):
     """``first``, and then the ``rest`` if there is any. Its state is that of the rest."""
 
-    def __init__(self, first: Any, rest: Any) -> None:
-        self._first, self._rest = first, rest
+    def __init__(self, first: Batch, rest: Any) -> None:
+        self._first: Batch | None = first
+        self._rest = rest
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Batch:
         if self._first is not None:
             batch, self._first = self._first, None
             return batch
@@ -85,9 +88,7 @@ class _Epoch(Iterator[Any]):
             self._first = None
 
 
-def inputs_for(
-    model: Callable[..., Any], given: int, batch: Mapping[str, Any]
-) -> dict[str, Variable]:
+def inputs_for(model: Callable[..., object], given: int, batch: Batch) -> dict[str, Variable]:
     """Return an input for each source that ``model`` takes after ``given`` positional arguments."""
     arguments = list(inspect.signature(model).parameters.values())
     positional = [x for x in arguments if x.kind <= x.POSITIONAL_OR_KEYWORD]

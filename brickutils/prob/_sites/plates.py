@@ -3,7 +3,7 @@
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._random import RandomStream
+from brickutils.engine._types import Scalar, Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,8 @@ class Frame:
 
     name: str
     dim: int
-    size: Any
-    full_size: Any
+    size: Size
+    full_size: Size
     index: Variable
 
     @property
@@ -42,7 +43,7 @@ class Frame:
         return self.size < self.full_size
 
     @property
-    def scale(self) -> Any:
+    def scale(self) -> Scalar:
         """``full_size / size``, which makes a sum over the batch unbiased."""
         if not self.is_subsampled:
             return 1.0
@@ -117,7 +118,7 @@ class plate:
     """
 
     def __init__(
-        self, name: str, size: Any, batch_size: Any = None, *, dim: int | None = None
+        self, name: str, size: Size, batch_size: Size | None = None, *, dim: int | None = None
     ) -> None:
         if not isinstance(name, str):
             raise TypeError(f"A plate's name comes first, and is a string; got {name!r}.")
@@ -148,7 +149,7 @@ class plate:
             "over it. Write `with prob.plate(...) as index:`, or loop over range()."
         )
 
-    def _count(self, what: str, value: Any) -> Any:
+    def _count(self, what: str, value: Size) -> Size:
         if isinstance(value, Variable) and not value.ndim and "int" in value.dtype:
             return value
         return checked_count(f"The {what} of the plate {self.name!r}", value)

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._types import Scalar, TensorLike
 from brickutils.prob._sites.plates import Frame
 from brickutils.prob._sites.stretching import refuse_stretching, shapes_of, unstretched
 from brickutils.prob.distributions import Distribution
@@ -26,7 +27,7 @@ class LogWeight(Distribution):
     def __init__(self, weight: Variable) -> None:
         super().__init__(shape_of(weight), validate_args=False)
 
-    def log_prob(self, value: Any) -> Variable:
+    def log_prob(self, value: TensorLike) -> Variable:
         return value
 
 
@@ -49,12 +50,12 @@ class OverSteps(Distribution):
         self._log_prob = log_probs.sum(axis=0)
         super().__init__(shape_of(self._log_prob), validate_args=False)
 
-    def log_prob(self, value: Any) -> Variable:
+    def log_prob(self, value: TensorLike) -> Variable:
         """Return the log-probability of the value that the loop drew, summed over the steps."""
         return self._log_prob
 
 
-def as_value(value: Any) -> Variable:
+def as_value(value: TensorLike) -> Variable:
     """Return a number or an array as a constant, in floatX unless it is whole."""
     if isinstance(value, Variable):
         return value
@@ -91,13 +92,13 @@ def frames_of(site: Site) -> tuple[Frame, ...]:
     return site.get("cond_indep_stack", ())
 
 
-def scale_of(frames: Iterable[Frame]) -> Any:
+def scale_of(frames: Iterable[Frame]) -> Scalar:
     """Return the product of ``full_size / size`` over ``frames``."""
     scales = [frame.scale for frame in frames if frame.is_subsampled]
     return functools.reduce(operator.mul, scales) if scales else 1.0
 
 
-def plate_shape(frames: Sequence[Frame]) -> tuple[Any, ...]:
+def plate_shape(frames: Sequence[Frame]) -> Shape:
     """Return the batch shape that has the size of each plate on its axis, and 1 on any other."""
     sizes = {frame.dim: frame.size for frame in frames}
     return tuple(sizes.get(dim, 1) for dim in range(min(sizes, default=0), 0))
@@ -127,7 +128,7 @@ def fit_to_plates(site: Site) -> None:
         site["fn"] = site["fn"].expand(shape)
 
 
-def scaled(value: Variable, scale: Any) -> Variable:
+def scaled(value: Variable, scale: TensorLike) -> Variable:
     """Multiply ``value`` by ``scale``, in its own dtype."""
     is_one = not isinstance(scale, Variable) and np.all(scale == 1)
     return value if is_one else value * as_dtype(scale, value.dtype)

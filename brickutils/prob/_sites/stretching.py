@@ -3,13 +3,14 @@
 import functools
 import itertools
 import operator
-from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
-from brickutils.prob.distributions import Distribution, Independent
+from brickutils.engine._types import Size
+from brickutils.prob.distributions import Distribution
+from brickutils.prob.distributions._base import without_events
 from brickutils.prob.distributions.shapes import Shape, is_one, shape_of, shown
 
 COLUMN_ADVICE = "Give both the same shape; of a column, take [:, 0]"
@@ -44,7 +45,7 @@ def unstretched(value: Variable, own: Shape, other: Shape, subjects: tuple[str, 
 
 def shapes_of(fn: Distribution) -> list[Shape]:
     """Return the shapes that a value of ``fn`` meets: as it was made, and of each parameter."""
-    base = fn.base_dist if isinstance(fn, Independent) else fn
+    base = without_events(fn)
     base = base._unexpanded or base
     shapes = [base._extended_shape()]
     parameters = [vars(base).get(name) for name in base.arg_constraints]
@@ -54,11 +55,11 @@ def shapes_of(fn: Distribution) -> list[Shape]:
     return list(dict.fromkeys(shapes))
 
 
-def _crossings(own: Shape, other: Shape) -> list[tuple[Any, Any, tuple[Any, Any]]]:
+def _crossings(own: Shape, other: Shape) -> list[tuple[Size, Size, Shape]]:
     """Find two axes where each shape may be 1 and the other not: those sizes, and the two long."""
     axes = list(itertools.zip_longest(own[::-1], other[::-1], fillvalue=1))
 
-    def may_stretch(short: Any, long: Any) -> bool:
+    def may_stretch(short: Size, long: Size) -> bool:
         return (
             short is not long and not is_one(long) and (isinstance(short, Variable) or short == 1)
         )

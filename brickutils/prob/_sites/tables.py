@@ -1,6 +1,6 @@
 """The table of a trace's shapes, and errors that name a site and show it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,9 +10,11 @@ from brickutils.engine._compiling import explainers
 from brickutils.engine._interpreter import Interpreter, OperationError
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
+from brickutils.engine._types import Size
 from brickutils.engine._variables import is_graph_input
 from brickutils.prob._sites.records import (
     LogWeight,
+    OverSteps,
     Site,
     as_value,
     frames_of,
@@ -22,14 +24,14 @@ from brickutils.prob._sites.records import (
     samples_of,
     scaled,
 )
-from brickutils.prob.distributions.shapes import shape_of
+from brickutils.prob.distributions.shapes import Shape, shape_of
 
 _SITES: Field[Mapping[str, Any]] = Field("sites", {}, surgery=KEPT, cloning=KEPT)
 
 _HEADING = ("site", "kind", "batch", "event", "value", "plates")
 
 
-def size_if_known(size: Any, interpreter: Interpreter) -> int | None:
+def size_if_known(size: Size, interpreter: Interpreter) -> int | None:
     """Return ``size`` as a number, unless it needs data or cannot be computed."""
     try:
         return int(interpreter[size] if isinstance(size, Variable) else size)
@@ -41,7 +43,8 @@ def kind_of(site: Site) -> str:
     """Return one word for what ``site`` is."""
     if site["type"] != "sample":
         return site["type"]
-    if isinstance(getattr(site["fn"], "step", site["fn"]), LogWeight):
+    fn = site["fn"]
+    if isinstance(fn.step if isinstance(fn, OverSteps) else fn, LogWeight):
         return "factor"
     return "observed" if site.get("is_observed") else "summed" if is_enumerated(site) else "latent"
 
@@ -50,7 +53,7 @@ def shape_table(sites: Mapping[str, Site], interpreter: Interpreter | None = Non
     """Return a line for each param and sample site. A size that needs data is ``?``."""
     values = interpreter or Interpreter({})
 
-    def spelt(shape: Sequence[Any]) -> str:
+    def spelt(shape: Shape) -> str:
         return str(tuple(size_if_known(size, values) for size in shape)).replace("None", "?")
 
     rows = [_HEADING]

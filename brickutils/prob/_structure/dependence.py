@@ -15,7 +15,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._versions import IfElse
-from brickutils.prob._sites.records import Site, as_value, log_prob_of, masked
+from brickutils.prob._sites.records import OverSteps, Site, as_value, log_prob_of, masked
 from brickutils.prob._sites.tables import blaming
 
 
@@ -84,7 +84,8 @@ def shaping_inputs(node: Apply) -> list[Variable]:
 
 
 def _carriers(site: Site) -> list[Variable]:
-    return [as_value(site["value"]), *getattr(site.get("fn"), "loop_outputs", ())]
+    fn = site.get("fn")
+    return [as_value(site["value"]), *(fn.loop_outputs if isinstance(fn, OverSteps) else ())]
 
 
 def edges_of(sites: Mapping[str, Site]) -> list[tuple[str, str]]:

@@ -4,15 +4,16 @@ import functools
 import operator
 import string
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._types import Scalar
 from brickutils.prob._sites.plates import Frame
 from brickutils.prob._sites.records import Site, as_value, frames_of, is_enumerated, scaled
 from brickutils.prob._sites.stretching import COLUMN_ADVICE, shapes_of
@@ -35,19 +36,19 @@ class Term:
     value: Variable
     axes: str
     plates: frozenset[str]
-    scale: Any = 1.0
+    scale: Scalar = 1.0
 
     def along(self, axes: str) -> Variable:
         """Return the value with these axes, of which those that it lacks broadcast."""
         order = [self.axes.index(axis) if axis in self.axes else "x" for axis in axes]
         return self.value if axes == self.axes else self.value.dimshuffle(order)
 
-    def combined(self, other: "Term", function: Any) -> Self:
+    def combined(self, other: "Term", function: Callable[[Variable, Variable], Variable]) -> Self:
         """Return ``function`` of both values, aligned, as a term in the plates of this one."""
         axes = "".join(dict.fromkeys(self.axes + other.axes))
         return replace(self, value=function(self.along(axes), other.along(axes)), axes=axes)
 
-    def reduced(self, axes: Iterable[str], function: Any = pt.sum) -> Self:
+    def reduced(self, axes: Iterable[str], function: Callable[..., Variable] = pt.sum) -> Self:
         """Return the term with ``function`` taken over those of ``axes`` that it has."""
         gone = set(axes)
         positions = [i for i, axis in enumerate(self.axes) if axis in gone]

@@ -12,7 +12,8 @@ from brickutils.prob._sites.plates import Frame
 from brickutils.prob._sites.records import OverSteps, Site, frames_of
 from brickutils.prob._sites.tables import kind_of
 from brickutils.prob._structure.dependence import edges_of
-from brickutils.prob.distributions import Independent
+from brickutils.prob.distributions import Distribution
+from brickutils.prob.distributions._base import without_events
 
 _STYLES = {
     "param": {"shape": "plaintext"},
@@ -59,7 +60,7 @@ def _caption(frame: Frame) -> str:
     return f"{frame.name} ({frame.full_size})" if type(frame.full_size) is int else frame.name
 
 
-def _family(fn: Any) -> str:
+def _family(fn: Distribution) -> str:
     if isinstance(fn, OverSteps):
         return _family(fn.step)
-    return type(fn.base_dist if isinstance(fn, Independent) else fn).__name__
+    return type(without_events(fn)).__name__

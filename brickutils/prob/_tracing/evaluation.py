@@ -1,6 +1,6 @@
 """The numbers of one draw of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from brickutils.graph import ComputationGraph
 from brickutils.graph._paths import origin_of, path_of
 from brickutils.prob._sites.records import Site, as_value, samples_of
 from brickutils.prob._sites.tables import first_failure, named_log_prob, weighted
+from brickutils.prob.distributions import Distribution
 
 
 class Draw(Probe):
@@ -37,13 +38,15 @@ class Draw(Probe):
 def returned_variables(sites: Mapping[str, Site]) -> dict[str, Variable]:
     """Return the variables that the model returned, by their keys in a `Draw`."""
     result = sites["_RETURN"].get("value") if "_RETURN" in sites else None
-    parts: Any = enumerate(result) if isinstance(result, list | tuple) else ()
+    parts: Iterable[tuple[object, object]] = (
+        enumerate(result) if isinstance(result, list | tuple) else ()
+    )
     parts = result.items() if isinstance(result, Mapping) else parts
     named = {"_RETURN": result} | {f"_RETURN[{key}]": part for key, part in parts}
     return {key: x for key, x in named.items() if isinstance(x, Variable)}
 
 
-def report_bad_values(name: str, log_prob: Any) -> None:
+def report_bad_values(name: str, log_prob: np.ndarray) -> None:
     """Warn if the log-probability of the site ``name`` holds what none can be."""
     if not np.all(log_prob < np.inf):
         found = "NaN" if np.isnan(log_prob).any() else "+inf"
@@ -79,6 +82,6 @@ def evaluate(sites: Mapping[str, Site], batch: Mapping[Any, Any]) -> Draw:
     )
 
 
-def _arguments_of(fn: Any) -> list[Variable]:
+def _arguments_of(fn: Distribution) -> list[Variable]:
     fn = getattr(fn, "base_dist", fn)
     return [x for x in vars(fn).values() if isinstance(x, Variable)]

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.stack import warn
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import nodes_of
+from brickutils.engine._types import TensorLike
 from brickutils.graph import ComputationGraph
 from brickutils.prob import constraints
 from brickutils.prob._parameters import check_names, set_values
@@ -35,10 +36,10 @@ _SITES = 2**31 + 1
 def sample(
     name: str,
     fn: Distribution,
-    obs: Any = None,
+    obs: TensorLike | None = None,
     *,
     guide: Distribution | None = None,
-    mask: Any = None,
+    mask: TensorLike | None = None,
     infer: Mapping[str, Any] | None = None,
 ) -> Variable:
     """Make a random choice from ``fn``, or observe that it was ``obs``. Return its value.
@@ -64,7 +65,7 @@ def sample(
     return _recorder().sample(name, fn, obs, guide, mask, infer)
 
 
-def factor(name: str, value: Any, *, mask: Any = None) -> None:
+def factor(name: str, value: TensorLike, *, mask: TensorLike | None = None) -> None:
     """Add the log-weight ``value`` to the model's log-probability."""
     _check_name(name)
     if value is None:
@@ -72,7 +73,9 @@ def factor(name: str, value: Any, *, mask: Any = None) -> None:
     _recorder().sample(name, None, value, None, mask, None)
 
 
-def param(name: str, init: Any = None, constraint: Constraint = constraints.real) -> Variable:
+def param(
+    name: str, init: TensorLike | None = None, constraint: Constraint = constraints.real
+) -> Variable:
     """Return a parameter that starts at ``init``, and that training keeps inside ``constraint``.
 
     The result's ``unconstrained()`` is the shared variable that is trained.
@@ -85,11 +88,11 @@ def param(name: str, init: Any = None, constraint: Constraint = constraints.real
 
 
 def trace(
-    model: Callable[..., Any],
+    model: Callable[..., object],
     *args: Any,
     graph_type: str = "flat",
     guided: bool = False,
-    parameters: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, TensorLike] | None = None,
     seed: int | None = None,
     **kwargs: Any,
 ) -> Trace:
@@ -125,10 +128,10 @@ def stream_of(seed: int | None) -> RandomStream:
 
 def recorded(
     run: Recorder,
-    model: Callable[..., Any],
-    args: Sequence[Any],
+    model: Callable[..., object],
+    args: Sequence[object],
     kwargs: Mapping[str, Any],
-    parameters: Mapping[str, Any] | None,
+    parameters: Mapping[str, TensorLike] | None,
     enumerates: bool = True,
 ) -> Recorder:
     """Run ``model``, again with enumeration if a site asks for that; return the last recorder."""
@@ -195,6 +198,6 @@ def _recorder() -> Recorder:
     return recorder.get() or Recorder(RandomStream())
 
 
-def _check_name(name: Any) -> None:
+def _check_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"A site's name comes first, and is a string; got {name!r:.80}.")

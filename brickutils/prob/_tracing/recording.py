@@ -11,11 +11,12 @@ import pytensor
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks._core.applications import current_call
+from brickutils.bricks._core.applications import ApplicationCall, current_call
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._loops.loop import operation_of
 from brickutils.engine._loops.scanning import loop_depth, stack_over_steps
 from brickutils.engine._random import RandomStream
+from brickutils.engine._types import TensorLike
 from brickutils.graph._annotations import SHORT_NAME, add_annotation
 from brickutils.graph._paths import path_of
 from brickutils.prob import constraints
@@ -39,7 +40,9 @@ from brickutils.prob._sites.records import (
 from brickutils.prob._sites.stretching import refuse_stretching
 from brickutils.prob._sites.tables import blaming
 from brickutils.prob._tracing.traces import Trace
+from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions import Delta, Distribution
+from brickutils.prob.distributions._base import without_events
 from brickutils.prob.distributions.shapes import broadcast_shapes, is_one, shown
 
 # PyTensor's tensors have up to 32 axes, and estimators add one for their samples.
@@ -75,11 +78,11 @@ class Recorder:
         self._enumerated = 0
         self._starting_values = Interpreter({})
         self._depth = loop_depth()
-        self._names: dict[tuple[Any, str], str] = {}
+        self._names: dict[tuple[ApplicationCall | None, str], str] = {}
         self._uses: Counter[str] = Counter()
 
     def run(
-        self, model: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, model: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, Any]
     ) -> Trace:
         """Call ``model``, and return its trace."""
         if not callable(model) or isinstance(model, Variable):
@@ -122,7 +125,7 @@ class Recorder:
         """Draw from ``fn``, differentiably if it can."""
         return fn.rsample(rng=self.rng) if fn.has_rsample else fn.sample(rng=self.rng)
 
-    def param(self, name: str, init: Any, constraint: Any = constraints.real) -> Variable:
+    def param(self, name: str, init: TensorLike | None, constraint: Constraint) -> Variable:
         """Record a param site, and return its constrained value."""
         path = _path(name)
         if self.trace.nodes.get(path, {}).get("type") == "param":
@@ -138,7 +141,15 @@ class Recorder:
         self.trace.add_node(path, **site)
         return value
 
-    def sample(self, name: str, fn: Any, obs: Any, guide: Any, mask: Any, infer: Any) -> Variable:
+    def sample(
+        self,
+        name: str,
+        fn: Distribution | None,
+        obs: TensorLike | None,
+        guide: Distribution | None,
+        mask: TensorLike | None,
+        infer: Mapping[str, object] | None,
+    ) -> Variable:
         """Record a sample site, and return its value. For a factor, ``fn`` is ``None``."""
         frames = tuple((plate_stack.get() or self.plates).open)
         site = _site("sample", self._site_name(name), fn=fn, is_observed=obs is not None)
@@ -168,7 +179,7 @@ class Recorder:
 
     def _guide_of(self, site: Site, name: str) -> Distribution:
         fn, guide = site["fn"], site["guide"]
-        if guide is None and isinstance(getattr(fn, "base_dist", fn), Delta):
+        if guide is None and isinstance(without_events(fn), Delta):
             return fn
         if guide is None and self.in_loop:
             raise ValueError(
@@ -177,7 +188,9 @@ class Recorder:
         if guide is None:
             stem = name + site["name"].removeprefix(_path(name))
 
-            def param(role: str, init: Any, constraint: Any = constraints.real) -> Variable:
+            def param(
+                role: str, init: TensorLike, constraint: Constraint = constraints.real
+            ) -> Variable:
                 return self.param(f"{stem}_guide_{role}", init, constraint)
 
             guide = automatic_guide(site, param, self._starting_values)
@@ -248,7 +261,7 @@ class Recorder:
 recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 
-def _site(kind: str, name: str, **entries: Any) -> Site:
+def _site(kind: str, name: str, **entries: object) -> Site:
     usual: Site = {"fn": None, "args": (), "kwargs": {}, "value": None, "is_observed": False}
     usual |= {"scale": 1.0, "mask": None, "infer": {}, "cond_indep_stack": ()}
     return {"type": kind, "name": name, **usual, **entries}
@@ -262,8 +275,8 @@ def _unmasked_log_q(site: Site) -> list[Variable]:
     """Return the log-probability of all draws in a step, if a mask hides some from the cost."""
     if site["mask"] is not None:
         return [log_prob_of(site, site["guide"])]
-    inner = getattr(site["guide"], "unmasked", None)
-    return [] if inner is None else [inner]
+    guide = site["guide"]
+    return [guide.unmasked] if isinstance(guide, OverSteps) and guide.unmasked is not None else []
 
 
 def _path(name: str) -> str:

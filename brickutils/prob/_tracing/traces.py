@@ -1,7 +1,7 @@
 """The record of one run of a model."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from brickutils._util.files import PathLike
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._ops.printing import put_hook
 from brickutils.engine._record import KEPT, Field
+from brickutils.engine._types import TensorLike
 from brickutils.prob._sites.records import (
     Site,
     as_value,
@@ -36,7 +37,7 @@ from brickutils.prob._tracing.evaluation import (
 
 _DIMS = Field("dims", "", surgery=KEPT, cloning=KEPT)
 
-SiteFilter = Callable[[str, Site], Any]
+SiteFilter = Callable[[str, Site], object]
 
 
 class ScoreParts(NamedTuple):
@@ -53,10 +54,12 @@ class ScoreParts(NamedTuple):
     score_function: Variable
     entropy_term: Variable
 
-    def scale_and_mask(self, scale: Any = 1.0, mask: Any = None) -> "ScoreParts":
+    def scale_and_mask(
+        self, scale: TensorLike = 1.0, mask: TensorLike | None = None
+    ) -> "ScoreParts":
         """Return the parts scaled and masked, but for the score function, which stays as it is."""
 
-        def weigh(part: Any) -> Variable:
+        def weigh(part: TensorLike) -> Variable:
             part = as_value(part)
             return scaled(masked(as_dtype(part, float_dtype(part)), {"mask": mask}), scale)
 
@@ -102,13 +105,13 @@ class Trace(networkx.DiGraph):
             self.clear_edges()
         self.graph["graph_type"] = kind
 
-    def subgraph(self, nodes: Any) -> "Trace":
+    def subgraph(self, nodes: Iterable[str]) -> "Trace":
         """Return a view of some sites, still in order of execution."""
         # Given a set, networkx goes through a small one in the order of its hashes.
         kept = set(self.nbunch_iter(nodes))
         return networkx.subgraph_view(self, filter_node=kept.__contains__)
 
-    def add_node(self, site_name: str, **site: Any) -> None:
+    def add_node(self, site_name: str, **site: object) -> None:
         """Add a site. Only a param may come again under its name."""
         # An edge may have brought the name in, without a site.
         old, new = self.nodes.get(site_name, {}).get("type"), site.get("type")
@@ -227,7 +230,7 @@ class Trace(networkx.DiGraph):
         symbols = self._symbolized(plate_to_symbol)
         self.compute_log_prob()
 
-        def packed(site: Site, value: Any) -> Variable:
+        def packed(site: Site, value: TensorLike) -> Variable:
             term = symbols.pack(site, as_value(value))
             result = term.value.copy()
             _DIMS.set(result, term.axes)

@@ -1,7 +1,5 @@
 """Turning what a user passes into variables, and checking it."""
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
@@ -12,11 +10,12 @@ from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._ops.logarithms import from_logits
+from brickutils.engine._types import TensorLike
 from brickutils.graph.roles import roles_of
 from brickutils.prob.constraints import Constraint, real
 
 
-def as_variable(value: Any, name: str, dtype: str | None = None) -> Variable:
+def as_variable(value: TensorLike, name: str, dtype: str | None = None) -> Variable:
     """Return ``value`` in ``dtype``. Without one, only plain floats are cast, to floatX."""
     if isinstance(value, list | tuple) and _holds_variables(value):
         dtype = dtype or common_dtype(*value)
@@ -29,12 +28,13 @@ def as_variable(value: Any, name: str, dtype: str | None = None) -> Variable:
     return as_dtype(array, dtype or (floatx() if array.dtype.kind == "f" else array.dtype.name))
 
 
-def _holds_variables(value: Any) -> bool:
-    is_sequence = isinstance(value, list | tuple)
-    return any(map(_holds_variables, value)) if is_sequence else isinstance(value, Variable)
+def _holds_variables(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_variables, value))
+    return isinstance(value, Variable)
 
 
-def common_dtype(*values: Any) -> str:
+def common_dtype(*values: TensorLike | None) -> str:
     """Return the widest float type of the variables among ``values``, and else floatX."""
     dtypes = [x.dtype for x in values if isinstance(x, Variable) and x.dtype.startswith("float")]
     return np.result_type(*dtypes).name if dtypes else floatx()
@@ -55,13 +55,13 @@ def checked(value: Variable, holds: Variable, message: str) -> Variable:
     return value
 
 
-def check_constant(value: Any, allowed: Constraint, message: str) -> None:
+def check_constant(value: object, allowed: Constraint, message: str) -> None:
     """Raise if ``value`` is a constant out of range. A NaN, which a mask may hide, passes."""
     if isinstance(value, Constant) and allowed is not real and not np.isnan(value.data).any():
         checked(value, allowed.check(value), message)
 
 
-def one_of(probs: Any, logits: Any) -> dict[str, Any]:
+def one_of(probs: TensorLike | None, logits: TensorLike | None) -> dict[str, TensorLike]:
     """Return the one of the two that is given, under its name."""
     if (probs is None) == (logits is None):
         raise ValueError("Pass either probs= or logits=, and not both.")

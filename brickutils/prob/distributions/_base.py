@@ -7,6 +7,8 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._random import RandomStream
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions._arguments import (
@@ -49,7 +51,7 @@ class Distribution:
     """
 
     support: Constraint = constraints.real
-    arg_constraints: dict[str, Any] = {}
+    arg_constraints: dict[str, Constraint] = {}
     has_rsample: bool = False
     has_enumerate_support: bool = False
 
@@ -64,7 +66,10 @@ class Distribution:
         complete_methods(cls)
 
     def __init__(
-        self, batch_shape: Any = (), event_shape: Any = (), validate_args: bool | None = None
+        self,
+        batch_shape: ShapeLike = (),
+        event_shape: ShapeLike = (),
+        validate_args: bool | None = None,
     ) -> None:
         self._batch_shape = as_shape(batch_shape, "batch_shape")
         self._event_shape = as_shape(event_shape, "event_shape")
@@ -109,26 +114,26 @@ class Distribution:
         """The standard deviation of each entry."""
         return pt.sqrt(self.variance)
 
-    def sample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         """Draw in the shape ``sample_shape + batch_shape + event_shape``, with no gradient.
 
         ``rng`` is a `RandomStream`. Without one, the draw has a new stream of its own.
         """
         return disconnected_grad(self.rsample(sample_shape, rng))
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         """Draw as `sample` does, but so that gradients reach the parameters."""
         raise self._lacks("rsample, as its draws have no gradient. Use sample")
 
-    def log_prob(self, value: Any) -> Variable:
+    def log_prob(self, value: TensorLike) -> Variable:
         """Return the log of the density or mass; outside the support, minus infinity."""
         raise self._lacks("log_prob")
 
-    def cdf(self, value: Any) -> Variable:
+    def cdf(self, value: TensorLike) -> Variable:
         """Return the probability of a draw up to ``value``."""
         raise self._lacks("cdf")
 
-    def icdf(self, value: Any) -> Variable:
+    def icdf(self, value: TensorLike) -> Variable:
         """Return the point at which `cdf` reaches ``value``."""
         raise self._lacks("icdf")
 
@@ -144,7 +149,7 @@ class Distribution:
         """Return all values along a new first axis. Unless ``expand``, batch axes have size 1."""
         raise self._lacks("enumerate_support")
 
-    def expand(self, batch_shape: Any) -> Self:
+    def expand(self, batch_shape: ShapeLike) -> Self:
         """Return a copy with a larger batch shape. Its parameters keep their own shapes."""
         wanted, own = as_shape(batch_shape, "batch_shape"), self.batch_shape
         pairs = zip(reversed(own), reversed(wanted), strict=False)
@@ -176,11 +181,11 @@ class Distribution:
             vars(wide)[name] = as_variable(vars(self)[name], name, "float64")
         return wide
 
-    def _extended_shape(self, sample_shape: Any = ()) -> Shape:
+    def _extended_shape(self, sample_shape: ShapeLike = ()) -> Shape:
         """Return the shape of a draw."""
         return (*as_shape(sample_shape, "sample_shape"), *self.batch_shape, *self.event_shape)
 
-    def _set_parameters(self, **given: Any) -> Shape:
+    def _set_parameters(self, **given: TensorLike) -> Shape:
         """Keep ``given`` as attributes of one float type, and return their common shape."""
         self._dtype = common_dtype(*given.values())
         values = {name: as_variable(value, name, self._dtype) for name, value in given.items()}
@@ -190,7 +195,7 @@ class Distribution:
         except ValueError as error:
             raise ValueError(f"{type(self).__name__}({', '.join(given)}): {error}") from None
 
-    def _as_value(self, value: Any) -> Variable:
+    def _as_value(self, value: TensorLike) -> Variable:
         """Return the argument of `log_prob`, `cdf` or `icdf` as the formulas want it."""
         value = as_variable(value, "value", self._dtype)
         return value if self._dtype is None else self._fitted(value)
@@ -255,19 +260,19 @@ class Independent(Distribution):
     def stddev(self) -> Variable:
         return self.base_dist.stddev
 
-    def sample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         return self.base_dist.sample(sample_shape, rng)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         return self.base_dist.rsample(sample_shape, rng)
 
-    def log_prob(self, value: Any) -> Variable:
+    def log_prob(self, value: TensorLike) -> Variable:
         return sum_last(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Variable:
         return sum_last(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
-    def expand(self, batch_shape: Any) -> Self:
+    def expand(self, batch_shape: ShapeLike) -> Self:
         expanded = super().expand(batch_shape)
         moved = self.event_shape[: self.reinterpreted_batch_ndims]
         expanded.base_dist = self.base_dist.expand((*expanded.batch_shape, *moved))
@@ -276,5 +281,10 @@ class Independent(Distribution):
     def __repr__(self) -> str:
         return f"{self.base_dist}.to_event({self.reinterpreted_batch_ndims})"
 
-    def _as_value(self, value: Any) -> Variable:
+    def _as_value(self, value: TensorLike) -> Variable:
         return self.base_dist._as_value(value)
+
+
+def without_events(fn: Distribution) -> Distribution:
+    """Return ``fn`` as it was before `to_event`."""
+    return fn.base_dist if isinstance(fn, Independent) else fn

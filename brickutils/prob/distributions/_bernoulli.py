@@ -7,6 +7,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import log_from_logits, one_of
 from brickutils.prob.distributions._family import ExponentialFamily
@@ -29,11 +31,15 @@ class Bernoulli(ExponentialFamily):
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
     support = constraints.boolean
     has_enumerate_support = True
+    _mean_carrier_measure = 0
     probs: Variable
     logits: Variable
 
     def __init__(
-        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
+        self,
+        probs: TensorLike | None = None,
+        logits: TensorLike | None = None,
+        validate_args: bool | None = None,
     ) -> None:
         super().__init__(self._set_parameters(**one_of(probs, logits)), validate_args=validate_args)
         self._by_logits = True
@@ -59,8 +65,8 @@ class Bernoulli(ExponentialFamily):
     def variance(self) -> Variable:
         return self.probs * self._complement
 
-    def sample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        return rng.binomial(
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        return get_rng(rng).binomial(
             self._extended_shape(sample_shape), p=self.probs, dtype=self.probs.dtype
         )
 
@@ -98,9 +104,5 @@ class Bernoulli(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return (self.logits,)
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         return pt.softplus(natural_params[0])
-
-    @property
-    def _mean_carrier_measure(self) -> Any:
-        return 0

@@ -8,6 +8,8 @@ from pytensor.graph.basic import Variable
 from pytensor_distributions import beta as formulas
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import strictly_inside
 from brickutils.prob.distributions._family import ExponentialFamily
@@ -34,12 +36,16 @@ class Beta(ExponentialFamily):
     }
     support = constraints.unit_interval
     has_rsample = True
+    _mean_carrier_measure = 0
     _cancels = True
     concentration1: Variable
     concentration0: Variable
 
     def __init__(
-        self, concentration1: Any, concentration0: Any, validate_args: bool | None = None
+        self,
+        concentration1: TensorLike,
+        concentration0: TensorLike,
+        validate_args: bool | None = None,
     ) -> None:
         shape = self._set_parameters(concentration1=concentration1, concentration0=concentration0)
         super().__init__(shape, validate_args=validate_args)
@@ -60,8 +66,9 @@ class Beta(ExponentialFamily):
     def variance(self) -> Variable:
         return formulas.var(self.concentration1, self.concentration0)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         a, b, shape = self.concentration1, self.concentration0, self._extended_shape(sample_shape)
+        rng = get_rng(rng)
         log_odds = log_gamma_draw(a, shape, rng) - log_gamma_draw(b, shape, rng)
         return strictly_inside(pt.sigmoid(log_odds), 0, 1)
 
@@ -91,12 +98,8 @@ class Beta(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return self.concentration1 - 1, self.concentration0 - 1
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         return log_beta(natural_params[0] + 1, natural_params[1] + 1)
-
-    @property
-    def _mean_carrier_measure(self) -> Any:
-        return 0
 
 
 def _log_density_by_series(a: Variable, b: Variable, x: Variable) -> Variable:

@@ -8,6 +8,8 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import (
     as_variable,
@@ -52,7 +54,10 @@ class Categorical(Distribution):
     logits: Variable
 
     def __init__(
-        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
+        self,
+        probs: TensorLike | None = None,
+        logits: TensorLike | None = None,
+        validate_args: bool | None = None,
     ) -> None:
         shape = self._set_parameters(**one_of(probs, logits))
         if not shape or shape[-1] == 0:
@@ -88,10 +93,13 @@ class Categorical(Distribution):
         """NaN, as classes are no quantities."""
         return like(np.nan, self.probs)
 
-    def sample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         # In float32, a long running sum would swallow the rare classes.
         totals = pt.cumsum(as_dtype(disconnected_grad(self.probs), "float64"), axis=-1)
-        points = open_uniform(rng, self._extended_shape(sample_shape), "float64") * totals[..., -1]
+        points = (
+            open_uniform(get_rng(rng), self._extended_shape(sample_shape), "float64")
+            * totals[..., -1]
+        )
         count = self._num_events
         drawn_once = not sample_shape and covers(totals, (*self.batch_shape, count))
         if drawn_once or self._has_few_classes:
@@ -124,7 +132,7 @@ class Categorical(Distribution):
     def _has_few_classes(self) -> bool:
         return isinstance(self._num_events, int) and self._num_events <= _FEW_CLASSES
 
-    def _as_value(self, value: Any) -> Variable:
+    def _as_value(self, value: TensorLike) -> Variable:
         return self._fitted(as_variable(value, "value"))
 
 

@@ -6,19 +6,13 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import float_dtype
+from brickutils.engine._random import RandomStream
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable
 from brickutils.prob.distributions._base import Distribution
-from brickutils.prob.distributions._numerics import (
-    barrier,
-    like,
-)
-from brickutils.prob.distributions.shapes import (
-    broadcast,
-    broadcast_shapes,
-    shape_of,
-    sum_last,
-)
+from brickutils.prob.distributions._numerics import barrier, like
+from brickutils.prob.distributions.shapes import broadcast, broadcast_shapes, shape_of, sum_last
 
 
 class Delta(Distribution):
@@ -31,7 +25,11 @@ class Delta(Distribution):
     has_rsample = True
 
     def __init__(
-        self, v: Any, log_density: Any = 0.0, event_dim: int = 0, validate_args: bool | None = None
+        self,
+        v: TensorLike,
+        log_density: TensorLike = 0.0,
+        event_dim: int = 0,
+        validate_args: bool | None = None,
     ) -> None:
         self.v = as_variable(v, "v")
         if not 0 <= event_dim <= self.v.ndim:
@@ -55,13 +53,13 @@ class Delta(Distribution):
     def variance(self) -> Variable:
         return like(0, self.log_density)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         return broadcast(self.v, self._extended_shape(sample_shape))
 
     def log_prob(self, value: Any) -> Variable:
         mass = barrier(pt.eq(value, self.v), pt.maximum(value, self.v), self.log_density.dtype)
         return sum_last(mass, len(self.event_shape)) + self.log_density
 
-    def _as_value(self, value: Any) -> Variable:
+    def _as_value(self, value: TensorLike) -> Variable:
         dtype = self.v.dtype if self.v.dtype.startswith("float") else None
         return self._fitted(as_variable(value, "value", dtype))

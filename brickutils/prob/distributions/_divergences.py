@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._types import TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable, common_dtype
 from brickutils.prob.distributions._base import Distribution, Independent
@@ -22,20 +23,10 @@ from brickutils.prob.distributions._family import ExponentialFamily
 from brickutils.prob.distributions._gamma import Gamma
 from brickutils.prob.distributions._laplace import Laplace
 from brickutils.prob.distributions._normal import LogNormal, Normal
-from brickutils.prob.distributions._numerics import (
-    like,
-    log,
-    log_beta,
-    replaced,
-    weighted,
-)
+from brickutils.prob.distributions._numerics import like, log, log_beta, replaced, weighted
 from brickutils.prob.distributions._poisson import Poisson
 from brickutils.prob.distributions._uniform import Uniform
-from brickutils.prob.distributions.shapes import (
-    broadcast,
-    broadcast_shapes,
-    sum_last,
-)
+from brickutils.prob.distributions.shapes import broadcast, broadcast_shapes, sum_last
 
 Rule = Callable[[Any, Any], Variable]
 _RULES: dict[tuple[type, type], Rule] = {}
@@ -145,7 +136,7 @@ def _to_exponential(p: Distribution, q: Exponential) -> Variable:
 
 
 @_for_each([Beta, Exponential, Gamma, LogNormal, Uniform], [Gamma])
-def _to_gamma(p: Distribution, q: Gamma) -> Variable:
+def _to_gamma(p: Beta | Exponential | Gamma | LogNormal | Uniform, q: Gamma) -> Variable:
     a = q.concentration
     cross = pt.gammaln(a) - a * pt.log(q.rate) - (a - 1) * _mean_log(p) + q.rate * p.mean
     return _unless_beyond(p, 0, np.inf, cross - p.entropy())
@@ -154,7 +145,7 @@ def _to_gamma(p: Distribution, q: Gamma) -> Variable:
 @_for_each([Beta, Uniform], [Beta])
 def _to_beta(p: Beta | Uniform, q: Beta) -> Variable:
     if isinstance(p, Beta):
-        mirrored: Distribution = Beta(p.concentration0, p.concentration1)
+        mirrored: Beta | Uniform = Beta(p.concentration0, p.concentration1)
     else:
         mirrored = Uniform(1 - p.high, 1 - p.low)
     a, b = q.concentration1, q.concentration0
@@ -203,7 +194,9 @@ def _surprise(mass: Variable, own: Variable, other: Variable) -> Variable:
     return weighted(mass, own) - weighted(mass, other)
 
 
-def _unless_beyond(p: Distribution, low: Any, high: Any, divergence: Variable) -> Variable:
+def _unless_beyond(
+    p: Distribution, low: TensorLike, high: TensorLike, divergence: Variable
+) -> Variable:
     """Return infinity where ``p`` has mass outside the bounds, and else ``divergence``."""
     if not isinstance(p.support, constraints.interval):
         return divergence
@@ -211,7 +204,7 @@ def _unless_beyond(p: Distribution, low: Any, high: Any, divergence: Variable) -
     return replaced(divergence, (low > p.support.low) | (high < p.support.high), np.inf)
 
 
-def _mean_log(p: Any) -> Variable:
+def _mean_log(p: Beta | Exponential | Gamma | LogNormal | Uniform) -> Variable:
     """Return the mean of ``log(x)``; for a `Uniform` that reaches below 0, any finite number."""
     if isinstance(p, Beta):
         return pt.psi(p.concentration1) - pt.psi(p.concentration1 + p.concentration0)

@@ -6,6 +6,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import exponential as formulas
 
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._family import ExponentialFamily
 from brickutils.prob.distributions._numerics import (
@@ -29,9 +31,10 @@ class Exponential(ExponentialFamily):
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
     rate: Variable
 
-    def __init__(self, rate: Any, validate_args: bool | None = None) -> None:
+    def __init__(self, rate: TensorLike, validate_args: bool | None = None) -> None:
         super().__init__(self._set_parameters(rate=rate), validate_args=validate_args)
 
     @property
@@ -50,8 +53,8 @@ class Exponential(ExponentialFamily):
     def stddev(self) -> Variable:
         return formulas.std(self.rate)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.rate.dtype)
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.rate.dtype)
         return finite_positive(-pt.log(uniform) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:
@@ -68,9 +71,5 @@ class Exponential(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return (-self.rate,)
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         return -pt.log(-natural_params[0])
-
-    @property
-    def _mean_carrier_measure(self) -> Any:
-        return 0

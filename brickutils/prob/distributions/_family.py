@@ -1,13 +1,35 @@
-"""Entropy and divergence from natural parameters and a log-normalizer."""
-
-from typing import Any
+"""What families of distributions share: a location and a scale, or natural parameters."""
 
 import pytensor
 from pytensor.graph.basic import Variable
 
+from brickutils.engine._types import TensorLike
+from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable
 from brickutils.prob.distributions._base import Distribution
 from brickutils.prob.distributions.shapes import broadcast, sum_last
+
+
+class LocationScale(Distribution):
+    """A distribution with ``scale`` and ``loc``, which by default is its mean and its mode."""
+
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    has_rsample = True
+    loc: Variable
+    scale: Variable
+
+    def __init__(
+        self, loc: TensorLike, scale: TensorLike, validate_args: bool | None = None
+    ) -> None:
+        super().__init__(self._set_parameters(loc=loc, scale=scale), validate_args=validate_args)
+
+    @property
+    def mean(self) -> Variable:
+        return self.loc
+
+    @property
+    def mode(self) -> Variable:
+        return self.loc
 
 
 class ExponentialFamily(Distribution):
@@ -22,11 +44,11 @@ class ExponentialFamily(Distribution):
     def _natural_params(self) -> tuple[Variable, ...]:
         raise self._lacks("_natural_params")
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         raise self._lacks("_log_normalizer")
 
     @property
-    def _mean_carrier_measure(self) -> Any:
+    def _mean_carrier_measure(self) -> TensorLike:
         raise self._lacks("_mean_carrier_measure, from which its entropy would follow")
 
     def entropy(self) -> Variable:

@@ -9,7 +9,8 @@ from pytensor.graph.basic import Variable
 from pytensor_distributions import gamma as formulas
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._random import RandomStream
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._family import ExponentialFamily
 from brickutils.prob.distributions._numerics import (
@@ -24,9 +25,7 @@ from brickutils.prob.distributions._numerics import (
     weighted,
     when_large,
 )
-from brickutils.prob.distributions.shapes import (
-    Shape,
-)
+from brickutils.prob.distributions.shapes import Shape
 
 
 class Gamma(ExponentialFamily):
@@ -35,11 +34,14 @@ class Gamma(ExponentialFamily):
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
     _cancels = True
     concentration: Variable
     rate: Variable
 
-    def __init__(self, concentration: Any, rate: Any, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, concentration: TensorLike, rate: TensorLike, validate_args: bool | None = None
+    ) -> None:
         shape = self._set_parameters(concentration=concentration, rate=rate)
         super().__init__(shape, validate_args=validate_args)
 
@@ -55,8 +57,9 @@ class Gamma(ExponentialFamily):
     def variance(self) -> Variable:
         return formulas.var(self.concentration, self.rate)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        logarithm = log_gamma_draw(self.concentration, self._extended_shape(sample_shape), rng)
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        shape = self._extended_shape(sample_shape)
+        logarithm = log_gamma_draw(self.concentration, shape, get_rng(rng))
         return finite_positive(pt.exp(logarithm) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:
@@ -84,13 +87,9 @@ class Gamma(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return self.concentration - 1, -self.rate
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         power, linear = natural_params
         return pt.gammaln(power + 1) - (power + 1) * pt.log(-linear)
-
-    @property
-    def _mean_carrier_measure(self) -> Any:
-        return 0
 
 
 def _log_density_by_series(a: Variable, rate: Variable, x: Variable) -> Variable:
@@ -131,12 +130,16 @@ def log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream) -> 
 class _DifferentiableOnce(ViewOp):
     """An identity whose gradient has none. A second derivative would take the slope as fixed."""
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(
+        self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]
+    ) -> list[Variable]:
         return [cotangents[0] + (_NotAgain()(inputs[0]) - disconnected_grad(inputs[0]))]
 
 
 class _NotAgain(ViewOp):
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+    def pullback(
+        self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]
+    ) -> list[Variable]:
         raise NotImplementedError(
             "A draw from Gamma or Beta has no second derivative. Draw from LogNormal instead, or "
             "take differences of the gradient."

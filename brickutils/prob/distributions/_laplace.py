@@ -6,39 +6,21 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import laplace as formulas
 
-from brickutils.prob import constraints
-from brickutils.prob.distributions._base import Distribution
-from brickutils.prob.distributions._numerics import (
-    open_uniform,
-)
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike
+from brickutils.prob.distributions._family import LocationScale
+from brickutils.prob.distributions._numerics import open_uniform
 
 
-class Laplace(Distribution):
+class Laplace(LocationScale):
     """The density ``exp(-|x - loc| / scale) / (2 · scale)``."""
-
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-    loc: Variable
-    scale: Variable
-
-    def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
-        super().__init__(self._set_parameters(loc=loc, scale=scale), validate_args=validate_args)
-
-    @property
-    def mean(self) -> Variable:
-        return self.loc
-
-    @property
-    def mode(self) -> Variable:
-        return self.loc
 
     @property
     def variance(self) -> Variable:
         return formulas.var(self.loc, self.scale)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.loc.dtype)
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.loc.dtype)
         return self.loc + self.scale * _standard_quantile(uniform)
 
     def log_prob(self, value: Any) -> Variable:

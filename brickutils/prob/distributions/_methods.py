@@ -6,7 +6,8 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.engine._random import get_rng
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable, checked
 from brickutils.prob.distributions.shapes import Shape, as_shape, broadcast, covers, is_one
@@ -24,12 +25,12 @@ def complete_methods(cls: type) -> None:
             setattr(cls, name, functools.wraps(member)(wrap(member)))
 
 
-def _result(result: Any, shape: Shape) -> Variable:
+def _result(result: TensorLike, shape: Shape) -> Variable:
     return broadcast(as_variable(result, "The result of a distribution's method"), shape)
 
 
 def _of_value(method: Method, domain: constraints.Constraint | None = None) -> Method:
-    def evaluate(self: Any, value: Any) -> Variable:
+    def evaluate(self: Any, value: TensorLike) -> Variable:
         value = self._as_value(value)
         if self._validate_args:
             allowed = domain or self.support
@@ -49,7 +50,7 @@ def _moment(method: Method) -> Method:
 
 
 def _drawing(method: Method) -> Method:
-    def draw(self: Any, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def draw(self: Any, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         sample_shape, rng = as_shape(sample_shape, "sample_shape"), get_rng(rng)
         result, shape = method(self, sample_shape, rng), self._extended_shape(sample_shape)
         if self._unexpanded is not None and not covers(result, shape):
@@ -59,7 +60,7 @@ def _drawing(method: Method) -> Method:
     return draw
 
 
-def _draw_unexpanded(method: Method, fn: Any, sample_shape: Shape, rng: Any) -> Variable:
+def _draw_unexpanded(method: Method, fn: Any, sample_shape: Shape, rng: RandomStream) -> Variable:
     """Serve a ``method`` that ignores the batch shape: draw the new axes as samples."""
     batch, own, lead = fn.batch_shape, fn._unexpanded.batch_shape, len(sample_shape)
     missing = len(batch) - len(own)

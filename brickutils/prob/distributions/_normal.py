@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import lognormal
 
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike
 from brickutils.prob import constraints
-from brickutils.prob.distributions._base import Distribution
-from brickutils.prob.distributions._family import ExponentialFamily
+from brickutils.prob.distributions._family import ExponentialFamily, LocationScale
 from brickutils.prob.distributions._numerics import (
     LOG_SQRT_TAU,
     finite_positive,
@@ -20,25 +21,10 @@ from brickutils.prob.distributions._numerics import (
 )
 
 
-class Normal(ExponentialFamily):
+class Normal(LocationScale, ExponentialFamily):
     """The Gaussian with the mean ``loc`` and the standard deviation ``scale``."""
 
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-    loc: Variable
-    scale: Variable
-
-    def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
-        super().__init__(self._set_parameters(loc=loc, scale=scale), validate_args=validate_args)
-
-    @property
-    def mean(self) -> Variable:
-        return self.loc
-
-    @property
-    def mode(self) -> Variable:
-        return self.loc
+    _mean_carrier_measure = 0
 
     @property
     def variance(self) -> Variable:
@@ -48,9 +34,9 @@ class Normal(ExponentialFamily):
     def stddev(self) -> Variable:
         return self.scale
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         shape = self._extended_shape(sample_shape)
-        return rng.normal(shape, self.loc, self.scale, dtype=self.loc.dtype)
+        return get_rng(rng).normal(shape, self.loc, self.scale, dtype=self.loc.dtype)
 
     def log_prob(self, value: Any) -> Variable:
         standard = (value - self.loc) / self.scale
@@ -69,28 +55,17 @@ class Normal(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return self.loc / pt.sqr(self.scale), -0.5 / pt.sqr(self.scale)
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         linear, square = natural_params
         return (
             like(LOG_SQRT_TAU, square) - pt.sqr(linear) / (4 * square) - 0.5 * pt.log(-2 * square)
         )
 
-    @property
-    def _mean_carrier_measure(self) -> Any:
-        return 0
 
-
-class LogNormal(Distribution):
+class LogNormal(LocationScale):
     """The distribution of ``exp(x)``, where ``x`` is drawn from ``Normal(loc, scale)``."""
 
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.positive
-    has_rsample = True
-    loc: Variable
-    scale: Variable
-
-    def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
-        super().__init__(self._set_parameters(loc=loc, scale=scale), validate_args=validate_args)
 
     @property
     def base_dist(self) -> Normal:
@@ -109,7 +84,7 @@ class LogNormal(Distribution):
     def variance(self) -> Variable:
         return pt.expm1(pt.sqr(self.scale)) * pt.exp(2 * self.loc + pt.sqr(self.scale))
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         exponent = self.base_dist.rsample(sample_shape, rng)
         limit = math.log(np.finfo(exponent.dtype).max) - 1
         return finite_positive(pt.exp(replaced(exponent, exponent > like(limit, exponent), limit)))

@@ -8,6 +8,8 @@ from pytensor.graph.basic import Variable
 from pytensor_distributions import poisson as formulas
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._family import ExponentialFamily
 from brickutils.prob.distributions._numerics import (
@@ -27,7 +29,7 @@ class Poisson(ExponentialFamily):
     _cancels = True
     rate: Variable
 
-    def __init__(self, rate: Any, validate_args: bool | None = None) -> None:
+    def __init__(self, rate: TensorLike, validate_args: bool | None = None) -> None:
         super().__init__(self._set_parameters(rate=rate), validate_args=validate_args)
 
     @property
@@ -42,8 +44,10 @@ class Poisson(ExponentialFamily):
     def variance(self) -> Variable:
         return self.rate
 
-    def sample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        return rng.poisson(self._extended_shape(sample_shape), self.rate, dtype=self.rate.dtype)
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        return get_rng(rng).poisson(
+            self._extended_shape(sample_shape), self.rate, dtype=self.rate.dtype
+        )
 
     def log_prob(self, value: Any) -> Variable:
         def formula(count: Variable) -> Variable:
@@ -59,5 +63,5 @@ class Poisson(ExponentialFamily):
     def _natural_params(self) -> tuple[Variable, ...]:
         return (log(self.rate),)
 
-    def _log_normalizer(self, *natural_params: Any) -> Variable:
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
         return pt.exp(natural_params[0])

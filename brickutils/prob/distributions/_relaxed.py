@@ -6,13 +6,11 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import strictly_inside
-from brickutils.prob.distributions._arguments import (
-    as_variable,
-    common_dtype,
-    one_of,
-)
+from brickutils.prob.distributions._arguments import as_variable, common_dtype, one_of
 from brickutils.prob.distributions._base import Distribution
 from brickutils.prob.distributions._categorical import Categorical
 from brickutils.prob.distributions._numerics import (
@@ -22,10 +20,7 @@ from brickutils.prob.distributions._numerics import (
     open_uniform,
     replaced,
 )
-from brickutils.prob.distributions.shapes import (
-    broadcast_shapes,
-    shape_of,
-)
+from brickutils.prob.distributions.shapes import broadcast_shapes, shape_of
 
 # Stands for minus infinity where a gradient would multiply that by 0.
 _LEAST_LOGIT = -1e10
@@ -40,9 +35,9 @@ class RelaxedOneHotCategorical(Distribution):
 
     def __init__(
         self,
-        temperature: Any,
-        probs: Any = None,
-        logits: Any = None,
+        temperature: TensorLike,
+        probs: TensorLike | None = None,
+        logits: TensorLike | None = None,
         validate_args: bool | None = None,
     ) -> None:
         self._dtype = dtype = common_dtype(temperature, probs, logits)
@@ -53,8 +48,8 @@ class RelaxedOneHotCategorical(Distribution):
         super().__init__(shape, (classes._num_events,), validate_args)
         self.probs, self.logits = classes.probs, classes.logits
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
-        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.logits.dtype)
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.logits.dtype)
         logits = replaced(self.logits, self.logits < like(_LEAST_LOGIT, uniform), _LEAST_LOGIT)
         scores = (logits - pt.log(-pt.log(uniform))) / self.temperature[..., None]
         return strictly_inside(constraints.simplex.constrain(scores), 0, 1)

@@ -7,15 +7,12 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import uniform as formulas
 
+from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import strictly_inside
 from brickutils.prob.distributions._base import Distribution
-from brickutils.prob.distributions._numerics import (
-    as_probability,
-    barrier,
-    like,
-    replaced,
-)
+from brickutils.prob.distributions._numerics import as_probability, barrier, like, replaced
 
 
 class Uniform(Distribution):
@@ -25,7 +22,9 @@ class Uniform(Distribution):
     low: Variable
     high: Variable
 
-    def __init__(self, low: Any, high: Any, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, low: TensorLike, high: TensorLike, validate_args: bool | None = None
+    ) -> None:
         shape = self._set_parameters(low=low, high=high)
         self.arg_constraints = {
             "low": constraints.less_than(self.high),
@@ -46,9 +45,9 @@ class Uniform(Distribution):
     def variance(self) -> Variable:
         return formulas.var(self.low, self.high)
 
-    def rsample(self, sample_shape: Any = (), rng: Any = None) -> Variable:
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         shape = self._extended_shape(sample_shape)
-        draw = rng.uniform(shape, self.low, self.high, dtype=self.low.dtype)
+        draw = get_rng(rng).uniform(shape, self.low, self.high, dtype=self.low.dtype)
         return strictly_inside(draw, self.low, self.high)
 
     def log_prob(self, value: Any) -> Variable:

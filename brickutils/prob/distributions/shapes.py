@@ -1,7 +1,6 @@
 """Shapes as tuples of Python ints where those are known, and else of symbolic scalars."""
 
 import operator
-from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
@@ -9,13 +8,14 @@ from pytensor.tensor.exceptions import NotScalarConstantError
 
 from brickutils.engine._ops.windows import shape_of
 from brickutils.engine._random import size_tuple
+from brickutils.engine._types import ShapeLike, Size
 
 __all__ = ["shape_of"]
 
-Shape = tuple[Any, ...]
+Shape = tuple[Size, ...]
 
 
-def as_shape(shape: Any, name: str = "shape") -> Shape:
+def as_shape(shape: ShapeLike, name: str = "shape") -> Shape:
     """Return a size, a sequence of sizes or a symbolic shape as a shape."""
     try:
         sizes = tuple(map(_as_size, size_tuple(shape)))
@@ -26,7 +26,7 @@ def as_shape(shape: Any, name: str = "shape") -> Shape:
     return sizes
 
 
-def _as_size(size: Any) -> Any:
+def _as_size(size: Size) -> Size:
     if not isinstance(size, Variable):
         return operator.index(size)
     if size.ndim or "int" not in size.dtype:
@@ -62,7 +62,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def is_one(size: Any) -> bool:
+def is_one(size: Size) -> bool:
     """Whether ``size`` is known to be 1."""
     return not isinstance(size, Variable) and size == 1
 

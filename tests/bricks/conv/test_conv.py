@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -84,6 +85,13 @@ def test_pooling_leaves_all_leading_axes_alone():
     assert (brick.image_size, brick.get_dim("output")) == ((2, 4), (3, 5, 1, 1))
     with pytest.raises(ValueError, match=r"/maxpooling: input_dim is \(8, 8\)"):
         conv.MaxPooling((2, 2), input_dim=(8, 8)).get_dim("output")
+
+
+def test_the_defaults_for_volumes_have_three_entries():
+    brick = conv3d.ConvolutionalTranspose((3, 3, 3), 2, 1)
+    assert (brick.image_size, brick.step, brick.unused_edge) == ((None,) * 3, (1, 1, 1), (0, 0, 0))
+    assert conv3d.MaxPooling(2, None, None, True, 1).padding == 1
+    assert inspect.signature(conv3d.AveragePooling).parameters["padding"].default == (0, 0, 0)
 
 
 def test_pooling_of_volumes():

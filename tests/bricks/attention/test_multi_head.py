@@ -5,8 +5,8 @@ import pytensor.tensor as pt
 import pytest
 
 from brickutils import find, function, grad
-from brickutils.bricks import GELU, MLP, LayerNormalization, MultiHeadAttention
-from brickutils.bricks.initialization import Constant, IsotropicGaussian
+from brickutils.bricks import MultiHeadAttention
+from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.graph import ComputationGraph
 
 MASK = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0]])
@@ -92,37 +92,3 @@ def test_attention_explains_bad_input():
         attention(6, 2).apply(pt.tensor3(), pt.matrix())
     with pytest.raises(ValueError, match=r"/heads has attended_dim=5 .* Pass attended="):
         attention(6, 2, 5).apply(pt.tensor3())
-
-
-@pytest.mark.parametrize("use_bias", [True, False])
-@pytest.mark.parametrize("shape", [(5,), (3, 5), (2, 3, 5)])
-def test_layer_normalization_matches_numpy(shape, use_bias):
-    brick = LayerNormalization(5, 0.1, IsotropicGaussian(), Constant(2), use_bias=use_bias)
-    brick.initialize()
-    x, data = pt.tensor(shape=(None,) * len(shape)), sample(*shape)
-    plain = (data - data.mean(-1, keepdims=True)) / np.sqrt(data.var(-1, keepdims=True) + 0.1)
-    expected = plain * brick.scale.get_value() + 2 * use_bias
-    np.testing.assert_allclose(function([x], brick.apply(x))(data), expected)
-
-
-def test_layer_normalization_ignores_the_schemes_of_its_parent():
-    brick = LayerNormalization(2)
-    MLP([brick], [3, 2], weights_init=Constant(5), biases_init=Constant(7)).initialize()
-    assert [p.get_value().tolist() for p in brick.parameters] == [[1, 1], [0, 0]]
-
-
-def test_gelu_matches_its_formulas():
-    x, data = pt.vector(), np.array([-10, -3, -0.5, 0, 0.5, 3, 10])
-    exact, approximate = function([x], [GELU().apply(x), GELU(approximate=True).apply(x)])(data)
-    np.testing.assert_allclose(exact, [v * math.erfc(-v / math.sqrt(2)) / 2 for v in data])
-    inner = np.sqrt(2 / np.pi) * (data + 0.044715 * data**3)
-    np.testing.assert_allclose(approximate, data * (1 + np.tanh(inner)) / 2)
-    np.testing.assert_allclose(approximate, exact, atol=1e-3)
-
-
-@pytest.mark.parametrize("brick", [GELU(), GELU(True), LayerNormalization(3)])
-def test_float32_stays_float32(brick, float32):
-    brick.initialize()
-    x = pt.matrix()
-    results = function([x], [y := brick.apply(x), grad(y.sum(), x)])(np.ones((2, 3), "float32"))
-    assert [result.dtype for result in results] == ["float32", "float32"]

@@ -4,26 +4,31 @@ import copy
 from collections import abc
 from typing import Any
 
+from pytensor.graph.basic import Variable
+
 from brickutils._util.collections import dedup, pack
 from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
+from brickutils.engine._types import TensorLike
 from brickutils.graph._paths import path_of
+
+Step = Brick | BoundApplication
 
 
 class Sequence(Brick):
     """Feeds each application the outputs of the one before. A brick stands for its ``apply``."""
 
-    def __init__(self, application_methods: abc.Iterable[Any], **kwargs: Any) -> None:
+    def __init__(self, application_methods: abc.Iterable[Step], **kwargs: Any) -> None:
         self.application_methods = [_application_of(step) for step in application_methods]
         children = dedup(method.brick for method in self.application_methods)
         super().__init__(children=[*children, *kwargs.pop("children", ())], **kwargs)
 
     @application
-    def apply(self, *args: Any) -> Any:
-        outputs: Any = args
+    def apply(self, *args: TensorLike) -> Variable | abc.Sequence[Variable]:
+        outputs = args
         for method in self.application_methods:
             outputs = method(*pack(outputs))
         return outputs
@@ -72,16 +77,22 @@ class MLP(FeedforwardSequence, Initializable):
 
     @lazy(allocation=["dims"])
     def __init__(
-        self, activations: list[Any], dims: list[Any], prototype: Any = None, **kwargs: Any
+        self,
+        activations: abc.Sequence[Step | None],
+        dims: abc.Sequence[int],
+        prototype: Brick | None = None,
+        **kwargs: Any,
     ) -> None:
-        self.activations = activations
+        self.activations: abc.Sequence[Any] = activations
         self.prototype = Linear() if prototype is None else prototype
-        self.linear_transformations = [copy.deepcopy(self.prototype) for _ in activations]
+        self.linear_transformations: list[Any] = [
+            copy.deepcopy(self.prototype) for _ in activations
+        ]
         for i, layer in enumerate(self.linear_transformations):
             layer.name = f"{type(layer).__name__.lower()}_{i}"
         layers = zip(self.linear_transformations, activations, strict=True)
         super().__init__([step for layer in layers for step in layer if step is not None], **kwargs)
-        self.dims = list(dims or [None] * (len(activations) + 1))
+        self.dims: list[Any] = list(dims) if dims else [None] * (len(activations) + 1)
 
     @property
     def input_dim(self) -> int:
@@ -111,7 +122,7 @@ class MLP(FeedforwardSequence, Initializable):
         self._push_use_bias(layers)
 
 
-def _application_of(step: Any) -> Any:
+def _application_of(step: Step) -> BoundApplication:
     method = step if isinstance(step, BoundApplication) else getattr(step, "apply", None)
     if not isinstance(method, BoundApplication):
         raise TypeError(f"Expected a brick, such as Tanh(), or its application; got {step!r}.")

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.arguments import extract_args
 from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
@@ -24,7 +25,7 @@ class Parallel(Initializable):
         input_names: Sequence[str],
         input_dims: Sequence[int],
         output_dims: Sequence[int],
-        prototype: Any,
+        prototype: Brick,
         child_prefix: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -33,7 +34,7 @@ class Parallel(Initializable):
         self.child_prefix = child_prefix or "transform"
         self.input_dims = input_dims
         self.output_dims = output_dims
-        self._transforms: list[Any] = []
+        self._transforms: list[Brick] = []
         self.input_names = input_names
 
     @property
@@ -90,7 +91,11 @@ class Fork(Parallel):
 
     @lazy(allocation=["input_dim"])
     def __init__(
-        self, output_names: Sequence[str], input_dim: int, prototype: Any = None, **kwargs: Any
+        self,
+        output_names: Sequence[str],
+        input_dim: int,
+        prototype: Brick | None = None,
+        **kwargs: Any,
     ) -> None:
         kwargs.setdefault("child_prefix", "fork")
         super().__init__(output_names, None, prototype=prototype or Linear(), **kwargs)
@@ -121,7 +126,7 @@ class Distribute(Fork):
         source_name: str,
         target_dims: Sequence[int],
         source_dim: int,
-        prototype: Any = None,
+        prototype: Brick | None = None,
         **kwargs: Any,
     ) -> None:
         prototype = prototype or Linear(use_bias=False)
@@ -160,7 +165,7 @@ class Merge(Parallel):
         input_names: Sequence[str],
         input_dims: Sequence[int],
         output_dim: int,
-        prototype: Any = None,
+        prototype: Brick | None = None,
         **kwargs: Any,
     ) -> None:
         prototype = prototype or Linear(use_bias=False)

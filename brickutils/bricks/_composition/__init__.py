@@ -1,0 +1,1 @@
+"""Bricks that arrange others: one after another, and side by side."""
