@@ -27,13 +27,14 @@ from brickutils.data.transformers import Padding, TimeMajor
 from brickutils.extensions import CosineDecay, Printing, ProgressBar, TrainingDataMonitoring
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--quick", action="store_true", help="only a few steps, to see that it runs")
+parser.add_argument("--quick", action="store_true", help="a short run, on shorter strings")
 parser.add_argument("--output", default="alignment.png", help="where to draw the alignment")
 options = parser.parse_args()
 
 SYMBOLS, DIM, BEAM = string.ascii_lowercase + "$", 32, 4
 END = SYMBOLS.index("$")
-training_size, test_size, epochs = (64, 5, 1) if options.quick else (4000, 300, 6)
+training_size, test_size, epochs = (1600, 50, 3) if options.quick else (4000, 300, 6)
+longest = 4 if options.quick else 10
 
 
 def encoded(word):
@@ -44,9 +45,9 @@ def decoded(symbols):
     return "".join(SYMBOLS[symbol] for symbol in symbols).removesuffix("$")
 
 
-# Random strings of 3 to 10 letters, all distinct, so that no test string is ever trained on.
+# Random strings of 3 letters or more, all distinct, so that no test string is ever trained on.
 rng = np.random.default_rng(0)
-words = [decoded(rng.integers(END, size=rng.integers(3, 11))) for _ in range(5000)]
+words = [decoded(rng.integers(END, size=rng.integers(3, longest + 1))) for _ in range(5000)]
 words = list(dict.fromkeys(words))
 test_words, training_words = words[:test_size], words[test_size:][:training_size]
 dataset = IndexableDataset(

@@ -1,16 +1,16 @@
-"""The examples, and the code in the README and the manual, run as they are written."""
+"""The code in the README and the manual runs as it is written, and prints what they say."""
 
+import csv
 import re
-import subprocess
-import sys
-from pathlib import Path
 
+import numpy as np
 import pytest
-from scipy import stats
-from sklearn.datasets import load_digits
 
-ROOT = Path(__file__).parent.parent
+from tests.examples.running import ROOT, run
+
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# Text straight after code is what that prints, or with "..." the end of it.
+OUTPUT = re.compile(r"^```python\n(?:(?!```).*\n)*```\n\n```text\n(?:\.\.\.\n)?([^`]*)```", re.M)
 ROUNDED = re.compile(r"(\.\d{3})\d+")
 PAGES = [
     page
@@ -19,51 +19,45 @@ PAGES = [
 ]
 
 
-def run(script, folder, *arguments):
-    command = [sys.executable, script, *arguments]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+def check_distributed(lines, folder):
+    size, cost = lines[0].split()
+    # Untrained, it is 0.56.
+    assert size == "1" and float(cost) < 0.3
+
+
+def check_probabilistic(lines, folder):
+    waits = np.random.default_rng(0).exponential(1 / 2.5, size=200)
+    assert float(lines[0].split()[0]) == pytest.approx(202 / (1 + waits.sum()), abs=0.1)
+    assert lines[1] == "(5, 8) (5, 64) (5, 64)"
+    assert list(map(float, lines[2].strip("[]").split())) == pytest.approx([-3, 2], abs=0.01)
+    assert lines[-1].startswith("[('rate', 'wait')] ")
+
+
+def check_training(lines, folder):
+    with open(folder / "log.csv", newline="") as file:
+        first, *_, last = csv.DictReader(file)
+    assert lines[0] == last["train_/mlp/linear_0/W_norm"]
+    for record in "valid_cost", "averaged_cost":
+        assert float(last[record]) < float(first[record]) / 5
+
+
+# For the results that a page prints and does not quote.
+CHECKS = {
+    "distributed.md": check_distributed,
+    "probabilistic.md": check_probabilistic,
+    "training.md": check_training,
+}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(CODE_BLOCK.findall(page.read_text("utf-8"))), "utf-8")
-    printed = run(script, tmp_path)
-    if page.name == "README.md":
-        shown = re.search(r"```text\n\.\.\.\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1]
-        assert ROUNDED.sub(r"\1", printed).endswith(ROUNDED.sub(r"\1", shown))
-
-
-def test_the_digits_are_learned(tmp_path):
-    lines = run("-m", tmp_path, "brickutils", "demo").splitlines()
-    assert lines[0] == f"Running {ROOT / 'examples/digits.py'}"
-    assert re.fullmatch(r"test accuracy: 0\.9[5-9]\d\d", lines[-1])
-    assert any(line.startswith("  /mlp/linear_2/W_norm: ") for line in lines)
-
-
-def test_the_run_that_blows_up_names_its_layer(tmp_path):
-    printed = run(ROOT / "examples/debug_nan.py", tmp_path, ".")
-    assert "/unitlength: TrueDiv gave NaN in the forward pass." in printed
-    assert "/unitlength" in (tmp_path / "report.html").read_text("utf-8")
-
-
-def test_the_reversal_of_words_runs(tmp_path):
-    lines = run(ROOT / "examples/reverse_words.py", tmp_path, "--quick").splitlines()
-    assert re.fullmatch(r"test accuracy: [01]\.\d{4}", lines[-1])
-    assert (tmp_path / "alignment.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_waiting_times_give_the_exact_posterior(tmp_path):
-    printed = run(ROOT / "examples/waiting_times.py", tmp_path)
-    fitted, exact = (map(float, x) for x in re.findall(r"rate: (\S+) \+- (\S+)", printed))
-    assert list(fitted) == pytest.approx(list(exact), abs=0.02)
-
-
-def test_the_autoencoder_beats_independent_pixels(tmp_path):
-    printed = run(ROOT / "examples/vae.py", tmp_path, "--steps", "400")
-    ink = (load_digits().data > 7).mean(axis=0)
-    baseline = -stats.bernoulli(ink).entropy().sum()
-    assert float(re.search(r"held-out ELBO per image: (\S+)", printed)[1]) > baseline + 3
-    assert (tmp_path / "vae.png").read_bytes().startswith(b"\x89PNG")
+    text, script, is_readme = page.read_text("utf-8"), tmp_path / "page.py", page == PAGES[0]
+    script.write_text("\n".join(CODE_BLOCK.findall(text)), "utf-8")
+    printed = run(tmp_path, script, on_numpy=not is_readme)
+    rounded, quoted = ROUNDED.sub(r"\1", printed), OUTPUT.findall(ROUNDED.sub(r"\1", text))
+    for shown in quoted:
+        assert shown in rounded
+    if is_readme:
+        assert rounded.endswith(quoted[0])
+    if page.name in CHECKS:
+        CHECKS[page.name](printed.splitlines(), tmp_path)
