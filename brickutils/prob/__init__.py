@@ -1,7 +1,9 @@
 """Random choices inside the graph: distributions, traces and variational training."""
 
 from brickutils.prob import _extra, constraints  # noqa: F401
-from brickutils.prob._estimators import ELBO, EUBO, Dream
+from brickutils.prob._estimators.dream import Dream
+from brickutils.prob._estimators.elbo import ELBO
+from brickutils.prob._estimators.eubo import EUBO
 from brickutils.prob._fitting.optimization import Result, optimize
 from brickutils.prob._sites.plates import plate
 from brickutils.prob._tracing.primitives import factor, param, sample, trace

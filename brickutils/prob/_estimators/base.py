@@ -20,17 +20,7 @@ from brickutils.prob._sites.records import masked
 from brickutils.prob._sites.tables import blaming, named_log_prob
 from brickutils.prob._structure.terms import Symbols, Term
 from brickutils.prob._tracing.primitives import parameters_of, stream_of
-from brickutils.prob._tracing.recording import Recorder
-
-
-@dataclass
-class Call:
-    """A model, and what it is to be run with."""
-
-    model: Callable[..., object]
-    args: Sequence[object]
-    kwargs: Mapping[str, Any]
-    parameters: Mapping[str, TensorLike] | None
+from brickutils.prob._tracing.recording import Call, Recorder
 
 
 @dataclass

@@ -11,19 +11,12 @@ from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import behind_copies, clone_with, variables_of
-from brickutils.prob._estimators.base import (
-    Call,
-    Estimate,
-    Estimator,
-    averaged,
-    term_of,
-    total_of,
-)
+from brickutils.prob._estimators.base import Estimate, Estimator, averaged, term_of, total_of
 from brickutils.prob._sites.records import LogWeight, Site, frames_of
 from brickutils.prob._structure.dependence import Dependence
 from brickutils.prob._structure.terms import Symbols
 from brickutils.prob._tracing.primitives import recorded
-from brickutils.prob._tracing.recording import Recorder
+from brickutils.prob._tracing.recording import Call, Recorder
 
 
 class Dream(Estimator):
@@ -42,7 +35,7 @@ class Dream(Estimator):
 
     def _estimate(self, call: Call, rng: RandomStream) -> Estimate:
         run = _Sleep(rng)
-        recorded(run, call.model, call.args, call.kwargs, call.parameters, enumerates=False)
+        recorded(run, call)
         symbols = Symbols(run.trace.nodes)
         names = [name for name, site in run.trace.iter_stochastic_nodes() if frames_of(site)]
         if not names or not run.imagined:
@@ -91,13 +84,12 @@ class _Sleep(Recorder):
         imagined: For each observed site, the real observation and what was drawn in its place.
     """
 
+    enumerates = False
+
     def __init__(self, rng: RandomStream) -> None:
         super().__init__(rng, guided=True)
         self.imagined: dict[str, _Imagined] = {}
         self._drawn: list[Variable] = []
-
-    def follows_guide(self, site: Site) -> bool:
-        return True
 
     def choose(self, site: Site) -> Variable:
         self._check(site)

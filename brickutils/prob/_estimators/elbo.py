@@ -16,20 +16,13 @@ from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph.roles import ALGORITHM_BUFFER, add_role
-from brickutils.prob._estimators.base import (
-    Call,
-    Estimate,
-    Estimator,
-    averaged,
-    term_of,
-    total_of,
-)
+from brickutils.prob._estimators.base import Estimate, Estimator, averaged, term_of, total_of
 from brickutils.prob._sites.records import OverSteps, frames_of, is_enumerated, samples_of, scaled
 from brickutils.prob._structure.dependence import Dependence
 from brickutils.prob._structure.mixing import mixed_from
 from brickutils.prob._structure.terms import Symbols, Term, expected, summed_out
 from brickutils.prob._tracing.primitives import recorded
-from brickutils.prob._tracing.recording import Recorder
+from brickutils.prob._tracing.recording import Call, Recorder
 
 
 class ELBO(Estimator):
@@ -56,9 +49,7 @@ class ELBO(Estimator):
         self.avg_baseline_decay = avg_baseline_decay
 
     def _estimate(self, call: Call, rng: RandomStream) -> Estimate:
-        run = recorded(
-            Recorder(rng, guided=True), call.model, call.args, call.kwargs, call.parameters
-        )
+        run = recorded(Recorder(rng, guided=True), call)
         terms = _Terms(run)
         objective = total_of([term.total() for term in terms.gains])
         surrogates, baselines = [], []

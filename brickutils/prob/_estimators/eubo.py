@@ -11,18 +11,11 @@ from pytensor.graph.basic import Variable
 from brickutils._util.arguments import checked_count
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream
-from brickutils.prob._estimators.base import (
-    Call,
-    Estimate,
-    Estimator,
-    averaged,
-    term_of,
-    total_of,
-)
+from brickutils.prob._estimators.base import Estimate, Estimator, averaged, term_of, total_of
 from brickutils.prob._sites.records import Site, frames_of, samples_of
 from brickutils.prob._structure.terms import Symbols
 from brickutils.prob._tracing.primitives import recorded
-from brickutils.prob._tracing.recording import Recorder
+from brickutils.prob._tracing.recording import Call, Recorder
 
 
 class EUBO(Estimator):
@@ -58,7 +51,7 @@ class EUBO(Estimator):
 
     def _estimate(self, call: Call, rng: RandomStream) -> Estimate:
         run = _Replay(rng, self)
-        recorded(run, call.model, call.args, call.kwargs, call.parameters, enumerates=False)
+        recorded(run, call)
         symbols, log_qs, parts = Symbols(run.trace.nodes), [], {}
         for name, site in samples_of(run.trace.nodes).items():
             parts[name] = disconnected_grad(term_of(run, symbols, name, "fn").total())
@@ -86,13 +79,12 @@ class EUBO(Estimator):
 class _Replay(Recorder):
     """Gives each latent its value in one trace, which is picked anew at each step."""
 
+    enumerates = False
+
     def __init__(self, rng: RandomStream, estimator: EUBO) -> None:
         super().__init__(rng, guided=True)
         self._estimator = estimator
         self.pick = rng.choice(estimator._count, 1)[0]
-
-    def follows_guide(self, site: Site) -> bool:
-        return True
 
     def choose(self, site: Site) -> Variable:
         if site["is_observed"]:

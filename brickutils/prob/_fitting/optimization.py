@@ -16,13 +16,16 @@ from brickutils.data._streams.protocol import Stream
 from brickutils.debug import NonFiniteError
 from brickutils.engine._types import TensorLike
 from brickutils.extensions import FinishAfter, TrainingExtension
-from brickutils.prob._estimators import ELBO, EUBO, Dream, Estimator
-from brickutils.prob._estimators.base import Call
+from brickutils.prob._estimators.base import Estimator
+from brickutils.prob._estimators.dream import Dream
+from brickutils.prob._estimators.elbo import ELBO
+from brickutils.prob._estimators.eubo import EUBO
 from brickutils.prob._fitting.progress import LogProgress, ShowProgress
 from brickutils.prob._fitting.steps import OnStep, RecordStep, VariationalDescent
 from brickutils.prob._fitting.streams import Peeked, WholeData, inputs_for
 from brickutils.prob._parameters import Parameters, values_of
 from brickutils.prob._tracing.primitives import parameters_of
+from brickutils.prob._tracing.recording import Call
 from brickutils.prob._tracing.traces import Trace
 from brickutils.training import MainLoop, Model
 

@@ -1,6 +1,6 @@
 """What a model calls, and `trace`, which records those calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytensor.compile.sharedvalue import SharedVariable
@@ -24,7 +24,7 @@ from brickutils.prob._sites.records import (
 )
 from brickutils.prob._sites.tables import named_log_prob
 from brickutils.prob._structure.mixing import mixed_from
-from brickutils.prob._tracing.recording import Recorder, recorder
+from brickutils.prob._tracing.recording import Call, Recorder, recorder
 from brickutils.prob._tracing.traces import Trace
 from brickutils.prob.constraints import Constraint
 from brickutils.prob.distributions import Distribution
@@ -115,7 +115,7 @@ def trace(
     rate  latent    ()     ()     ()
     wait  observed  (3,)   ()     (3,)   data (-1)
     """
-    run = recorded(Recorder(stream_of(seed), guided), model, args, kwargs, parameters)
+    run = recorded(Recorder(stream_of(seed), guided), Call(model, args, kwargs, parameters))
     run.trace.graph_type = graph_type
     return run.trace
 
@@ -126,28 +126,22 @@ def stream_of(seed: int | None) -> RandomStream:
     return RandomStream(entropy)
 
 
-def recorded(
-    run: Recorder,
-    model: Callable[..., object],
-    args: Sequence[object],
-    kwargs: Mapping[str, Any],
-    parameters: Mapping[str, TensorLike] | None,
-    enumerates: bool = True,
-) -> Recorder:
-    """Run ``model``, again with enumeration if a site asks for that; return the last recorder."""
+def recorded(run: Recorder, call: Call) -> Recorder:
+    """Run the model, again with enumeration if a site asks for that; return the last recorder."""
     runs = [run]
-    first = run.run(model, args, kwargs)
-    if enumerates and any(x["infer"].get("enumerate") for _, x in first.iter_stochastic_nodes()):
+    first = run.run(call)
+    latents = [site for _, site in first.iter_stochastic_nodes()]
+    if run.enumerates and any(site["infer"].get("enumerate") for site in latents):
         runs.append(run := Recorder(run.rng, run.guided, _batch_rank(first)))
         run.parameters = runs[0].parameters
-        run.run(model, args, kwargs).graph["drawn_sites"] = dict(first.nodes)
+        run.run(call).graph["drawn_sites"] = dict(first.nodes)
         _check_enumeration(run.trace.nodes)
     if run.unguided:
         warn(
             f"There is no guide for {', '.join(map(repr, run.unguided))}, so an independent one is "
             "fitted. Pass guide= to prob.sample to choose your own."
         )
-    if parameters:
+    if parameters := call.parameters:
         found = [parameters_of(each) for each in runs]
         check_names(found[-1], parameters)
         for own in found:

@@ -5,6 +5,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import pytensor
@@ -54,10 +55,20 @@ _ADVICE = {
 }
 
 
+@dataclass
+class Call:
+    """A model, and what it is to be run with."""
+
+    model: Callable[..., object]
+    args: Sequence[object]
+    kwargs: Mapping[str, Any]
+    parameters: Mapping[str, TensorLike] | None
+
+
 class Recorder:
     """Records one run of a model, drawing each latent from its own distribution or its guide.
 
-    A subclass overrides `follows_guide` and `choose` to give sites other values.
+    A subclass overrides `choose` to give sites other values.
 
     Args:
         plain_rank: The most batch axes that a site has without enumeration, whose axes lie to the
@@ -65,7 +76,10 @@ class Recorder:
 
     Attributes:
         unguided: The latents that were given an automatic guide.
+        enumerates: Whether a site that asks to be enumerated is. If not, it is like any other.
     """
+
+    enumerates = True
 
     def __init__(
         self, rng: RandomStream, guided: bool = False, plain_rank: int | None = None
@@ -81,10 +95,9 @@ class Recorder:
         self._names: dict[tuple[ApplicationCall | None, str], str] = {}
         self._uses: Counter[str] = Counter()
 
-    def run(
-        self, model: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, Any]
-    ) -> Trace:
-        """Call ``model``, and return its trace."""
+    def run(self, call: Call) -> Trace:
+        """Call the model, and return its trace."""
+        model, args, kwargs = call.model, call.args, call.kwargs
         if not callable(model) or isinstance(model, Variable):
             raise TypeError(f"A model is a function that calls prob.sample; got {model!r:.80}.")
         self.trace.add_node("_INPUT", type="args", name="_INPUT", args=tuple(args), kwargs=kwargs)
@@ -111,7 +124,8 @@ class Recorder:
     def follows_guide(self, site: Site) -> bool:
         """Whether the latent ``site`` is to be scored under a guide."""
         # Without one, a site that is enumerated is summed out of the model.
-        return self.guided and (site["guide"] is not None or not site["infer"].get("enumerate"))
+        is_summed = self.enumerates and site["guide"] is None and site["infer"].get("enumerate")
+        return self.guided and not is_summed
 
     def choose(self, site: Site) -> Variable:
         """Return the value of ``site``, in which that is so far the observation or ``None``."""

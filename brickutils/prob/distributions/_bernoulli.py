@@ -66,9 +66,8 @@ class Bernoulli(ExponentialFamily):
         return self.probs * self._complement
 
     def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        return get_rng(rng).binomial(
-            self._extended_shape(sample_shape), p=self.probs, dtype=self.probs.dtype
-        )
+        shape = self._extended_shape(sample_shape)
+        return get_rng(rng).binomial(shape, p=self.probs, dtype=self.probs.dtype)
 
     def log_prob(self, value: Any) -> Variable:
         one = pt.eq(value, 1)

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 from pytensor_distributions import beta as formulas
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import strictly_inside
@@ -68,7 +68,6 @@ class Beta(ExponentialFamily):
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         a, b, shape = self.concentration1, self.concentration0, self._extended_shape(sample_shape)
-        rng = get_rng(rng)
         log_odds = log_gamma_draw(a, shape, rng) - log_gamma_draw(b, shape, rng)
         return strictly_inside(pt.sigmoid(log_odds), 0, 1)
 

@@ -8,7 +8,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import (
@@ -96,10 +96,7 @@ class Categorical(Distribution):
     def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         # In float32, a long running sum would swallow the rare classes.
         totals = pt.cumsum(as_dtype(disconnected_grad(self.probs), "float64"), axis=-1)
-        points = (
-            open_uniform(get_rng(rng), self._extended_shape(sample_shape), "float64")
-            * totals[..., -1]
-        )
+        points = open_uniform(rng, self._extended_shape(sample_shape), "float64") * totals[..., -1]
         count = self._num_events
         drawn_once = not sample_shape and covers(totals, (*self.batch_shape, count))
         if drawn_once or self._has_few_classes:

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import exponential as formulas
 
-from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._family import ExponentialFamily
@@ -54,7 +54,7 @@ class Exponential(ExponentialFamily):
         return formulas.std(self.rate)
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.rate.dtype)
+        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.rate.dtype)
         return finite_positive(-pt.log(uniform) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:

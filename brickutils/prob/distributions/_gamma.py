@@ -58,8 +58,7 @@ class Gamma(ExponentialFamily):
         return formulas.var(self.concentration, self.rate)
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        shape = self._extended_shape(sample_shape)
-        logarithm = log_gamma_draw(self.concentration, shape, get_rng(rng))
+        logarithm = log_gamma_draw(self.concentration, self._extended_shape(sample_shape), rng)
         return finite_positive(pt.exp(logarithm) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:
@@ -105,12 +104,12 @@ def standard_entropy(concentration: Variable) -> Variable:
     return pt.switch(far, series, formulas.entropy(a, like(1, a)))
 
 
-def log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream) -> Variable:
+def log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream | None) -> Variable:
     """Draw the logarithm of a gamma variable of rate 1, with a first derivative.
 
     The derivative is the implicit one: that with which the draw keeps its quantile.
     """
-    fixed = disconnected_grad(concentration)
+    rng, fixed = get_rng(rng), disconnected_grad(concentration)
     a = as_dtype(fixed, "float64")
     # Below 1, draws underflow. Gamma(a) is Gamma(a + 1) · U^(1/a), whose logarithm does not.
     shrinkage = replaced(pt.log(rng.uniform(shape, dtype="float64")) / a, a >= 1, 0)

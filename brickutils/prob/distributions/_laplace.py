@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor_distributions import laplace as formulas
 
-from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike
 from brickutils.prob.distributions._family import LocationScale
 from brickutils.prob.distributions._numerics import open_uniform
@@ -20,7 +20,7 @@ class Laplace(LocationScale):
         return formulas.var(self.loc, self.scale)
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.loc.dtype)
+        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.loc.dtype)
         return self.loc + self.scale * _standard_quantile(uniform)
 
     def log_prob(self, value: Any) -> Variable:

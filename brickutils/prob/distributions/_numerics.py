@@ -15,7 +15,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._random import RandomStream
+from brickutils.engine._random import RandomStream, get_rng
 from brickutils.prob.constraints import strictly_inside
 from brickutils.prob.distributions.shapes import Shape
 
@@ -129,9 +129,9 @@ def _stirling_remainder(x: Variable) -> Variable:
     return r * (like(1 / 12, x) - r * r * (like(1 / 360, x) - r * r * like(1 / 1260, x)))
 
 
-def open_uniform(rng: RandomStream, shape: Shape, dtype: str) -> Variable:
+def open_uniform(rng: RandomStream | None, shape: Shape, dtype: str) -> Variable:
     """Draw evenly between 0 and 1, and never one of the two."""
-    return strictly_inside(rng.uniform(shape, dtype=dtype), 0, 1)
+    return strictly_inside(get_rng(rng).uniform(shape, dtype=dtype), 0, 1)
 
 
 def finite_positive(draw: Variable) -> Variable:

@@ -45,9 +45,8 @@ class Poisson(ExponentialFamily):
         return self.rate
 
     def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        return get_rng(rng).poisson(
-            self._extended_shape(sample_shape), self.rate, dtype=self.rate.dtype
-        )
+        shape = self._extended_shape(sample_shape)
+        return get_rng(rng).poisson(shape, self.rate, dtype=self.rate.dtype)
 
     def log_prob(self, value: Any) -> Variable:
         def formula(count: Variable) -> Variable:

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._random import RandomStream, get_rng
+from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.constraints import strictly_inside
@@ -49,7 +49,7 @@ class RelaxedOneHotCategorical(Distribution):
         self.probs, self.logits = classes.probs, classes.logits
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        uniform = open_uniform(get_rng(rng), self._extended_shape(sample_shape), self.logits.dtype)
+        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.logits.dtype)
         logits = replaced(self.logits, self.logits < like(_LEAST_LOGIT, uniform), _LEAST_LOGIT)
         scores = (logits - pt.log(-pt.log(uniform))) / self.temperature[..., None]
         return strictly_inside(constraints.simplex.constrain(scores), 0, 1)
