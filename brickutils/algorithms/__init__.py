@@ -17,22 +17,7 @@ from brickutils.algorithms._optimizers import (
 from brickutils.algorithms._rules import StepRule
 
 __all__ = [
-    "AdaDelta",
-    "AdaGrad",
-    "Adam",
-    "AdamW",
-    "BasicMomentum",
-    "BasicRMSProp",
-    "CompositeRule",
-    "GradientDescent",
-    "Momentum",
-    "RMSProp",
-    "RemoveNotFinite",
-    "Restrict",
-    "Scale",
-    "StepClipping",
-    "StepRule",
-    "TrainingAlgorithm",
-    "UpdatesAlgorithm",
-    "VariableClipping",
-]
+    "AdaDelta", "AdaGrad", "Adam", "AdamW", "BasicMomentum", "BasicRMSProp", "CompositeRule",
+    "GradientDescent", "Momentum", "RMSProp", "RemoveNotFinite", "Restrict", "Scale",
+    "StepClipping", "StepRule", "TrainingAlgorithm", "UpdatesAlgorithm", "VariableClipping",
+]  # fmt: skip

@@ -12,16 +12,9 @@ from brickutils.bricks._core.base import Brick
 from brickutils.bricks.conv import Flattener
 
 __all__ = [
-    "AveragePooling",
-    "Convolutional",
-    "ConvolutionalActivation",
-    "ConvolutionalLayer",
-    "ConvolutionalSequence",
-    "ConvolutionalTranspose",
-    "Flattener",
-    "MaxPooling",
-    "Pooling",
-]
+    "AveragePooling", "Convolutional", "ConvolutionalActivation", "ConvolutionalLayer",
+    "ConvolutionalSequence", "ConvolutionalTranspose", "Flattener", "MaxPooling", "Pooling",
+]  # fmt: skip
 
 
 B = TypeVar("B", bound=Brick)

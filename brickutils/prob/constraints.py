@@ -11,21 +11,10 @@ from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._types import TensorLike
 
 __all__ = [
-    "Constraint",
-    "boolean",
-    "greater_than",
-    "independent",
-    "integer_interval",
-    "interval",
-    "less_than",
-    "nonnegative",
-    "nonnegative_integer",
-    "positive",
-    "real",
-    "real_vector",
-    "simplex",
+    "Constraint", "boolean", "greater_than", "independent", "integer_interval", "interval",
+    "less_than", "nonnegative", "nonnegative_integer", "positive", "real", "real_vector", "simplex",
     "unit_interval",
-]
+]  # fmt: skip
 
 
 class Constraint:

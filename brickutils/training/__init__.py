@@ -13,17 +13,7 @@ from brickutils.training._model import Model
 from brickutils.training._monitoring.evaluators import DatasetEvaluator
 
 __all__ = [
-    "Algorithm",
-    "CompositeExtension",
-    "DatasetEvaluator",
-    "MainLoop",
-    "Model",
-    "SQLiteLog",
-    "SimpleExtension",
-    "Stateful",
-    "Stream",
-    "TrainingExtension",
-    "TrainingFinish",
-    "TrainingLog",
+    "Algorithm", "CompositeExtension", "DatasetEvaluator", "MainLoop", "Model", "SQLiteLog",
+    "SimpleExtension", "Stateful", "Stream", "TrainingExtension", "TrainingFinish", "TrainingLog",
     "UnsavableStateError",
-]
+]  # fmt: skip

@@ -10,13 +10,6 @@ from brickutils.bricks.conv._sequences import (
 )
 
 __all__ = [
-    "AveragePooling",
-    "Convolutional",
-    "ConvolutionalActivation",
-    "ConvolutionalLayer",
-    "ConvolutionalSequence",
-    "ConvolutionalTranspose",
-    "Flattener",
-    "MaxPooling",
-    "Pooling",
-]
+    "AveragePooling", "Convolutional", "ConvolutionalActivation", "ConvolutionalLayer",
+    "ConvolutionalSequence", "ConvolutionalTranspose", "Flattener", "MaxPooling", "Pooling",
+]  # fmt: skip

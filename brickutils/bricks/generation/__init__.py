@@ -24,22 +24,9 @@ from brickutils.bricks.generation._readouts import AbstractReadout, Readout
 from brickutils.bricks.generation._search import BeamSearch
 
 __all__ = [
-    "AbstractAttention",
-    "AbstractAttentionRecurrent",
-    "AbstractEmitter",
-    "AbstractFeedback",
-    "AbstractReadout",
-    "AttentionRecurrent",
-    "BaseSequenceGenerator",
-    "BeamSearch",
-    "FakeAttentionRecurrent",
-    "GenericSequenceAttention",
-    "LookupFeedback",
-    "Readout",
-    "SequenceContentAttention",
-    "SequenceGenerator",
-    "ShallowEnergyComputer",
-    "SoftmaxEmitter",
-    "TrivialEmitter",
-    "TrivialFeedback",
-]
+    "AbstractAttention", "AbstractAttentionRecurrent", "AbstractEmitter", "AbstractFeedback",
+    "AbstractReadout", "AttentionRecurrent", "BaseSequenceGenerator", "BeamSearch",
+    "FakeAttentionRecurrent", "GenericSequenceAttention", "LookupFeedback", "Readout",
+    "SequenceContentAttention", "SequenceGenerator", "ShallowEnergyComputer", "SoftmaxEmitter",
+    "TrivialEmitter", "TrivialFeedback",
+]  # fmt: skip

@@ -6,12 +6,6 @@ from brickutils.bricks.recurrent._bidirectional import Bidirectional
 from brickutils.bricks.recurrent._stack import RECURRENTSTACK_SEPARATOR, RecurrentStack
 
 __all__ = [
-    "LSTM",
-    "RECURRENTSTACK_SEPARATOR",
-    "BaseRecurrent",
-    "Bidirectional",
-    "GatedRecurrent",
-    "RecurrentStack",
-    "SimpleRecurrent",
-    "recurrent",
-]
+    "LSTM", "RECURRENTSTACK_SEPARATOR", "BaseRecurrent", "Bidirectional", "GatedRecurrent",
+    "RecurrentStack", "SimpleRecurrent", "recurrent",
+]  # fmt: skip

@@ -9,10 +9,5 @@ from brickutils.data.converters._base import (
 from brickutils.data.converters._standard import DATASETS, convert
 
 __all__ = [
-    "DATASETS",
-    "MissingInputFiles",
-    "check_exists",
-    "convert",
-    "fill_hdf5_file",
-    "progress_bar",
-]
+    "DATASETS", "MissingInputFiles", "check_exists", "convert", "fill_hdf5_file", "progress_bar",
+]  # fmt: skip

@@ -25,18 +25,9 @@ from brickutils.graph._annotations import bricks_of
 from brickutils.graph._paths import path_of
 
 __all__ = [
-    "DefaultPrinter",
-    "FunctionPrinter",
-    "IgnorePrinter",
-    "LeafPrinter",
-    "MemberPrinter",
-    "OperatorPrinter",
-    "PPrinter",
-    "PatternPrinter",
-    "PrinterState",
-    "pp",
-    "pprint",
-]
+    "DefaultPrinter", "FunctionPrinter", "IgnorePrinter", "LeafPrinter", "MemberPrinter",
+    "OperatorPrinter", "PPrinter", "PatternPrinter", "PrinterState", "pp", "pprint",
+]  # fmt: skip
 
 
 class PrinterState(pytensor.printing.PrinterState):

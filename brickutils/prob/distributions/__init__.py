@@ -16,21 +16,7 @@ from brickutils.prob.distributions._relaxed import RelaxedOneHotCategorical
 from brickutils.prob.distributions._uniform import Uniform
 
 __all__ = [
-    "Bernoulli",
-    "Beta",
-    "Categorical",
-    "Delta",
-    "Distribution",
-    "Exponential",
-    "ExponentialFamily",
-    "Gamma",
-    "Independent",
-    "Laplace",
-    "LogNormal",
-    "Normal",
-    "Poisson",
-    "RelaxedOneHotCategorical",
-    "Uniform",
-    "kl_divergence",
-    "register_kl",
-]
+    "Bernoulli", "Beta", "Categorical", "Delta", "Distribution", "Exponential", "ExponentialFamily",
+    "Gamma", "Independent", "Laplace", "LogNormal", "Normal", "Poisson", "RelaxedOneHotCategorical",
+    "Uniform", "kl_divergence", "register_kl",
+]  # fmt: skip

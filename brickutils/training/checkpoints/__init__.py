@@ -12,12 +12,6 @@ from brickutils.training.checkpoints._serialization import (
 )
 
 __all__ = [
-    "CheckpointError",
-    "add_to_dump",
-    "continue_training",
-    "dump",
-    "dump_and_add_to_dump",
-    "load",
-    "load_parameters",
-    "secure_dump",
-]
+    "CheckpointError", "add_to_dump", "continue_training", "dump", "dump_and_add_to_dump", "load",
+    "load_parameters", "secure_dump",
+]  # fmt: skip

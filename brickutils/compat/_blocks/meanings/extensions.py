@@ -13,13 +13,9 @@ from brickutils.training._loop.extension import with_subextensions
 logger = logging.getLogger(__name__)
 
 __all__ = [
-    "Checkpoint",
-    "EarlyStopping",
-    "FinishAfter",
-    "FinishIfNoImprovementAfter",
-    "Load",
+    "Checkpoint", "EarlyStopping", "FinishAfter", "FinishIfNoImprovementAfter", "Load",
     "TrackTheBest",
-]
+]  # fmt: skip
 
 
 class _LenientReader(RecordReader):

@@ -126,13 +126,8 @@ class MockMainLoop(testing.MockMainLoop, MainLoop):
 
 
 __all__ = [
-    "GradientDescent",
-    "MainLoop",
-    "MockMainLoop",
-    "Restrict",
-    "TrainingLog",
-    "UpdatesAlgorithm",
-]
+    "GradientDescent", "MainLoop", "MockMainLoop", "Restrict", "TrainingLog", "UpdatesAlgorithm",
+]  # fmt: skip
 
 
 def _get_objective(model: training.Model) -> Variable:
