@@ -50,12 +50,10 @@ def equizip(a: Iterable[T], b: Iterable[U]) -> list[tuple[T, U]]:
     Traceback (most recent call last):
     ValueError: Expected equally long iterables, got 2 and 3 items.
     """
-    left, right = list(a), list(b)
-    if len(left) != len(right):
-        raise ValueError(
-            f"Expected equally long iterables, got {len(left)} and {len(right)} items."
-        )
-    return list(zip(left, right, strict=True))
+    xs, ys = list(a), list(b)
+    if len(xs) != len(ys):
+        raise ValueError(f"Expected equally long iterables, got {len(xs)} and {len(ys)} items.")
+    return list(zip(xs, ys, strict=True))
 
 
 def pack(arg: object) -> list[Any]:

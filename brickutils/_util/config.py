@@ -129,8 +129,6 @@ class Configuration:
 
 
 def one_of(*choices: str) -> Callable[[str], str]:
-    """Return a converter that accepts only ``choices``."""
-
     def convert(value: str) -> str:
         if value not in choices:
             raise ValueError(f"choose one of {', '.join(choices)}")
@@ -145,10 +143,6 @@ def _flag(value: object) -> bool:
     return bool(value)
 
 
-def _optional_path(value: PathLike | None) -> str | None:
-    return None if value is None else os.fspath(value)
-
-
 config = Configuration()
 config.add_config("backend", one_of("numba", "numpy", "jax"), "numba", "BRICKUTILS_BACKEND")
 config.add_config("default_seed", int, 1, "BRICKUTILS_SEED")
@@ -157,4 +151,4 @@ config.add_config("profile", _flag, False, "BRICKUTILS_PROFILE")
 config.add_config("log_backend", str, "python")
 config.add_config("sqlite_database", os.fspath, "blocks_log.sqlite")
 config.add_config("max_blob_size", int, 4096)
-config.add_config("temp_dir", _optional_path, None)
+config.add_config("temp_dir", lambda path: None if path is None else os.fspath(path), None)

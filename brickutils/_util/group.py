@@ -68,12 +68,10 @@ _group = Group()
 
 
 def current_group() -> Group:
-    """Return the group of this process."""
     return _group
 
 
 def set_group(group: Group) -> None:
-    """Make ``group`` that of this process."""
     global _group
     _group = group
 

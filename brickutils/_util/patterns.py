@@ -1,9 +1,10 @@
 """Paths as text: their two spellings, patterns, and numbers for repeats."""
 
 import difflib
+import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 # Any string is a legal name, so matching marks the real boundaries with noncharacters.
@@ -65,13 +66,10 @@ class Pattern:
             raise TypeError(f"A path or pattern is a string, such as '/mlp/*/W'; got {text!r}.")
         self.text = text
         self._tokens = re.findall(r"/\*\*/|\*\*|.", re.sub(r"\*{3,}", "**", text), re.DOTALL)
-        self._regex = re.compile(
-            "".join(
-                f"({_TOKENS[token]})" if "*" in token else _TOKENS.get(token, re.escape(token))
-                for token in self._tokens
-            ),
-            re.DOTALL,
+        parts = (
+            f"({_TOKENS[x]})" if "*" in x else _TOKENS.get(x, re.escape(x)) for x in self._tokens
         )
+        self._regex = re.compile("".join(parts), re.DOTALL)
 
     def matches(self, location: Location, repeat: int | None = None) -> bool:
         """Whether the bare path matches, or, given its number, the path with ``[repeat]``."""
@@ -122,13 +120,12 @@ def numbered(names: Sequence[str], reserved: Iterable[str] = ()) -> list[str]:
     """
     counts = Counter([*names, *reserved])
     taken = set(counts)
-    next_index: defaultdict[str, int] = defaultdict(int)
+    indices: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     result = []
     for name in names:
         unique = name
         while counts[name] > 1 and unique in taken:
-            unique = f"{name}[{next_index[name]}]"
-            next_index[name] += 1
+            unique = f"{name}[{next(indices[name])}]"
         taken.add(unique)
         result.append(unique)
     return result
@@ -136,9 +133,5 @@ def numbered(names: Sequence[str], reserved: Iterable[str] = ()) -> list[str]:
 
 def repeat_numbers(locations: Iterable[Hashable]) -> list[int]:
     """Return how often each location has come before, which is the ``i`` of its ``[i]``."""
-    seen: Counter[Hashable] = Counter()
-    numbers = []
-    for location in locations:
-        numbers.append(seen[location])
-        seen[location] += 1
-    return numbers
+    seen: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+    return [next(seen[location]) for location in locations]

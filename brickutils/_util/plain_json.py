@@ -64,11 +64,8 @@ class Encoder:
                 return {"$": "stored", "name": name, "scalar": scalar}
             if self.packs:
                 np.save(file := io.BytesIO(), array, allow_pickle=False)
-                return {
-                    "$": "packed",
-                    "value": base64.b64encode(file.getvalue()).decode(),
-                    "scalar": scalar,
-                }
+                text = base64.b64encode(file.getvalue()).decode()
+                return {"$": "packed", "value": text, "scalar": scalar}
         if scalar:
             return {"$": "scalar", "dtype": array.dtype.str, "value": self(array.item())}
         items = self(array.ravel().tolist())

@@ -26,13 +26,8 @@ class _OfTorch:
         torch.set_rng_state(torch.tensor(state))
 
 
-GENERATORS = (
-    np.random.RandomState,
-    np.random.Generator,
-    np.random.BitGenerator,
-    random.Random,
-    _OfTorch,
-)
+_OF_NUMPY = np.random.RandomState, np.random.Generator, np.random.BitGenerator
+GENERATORS = (*_OF_NUMPY, random.Random, _OfTorch)
 
 
 class UnsavableStateError(TypeError):
@@ -126,7 +121,6 @@ class Declaring:
 
 
 def generator_state(generator: Any) -> Any:
-    """Return the state of a NumPy or Python random generator."""
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):
@@ -138,7 +132,6 @@ def generator_state(generator: Any) -> Any:
 
 
 def restore_generator(generator: Any, state: Any) -> None:
-    """Put a generator back into a state from `generator_state`."""
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):

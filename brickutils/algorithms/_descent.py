@@ -213,9 +213,8 @@ class GradientDescent(UpdatesAlgorithm):
     def _check_rules_reach_all(self) -> None:
         rules = {p: rules_for(self.step_rule, p) for p in self.parameters}
         sized = {p for p, own in rules.items() if not all(rule.is_limit for rule in own)}
-        if left := [
-            path_of(p) for p, own in rules.items() if p not in sized and (sized or not own)
-        ]:
+        left = [path_of(p) for p, own in rules.items() if p not in sized and (sized or not own)]
+        if left:
             raise ValueError(
                 f"Restrict leaves {', '.join(left)} to no rule that sets the size of a step, so "
                 "each would take its whole gradient. Give them a rule too, as in "

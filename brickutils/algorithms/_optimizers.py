@@ -3,15 +3,9 @@
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.algorithms._buffers import buffer
 from brickutils.algorithms._combining import CompositeRule
-from brickutils.algorithms._rules import (
-    StepAndUpdates,
-    StepRule,
-    buffer,
-    fraction,
-    hyperparameter,
-    like,
-)
+from brickutils.algorithms._rules import StepAndUpdates, StepRule, fraction, hyperparameter, like
 from brickutils.engine._types import Scalar
 
 

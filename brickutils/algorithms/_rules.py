@@ -1,4 +1,4 @@
-"""What a step rule is, and the variables that one keeps."""
+"""What a step rule is, and its hyperparameters."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -13,15 +13,9 @@ from brickutils._util.state import State
 from brickutils.algorithms._buffers import FOR_PARAMETER, RULE, owner_of
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._types import Scalar, TensorLike, UpdatePairs
-from brickutils.engine._variables import shared_floatx, shared_floatx_zeros_matching
+from brickutils.engine._variables import shared_floatx
 from brickutils.graph._paths import path_of
-from brickutils.graph.roles import (
-    ALGORITHM_BUFFER,
-    ALGORITHM_HYPERPARAMETER,
-    PARAMETER,
-    add_role,
-    has_roles,
-)
+from brickutils.graph.roles import ALGORITHM_HYPERPARAMETER, PARAMETER, add_role, has_roles
 
 Steps = Mapping[Variable, Variable]
 StepAndUpdates = tuple[Variable, UpdatePairs]
@@ -120,17 +114,6 @@ def fraction(value: Scalar, name: str, below_one: bool = False) -> Variable:
     if not isinstance(value, Variable) and not (0 <= value < 1 or (value == 1 and not below_one)):
         raise ValueError(f"{name} must lie in [0, 1{')' if below_one else ']'}; got {value}.")
     return hyperparameter(value, name)
-
-
-def buffer(parameter: Variable, name: str, scalar: bool = False) -> Variable:
-    """Return zeros in which a rule remembers something about ``parameter``."""
-    if scalar:
-        variable = shared_floatx(0, name, dtype=parameter.dtype)
-    else:
-        variable = shared_floatx_zeros_matching(parameter, name, dtype=parameter.dtype)
-    FOR_PARAMETER.set(variable, parameter)
-    add_role(variable, ALGORITHM_BUFFER)
-    return variable
 
 
 def like(parameter: Variable, *values: TensorLike) -> list[Variable]:
