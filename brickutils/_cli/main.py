@@ -5,11 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from brickutils._cli.check import check
-from brickutils._cli.demo import demo
-from brickutils._cli.diff import diff
-from brickutils._cli.inspect import inspect
-from brickutils._cli.run import run_python
+from brickutils._cli.checkpoints import diff, inspect
+from brickutils._cli.scripts import check, demo, run_python
 from brickutils._util.config import ConfigurationError
 from brickutils.data.converters import DATASETS, convert
 

@@ -19,7 +19,6 @@ def native(*entries: str) -> list[str]:
 
 
 def exports(source: str) -> dict[str, Any]:
-    """Return what one entry of a table offers."""
     module_name, _, chosen = source.partition(":")
     module = importlib.import_module(module_name)
     if not chosen and module_name.startswith("pytensor"):

@@ -17,7 +17,7 @@ from brickutils.compat._omissions import advice_for, refusal, stand_ins
 from brickutils.compat._theano import aliases as of_theano
 
 MODULES = {**of_theano.MODULES, **of_blocks.MODULES, **of_fuel.MODULES}
-PACKAGES = ("theano", "blocks", "fuel")
+PACKAGES = {"theano": of_theano, "blocks": of_blocks, "fuel": of_fuel}
 # The original module lacked these, and a star import would put them over others of their names.
 _NOT_BY_STAR = {"blocks.bricks": ("Merge",)}
 _OLD_MEANINGS = {"blocks": of_blocks.OLD_MEANINGS, "fuel": of_fuel.OLD_MEANINGS}
@@ -44,8 +44,6 @@ class _Facade(ModuleType):
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Finds and builds the legacy modules."""
-
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
@@ -62,9 +60,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in PACKAGES:
             _set_up(module.__name__)
-        names: dict[str, Any] = {}
-        for source in MODULES[module.__name__]:
-            names.update(exports(source))
+        names = {k: x for entry in MODULES[module.__name__] for k, x in exports(entry).items()}
         names = with_old_meanings(names, _OLD_MEANINGS.get(module.__name__.partition(".")[0], ()))
         names.update(stand_ins(module.__name__))
         hidden = _NOT_BY_STAR.get(module.__name__, ())
@@ -78,7 +74,9 @@ def _set_up(package: str) -> None:
     # Both others took floatX from Theano.
     settings.apply("theano")
     settings.apply(package)
-    importlib.import_module(f"brickutils.compat._{package}.adapting").adapt()
+    # All are imported before any is called, so that no hook sees a class of ours being made.
+    for adapt in [x for entry in PACKAGES[package].ADAPTERS for x in exports(entry).values()]:
+        adapt()
 
 
 def install() -> None:

@@ -21,7 +21,6 @@ def advice_for(dotted: str) -> str | None:
 
 
 def refusal(dotted: str) -> str:
-    """Return the message for a use of ``dotted``."""
     return f"brickutils has no {dotted}. {advice_for(dotted)}"
 
 
@@ -29,9 +28,8 @@ class _Refusing(type):
     dotted: str
 
     def __getattr__(cls, name: str) -> NoReturn:
-        raise AttributeError(
-            name if name.startswith("_") or name == "dotted" else refusal(cls.dotted)
-        )
+        is_internal = name.startswith("_") or name == "dotted"
+        raise AttributeError(name if is_internal else refusal(cls.dotted))
 
 
 class StandIn(metaclass=_Refusing):
@@ -44,7 +42,6 @@ class StandIn(metaclass=_Refusing):
 
 
 def stand_ins(module: str) -> dict[str, type]:
-    """Return a stand-in for each name of ``module`` that is left out."""
     names = [key.rpartition(".") for key in LEFT_OUT]
     return {
         name: type(name, (StandIn,), {"dotted": f"{module}.{name}", "__module__": module})

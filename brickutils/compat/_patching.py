@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Method = Callable[..., Any]
 
 
 class StandsForNative(ABCMeta):
@@ -57,7 +58,7 @@ def with_descendants(namespace: dict[str, Any], *packages: ModuleType) -> list[s
     return [x.__name__ for x in older.values()]
 
 
-def same_signature(native: Callable[..., Any]) -> Callable[[Any], Any]:
+def same_signature(native: Method) -> Callable[[Any], Any]:
     """Have a method that passes its arguments on show those of ``native``."""
     return functools.wraps(native, assigned=())
 
@@ -83,7 +84,6 @@ class _Alias:
 
 
 def offer(owner: type, **attributes: object) -> None:
-    """Add attributes to a class."""
     for name, value in attributes.items():
         setattr(owner, name, value)
 
@@ -102,7 +102,6 @@ def either(**spellings: T) -> T | None:
 
 
 def rename(kwargs: dict[str, Any], old: str, new: str) -> None:
-    """Move a keyword argument from its old name to its new one."""
     if old in kwargs:
         if new in kwargs:
             raise TypeError(f"Give {new}= or its older spelling {old}=, not both.")
@@ -112,7 +111,7 @@ def rename(kwargs: dict[str, Any], old: str, new: str) -> None:
 def add_keywords(owner: type, method: str = "__init__", **renames: str) -> None:
     """Have a method of ``owner`` take each old keyword for the one that it is paired with."""
 
-    def translate(native: Callable[..., Any], self: object, /, *args: Any, **kwargs: Any) -> object:
+    def translate(native: Method, self: object, /, *args: Any, **kwargs: Any) -> object:
         for old, new in renames.items():
             rename(kwargs, old, new)
         return native(self, *args, **kwargs)
@@ -120,7 +119,7 @@ def add_keywords(owner: type, method: str = "__init__", **renames: str) -> None:
     wrap(owner, method, translate)
 
 
-def wrap(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
+def wrap(owner: type, method: str, wrapper: Method) -> None:
     """Have a method call ``wrapper(native, self, ...)``. Its signature stays the native one."""
     native = getattr(owner, method)
 

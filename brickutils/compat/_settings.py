@@ -39,7 +39,12 @@ _BLOCKS_VARIABLES = {
 @functools.cache
 def apply(package: str) -> None:
     """Honour the settings of ``theano``, ``blocks`` or ``fuel``, the first time."""
-    {"theano": _of_theano, "blocks": _of_blocks, "fuel": _of_fuel}[package]()
+    if package == "theano":
+        _of_theano()
+    elif package == "blocks":
+        _load(config, "BLOCKS_CONFIG", "~/.blocksrc", _BLOCKS_VARIABLES)
+    else:
+        _load(data.config, "FUEL_CONFIG", "~/.fuelrc", {"FUEL_FLOATX": "floatX"})
 
 
 def _of_theano() -> None:
@@ -49,27 +54,11 @@ def _of_theano() -> None:
             try:
                 setattr(pytensor.config, name, value)
             except ValueError as error:
-                raise ConfigurationError(
-                    f"{origin}: {name} cannot be {value!r}. {error}"
-                ) from error
+                message = f"{origin}: {name} cannot be {value!r}. {error}"
+                raise ConfigurationError(message) from error
         elif (name, value.lower()) not in _ALREADY_SO:
             advice = next((x for key, x in _ADVICE.items() if re.fullmatch(key, name)), None)
             _tell(origin, f"{name}={value}", advice)
-
-
-def _of_blocks() -> None:
-    """Honour the ``BLOCKS_*`` variables, and ``$BLOCKS_CONFIG`` or ``~/.blocksrc``."""
-    _load(config, "BLOCKS_CONFIG", "~/.blocksrc")
-    for variable, key in _BLOCKS_VARIABLES.items():
-        if value := os.environ.get(variable):
-            config.set_from_file(key, value, variable)
-
-
-def _of_fuel() -> None:
-    """Honour ``FUEL_FLOATX``, and ``$FUEL_CONFIG`` or ``~/.fuelrc``."""
-    _load(data.config, "FUEL_CONFIG", "~/.fuelrc")
-    if value := os.environ.get("FUEL_FLOATX"):
-        data.config.set_from_file("floatX", value, "FUEL_FLOATX")
 
 
 def _theano_flags() -> dict[str, tuple[str, str]]:
@@ -105,7 +94,8 @@ def _theanorc() -> dict[str, tuple[str, str]]:
     return found
 
 
-def _load(target: Configuration, variable: str, default: str) -> None:
+def _load(target: Configuration, variable: str, default: str, keys: dict[str, str]) -> None:
+    """Read the file that ``variable`` names, and then the variables that stand for ``keys``."""
     path = Path(os.environ.get(variable) or default).expanduser()
     if path.is_file():
         try:
@@ -116,6 +106,9 @@ def _load(target: Configuration, variable: str, default: str) -> None:
             _tell(str(path), key, None)
     elif os.environ.get(variable):
         logger.warning("%s names %s, which is no file, so it is not read.", variable, path)
+    for name, key in keys.items():
+        if value := os.environ.get(name):
+            target.set_from_file(key, value, name)
 
 
 def _tell(origin: str, setting: str, advice: str | None) -> None:

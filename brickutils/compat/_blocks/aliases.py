@@ -6,6 +6,10 @@ from brickutils.graph import roles
 _SUBJECTS = "bricks", "graphs", "training", "extensions", "statistics"
 # Their classes and functions take the places of the native ones, in every module.
 OLD_MEANINGS = native(*(f"compat._blocks.meanings.{subject}" for subject in _SUBJECTS))
+_SPELT = "algorithms", "bricks", "recurrence", "extensions"
+# What changes in this process when the package is first imported.
+ADAPTERS = native(*(f"compat._blocks.spellings.{subject}:adapt" for subject in _SPELT))
+ADAPTERS += native("compat._theano.tensor.streams:adapt", "compat._blocks.configuration:adapt")
 
 _CONTAINERS = ["_util.annotating_list:AnnotatingList"]
 _PLAIN_UTILS = [
@@ -37,6 +41,7 @@ _SCHEMES = ["training.aggregation:Aggregator Mean MonitoredQuantity TakeLast"]
 _EVALUATORS = [
     "training._monitoring.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
 ]
+_SAVING = "compat._blocks.retired.saving"
 _PLOT = ["compat._blocks.retired.plotting:Plot BOKEH_AVAILABLE"]
 # What the original modules imported for themselves, and scripts then imported from there.
 _OF_ANY_BRICKS = [
@@ -64,12 +69,10 @@ _OF_ANY_EXTENSIONS = [
 
 
 def _bricks(*entries: str) -> list[str]:
-    """Return the entries of a module of bricks."""
     return [*_OF_ANY_BRICKS, *entries, "compat._blocks.spellings.bricks:lazy"]
 
 
 def _extensions(*entries: str) -> list[str]:
-    """Return the entries of a module of extensions."""
     return [*_OF_ANY_EXTENSIONS, *entries]
 
 
@@ -133,9 +136,8 @@ _NAMES = {
     "blocks.config_parser": _CONFIG,
     "blocks.dump": [
         "training.checkpoints:load_parameter_values=load_parameters",
-        "compat._blocks.retired.dumps:MainLoopDumpManager save_parameter_values"
-        " extract_parameter_values inject_parameter_values",
-        "compat._blocks.retired.pickles:pickle_dump",
+        f"{_SAVING}:MainLoopDumpManager save_parameter_values"
+        " extract_parameter_values inject_parameter_values pickle_dump",
     ],
     "blocks.extensions": _extensions(
         "training._loop.extension:callback CallbackName",
@@ -143,13 +145,12 @@ _NAMES = {
         "extensions",
     ),
     "blocks.extensions.monitoring": _extensions(
-        "training._monitoring.monitors:MonitoringExtension",
         "extensions:DataStreamMonitoring TrainingDataMonitoring",
-        "training._monitoring.monitors:SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
+        "training._monitoring.monitors:MonitoringExtension SEPARATOR PREFIX_SEPARATOR=SEPARATOR",
         "training.aggregation:MonitoredQuantity take_last",
         "algorithms:UpdatesAlgorithm",
         *_EVALUATORS,
-        "compat._blocks.spellings.monitoring:_add_records=add_records",
+        "compat._blocks.spellings.extensions:_add_records=add_records",
         "compat._blocks.spellings.algorithms:DifferentiableCostMinimizer",
     ),
     "blocks.extensions.plot": _extensions(*_PLOT),
@@ -158,8 +159,7 @@ _NAMES = {
         "training.checkpoints",
         "extensions._saving.checkpoint:Checkpoint SAVED_TO",
         "extensions._saving.loading:Load LOADED_FROM",
-        "compat._blocks.retired.pickles:SerializeMainLoop secure_pickle_dump",
-        "compat._blocks.retired.dumps:Dump LoadFromDump MainLoopDumpManager",
+        f"{_SAVING}:SerializeMainLoop secure_pickle_dump Dump LoadFromDump MainLoopDumpManager",
         "training.checkpoints:load_parameter_values=load_parameters",
     ),
     "blocks.extensions.stopping": _extensions(
@@ -210,11 +210,11 @@ _NAMES = {
         "training.aggregation:AggregationScheme Perplexity Minimum Maximum Concatenate"
         " mean perplexity take_last minimum maximum concatenate",
         "engine._variables:shared_like",
-        "compat._blocks.spellings.monitoring:_DataIndependent=DataIndependent",
+        "compat._blocks.spellings.extensions:_DataIndependent=DataIndependent",
     ],
     "blocks.monitoring.evaluators": [*_SCHEMES, *_EVALUATORS],
     "blocks.roles": [*_ROLES, "graph.roles:WeightsRole=WeightRole BiasesRole=BiasRole"],
-    "blocks.scripts": ["compat._blocks.retired.pickles:continue_training"],
+    "blocks.scripts": [f"{_SAVING}:continue_training"],
     "blocks.search": ["bricks.generation:BeamSearch"],
     "blocks.select": ["bricks.select:Path Selector", "bricks:Brick"],
     "blocks.serialization": [
@@ -222,7 +222,7 @@ _NAMES = {
         "training.checkpoints:load_parameter_values=load_parameters",
         "training.checkpoints._archive:SERIALIZATION_BRICK_DELIMITER",
         "training.checkpoints._pickling:DEFAULT_PROTOCOL",
-        "compat._blocks.retired.pickles:BRICK_DELIMITER pickle_dump secure_pickle_dump",
+        f"{_SAVING}:BRICK_DELIMITER pickle_dump secure_pickle_dump",
     ],
     "blocks.theano_expressions": [
         "engine._ops.expressions:l2_norm",
@@ -242,11 +242,7 @@ _NAMES = {
     "blocks.utils.theano_utils": _THEANO_UTILS,
     "blocks.utils.utils": _PLAIN_UTILS,
     "blocks.version": ["compat._blocks.configuration:version=__version__"],
-    "blocks.extras": [],
-    "blocks.extras.extensions": [],
-    "blocks.extras.extensions.plot": _PLOT,
-    "blocks_extras": [],
-    "blocks_extras.extensions": [],
-    "blocks_extras.extensions.plot": _PLOT,
 }
+for _root in "blocks.extras", "blocks_extras":
+    _NAMES |= {_root: [], f"{_root}.extensions": [], f"{_root}.extensions.plot": _PLOT}
 MODULES = {module: native(*entries) for module, entries in _NAMES.items()}

@@ -47,7 +47,6 @@ def reraise_as(new_exc: str | BaseException) -> NoReturn:
 
 
 def named_copy(variable: Variable, new_name: str) -> Variable:
-    """Return a copy of ``variable`` under another name."""
     return variable.copy(new_name)
 
 

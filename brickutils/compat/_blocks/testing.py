@@ -42,8 +42,6 @@ class MockMainLoop(MainLoop):
 
 
 def silence_printing(test: Callable[..., Any]) -> Callable[..., Any]:
-    """Make ``test`` print nothing."""
-
     @functools.wraps(test)
     def silent(*args: object, **kwargs: object) -> object:
         with StdoutLines():
@@ -76,6 +74,5 @@ def skip_if_not_available(
 def skip_if_configuration_set(
     configuration: str, value: object, message: str | None = None
 ) -> None:
-    """Skip the running test if the setting has this value."""
     if getattr(config, configuration) == value:
         raise SkipTest(message or f"does not apply with {configuration}={value!r}")

@@ -3,10 +3,13 @@
 from brickutils.compat._entries import native
 
 _MORE = "compat._fuel.datasets"
+_FILES = "compat._fuel.files"
 _ITERATORS = "compat._fuel.iterators"
 _CONFIG = "compat._fuel.data_path:config"
 # Their classes take the places of the native ones, in every module.
 OLD_MEANINGS = native("compat._fuel.old_streams")
+# What changes in this process when the package is first imported.
+ADAPTERS = native("compat._fuel.old_datasets:adapt", "compat._fuel.old_streams:adapt")
 
 MODULES = {
     "fuel": native(_CONFIG, "compat._fuel.version:__version__=version"),
@@ -18,9 +21,7 @@ MODULES = {
     ),
     "fuel.converters.cifar10": [],
     "fuel.converters.cifar100": [],
-    "fuel.converters.mnist": native(
-        "compat._fuel.files:convert_mnist read_mnist_images read_mnist_labels"
-    ),
+    "fuel.converters.mnist": native(f"{_FILES}:convert_mnist read_mnist_images read_mnist_labels"),
     "fuel.datasets": native(
         "data",
         _CONFIG,
@@ -88,24 +89,22 @@ MODULES = {
     "fuel.transformers.sequences": native("data.transformers:Window NGrams Transformer"),
     "fuel.transformers.text": native("data.transformers:Window NGrams Transformer"),
     "fuel.utils": native(
-        "compat._fuel.files:remember_cwd",
+        f"{_FILES}:remember_cwd",
         "compat._fuel.lazy:lazy_property_factory do_not_pickle_attributes",
         "data._settings:find_in_data_path",
         _CONFIG,
         "data._datasets.subset:Subset",
         "data._datasets.base:iterable_fancy_indexing",
     ),
-    "fuel.utils.formats": native("compat._fuel.files:open_"),
+    "fuel.utils.formats": native(f"{_FILES}:open_"),
     "fuel.version": native("compat._fuel.version:version"),
     "picklable_itertools": [
         "builtins:range xrange=range",
         "itertools:accumulate combinations combinations_with_replacement compress dropwhile",
         "itertools:filterfalse ifilterfalse=filterfalse groupby permutations product starmap",
         "itertools:takewhile tee zip_longest izip_longest=zip_longest",
-        *native(
-            f"{_ITERATORS}:chain count cycle ifilter imap islice iter_ izip repeat",
-            f"{_ITERATORS}:filter=ifilter zip=izip file_iterator=iter_",
-        ),
+        *native(f"{_ITERATORS}:chain count cycle ifilter imap islice iter_ izip repeat"),
+        *native(f"{_ITERATORS}:filter=ifilter zip=izip file_iterator=iter_"),
     ],
     "picklable_itertools.base": native(f"{_ITERATORS}:BaseItertool"),
     "picklable_itertools.extras": native(

@@ -40,11 +40,7 @@ class CalTech101Silhouettes(_Named):
     """Outlines of ``size`` 16 or 28 pixels a side."""
 
     def __init__(
-        self,
-        which_sets: Sequence[str],
-        size: int = 28,
-        load_in_memory: bool = True,
-        **kwargs: Any,
+        self, which_sets: Sequence[str], size: int = 28, load_in_memory: bool = True, **kwargs: Any
     ) -> None:
         if size not in (16, 28):
             raise ValueError(f"size must be 16 or 28; got {size!r}.")
@@ -78,8 +74,6 @@ class ILSVRC2010(_Named):
 
 
 class ILSVRC2012(ILSVRC2010):
-    """ImageNet's photographs of 2012."""
-
     filename = "ilsvrc2012.hdf5"
 
 

@@ -63,6 +63,5 @@ def _pixels(images: np.ndarray, dtype: DTypeLike | None) -> np.ndarray:
 
 @contextmanager
 def remember_cwd() -> Iterator[None]:
-    """Return to the current folder at the end of the block."""
     with chdir(os.getcwd()):
         yield

@@ -41,8 +41,7 @@ class iter_(BaseItertool):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         file = self._file
-        plain = type(getattr(file, "buffer", file)) in (io.BufferedReader, io.BufferedRandom)
-        if not plain:
+        if type(getattr(file, "buffer", file)) not in (io.BufferedReader, io.BufferedRandom):
             return super().__reduce_ex__(protocol)
         return _reopened, (file.name, getattr(file, "encoding", None), file.tell())
 
@@ -54,39 +53,29 @@ def _reopened(path: str, encoding: str | None, position: int) -> iter_:
 
 
 class izip(iter_):
-    """``zip``."""
-
     def __init__(self, *iterables: Iterable[object]) -> None:
         super().__init__(zip(*map(iter_, iterables), strict=False))
 
 
 class imap(iter_):
-    """``map``."""
-
     def __init__(self, function: Callable[..., Any] | None, *iterables: Iterable[object]) -> None:
         parts = map(iter_, iterables)
         super().__init__(izip(*parts) if function is None else map(function, *parts))
 
 
 class ifilter(iter_):
-    """``filter``."""
-
     def __init__(self, predicate: Callable[[Any], Any] | None, iterable: Iterable[object]) -> None:
         super().__init__(filter(predicate, iter_(iterable)))
 
 
 class chain(BaseItertool):
-    """The items of each iterable in turn."""
-
     def __init__(self, *iterables: Iterable[object]) -> None:
-        self._waiting: Iterator[Any] = iter(
-            [iter_(x) if isinstance(x, io.IOBase) else x for x in iterables]
-        )
+        parts = [iter_(x) if isinstance(x, io.IOBase) else x for x in iterables]
+        self._waiting: Iterator[Any] = iter(parts)
         self._current: Iterator[Any] = iter(())
 
     @classmethod
     def from_iterable(cls, iterables: Iterable[Iterable[object]]) -> "chain":
-        """Return the chain of the iterables that one iterable gives."""
         result = cls()
         result._waiting = iter_(iterables)
         return result
@@ -98,8 +87,6 @@ class chain(BaseItertool):
 
 
 class count(BaseItertool):
-    """Numbers from ``start``, without end."""
-
     def __init__(self, start: float = 0, step: float = 1) -> None:
         self._coming, self._step = start, step
 
@@ -109,8 +96,6 @@ class count(BaseItertool):
 
 
 class repeat(BaseItertool):
-    """One object ``times`` times, or without end."""
-
     def __init__(self, obj: object, times: int | None = None) -> None:
         self._item, self._left = obj, float("inf") if times is None else times
 
@@ -122,8 +107,6 @@ class repeat(BaseItertool):
 
 
 class cycle(BaseItertool):
-    """The items of ``iterable`` over and over."""
-
     def __init__(self, iterable: Iterable[object]) -> None:
         self._first_pass: Iterator[Any] = iter_(iterable)
         self._seen: deque[object] = deque()
@@ -139,8 +122,6 @@ class cycle(BaseItertool):
 
 
 class islice(BaseItertool):
-    """The items at the positions of a slice."""
-
     def __init__(self, iterable: Iterable[object], *bounds: int | None) -> None:
         itertools.islice((), *bounds)  # It refuses bad bounds.
         chosen = slice(*bounds)
@@ -216,5 +197,4 @@ class interleave(BaseItertool):
 
 
 def roundrobin(*iterables: Iterable[object]) -> interleave:
-    """Return the `interleave` of the arguments."""
     return interleave(iterables)

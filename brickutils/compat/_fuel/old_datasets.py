@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from brickutils import data
 from brickutils._util.types import Data
 from brickutils.compat._fuel.datasets import CalTech101Silhouettes
-from brickutils.compat._patching import Computed, add_keywords, offer, rename, wrap
+from brickutils.compat._patching import Computed, Method, add_keywords, offer, rename, wrap
 from brickutils.data._datasets import hdf5_layout, standard
 from brickutils.data._datasets.subset import Subset
 from brickutils.data._settings import find_in_data_path
@@ -21,7 +21,6 @@ _IN_MEMORY = (data.MNIST, data.BinarizedMNIST, data.CIFAR10, data.CIFAR100)
 
 
 def adapt() -> None:
-    """Add the old spellings to the native datasets."""
     wrap(data.Dataset, "__init__", _init_dataset)
     offer(data.Dataset, get_default_stream=lambda self: self.get_example_stream())
     offer(
@@ -57,15 +56,13 @@ def adapt() -> None:
         )
 
 
-def _init_dataset(init: Callable[..., None], self: data.Dataset, *args: Any, **kwargs: Any) -> None:
+def _init_dataset(init: Method, self: data.Dataset, *args: Any, **kwargs: Any) -> None:
     if not self.provides_sources and self.sources:
         self.provides_sources = self.sources
     init(self, *args, **kwargs)
 
 
-def _init_hdf5(
-    init: Callable[..., None], self: data.H5PYDataset, *args: Any, **kwargs: Any
-) -> None:
+def _init_hdf5(init: Method, self: data.H5PYDataset, *args: Any, **kwargs: Any) -> None:
     rename(kwargs, "path", "file_or_path")
     rename(kwargs, "which_set", "which_sets")
     flatten = kwargs.pop("flatten", None) or ()
@@ -79,7 +76,7 @@ def _init_hdf5(
         self.axis_labels = {**self.axis_labels, **dict.fromkeys(flatten, ("batch", "feature"))}
 
 
-def _init_in_old_layout(init: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+def _init_in_old_layout(init: Method, self: Any, *args: Any, **kwargs: Any) -> None:
     """Give rows of pixels from 0 to 1, if a keyword dates from before the HDF5 files."""
     flatten = kwargs.get("flatten")
     if isinstance(flatten, bool) or kwargs.keys() & {"start", "stop", "binary"}:
@@ -132,9 +129,8 @@ def _create_split_array(split_dict: Mapping[str, Mapping[str, Sequence[Any]]]) -
         # The comment came third before there were index lists.
         return (*part[:2], None, part[2]) if len(part) == 3 and isinstance(part[2], str) else part
 
-    return hdf5_layout.create_split_array(
-        {
-            split: {source: with_comment_last(part) for source, part in parts.items()}
-            for split, parts in split_dict.items()
-        }
-    )
+    splits = {
+        split: {source: with_comment_last(part) for source, part in parts.items()}
+        for split, parts in split_dict.items()
+    }
+    return hdf5_layout.create_split_array(splits)

@@ -21,6 +21,7 @@ from brickutils.compat._fuel.data_path import config
 from brickutils.compat._fuel.iterators import imap
 from brickutils.compat._patching import (
     Computed,
+    Method,
     StandsForNative,
     add_keywords,
     offer,
@@ -178,7 +179,7 @@ def adapt() -> None:
     offer(schemes.BatchScheme, num_batches=batches)
 
 
-def _iterate_epochs(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
+def _iterate_epochs(iterate: Method, *args: Any, **kwargs: Any) -> Iterator[Any]:
     # A generator has no method `next`.
     return imap(lambda epoch: epoch, iterate(*args, **kwargs))
 
@@ -195,21 +196,19 @@ def _old_hooks(transformer: type) -> dict[str, str]:
     return found
 
 
-def _init_consumer(
-    examples: bool, init: Callable[..., None], self: object, *args: Any, **kwargs: Any
-) -> None:
+def _init_consumer(examples: bool, init: Method, self: object, *args: Any, **kwargs: Any) -> None:
     _settle(args[0] if args else kwargs.get("data_stream"), examples)
     init(self, *args, **kwargs)
 
 
-def _init_either(init: Callable[..., None], self: object, *args: Any, **kwargs: Any) -> None:
+def _init_either(init: Method, self: object, *args: Any, **kwargs: Any) -> None:
     stream = args[0] if args else kwargs.get("data_stream")
     if produces_examples_of(stream) is None:
         _settle(stream, examples=False)
     init(self, *args, **kwargs)
 
 
-def _init_seeded(init: Callable[..., None], self: object, *args: Any, **kwargs: Any) -> None:
+def _init_seeded(init: Method, self: object, *args: Any, **kwargs: Any) -> None:
     """Fuel had a default seed of its own, which that of Blocks did not change."""
     seed = config.default_seed
     name, default = ("seed", seed) if isinstance(self, data.Dataset) else ("rng", RandomState(seed))
@@ -238,17 +237,14 @@ def _settle(stream: Any, examples: bool) -> bool:
     return False
 
 
+def _wrap_constructors(wrapper: Method, *names: str) -> None:
+    for name in names:
+        wrap(globals()[name], "__init__", wrapper)
+
+
 __all__ = with_descendants(globals(), data, t)
-for _name, _examples in {"Batch": True, "Cache": False, "Padding": False, "Unpack": False}.items():
-    wrap(globals()[_name], "__init__", functools.partial(_init_consumer, _examples))
-for _name in "Flatten", "ScaleAndShift", "Cast", "ForceFloatX":
-    wrap(globals()[_name], "__init__", _init_either)
-for _name in (
-    "ShuffledScheme",
-    "ShuffledExampleScheme",
-    "RandomFixedSizeCrop",
-    "Random2DRotation",
-    "Spiral",
-    "SwissRoll",
-):
-    wrap(globals()[_name], "__init__", _init_seeded)
+_wrap_constructors(functools.partial(_init_consumer, True), "Batch")
+_wrap_constructors(functools.partial(_init_consumer, False), "Cache", "Padding", "Unpack")
+_wrap_constructors(_init_either, "Flatten", "ScaleAndShift", "Cast", "ForceFloatX")
+_wrap_constructors(_init_seeded, "ShuffledScheme", "ShuffledExampleScheme", "Spiral", "SwissRoll")
+_wrap_constructors(_init_seeded, "RandomFixedSizeCrop", "Random2DRotation")

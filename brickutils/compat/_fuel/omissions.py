@@ -9,18 +9,8 @@ _LOCAL = "Copy the file to a local disk, and put that folder first in FUEL_DATA_
 _COMMAND = "Use the command `brickutils convert`, for mnist, cifar10 and cifar100."
 _AUDIO = "Write the samples with fill_hdf5_file, and read them with H5PYDataset."
 
-_UNCONVERTED = (
-    "adult",
-    "binarized_mnist",
-    "caltech101_silhouettes",
-    "celeba",
-    "dogs_vs_cats",
-    "ilsvrc2010",
-    "ilsvrc2012",
-    "iris",
-    "svhn",
-    "youtube_audio",
-)
+_UNCONVERTED = ["adult", "binarized_mnist", "caltech101_silhouettes", "celeba", "dogs_vs_cats"]
+_UNCONVERTED += ["ilsvrc2010", "ilsvrc2012", "iris", "svhn", "youtube_audio"]
 
 LEFT_OUT = {
     "fuel.streams.ServerDataStream": _PREFETCH,
@@ -33,17 +23,12 @@ LEFT_OUT = {
     "fuel.datasets.hdf5.Hdf5Dataset": _TABLES,
     "fuel.datasets.InMemoryDataset": "Subclass Dataset, with fuel.utils.do_not_pickle_attributes.",
     "fuel.datasets.youtube_audio.YouTubeAudio": _AUDIO,
-    **{
-        f"fuel.downloaders.{name}.*": _FETCH
-        for name in (*_UNCONVERTED, "cifar10", "cifar100", "mnist")
-    },
+    **{f"fuel.downloaders.{x}.*": _FETCH for x in (*_UNCONVERTED, "cifar10", "cifar100", "mnist")},
     "fuel.downloaders.base.default_downloader": _FETCH,
     "fuel.downloaders.base.download": _FETCH,
     "fuel.downloaders.base.progress_bar": "Use fuel.converters.base.progress_bar.",
-    **{
-        f"fuel.converters.{name}.convert_{name}": f"Run `brickutils convert {name} FOLDER`."
-        for name in ("cifar10", "cifar100")
-    },
+    "fuel.converters.cifar10.convert_cifar10": "Run `brickutils convert cifar10 FOLDER`.",
+    "fuel.converters.cifar100.convert_cifar100": "Run `brickutils convert cifar100 FOLDER`.",
     **{f"fuel.converters.{name}.*": _WRITE for name in _UNCONVERTED},
     "fuel.bin.*": _COMMAND,
     "fuel.utils.parallel.*": _PLAIN,

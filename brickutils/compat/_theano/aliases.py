@@ -7,6 +7,11 @@ def _own(*entries: str) -> list[str]:
     return native(*(f"compat._theano.{entry}" for entry in entries))
 
 
+# What changes in this process when the package is first imported.
+ADAPTERS = _own(
+    "tensor.methods:restore_methods", "graph.operations:honour_grad", "tensor.streams:adapt"
+)
+
 _NODES = ["pytensor.graph.basic:Apply Variable Constant", "pytensor.graph.type:Type"]
 _OP = _own("graph.operations:Op PureOp=Op")
 _FUNCTION = _own("graph.modes:function")
@@ -19,6 +24,9 @@ _VIEWS = _own("graph.looping:map reduce foldl foldr")
 _UPDATES = _own("graph.looping:OrderedUpdates")
 _CLONE = _own("graph.walking:clone")
 _UNTIL = ["pytensor.scan.utils:until"]
+_GRAPH = ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"]
+_GENERIC = ["pytensor.link.c.type:Generic generic"]
+_REWRITES = _own("graph.walking:local_optimizer OpRemove")
 _FUNCTION_MODULE = [
     "pytensor.compile.executor:Function",
     "pytensor.compile:UnusedInputError FunctionMaker",
@@ -28,10 +36,7 @@ _COMPILE_OPS = [
     "pytensor.tensor.shape:Shape Shape_i SpecifyShape shape specify_shape",
     *_own("graph.operations:as_op FromFunctionOp ViewOp", "tensor.broadcasting:Rebroadcast"),
 ]
-_DERIVATIVES = [
-    *native("engine:grad"),
-    *_own("graph.gradients:Rop Lop jacobian hessian verify_grad"),
-]
+_DERIVATIVES = native("engine:grad") + _own("graph.gradients:Rop Lop jacobian hessian verify_grad")
 
 _TYPE = ["pytensor.tensor.type", *_own("tensor.variables:TensorType Tensor=TensorType")]
 _ELEMWISE = [
@@ -58,13 +63,10 @@ _TENSOR = [
     "pytensor.gradient:consider_constant=zero_grad numeric_grad",
     "pytensor.graph.basic:Apply",
     "builtins:AsTensorError=TypeError",
-    *_ELEMWISE,
-    *_SUBTENSOR,
-    *_DERIVATIVES,
+    *_ELEMWISE + _SUBTENSOR + _DERIVATIVES,
+    *_own("configuration:config", "graph.operations:Op"),
     *native("engine._ops.expressions:batched_tensordot", "debug:pprint"),
     *_own(
-        "configuration:config",
-        "graph.operations:Op",
         "tensor.numbers:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
         "tensor.variables:TensorType Tensor=TensorType tensor shared _shared=shared",
         "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
@@ -93,15 +95,14 @@ _NNET = _SIGM + _own(
     "nnet.functions:crossentropy_categorical_1hot=categorical_crossentropy confusion_matrix",
     "nnet.functions:crossentropy_softmax_1hot crossentropy_softmax_1hot_with_bias h_softmax",
 )
+_BN = _own("nnet.normalization:batch_normalization")
 _POOL = _own("nnet.pooling:pool_2d pool_3d=pool_2d max_pool_2d_same_size Pool")
 _NEIGHBOURS = _own("nnet.pooling:images2neibs neibs2images")
 _SCALAR = [
     "pytensor.scalar",
     "pytensor.scalar:Scalar=ScalarType sgn=sign abs_=abs inv=reciprocal",
-    *_own(
-        "graph.scalars:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out",
-        "graph.scalars:upgrade_to_float upgrade_to_float_no_complex same_out_nocomplex",
-    ),
+    *_own("graph.scalars:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out"),
+    *_own("graph.scalars:upgrade_to_float upgrade_to_float_no_complex same_out_nocomplex"),
 ]
 _SPARSE = [
     "pytensor.sparse",
@@ -119,49 +120,28 @@ _DNN = _TRANSFERS + _own(
     "nnet.normalization:dnn_batch_normalization_test=batch_normalization_test",
 )
 _PRINTERS = native(
-    "debug:debugprint min_informative_str Print",
     "debug:pp pprint PPrinter PrinterState OperatorPrinter PatternPrinter FunctionPrinter",
     "debug:MemberPrinter IgnorePrinter LeafPrinter DefaultPrinter",
-    "debug:pydotprint pydotprint_variables default_colorCodes",
+    "debug:debugprint min_informative_str Print pydotprint pydotprint_variables default_colorCodes",
     "debug:var_descriptor position_independent_str hex_digest",
     "compat._theano.configuration:pydot_imported",
 )
 
 MODULES = {
     "theano": [
-        *_NODES,
-        *_OP,
-        *_IO,
-        *_CONFIG,
-        *_VIEWS,
-        *_UPDATES,
-        *_CLONE,
-        *_own("graph.operations:OpFromGraph"),
+        *_NODES + _OP + _IO + _CONFIG + _VIEWS + _UPDATES + _CLONE + _FUNCTION + _SCAN,
         "pytensor.gradient:subgraph_grad",
         "pytensor.graph.fg:FunctionGraph",
-        "pytensor.link.c.type:Generic generic",
+        *_GENERIC,
         "pytensor.tensor:dot get_scalar_constant_value=get_underlying_scalar_constant_value",
-        *_FUNCTION,
-        *_SCAN,
         *native("engine:grad", "debug:pp pprint dprint=debugprint"),
-        *_own(
-            "configuration:__version__=version",
-            "tensor.variables:shared _asarray=asarray",
-            "graph.modes:Mode",
-            "graph.gradients:Rop Lop",
-            "graph.operations:as_op",
-        ),
+        *_own("configuration:__version__=version", "tensor.variables:shared _asarray=asarray"),
+        *_own("graph.modes:Mode", "graph.gradients:Rop Lop", "graph.operations:as_op OpFromGraph"),
     ],
     "theano.compile": [
-        *_FUNCTION,
-        *_FUNCTION_MODULE,
-        *_SHARED,
-        *_IO,
-        *_MODES,
-        *_COMPILE_OPS,
-        *_own("graph.operations:OpFromGraph"),
+        *_FUNCTION + _FUNCTION_MODULE + _SHARED + _IO + _MODES + _COMPILE_OPS,
+        *_own("graph.operations:OpFromGraph", "graph.modes:DebugMode MonitorMode"),
         "pytensor.compile:ProfileStats optdb",
-        *_own("graph.modes:DebugMode MonitorMode"),
     ],
     "theano.compile.builders": _own("graph.operations:OpFromGraph"),
     "theano.compile.debugmode": _own("graph.modes:DebugMode"),
@@ -177,26 +157,20 @@ MODULES = {
     "theano.configdefaults": _CONFIG,
     "theano.configparser": _CONFIG,
     "theano.gof": [
-        *_NODES,
-        *_OP,
-        "pytensor.graph.fg:FunctionGraph",
-        "pytensor.graph.utils:MissingInputError MethodNotDefined",
+        *_NODES + _OP + _GRAPH + _GENERIC + _REWRITES,
+        "pytensor.graph.utils:MethodNotDefined",
         "pytensor.link.basic:Container",
-        "pytensor.link.c.type:Generic generic",
-        *_own("graph.walking:local_optimizer OpRemove"),
     ],
-    "theano.gof.fg": ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"],
+    "theano.gof.fg": _GRAPH,
     "theano.gof.graph": [
         "pytensor.graph.basic:Apply Variable Constant Node clone clone_get_equiv",
-        *_own(
-            "graph.walking:ancestors inputs variables ops is_same_graph",
-            "graph.walking:io_toposort list_of_nodes=io_toposort",
-        ),
+        *_own("graph.walking:ancestors inputs variables ops is_same_graph"),
+        *_own("graph.walking:io_toposort list_of_nodes=io_toposort"),
     ],
     "theano.gof.null_type": ["pytensor.graph.null_type:NullType null_type"],
     "theano.gof.op": [*_OP, *_own("graph.walking:get_test_value")],
-    "theano.gof.opt": _own("graph.walking:local_optimizer OpRemove"),
-    "theano.gof.type": ["pytensor.graph.type:Type", "pytensor.link.c.type:Generic generic"],
+    "theano.gof.opt": _REWRITES,
+    "theano.gof.type": ["pytensor.graph.type:Type", *_GENERIC],
     "theano.gof.utils": ["pytensor.graph.utils:MethodNotDefined scratchpad=Scratchpad"],
     "theano.gpuarray": _TRANSFERS + _own("nnet.cuda:use pygpu_activated=available"),
     "theano.gpuarray.basic_ops": _TRANSFERS,
@@ -246,19 +220,15 @@ MODULES = {
     "theano.tensor.extra_ops": ["pytensor.tensor.extra_ops"],
     "theano.tensor.fft": ["pytensor.tensor.fft:rfft irfft"],
     "theano.tensor.nlinalg": _NLINALG,
-    "theano.tensor.nnet": _NNET
-    + _own(
-        "nnet.convolution:conv2d conv2d_transpose conv3d", "nnet.normalization:batch_normalization"
-    ),
+    "theano.tensor.nnet": _NNET + _own("nnet.convolution:conv2d conv2d_transpose conv3d") + _BN,
     "theano.tensor.nnet.abstract_conv": _own(
         "nnet.convolution:conv2d conv3d conv2d_grad_wrt_inputs conv2d_grad_wrt_weights",
         "nnet.convolution:AbstractConv2d AbstractConv2d_gradInputs AbstractConv2d_gradWeights",
         "nnet.convolution:AbstractConv3d AbstractConv3d_gradInputs",
         "nnet.convolution:get_conv_output_shape bilinear_upsampling causal_conv1d",
     ),
-    "theano.tensor.nnet.bn": _own(
-        "nnet.normalization:batch_normalization batch_normalization_train batch_normalization_test"
-    ),
+    "theano.tensor.nnet.bn": _BN
+    + _own("nnet.normalization:batch_normalization_train batch_normalization_test"),
     "theano.tensor.nnet.conv": _own("nnet.convolution:conv2d ConvOp"),
     "theano.tensor.nnet.conv3d2d": _own("nnet.convolution:conv3d=conv3d_time_first"),
     "theano.tensor.nnet.neighbours": _NEIGHBOURS,

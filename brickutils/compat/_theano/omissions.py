@@ -25,9 +25,8 @@ LEFT_OUT: dict[str, str] = {
     **_each("compile", "pfunc.*", "Use theano.function."),
     **_each("gof", "COp OpenMPOp ParamsType EnumList CEnumType cc.* cmodule.*", _C),
     **_each("gof", "compilelock.* compiledir.*", "Nothing is locked, so remove its use."),
-    **_each(
-        "gof", "Optimizer LocalOptimizer EquilibriumDB SequenceDB optdb.* toolbox.*", _REWRITES
-    ),
+    **_each("gof", "Optimizer LocalOptimizer EquilibriumDB SequenceDB", _REWRITES),
+    **_each("gof", "optdb.* toolbox.*", _REWRITES),
     **_each("gof", "link.* vm.*", "Set BRICKUTILS_BACKEND, or use theano.compile.MonitorMode."),
     **_each("gof.op", "COp OpenMPOp", _C),
     **_each("gof.op", "get_debug_values", "Use get_test_value, or brickutils.debug.probe."),
@@ -63,9 +62,7 @@ LEFT_OUT: dict[str, str] = {
     **_each("tensor.nnet", "conv3D convTransp3D Conv3D.* corr.* corr3d.*", _CONVOLUTION),
     **_each("tensor.nnet", "ctc.*", "It needed warp-ctc. Write the forward recursion with scan."),
     **_each("tensor.nnet", "blocksparse.*", "Index the blocks, and use batched_dot."),
-    **_each(
-        "tensor.nnet", "separable_conv2d", "Use conv2d with num_groups, then with 1x1 filters."
-    ),
+    "theano.tensor.nnet.separable_conv2d": "Use conv2d with num_groups, then with 1x1 filters.",
     **_each("tensor.nnet", "Softmax SoftmaxGrad LogSoftmax", "Use softmax or logsoftmax."),
     **_each("tensor.raw_random", "RandomFunction uniform normal binomial multinomial", _DRAWS),
     **_each("tensor.raw_random", "random_integers permutation choice poisson", _DRAWS),

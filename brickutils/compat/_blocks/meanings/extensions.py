@@ -39,11 +39,8 @@ class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
         **kwargs: Any,
     ) -> None:
         # `save_separately` once came right after the path.
-        if (
-            isinstance(parameters, list | tuple)
-            and parameters
-            and all(isinstance(x, str) for x in parameters)
-        ):
+        is_list = isinstance(parameters, list | tuple)
+        if is_list and parameters and all(isinstance(x, str) for x in parameters):
             parameters, save_separately = None, parameters
         super().__init__(path, parameters, save_separately, save_main_loop, use_cpickle, **kwargs)
 

@@ -7,13 +7,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils import algorithms, training
 from brickutils.compat._blocks import testing
-from brickutils.compat._patching import (
-    StandsForNative,
-    add_aliases,
-    add_keywords,
-    offer,
-    same_signature,
-)
+from brickutils.compat._patching import StandsForNative, same_signature
 from brickutils.compat._theano.graph.modes import translated
 from brickutils.training._log import base as log
 
@@ -128,27 +122,3 @@ class MockMainLoop(testing.MockMainLoop, MainLoop):
 __all__ = [
     "GradientDescent", "MainLoop", "MockMainLoop", "Restrict", "TrainingLog", "UpdatesAlgorithm",
 ]  # fmt: skip
-
-
-def _get_objective(model: training.Model) -> Variable:
-    """Return the model's only output."""
-    if len(model.outputs) != 1:
-        raise NotImplementedError(f"A model with {len(model.outputs)} outputs has no objective.")
-    return model.outputs[0]
-
-
-def adapt() -> None:
-    """Add the spellings of models and logs."""
-    add_keywords(training.Model, "set_parameter_values", param_values="parameter_values")
-    add_aliases(
-        training.Model,
-        get_params="get_parameter_dict",
-        get_param_values="get_parameter_values",
-        set_param_values="set_parameter_values",
-    )
-    offer(training.Model, get_objective=_get_objective)
-    offer(
-        log.TrainingLogBase,
-        add_record=lambda self, time, key, value: self[time].update({key: value}),
-        fetch_record=lambda self, time, key: self.peek(time).get(key),
-    )

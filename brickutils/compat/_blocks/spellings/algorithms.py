@@ -1,6 +1,6 @@
 """The older spellings of training algorithms, and the private ones that subclasses use."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pytensor.graph.basic import Variable
@@ -9,7 +9,7 @@ from brickutils.algorithms import GradientDescent, UpdatesAlgorithm
 from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.bricks import Softmax
 from brickutils.compat._blocks.meanings import training as old_training
-from brickutils.compat._patching import Computed, add_aliases, add_keywords, offer, wrap
+from brickutils.compat._patching import Computed, Method, add_aliases, add_keywords, offer, wrap
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._variables import shared_floatx_zeros_matching
 from brickutils.graph import ComputationGraph, VariableFilter
@@ -47,11 +47,7 @@ def _inputs(algorithm: UpdatesAlgorithm) -> list[Variable]:
 
 
 def _with_averaged_softmax_cost(
-    native: Callable[..., None],
-    self: GradientDescent,
-    cost: object = None,
-    *args: Any,
-    **kwargs: Any,
+    native: Method, self: GradientDescent, cost: object = None, *args: Any, **kwargs: Any
 ) -> None:
     """In the days of ``params=``, a softmax's cross-entropy was the mean over the batch."""
     if "params" in kwargs and isinstance(cost, Variable) and cost.ndim == 1:
@@ -62,7 +58,7 @@ def _with_averaged_softmax_cost(
     native(self, cost, *args, **kwargs)
 
 
-def _with_arrays_in_order(native: Callable[..., Any], self: BatchFunction, *values: Any) -> object:
+def _with_arrays_in_order(native: Method, self: BatchFunction, *values: Any) -> object:
     """A subclass's ``process_batch`` may call ``_function`` with an array for each input."""
     if len(values) == 1 and isinstance(values[0], Mapping):
         return native(self, *values)
@@ -70,7 +66,6 @@ def _with_arrays_in_order(native: Callable[..., Any], self: BatchFunction, *valu
 
 
 def adapt() -> None:
-    """Add the spellings."""
     DifferentiableCostMinimizer.register(GradientDescent)
     graph = Computed(lambda algorithm: ComputationGraph(algorithm.cost))
     for minimizer in DifferentiableCostMinimizer, GradientDescent:

@@ -1,9 +1,11 @@
-"""The older spellings of bricks, initialization schemes, selectors and filters."""
+"""The older spellings of bricks, initialization schemes, selectors, filters and models."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from pytensor.graph.basic import Variable
 
 from brickutils.bricks import Brick, Convolutional, LookupTable, Parallel
 from brickutils.bricks._core import laziness
@@ -11,8 +13,9 @@ from brickutils.bricks.conv import ConvolutionalActivation, ConvolutionalLayer
 from brickutils.bricks.generation import AbstractAttention, Readout
 from brickutils.bricks.initialization import Constant, IsotropicGaussian, Uniform
 from brickutils.bricks.select import Selector
-from brickutils.compat._patching import add_aliases, add_keywords, wrap
+from brickutils.compat._patching import Method, add_aliases, add_keywords, offer, wrap
 from brickutils.graph import VariableFilter
+from brickutils.training import Model
 
 
 def lazy(
@@ -36,7 +39,7 @@ def _with_optional_arguments(init: Callable[..., None]) -> Callable[..., None]:
     return lazy_init
 
 
-def _with_dims_by_name(native: Callable[..., None], self: Parallel) -> None:
+def _with_dims_by_name(native: Method, self: Parallel) -> None:
     for attribute in "input_dims", "output_dims":
         if isinstance(dims := getattr(self, attribute), Mapping):
             setattr(self, attribute, [dims[name] for name in self.input_names])
@@ -44,19 +47,20 @@ def _with_dims_by_name(native: Callable[..., None], self: Parallel) -> None:
 
 
 def _with_one_application(
-    native: Callable[..., None],
-    self: VariableFilter,
-    *args: Any,
-    application: object = None,
-    **kwargs: Any,
+    native: Method, self: VariableFilter, *args: Any, application: object = None, **kwargs: Any
 ) -> None:
     if application is not None:
         kwargs["applications"] = [application, *(kwargs.get("applications") or ())]
     native(self, *args, **kwargs)
 
 
+def _get_objective(model: Model) -> Variable:
+    if len(model.outputs) != 1:
+        raise NotImplementedError(f"A model with {len(model.outputs)} outputs has no objective.")
+    return model.outputs[0]
+
+
 def adapt() -> None:
-    """Add the spellings."""
     add_aliases(Brick, params="parameters")
     add_aliases(LookupTable, lookup="apply")
     wrap(Parallel, "_push_allocation_config", _with_dims_by_name)
@@ -72,3 +76,7 @@ def adapt() -> None:
     add_keywords(Selector, "get_parameters", param_name="parameter_name")
     add_aliases(Selector, get_params="get_parameters")
     wrap(VariableFilter, "__init__", _with_one_application)
+    add_keywords(Model, "set_parameter_values", param_values="parameter_values")
+    add_aliases(Model, get_params="get_parameter_dict", get_param_values="get_parameter_values")
+    add_aliases(Model, set_param_values="set_parameter_values")
+    offer(Model, get_objective=_get_objective)

@@ -1,14 +1,18 @@
-"""The older spellings of triggers, conditions and callbacks, and of the standard extensions."""
+"""The older spellings of triggers, callbacks, the standard extensions, monitoring and logs."""
 
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from brickutils._util.console import format_value
-from brickutils.compat._patching import on_subclass, wrap
+from brickutils.compat._patching import Method, add_aliases, offer, on_subclass, wrap
 from brickutils.extensions import Checkpoint, Printing, SimpleExtension, TrainingExtension
+from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._monitoring.evaluators import MonitoredQuantityBuffer
+from brickutils.training._monitoring.monitors import MonitoringExtension
+from brickutils.training.aggregation import AggregationScheme, Aggregator, MonitoredQuantity
 
 _TRIGGERS = {
     "before_every_epoch": "before_epoch",
@@ -16,19 +20,16 @@ _TRIGGERS = {
     "after_every_epoch": "after_epoch",
     "after_every_batch": "after_batch",
 }
+_HOOKS = {"accumulate": "aggregate", "readout": "get_aggregated_value"}
 
 
-def _with_old_triggers(
-    native: Callable[..., Any], self: TrainingExtension, *args: Any, **kwargs: Any
-) -> object:
+def _with_old_triggers(native: Method, self: SimpleExtension, *args: Any, **kwargs: Any) -> object:
     # The old name wins, since the new one may be there as the extension's default.
     kwargs.update({new: kwargs.pop(old) for old, new in _TRIGGERS.items() if old in kwargs})
     return native(self, *args, **kwargs)
 
 
-def _with_one_callback(
-    native: Callable[..., Any], self: TrainingExtension, *args: Any, **kwargs: Any
-) -> object:
+def _with_one_callback(native: Method, self: SimpleExtension, *args: Any, **kwargs: Any) -> object:
     """A condition once took one name. A lone string stays an error, as in the last version."""
     if "callback_name" in kwargs:
         args = ([kwargs.pop("callback_name")], *args)
@@ -63,11 +64,43 @@ def _print_attributes(printing: Printing, records: Mapping[str, Any]) -> None:
             print(f"  {name}: {format_value(value)}")
 
 
+class DataIndependent(AggregationScheme):
+    """For a variable that needs no data: its value when the results are read."""
+
+    def get_aggregator(self) -> Aggregator:
+        return Aggregator(self, readout_variable=self.variable)
+
+
+def add_records(
+    log: TrainingLogBase, prefix: str | None, record_tuples: Iterable[tuple[str, Any]]
+) -> None:
+    """Write pairs of a name and a value to the current row, each name after ``prefix``."""
+    MonitoringExtension(prefix).add_records(log, record_tuples)
+
+
+def _calling(name: str) -> Method:
+    return lambda self, *args: getattr(self, name)(*args)
+
+
+def _forward_to_old_hooks(cls: type) -> None:
+    for old, new in _HOOKS.items():
+        # Beside an inherited new hook, a method of the old name is something else.
+        if old in vars(cls) and getattr(getattr(cls, new), "__isabstractmethod__", False):
+            setattr(cls, new, _calling(old))
+
+
 def adapt() -> None:
-    """Add the spellings."""
     wrap(SimpleExtension, "__init__", _with_old_triggers)
     wrap(SimpleExtension, "set_conditions", _with_old_triggers)
     wrap(SimpleExtension, "add_condition", _with_one_callback)
     on_subclass(TrainingExtension, _drop_the_exception)
-    Checkpoint.save_separately_filenames = save_separately_filenames  # type: ignore[attr-defined]
-    Printing._print_attributes = _print_attributes  # type: ignore[attr-defined]
+    offer(Checkpoint, save_separately_filenames=save_separately_filenames)
+    offer(Printing, _print_attributes=_print_attributes)
+    offer(
+        TrainingLogBase,
+        add_record=lambda self, time, key, value: self[time].update({key: value}),
+        fetch_record=lambda self, time, key: self.peek(time).get(key),
+    )
+    on_subclass(MonitoredQuantity, _forward_to_old_hooks)
+    add_aliases(MonitoredQuantityBuffer, initialize="initialize_quantities")
+    add_aliases(MonitoredQuantityBuffer, accumulate_quantities="aggregate_quantities")

@@ -1,15 +1,15 @@
 """The older spellings of recurrent bricks: a state at a time, and a GRU's gates apart."""
 
 import functools
-import inspect
-from collections.abc import Callable
+from inspect import getmembers_static, signature
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
+from brickutils.bricks import BaseRecurrent, Brick, GatedRecurrent, application
 from brickutils.bricks._core.applications import Application
+from brickutils.compat._patching import Method
 from brickutils.engine._types import Size
 
 
@@ -17,7 +17,7 @@ def _state_names(brick: Any) -> list[str]:
     """Return the states of ``apply``, or where that has none, those of the other applications."""
     if hasattr(getattr(brick, "apply", None), "states"):
         return brick.apply.states
-    members = inspect.getmembers_static(type(brick), lambda x: isinstance(x, Application))
+    members = getmembers_static(type(brick), lambda x: isinstance(x, Application))
     states = (getattr(getattr(brick, name), "states", ()) for name, _ in members)
     return list(dict.fromkeys(name for names in states for name in names))
 
@@ -25,7 +25,6 @@ def _state_names(brick: Any) -> list[str]:
 def _initial_state(
     self: BaseRecurrent, state_name: str, batch_size: Size, *args: Any, **kwargs: Any
 ) -> Variable:
-    """Return the first value of one state."""
     # Those that were made from `initial_state` would come back here.
     found = (vars(owner).get("initial_states") for owner in type(self).__mro__)
     of_all = next(x for x in found if x and not getattr(x, "asks_for_each", False))
@@ -36,9 +35,7 @@ def _initial_state(
 def ask_for_each_state(cls: Any) -> None:
     """If ``cls`` defines the method ``initial_state``, give it ``initial_states`` from that."""
     own = vars(cls).get("initial_state")
-    if "initial_states" in vars(cls) or not callable(own):
-        return
-    if len(inspect.signature(own).parameters) < 3:
+    if "initial_states" in vars(cls) or not callable(own) or len(signature(own).parameters) < 3:
         return
 
     def initial_states(self: Any, batch_size: Size, *args: Any, **kwargs: Any) -> list[Variable]:
@@ -50,14 +47,10 @@ def ask_for_each_state(cls: Any) -> None:
     cls.initial_states.property("outputs")(_state_names)
 
 
-def _with_gates_apart(native: Callable[..., Any]) -> Callable[..., Any]:
+def _with_gates_apart(native: Method) -> Method:
     @functools.wraps(native)
     def apply(
-        brick: GatedRecurrent,
-        application: object,
-        application_call: object,
-        *args: Any,
-        **kwargs: Any,
+        brick: Brick, application: object, application_call: object, *args: Any, **kwargs: Any
     ) -> object:
         if "update_inputs" in kwargs and "reset_inputs" in kwargs and "gate_inputs" not in kwargs:
             halves = [kwargs.pop("update_inputs"), kwargs.pop("reset_inputs")]
@@ -68,7 +61,6 @@ def _with_gates_apart(native: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def adapt() -> None:
-    """Add the spellings."""
     BaseRecurrent.initial_state = _initial_state  # type: ignore[attr-defined]
     BaseRecurrent.initial_states.property("outputs")(_state_names)
     GatedRecurrent.apply.__wrapped__ = _with_gates_apart(GatedRecurrent.apply.__wrapped__)

@@ -1,10 +1,10 @@
 """Acting on an import only when a script makes it."""
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -24,7 +24,8 @@ class Hooks:
             return _facade(name)
         if name not in self._amendments:
             return None
-        spec: Any = self._spec_from_others(name)
+        specs = (x.find_spec(name, None) for x in sys.meta_path if not isinstance(x, Hooks))
+        spec: Any = next(filter(None, specs), None)
         if spec:
             load = spec.loader.exec_module
 
@@ -35,16 +36,10 @@ class Hooks:
             spec.loader.exec_module = load_and_amend
         return spec
 
-    def _spec_from_others(self, name: str) -> ModuleSpec | None:
-        specs = (x.find_spec(name, None) for x in sys.meta_path if not isinstance(x, Hooks))
-        return next(filter(None, specs), None)
-
 
 def _facade(name: str) -> ModuleSpec | None:
     own = None if "." in name else PathFinder.find_spec(name)
     # A project's own blocks.py is no copy of Blocks. And a child may be another Python altogether.
-    if (own and own.submodule_search_locations is None) or not importlib.util.find_spec(
-        "brickutils"
-    ):
+    if (own and own.submodule_search_locations is None) or not find_spec("brickutils"):
         return None
     return importlib.import_module("brickutils.compat._importing").Finder().find_spec(name)

@@ -5,17 +5,13 @@ from collections.abc import Callable
 from types import ModuleType
 
 _RENAMED = {
-    "Inf": "inf",
-    "Infinity": "inf",
-    "NAN": "nan",
-    "NaN": "nan",
-    "PINF": "inf",
+    **dict.fromkeys(["Inf", "Infinity", "PINF", "infty"], "inf"),
+    **dict.fromkeys(["NAN", "NaN"], "nan"),
     "alltrue": "all",
     "bool8": "bool_",
     "complex_": "complex128",
     "cumproduct": "cumprod",
     "float_": "float64",
-    "infty": "inf",
     "int0": "intp",
     "longfloat": "longdouble",
     "mat": "asmatrix",

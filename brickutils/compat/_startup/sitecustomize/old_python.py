@@ -12,7 +12,6 @@ import sys
 import time
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
 _RENAMED_MODULES = {
@@ -25,8 +24,6 @@ _RENAMED_MODULES = {
 
 
 class _RenamedModules:
-    """Finds and loads the modules that have another name now."""
-
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         loader: Any = self
         return ModuleSpec(name, loader) if name in _RENAMED_MODULES else None
@@ -66,25 +63,15 @@ def _add_getargspec(inspect: Any) -> None:
     inspect.getargspec = lambda function: inspect.ArgSpec(*inspect.getfullargspec(function)[:4])
 
 
-def _add_gcd(fractions: ModuleType) -> None:
-    vars(fractions)["gcd"] = math.gcd
-
-
-AFTER_IMPORT = {"inspect": _add_getargspec, "fractions": _add_gcd}
+AFTER_IMPORT = {"inspect": _add_getargspec, "fractions": lambda x: setattr(x, "gcd", math.gcd)}
 
 
 def restore() -> None:
-    """Add the old names to the modules that had them."""
     sys.meta_path.append(_RenamedModules())
     abstract = set(collections.abc.__all__) - {"ByteString"}
     vars(collections).update({name: getattr(collections.abc, name) for name in abstract})
-    vars(itertools).update(
-        izip=zip,
-        imap=map,
-        ifilter=filter,
-        ifilterfalse=itertools.filterfalse,
-        izip_longest=itertools.zip_longest,
-    )
+    vars(itertools).update(izip=zip, imap=map, ifilter=filter)
+    vars(itertools).update(ifilterfalse=itertools.filterfalse, izip_longest=itertools.zip_longest)
     vars(builtins).update(
         xrange=range,
         unicode=str,

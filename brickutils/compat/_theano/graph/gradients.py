@@ -15,39 +15,37 @@ from brickutils.engine import grad, scan
 from brickutils.engine._backends.base import compiler_for
 from brickutils.engine._backends.registry import backend_named
 
-Variables: TypeAlias = Variable | Sequence[Variable]
+# One variable or several, as `pack` takes them.
+Packed: TypeAlias = Variable | Sequence[Variable]
+Held = Iterable[Variable] | None
 
 
-def format_as(use_list: bool, use_tuple: bool, outputs: Variables) -> Variables:
+def format_as(use_list: bool, use_tuple: bool, outputs: Packed) -> Packed:
     """Return ``outputs`` as a list, as a tuple, or else as the one that it holds."""
     outputs = pack(outputs)
     return outputs if use_list else tuple(outputs) if use_tuple else outputs[0]
 
 
-def _like(model: object, outputs: list[Variable]) -> Variables:
+def _like(model: object, outputs: list[Variable]) -> Packed:
     return format_as(isinstance(model, list), isinstance(model, tuple), outputs)
 
 
-def Rop(
-    f: Variables, wrt: Variables, eval_points: Variables, *args: Any, **kwargs: Any
-) -> Variables:
+def Rop(f: Packed, wrt: Packed, eval_points: Packed, *args: Any, **kwargs: Any) -> Packed:
     """Multiply the Jacobian of ``f`` by ``eval_points``."""
     return pytensor.gradient.pushforward(f, wrt, eval_points, *args, **kwargs)
 
 
-def Lop(
-    f: Variables, wrt: Variables, eval_points: Variables, *args: Any, **kwargs: Any
-) -> Variables:
+def Lop(f: Packed, wrt: Packed, eval_points: Packed, *args: Any, **kwargs: Any) -> Packed:
     """Multiply ``eval_points`` by the Jacobian of ``f``."""
     return pytensor.gradient.pullback(f, wrt, eval_points, *args, **kwargs)
 
 
 def jacobian(
     expression: Variable,
-    wrt: Variables,
-    consider_constant: Iterable[Variable] | None = None,
+    wrt: Packed,
+    consider_constant: Held = None,
     disconnected_inputs: str = "raise",
-) -> Variables:
+) -> Packed:
     """Return the gradient of each entry of a vector, as rows."""
     if not isinstance(expression, Variable) or expression.ndim > 1:
         raise AssertionError(f"jacobian takes a symbolic scalar or vector, not {expression!r}.")
@@ -57,18 +55,14 @@ def jacobian(
 
     if expression.ndim == 0:
         return _like(wrt, gradients(expression))
-    rows, _ = scan(
-        lambda i: gradients(expression[i]), pt.arange(expression.shape[0]), return_list=True
-    )
+    positions = pt.arange(expression.shape[0])
+    rows, _ = scan(lambda i: gradients(expression[i]), positions, return_list=True)
     return _like(wrt, rows)
 
 
 def hessian(
-    cost: Variable,
-    wrt: Variables,
-    consider_constant: Iterable[Variable] | None = None,
-    disconnected_inputs: str = "raise",
-) -> Variables:
+    cost: Variable, wrt: Packed, consider_constant: Held = None, disconnected_inputs: str = "raise"
+) -> Packed:
     """Return the second derivatives of ``cost`` for a vector, or for each of several."""
     if cost.ndim or any(x.ndim != 1 for x in pack(wrt)):
         raise AssertionError("hessian takes a scalar cost, and vectors to differentiate by.")

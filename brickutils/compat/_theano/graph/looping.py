@@ -87,7 +87,6 @@ def foldl(
     mode: object = None,
     name: str | None = None,
 ) -> Results:
-    """Reduce from the first item on."""
     return reduce(fn, sequences, outputs_info, non_sequences, False, mode, name)
 
 
@@ -99,5 +98,4 @@ def foldr(
     mode: object = None,
     name: str | None = None,
 ) -> Results:
-    """Reduce from the last item on."""
     return reduce(fn, sequences, outputs_info, non_sequences, True, mode, name)

@@ -15,6 +15,8 @@ from brickutils.compat._patching import same_signature
 from brickutils.compat._theano.configuration import config
 from brickutils.engine._backends.registry import backend_named
 
+Inputs = Sequence[Variable | In]
+
 
 class Mode:
     """The configured back end, or NumPy where the script asks to start soon or to run Python."""
@@ -114,7 +116,6 @@ def get_mode(orig_string: object) -> object:
 
 
 def get_default_mode() -> Mode:
-    """Return the mode of the configured back end."""
     return FAST_RUN
 
 
@@ -126,10 +127,6 @@ def translated(mode: object) -> Any:
 
 @same_signature(engine.function)
 def function(
-    inputs: Sequence[Variable | In],
-    outputs: Any = None,
-    mode: object = None,
-    *args: Any,
-    **kwargs: Any,
+    inputs: Inputs, outputs: Any = None, mode: object = None, *args: Any, **kwargs: Any
 ) -> Any:
     return engine.function(inputs, outputs, translated(mode), *args, **kwargs)

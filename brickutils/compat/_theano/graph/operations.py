@@ -13,13 +13,12 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.type import Type
 
 from brickutils._util.collections import pack
+from brickutils.compat._patching import Method
 from brickutils.compat._theano.tensor.variables import static_shape
 from brickutils.engine._ops.shortcuts import Shortcut
-from brickutils.engine._types import TensorLike
+from brickutils.engine._types import TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
-Method = Callable[..., Any]
-Variables = list[Variable]
 Shapes = Sequence[Sequence[Variable] | None]
 Types: TypeAlias = Type | Sequence[Type]
 
@@ -94,7 +93,7 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
         return [disconnected_type() if x is None else x for x in self.R_op(inputs, points)]
 
 
-def honour_grad_in_subclasses() -> None:
+def honour_grad() -> None:
     """Let ``grad`` win in a subclass of one of PyTensor's Ops, whose ``pullback`` would hide it."""
     base = pytensor.graph.op.Op
     present = vars(base).get("__init_subclass__")
@@ -108,14 +107,19 @@ def honour_grad_in_subclasses() -> None:
     base.__init_subclass__ = classmethod(init_subclass)
 
 
-class ViewOp(Op, Shortcut):
-    """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
-
+class _Identity(Op):
     view_map = {0: [0]}
 
     def make_node(self, x: TensorLike) -> Apply:
         x = pt.as_tensor_variable(x)
         return Apply(self, [x], [x.type()])
+
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
+        return shapes
+
+
+class ViewOp(_Identity, Shortcut):
+    """An identity that costs nothing. Scripts subclass it to give it another ``grad``."""
 
     def definition(self, inputs: Sequence[Variable]) -> Variables:
         own_perform = type(self).perform is not ViewOp.perform
@@ -124,29 +128,18 @@ class ViewOp(Op, Shortcut):
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         output_storage[0][0] = inputs[0]
 
-    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
-        return shapes
-
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return output_grads
 
 
-class _Performed(Op):
+class _Performed(_Identity):
     """Runs a `ViewOp` that does more than pass its input on, such as printing it."""
-
-    view_map = {0: [0]}
 
     def __init__(self, view: ViewOp) -> None:
         self.view = view
 
-    def make_node(self, x: Variable) -> Apply:
-        return Apply(self, [x], [x.type()])
-
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         self.view.perform(node, inputs, output_storage)
-
-    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
-        return shapes
 
 
 class OpFromGraph(pytensor.compile.builders.OpFromGraph):
@@ -181,8 +174,6 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
 
 
 class FromFunctionOp(Op):
-    """Computes its outputs with a Python function."""
-
     def __init__(
         self, fn: Method, itypes: Types, otypes: Types, infer_shape: Method | None
     ) -> None:

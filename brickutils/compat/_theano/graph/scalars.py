@@ -21,7 +21,6 @@ def upgrade_to_float(*types: ps.ScalarType) -> list[ps.ScalarType]:
 
 
 def same_out(type: ps.ScalarType) -> list[ps.ScalarType]:
-    """The type of the input."""
     return [type]
 
 
@@ -32,12 +31,10 @@ def _real(types: Sequence[ps.ScalarType]) -> Sequence[ps.ScalarType]:
 
 
 def upgrade_to_float_no_complex(*types: ps.ScalarType) -> list[ps.ScalarType]:
-    """As `upgrade_to_float`, for real inputs."""
     return upgrade_to_float(*_real(types))
 
 
 def same_out_nocomplex(type: ps.ScalarType) -> list[ps.ScalarType]:
-    """As `same_out`, for a real input."""
     return list(_real([type]))
 
 
@@ -78,12 +75,8 @@ class ScalarOp(ps.ScalarOp):
 
 
 class UnaryScalarOp(ScalarOp):
-    """An operation on one number."""
-
     nin = 1
 
 
 class BinaryScalarOp(ScalarOp):
-    """An operation on two numbers."""
-
     nin = 2

@@ -18,12 +18,11 @@ from brickutils.engine._types import TensorLike, Updates
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._surgery.replacing import Surgery
 
+Blockers = Iterable[Variable] | None
 _TEST_VALUE: Field[object] = Field("test_value", None, surgery=KEPT, cloning=KEPT)
 
 
-def ancestors(
-    variable_list: Iterable[Variable], blockers: Iterable[Variable] | None = None
-) -> list[Variable]:
+def ancestors(variable_list: Iterable[Variable], blockers: Blockers = None) -> list[Variable]:
     """Return the variables and all that they are computed from, depth first from the last."""
     stack, blocked = list(variable_list), set(blockers or ())
     found: dict[Variable, None] = {}
@@ -35,9 +34,7 @@ def ancestors(
     return list(found)
 
 
-def inputs(
-    variable_list: Iterable[Variable], blockers: Iterable[Variable] | None = None
-) -> list[Variable]:
+def inputs(variable_list: Iterable[Variable], blockers: Blockers = None) -> list[Variable]:
     """Return the ancestors that are not computed: inputs, shared variables and constants."""
     return [x for x in ancestors(variable_list, blockers) if x.owner is None]
 

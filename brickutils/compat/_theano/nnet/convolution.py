@@ -9,10 +9,9 @@ from pytensor.graph.basic import Variable
 
 from brickutils.compat._patching import either
 from brickutils.engine._ops.windows import checked_border_mode, padding_of, per_axis, shape_of
-from brickutils.engine._types import Size, TensorLike
+from brickutils.engine._types import Size, Sizes, TensorLike
 from brickutils.engine.convolution import ConvolutionFilterGradient, convolve, convolve_transposed
 
-Dims = Sequence[Size | None]
 Steps = int | Sequence[int]
 # The name of a mode, or the padding of all axes or of each; a pair is the zeros before and after.
 Border = str | int | Sequence[int | tuple[int, int]]
@@ -22,7 +21,7 @@ def _dilated_size(size: Size | None, dilation: int) -> Size | None:
     return None if size is None else (size - 1) * dilation + 1
 
 
-def _paddings(border_mode: Border, window: Dims) -> list[tuple[Any, Any]]:
+def _paddings(border_mode: Border, window: Sizes) -> list[tuple[Any, Any]]:
     """Return the zeros before and after each axis."""
     if isinstance(border_mode, tuple) and any(isinstance(x, tuple) for x in border_mode):
         return [per_axis("border_mode", x, 2, least=0) for x in border_mode]
@@ -30,21 +29,20 @@ def _paddings(border_mode: Border, window: Dims) -> list[tuple[Any, Any]]:
 
 
 def get_conv_output_shape(
-    image_shape: Dims,
-    kernel_shape: Dims,
+    image_shape: Sizes,
+    kernel_shape: Sizes,
     border_mode: Border,
     subsample: Sequence[int],
     filter_dilation: Sequence[int] | None = None,
-) -> Dims:
+) -> Sizes:
     """Return the shape of the feature maps, with ``None`` for what is not known."""
     ndim = len(subsample)
     dilation = filter_dilation or (1,) * ndim
     window = [_dilated_size(kernel_shape[i - ndim], dilation[i]) for i in range(ndim)]
+    axes = zip(image_shape[2:], window, _paddings(border_mode, window), subsample, strict=True)
     sizes = [
         None if n is None or k is None else (n + sum(pads) - k) // step + 1
-        for n, k, pads, step in zip(
-            image_shape[2:], window, _paddings(border_mode, window), subsample, strict=True
-        )
+        for n, k, pads, step in axes
     ]
     return (image_shape[0], kernel_shape[0], *sizes)
 
@@ -57,8 +55,8 @@ class ConvOp:
 
     @staticmethod
     def getOutputShape(
-        inshp: Dims, kshp: Dims, stride: Sequence[int] = (1, 1), mode: str = "valid"
-    ) -> Dims:
+        inshp: Sizes, kshp: Sizes, stride: Sequence[int] = (1, 1), mode: str = "valid"
+    ) -> Sizes:
         """Return the rows and columns of the feature maps."""
         return get_conv_output_shape((1, 1, *inshp), (1, 1, *kshp), mode, stride)[2:]
 
@@ -83,8 +81,8 @@ class _Convolution:
 
     def __init__(
         self,
-        imshp: Dims | None = None,
-        kshp: Dims | None = None,
+        imshp: Sizes | None = None,
+        kshp: Sizes | None = None,
         border_mode: Border = "valid",
         subsample: Steps | None = None,
         filter_flip: bool = True,
@@ -120,7 +118,7 @@ class _Convolution:
             raise TypeError(f"This convolution takes {self.ndim + 2} axes in both; got {ranks}.")
         return tensors
 
-    def _window(self, size: Dims) -> Dims:
+    def _window(self, size: Sizes) -> Sizes:
         return [_dilated_size(size[i], step) for i, step in enumerate(self.filter_dilation)]
 
     def _dilated(self, filters: Variable) -> Variable:
@@ -177,26 +175,22 @@ class AbstractConv2d_gradWeights(_Convolution):
 
 
 class AbstractConv3d(AbstractConv2d):
-    """The same over three axes."""
-
     ndim = 3
 
 
 class AbstractConv3d_gradInputs(AbstractConv2d_gradInputs):
-    """The same over three axes."""
-
     ndim = 3
 
 
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
-    input_shape: Dims | None = None,
-    filter_shape: Dims | None = None,
+    input_shape: Sizes | None = None,
+    filter_shape: Sizes | None = None,
     border_mode: Border = "valid",
     subsample: Steps = (1, 1),
     filter_flip: bool = True,
-    image_shape: Dims | None = None,
+    image_shape: Sizes | None = None,
     filter_dilation: Steps = (1, 1),
     num_groups: int = 1,
     unshared: bool = False,
@@ -211,8 +205,8 @@ def conv2d(
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
-    input_shape: Dims | None = None,
-    filter_shape: Dims | None = None,
+    input_shape: Sizes | None = None,
+    filter_shape: Sizes | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
@@ -223,12 +217,11 @@ def conv3d(
 def conv2d_grad_wrt_inputs(
     output_grad: TensorLike,
     filters: TensorLike,
-    input_shape: Dims,
-    filter_shape: Dims | None = None,
+    input_shape: Sizes,
+    filter_shape: Sizes | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
-    """Return the gradient of `conv2d` for its images."""
     op = AbstractConv2d_gradInputs(input_shape, filter_shape, *args, **kwargs)
     return op(filters, output_grad, input_shape[-2:])
 
@@ -236,12 +229,11 @@ def conv2d_grad_wrt_inputs(
 def conv2d_grad_wrt_weights(
     input: TensorLike,
     output_grad: TensorLike,
-    filter_shape: Dims,
-    input_shape: Dims | None = None,
+    filter_shape: Sizes,
+    input_shape: Sizes | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> Variable:
-    """Return the gradient of `conv2d` for its filters."""
     op = AbstractConv2d_gradWeights(input_shape, filter_shape, *args, **kwargs)
     return op(input, output_grad, filter_shape[-2:])
 
@@ -249,8 +241,8 @@ def conv2d_grad_wrt_weights(
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
-    output_shape: Dims,
-    filter_shape: Dims | None = None,
+    output_shape: Sizes,
+    filter_shape: Sizes | None = None,
     border_mode: Border = "valid",
     input_dilation: Steps = (1, 1),
     *args: Any,
@@ -266,7 +258,7 @@ def causal_conv1d(
     input: TensorLike,
     filters: TensorLike,
     filter_shape: Sequence[int],
-    input_shape: Dims | None = None,
+    input_shape: Sizes | None = None,
     subsample: int = 1,
     filter_flip: bool = True,
     filter_dilation: int = 1,
@@ -284,8 +276,8 @@ def causal_conv1d(
 def conv3d_time_first(
     signals: TensorLike,
     filters: TensorLike,
-    signals_shape: Dims | None = None,
-    filters_shape: Dims | None = None,
+    signals_shape: Sizes | None = None,
+    filters_shape: Sizes | None = None,
     border_mode: str = "valid",
 ) -> Variable:
     """Convolve (batch, time, channels, rows, columns) with filters of the same layout."""
@@ -296,8 +288,8 @@ def conv3d_time_first(
 def signal_conv2d(
     input: TensorLike,
     filters: TensorLike,
-    image_shape: Dims | None = None,
-    filter_shape: Dims | None = None,
+    image_shape: Sizes | None = None,
+    filter_shape: Sizes | None = None,
     border_mode: str = "valid",
     subsample: Steps = (1, 1),
     **hints: object,

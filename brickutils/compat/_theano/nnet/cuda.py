@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.compat._theano.nnet import convolution
-from brickutils.compat._theano.nnet.convolution import Border, Dims, Steps
+from brickutils.compat._theano.nnet.convolution import Border, Steps
 from brickutils.compat._theano.nnet.pooling import pool_2d
-from brickutils.engine._types import Size, TensorLike
+from brickutils.engine._types import Size, Sizes, TensorLike
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +76,6 @@ def dnn_conv3d(
     conv_mode: str = "conv",
     **hints: Any,
 ) -> Variable:
-    """The same over three axes."""
     settings = border_mode, subsample, _flips(conv_mode), hints.get("dilation")
     return convolution.AbstractConv3d(None, None, *settings)(img, kerns)
 
@@ -126,21 +125,16 @@ class GpuDnnConv:
 
     @staticmethod
     def get_out_shape(
-        ishape: Dims, kshape: Dims, border_mode: Border, subsample: Sequence[int]
-    ) -> Dims:
-        """Return the shape of the feature maps."""
+        ishape: Sizes, kshape: Sizes, border_mode: Border, subsample: Sequence[int]
+    ) -> Sizes:
         return convolution.get_conv_output_shape(tuple(ishape), kshape, border_mode, subsample)
 
 
 class GpuDnnConvGradI(GpuDnnConv):
-    """Images from filters and feature maps."""
-
     _gradient = convolution.AbstractConv2d_gradInputs
 
 
 class GpuDnnConvGradW(GpuDnnConv):
-    """Filters from images and feature maps."""
-
     _gradient = convolution.AbstractConv2d_gradWeights
 
 

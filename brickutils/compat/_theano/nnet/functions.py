@@ -69,12 +69,10 @@ def softmax(c: TensorLike) -> Variable:
 
 
 def logsoftmax(c: TensorLike) -> Variable:
-    """Return the logarithm of `softmax`."""
     return pt.special.log_softmax(_rows(c), axis=-1)
 
 
 def softmax_with_bias(x: TensorLike, b: TensorLike) -> Variable:
-    """Return the softmax of ``x + b``."""
     return softmax(pt.add(x, b))
 
 
@@ -107,7 +105,6 @@ def crossentropy_softmax_1hot(x: TensorLike, y_idx: TensorLike) -> tuple[Variabl
 def crossentropy_softmax_1hot_with_bias(
     x: TensorLike, b: TensorLike, y_idx: TensorLike
 ) -> tuple[Variable, Variable]:
-    """Return `crossentropy_softmax_1hot` of ``x + b``."""
     return crossentropy_softmax_1hot(pt.add(x, b), y_idx)
 
 

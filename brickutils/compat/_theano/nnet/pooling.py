@@ -12,6 +12,7 @@ from brickutils.engine import pooling
 from brickutils.engine._types import Size, TensorLike
 
 Sizes: TypeAlias = Sequence[Size] | Variable
+Setting: TypeAlias = Sizes | None
 
 
 def _numbers(sizes: Sizes) -> tuple[int, ...]:
@@ -22,7 +23,7 @@ def _numbers(sizes: Sizes) -> tuple[int, ...]:
 
 
 def _operation(
-    window: Sizes, ignore_border: bool, step: Sizes | None, pad: Sizes | None, mode: str
+    window: Sizes, ignore_border: bool, step: Setting, pad: Setting, mode: str
 ) -> pooling.Pool:
     window = _numbers(window)
     pad = (0,) * len(window) if pad is None else _numbers(pad)
@@ -35,14 +36,14 @@ def _operation(
 
 def pool_2d(
     input: TensorLike,
-    ws: Sizes | None = None,
+    ws: Setting = None,
     ignore_border: bool | None = None,
-    stride: Sizes | None = None,
-    pad: Sizes | None = None,
+    stride: Setting = None,
+    pad: Setting = None,
     mode: str = "max",
-    ds: Sizes | None = None,
-    st: Sizes | None = None,
-    padding: Sizes | None = None,
+    ds: Setting = None,
+    st: Setting = None,
+    padding: Setting = None,
 ) -> Variable:
     """Pool over the last axes. Partial windows are kept, unless ``ignore_border``."""
     if (window := either(ws=ws, ds=ds)) is None:
@@ -73,27 +74,22 @@ class Pool:
         self.settings.pop("ndim", None)
 
     def __call__(
-        self,
-        x: TensorLike,
-        ws: Sizes | None = None,
-        stride: Sizes | None = None,
-        pad: Sizes | None = None,
+        self, x: TensorLike, ws: Setting = None, stride: Setting = None, pad: Setting = None
     ) -> Variable:
         return pool_2d(x, ws, stride=stride, pad=pad, **self.settings)
 
     @staticmethod
     def out_shape(
         imgshape: Iterable[Size | None],
-        ws: Sizes | None = None,
+        ws: Setting = None,
         ignore_border: bool = False,
-        stride: Sizes | None = None,
-        pad: Sizes | None = None,
+        stride: Setting = None,
+        pad: Setting = None,
         ndim: int = 2,
-        ds: Sizes | None = None,
-        st: Sizes | None = None,
-        padding: Sizes | None = None,
+        ds: Setting = None,
+        st: Setting = None,
+        padding: Setting = None,
     ) -> list[Size | None]:
-        """Return the shape of the result for images of ``imgshape``."""
         stride, pad = either(stride=stride, st=st), either(pad=pad, padding=padding)
         op = _operation(either(ws=ws, ds=ds), ignore_border, stride, pad, "max")
         if len(shape := tuple(imgshape)) < len(op.window):
@@ -101,7 +97,7 @@ class Pool:
         return list(op.pooled_shape(shape))
 
 
-def _patches(shape: Sizes, size: Sizes, step: Sizes | None, mode: str) -> tuple[Any, ...]:
+def _patches(shape: Sizes, size: Sizes, step: Setting, mode: str) -> tuple[Any, ...]:
     """Return the index that gives (batch, channel, patch row, patch column, row, column)."""
     if mode not in ("valid", "ignore_borders", "wrap_centered"):
         raise NotImplementedError(
@@ -121,7 +117,7 @@ def _patches(shape: Sizes, size: Sizes, step: Sizes | None, mode: str) -> tuple[
 
 
 def images2neibs(
-    ten4: TensorLike, neib_shape: Sizes, neib_step: Sizes | None = None, mode: str = "valid"
+    ten4: TensorLike, neib_shape: Sizes, neib_step: Setting = None, mode: str = "valid"
 ) -> Variable:
     """Return the patches of images as rows: by image, channel, row and column."""
     images = pt.as_tensor_variable(ten4)

@@ -10,7 +10,7 @@ from pytensor.tensor import elemwise
 
 from brickutils.compat._theano.tensor.variables import StandsForItsBase
 from brickutils.engine._ops.shortcuts import Shortcut
-from brickutils.engine._types import Sizes, TensorLike
+from brickutils.engine._types import Sizes, TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
 
@@ -26,7 +26,7 @@ class Unbroadcast(Shortcut):
         shape = [None if axis in self.axes else n for axis, n in enumerate(x.type.shape)]
         return Apply(self, [x], [x.type.clone(shape=shape)()])
 
-    def definition(self, inputs: Sequence[Variable]) -> list[Variable]:
+    def definition(self, inputs: Sequence[Variable]) -> Variables:
         return [inputs[0]]
 
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
@@ -36,9 +36,7 @@ class Unbroadcast(Shortcut):
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
         return list(shapes)
 
-    def pullback(
-        self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]
-    ) -> list[Variable]:
+    def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         return [patternbroadcast(cotangents[0], inputs[0].broadcastable)]
 
 

@@ -49,7 +49,6 @@ def reshape(
 def split(
     x: TensorLike, splits_size: TensorLike, n_splits: int, axis: Size = 0
 ) -> Variable | list[Variable]:
-    """Cut ``x`` into ``n_splits`` parts of the given sizes."""
     return pt.split(x, splits_size, n_splits=n_splits, axis=axis)
 
 

@@ -11,11 +11,13 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.variable import TensorVariable
 
+from brickutils.compat._patching import Method
 from brickutils.compat._theano.tensor.functions import flatten
 from brickutils.compat._theano.tensor.numbers import with_narrow_numbers
 from brickutils.engine import function
 from brickutils.engine._types import TensorLike
 
+Values = Mapping[Variable | str, ArrayLike]
 _LIBRARIES = ("pytensor", "pytensor_distributions", "brickutils")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 
@@ -61,9 +63,11 @@ def _signed(operator: Callable[..., Variable]) -> Callable[..., Variable]:
 
 
 def _evaluate(
-    self: Variable, inputs_to_values: Mapping[Variable, ArrayLike] | None = None
+    native: Method, self: Variable, inputs_to_values: Values | None = None, **options: object
 ) -> object:
     values = inputs_to_values or {}
+    if options or any(isinstance(key, str) for key in values):
+        return native(self, inputs_to_values, **options)
     # PyTensor leaves the attribute of this name out of pickles.
     cache = vars(self).setdefault("_fn_cache", {})
     if (key := frozenset(values)) not in cache:
@@ -76,19 +80,8 @@ def _set_default_update(self: SharedVariable, value: TensorLike) -> None:
 
 
 def restore_methods() -> None:
-    """Give PyTensor's variables their old behaviour."""
-    evaluate, reshape = Variable.eval, TensorVariable.reshape
-
-    def legacy_eval(
-        self: Variable,
-        inputs_to_values: Mapping[Variable | str, ArrayLike] | None = None,
-        **options: object,
-    ) -> object:
-        if options or any(isinstance(key, str) for key in inputs_to_values or ()):
-            return evaluate(self, inputs_to_values, **options)
-        return _evaluate(self, inputs_to_values)
-
-    _for_scripts(Variable, "eval", legacy_eval)
+    reshape = TensorVariable.reshape
+    _for_scripts(Variable, "eval", functools.partial(_evaluate, Variable.eval))
     TensorVariable._is_comparison = False
     _for_scripts(TensorVariable, "__bool__", _truth)
     for name in ("__lt__", "__le__", "__gt__", "__ge__"):

@@ -36,7 +36,6 @@ def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
 def constant(
     x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: str | None = None
 ) -> Variable:
-    """Return a constant of the graph."""
     with pytensor.config.change_flags(cast_policy="custom"):
         return pt.constant(x, name, ndim, dtype)
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pytensor.tensor as pt
@@ -15,6 +15,9 @@ from pytensor.raise_op import CheckAndRaise
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._random import RandomStream, size_tuple
 from brickutils.engine._types import ShapeLike, Size, TensorLike
+
+DrawSize: TypeAlias = ShapeLike | None
+Rank = int | None
 
 
 class _Stream(RandomStream):
@@ -47,7 +50,7 @@ def _distinct(stream: RandomStream, weights: Variable, count: TensorLike) -> Var
     return disconnected_grad(pt.argsort(disconnected_grad(times), axis=-1)[..., :count])
 
 
-def _sized(size: ShapeLike | None, ndim: int | None) -> tuple[Size, ...] | None:
+def _sized(size: DrawSize, ndim: Rank) -> tuple[Size, ...] | None:
     """Return a size as a tuple. ``ndim`` tells the length of a vector that does not know it."""
     if ndim is not None and isinstance(size, Variable) and size.ndim == 1:
         return tuple(size[axis] for axis in range(ndim))
@@ -59,30 +62,30 @@ class RandomStreams(_Stream):
 
     def uniform(  # type: ignore[override]
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         low: TensorLike = 0.0,
         high: TensorLike = 1.0,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str | None = None,
     ) -> Variable:
         return self._with_generator(super().uniform(_sized(size, ndim), low, high, dtype=dtype))
 
     def normal(  # type: ignore[override]
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         avg: TensorLike = 0.0,
         std: TensorLike = 1.0,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str | None = None,
     ) -> Variable:
         return self._with_generator(super().normal(_sized(size, ndim), avg, std, dtype=dtype))
 
     def binomial(
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         n: TensorLike = 1,
         p: TensorLike = 0.5,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
         prob: TensorLike | None = None,
     ) -> Variable:
@@ -91,29 +94,25 @@ class RandomStreams(_Stream):
 
     def multinomial(  # type: ignore[override]
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         n: Size = 1,
         pvals: TensorLike = (0.5, 0.5),
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
     ) -> Variable:
         return self._with_generator(super().multinomial(size, n, pvals, dtype=dtype))
 
     def poisson(  # type: ignore[override]
-        self,
-        size: ShapeLike | None = None,
-        lam: TensorLike = 1.0,
-        ndim: int | None = None,
-        dtype: str = "int64",
+        self, size: DrawSize = None, lam: TensorLike = 1.0, ndim: Rank = None, dtype: str = "int64"
     ) -> Variable:
         return self._with_generator(super().poisson(_sized(size, ndim), lam, dtype))
 
     def random_integers(
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         low: TensorLike = 0,
         high: TensorLike = 1,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
     ) -> Variable:
         """Draw whole numbers from ``low`` to ``high``, both included."""
@@ -122,11 +121,7 @@ class RandomStreams(_Stream):
         return self._with_generator(disconnected_grad(pt.minimum(low + offset, high).astype(dtype)))
 
     def permutation(
-        self,
-        size: ShapeLike | None = None,
-        n: TensorLike = 1,
-        ndim: int | None = None,
-        dtype: str = "int64",
+        self, size: DrawSize = None, n: TensorLike = 1, ndim: Rank = None, dtype: str = "int64"
     ) -> Variable:
         """Draw orders of the numbers below ``n``, on one more axis than ``size`` has."""
         keys = self.uniform((*(_sized(size, ndim) or ()), n), dtype="float64")
@@ -140,11 +135,11 @@ class RandomStreams(_Stream):
 
     def choice(
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         a: TensorLike = 2,
         replace: bool = True,
         p: TensorLike | None = None,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
     ) -> Variable:
         """Draw from the vector ``a``, or from the numbers below it, with the chances ``p``."""
@@ -194,7 +189,7 @@ class MRG_RandomStreams(_Stream):
         size: ShapeLike,
         avg: TensorLike = 0.0,
         std: TensorLike = 1.0,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str | None = None,
         nstreams: int | None = None,
     ) -> Variable:
@@ -207,10 +202,10 @@ class MRG_RandomStreams(_Stream):
 
     def multinomial_wo_replacement(
         self,
-        size: ShapeLike | None = None,
+        size: DrawSize = None,
         n: TensorLike = 1,
         pvals: TensorLike | None = None,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
         nstreams: int | None = None,
     ) -> Variable:
@@ -227,7 +222,7 @@ class MRG_RandomStreams(_Stream):
         a: TensorLike | None = None,
         replace: bool = True,
         p: TensorLike | None = None,
-        ndim: int | None = None,
+        ndim: Rank = None,
         dtype: str = "int64",
         nstreams: int | None = None,
     ) -> Variable:

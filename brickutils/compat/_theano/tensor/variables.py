@@ -37,7 +37,6 @@ class TensorType(pt.TensorType, metaclass=StandsForItsBase):
 
 
 def tensor(dtype: str, broadcastable: Sequence[int], name: str | None = None) -> Variable:
-    """Return an input with a dtype and a broadcast pattern."""
     return pt.TensorType(dtype, static_shape(broadcastable))(name)
 
 

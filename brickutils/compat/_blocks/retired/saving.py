@@ -1,9 +1,10 @@
-"""``blocks.dump``: a run as a folder of its parameters, its place in the data and its log."""
+"""How the first Blocks saved a run: as a plain pickle, or as the folder of ``blocks.dump``."""
 
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -13,21 +14,88 @@ from pytensor.graph.basic import Variable
 from brickutils._util.files import PathLike, replacing
 from brickutils.bricks import Brick
 from brickutils.bricks.select import Selector
-from brickutils.compat._blocks.retired.pickles import load_pickle, secure_pickle_dump
+from brickutils.compat._blocks.spellings.extensions import save_separately_filenames
 from brickutils.extensions import SimpleExtension, TrainingExtension
 from brickutils.extensions._saving.checkpoint import SAVED_TO
 from brickutils.extensions._saving.loading import LOADED_FROM
 from brickutils.graph import ComputationGraph
-from brickutils.training import Model
+from brickutils.training import MainLoop, Model, checkpoints
 from brickutils.training._log.base import TrainingLogBase
 from brickutils.training._loop.extension import BaseLoop
 from brickutils.training._values import Assignment, keyed, value_of
 from brickutils.training.checkpoints import load_parameters
+from brickutils.training.checkpoints._archive import binary
+from brickutils.training.checkpoints._pickling import DEFAULT_PROTOCOL, pickled, unpickled
 from brickutils.training.checkpoints._writing import npz_bytes
 
 logger = logging.getLogger(__name__)
 
 Holder = Brick | Sequence[Brick] | Selector | ComputationGraph
+# What stood for "/" in the names of saved parameters.
+BRICK_DELIMITER = "-"
+
+
+def pickle_dump(object_: object, file: IO[Any], protocol: int = DEFAULT_PROTOCOL) -> None:
+    """Write a pickle for ``pickle.load``, however deep the graphs that it holds."""
+    binary(file).write(pickled(object_, {}, protocol))
+
+
+def secure_pickle_dump(object_: object, path: PathLike) -> None:
+    """`pickle_dump` to ``path``, which is never half written."""
+    checkpoints.secure_dump(object_, path, pickle_dump)
+
+
+def load_pickle(path: PathLike) -> Any:
+    """Undo `secure_pickle_dump`. This runs whatever code the file says."""
+    with open(path, "rb") as file:
+        return unpickled(file, {})
+
+
+def continue_training(path: PathLike) -> MainLoop:
+    """Run on the main loop in a plain pickle or in a checkpoint, and return it."""
+    with open(path, "rb") as file:
+        if file.read(1) != b"\x80":
+            return checkpoints.continue_training(path)
+    loop = load_pickle(path)
+    loop.expect_restored(loop.unfinished_callback())
+    loop.run()
+    return loop
+
+
+@contextmanager
+def _recording(loop: BaseLoop, path: PathLike) -> Iterator[None]:
+    earlier = (row := loop.log.current_row).get(SAVED_TO, ())
+    row[SAVED_TO] = (*earlier, path)
+    try:
+        yield
+    except BaseException:
+        row[SAVED_TO] = earlier
+        raise
+
+
+class SerializeMainLoop(SimpleExtension):
+    """Pickles the main loop, by default at its end, and records ``saved_to``.
+
+    Each attribute of ``save_separately`` also gets a file of its own, such as ``run_log.pkl``. A
+    condition's argument overrides ``path``.
+    """
+
+    save_separately_filenames = save_separately_filenames
+
+    def __init__(
+        self, path: PathLike, save_separately: Iterable[str] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**{"after_training": True, **kwargs})
+        self.path = os.fspath(path)
+        self.save_separately = list(save_separately or ())
+
+    def do(self, callback_name: str, *args: Any) -> None:
+        _, from_user = self.parse_args(callback_name, args)
+        path = from_user[0] if from_user else self.path
+        with _recording(self.main_loop, path):
+            secure_pickle_dump(self.main_loop, path)
+            for name, own_path in self.save_separately_filenames(path).items():
+                secure_pickle_dump(getattr(self.main_loop, name), own_path)
 
 
 def save_parameter_values(
@@ -114,7 +182,6 @@ class MainLoopDumpManager:
         return load_pickle(self.path_to_log)
 
     def load(self) -> tuple[Any, Any, Any]:
-        """Return the parameters, the iteration state and the log."""
         return self.load_parameters(), self.load_iteration_state(), self.load_log()
 
     def load_to(self, main_loop: BaseLoop) -> None:
@@ -134,14 +201,8 @@ class Dump(SimpleExtension):
         self.manager = MainLoopDumpManager(state_path)
 
     def do(self, callback_name: str, *args: object) -> None:
-        row = self.main_loop.log.current_row
-        earlier = row.get(SAVED_TO, ())
-        row[SAVED_TO] = (*earlier, self.manager.folder)
-        try:
+        with _recording(self.main_loop, self.manager.folder):
             self.manager.dump(self.main_loop)
-        except BaseException:
-            row[SAVED_TO] = earlier
-            raise
 
 
 class LoadFromDump(TrainingExtension):

@@ -1,0 +1,121 @@
+"""``brickutils inspect`` and ``diff``: what checkpoints hold, without unpickling them."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from brickutils._cli.output import print_table, say
+from brickutils._util.console import format_value
+from brickutils._util.patterns import Location, numbered
+from brickutils.debug._statistics import Statistics
+from brickutils.training.checkpoints._archive import CheckpointError, opened
+
+Arrays = dict[str, np.ndarray]
+
+
+class Contents:
+    """The arrays of a checkpoint by path, and its log and manifest, which may be empty."""
+
+    def __init__(self, path: str) -> None:
+        with opened(path) as checkpoint:
+            parameters, state = checkpoint.parameters(), checkpoint.state("log", "persistent")
+            self.manifest = checkpoint.manifest
+        self.parameters = _by_path(parameters, path)
+        self.persistent = _by_path(state.get("persistent", {}), path)
+        self.log = state.get("log", {})
+
+    @property
+    def progress(self) -> str:
+        if not self.log:
+            return "no log"
+        status = self.log["status"]
+        return f"iterations done: {status['iterations_done']}, epochs done: {status['epochs_done']}"
+
+
+def _by_path(values: Mapping[str, object], file: str) -> Arrays:
+    # The state of a random generator is a dictionary.
+    arrays = {key: np.asarray(x) for key, x in values.items() if not isinstance(x, Mapping)}
+    if strays := [key for key, array in arrays.items() if array.dtype.kind not in "biufc"]:
+        raise CheckpointError(f"{file} is not a checkpoint: its {strays[0]!r} is not numbers.")
+    paths = numbered([Location.of_key(key).spell() for key in arrays])
+    by_path = dict(zip(paths, arrays.values(), strict=True))
+    return {path: by_path[path] for path in sorted(paths, key=_natural_order)}
+
+
+def _natural_order(path: str) -> str:
+    """Put ``linear_2`` before ``linear_10``."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(9), path)
+
+
+def inspect(checkpoint: str) -> None:
+    """Print the progress, the arrays and the last records."""
+    contents = Contents(checkpoint)
+    say(f"{checkpoint}: {contents.progress}")
+    if libraries := contents.manifest.get("libraries"):
+        say(f"Written with {', '.join(f'{name} {x}' for name, x in libraries.items())}")
+    _print_arrays("parameter", contents.parameters)
+    arrays = contents.parameters.values()
+    say(f"Total: {sum(x.size for x in arrays):,} values, {sum(x.nbytes for x in arrays):,} bytes")
+    if contents.persistent:
+        _print_arrays("persistent", contents.persistent)
+    _print_records(contents.log.get("rows", {}))
+
+
+def _print_arrays(kind: str, arrays: Arrays) -> None:
+    rows = [(k, x.shape, x.dtype, *Statistics.of(x).figures().values()) for k, x in arrays.items()]
+    print_table([kind, "shape", "dtype", "mean", "std", "min", "max", "non-finite"], rows, left=3)
+
+
+def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
+    """Print the latest value of each record, since monitors write at different times."""
+    last = {str(name): (time, x) for time in sorted(rows) for name, x in rows[time].items()}
+    time, finding = last.get("nonfinite", (None, None))
+    message = finding.get("message") if isinstance(finding, Mapping) else None
+    if message:
+        del last["nonfinite"]
+    if last:
+        records = [(name, at, _brief(x)) for name, (at, x) in sorted(last.items())]
+        print_table(["record", "iteration", "last value"], records, left=3)
+    if message:
+        for line in ["", f"Non-finite at iteration {time}:", *str(message).splitlines()]:
+            say(line)
+
+
+def _brief(value: object) -> str:
+    text = format_value(value)
+    return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def diff(earlier: str, later: str) -> None:
+    """Print a row for each array of either checkpoint."""
+    first, second = Contents(earlier), Contents(later)
+    say(f"A is {earlier}: {first.progress}")
+    say(f"B is {later}: {second.progress}")
+    a, b = ({**contents.parameters, **contents.persistent} for contents in (first, second))
+    rows = [(path, *_compare(a.get(path), b.get(path))) for path in {**a, **b}]
+    print_table(["path", "status", "|B-A|", "|B-A|/|A|", "largest"], rows, left=2)
+    say(f"{sum(row[1] != 'same' for row in rows)} of {len(rows)} differ.")
+
+
+def _compare(a: np.ndarray | None, b: np.ndarray | None) -> tuple[str | float | None, ...]:
+    """Return what happened to an array, and how far the entries moved that are finite in both."""
+    if a is None or b is None:
+        return "only in B" if a is None else "only in A", None, None, None
+    if a.shape != b.shape:
+        return f"shape {a.shape} -> {b.shape}", None, None, None
+    notes = [] if a.dtype == b.dtype else [f"{a.dtype} -> {b.dtype}"]
+    if np.array_equal(a, b, equal_nan=True):
+        return notes[0] if notes else "same", None, None, None
+    good_a, good_b = np.isfinite(a), np.isfinite(b)
+    if not (both := good_a & good_b).all():
+        notes.append(f"non-finite {np.sum(~good_a)} -> {np.sum(~good_b)}")
+    status = ", ".join(notes) or "moved"
+    if not both.any():
+        return status, None, None, None
+    old = a[both].astype(np.result_type(a, "float64"))
+    with np.errstate(over="ignore"):
+        change = np.abs(b[both] - old)
+        # Unlike a sum of squares, hypot survives the weights of a run that blew up.
+        distance, size = (float(np.hypot.reduce(x)) for x in (change, np.abs(old)))
+    return status, distance, distance / size if size else None, float(change.max())

@@ -1,0 +1,244 @@
+"""``brickutils check``: reading a project for what would stop it under ``brickutils run``."""
+
+import ast
+import difflib
+import functools
+import importlib
+import importlib.util
+import os
+import re
+import warnings
+from collections import ChainMap
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from brickutils.compat._importing import MODULES, install
+from brickutils.compat._omissions import StandIn, advice_for
+from brickutils.compat._startup.sitecustomize.hints import PYTHON_2_METHODS, how_to_convert
+from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
+
+# Enough of Python 2 to let its files parse, each line staying where it is. Nothing of it is run.
+_PYTHON_2 = [
+    (r"(?m)((?:^|[:;])[ ]*(?:print|exec))(?=[ ]+[^ =.,)\]\n#]|['\"])", r"\1,"),
+    (r"(?m)^([ ]*except\b.*?),[ ]*(\w+[ ]*:)", r"\1 as \2"),
+    (r"(?m)((?:^|:)[ ]*)raise[ ]+([\w.]+[ ]*,)", r"\1\2"),
+    (r"\b0+(?=\d)(?<![.\w]0)", ""),
+    (r"\b(\d+|0[xX][\da-fA-F]+)[lL]\b", r"\1"),
+    (r"\b[uU][rR](?=['\"])", "r"),
+    (r"`([^`\n'\"]*)`", r"(\1)"),
+    (r"<>", "!="),
+    (r"\blambda[ ]*\(([\w, ]*)\)", r"lambda \1"),
+    (r"(\bdef \w+\((?:[\w ]*,)*[ ]*)\(([\w, ]*)\)", r"\1\2"),
+    (r"\basync\b(?![ ]+(?:def|for|with)\b)", "async_"),
+]
+
+
+def parse(source: str) -> ast.Module:
+    """Parse Python 3, quietly: old code is full of escapes that now draw a warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
+
+
+def parse_python_2(source: str) -> ast.Module:
+    """Parse Python 2, well enough to find its names."""
+    source = source.expandtabs(8)
+    for pattern, replacement in _PYTHON_2:
+        source = re.sub(pattern, replacement, source)
+    return parse(source)
+
+
+class Uses(ast.NodeVisitor):
+    """Collects each dotted name that starts with a legacy package, following imports.
+
+    Attributes:
+        found: The line, the dotted name, and whether all of that is imported as a module.
+    """
+
+    def __init__(self) -> None:
+        self.found: list[tuple[int, str, bool]] = []
+        self._bound: ChainMap[str, str | None] = ChainMap()
+        self._later: list[tuple[ast.FunctionDef | ast.Lambda, ChainMap[str, str | None]]] = []
+
+    def visit_Module(self, node: ast.Module) -> None:
+        self.generic_visit(node)
+        # A function sees the imports that come after it too.
+        for function, outer in self._later:
+            arguments = [x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)]
+            self._bound = outer.new_child(dict.fromkeys(arguments))
+            for part in [function.body] if isinstance(function, ast.Lambda) else function.body:
+                self.visit(part)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> None:
+        for part in (node.args, *getattr(node, "decorator_list", ())):
+            self.visit(part)
+        self._later.append((node, self._bound))
+        if isinstance(node, ast.FunctionDef) and len(self._bound.maps) == 1:
+            self._bound[node.name] = None
+
+    visit_Lambda = visit_FunctionDef
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        outer, self._bound = self._bound, self._bound.new_child()
+        waiting = len(self._later)
+        self.generic_visit(node)
+        # A method does not see the names of its class.
+        self._later[waiting:] = [(method, outer) for method, _ in self._later[waiting:]]
+        self._bound = outer
+        outer[node.name] = None
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            root = alias.name.partition(".")[0]
+            self._bind(alias.asname or root, alias.name if alias.asname else root)
+            self._note(alias.lineno, alias.name, is_module=True)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = "." * node.level + (node.module or "")
+        for alias in node.names:
+            if alias.name != "*":
+                self._bind(alias.asname or alias.name, f"{module}.{alias.name}")
+                self._note(alias.lineno, f"{module}.{alias.name}")
+            elif self._note(node.lineno, module, is_module=True):
+                self._bound.update({name: f"{module}.{name}" for name in _star(module)})
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        self.visit(node.value)
+        dotted = self._dotted(node.value)
+        for target in node.targets:
+            self.visit(target)
+            if isinstance(target, ast.Name):
+                self._bound[target.id] = dotted
+
+    def visit_ListComp(self, node: ast.AST) -> None:
+        outer, self._bound = self._bound, self._bound.new_child()
+        for part in reversed(list(ast.iter_child_nodes(node))):
+            self.visit(part)
+        self._bound = outer
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Store):
+            self._bound[node.id] = None
+        elif dotted := self._dotted(node):
+            self._note(node.lineno, dotted)
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        # What is assigned to need not exist.
+        if isinstance(node.ctx, ast.Load) and (dotted := self._dotted(node)):
+            self._note(node.lineno, dotted)
+        else:
+            self.visit(node.value)
+
+    def _dotted(self, node: ast.expr) -> str | None:
+        if isinstance(node, ast.Attribute):
+            return (owner := self._dotted(node.value)) and f"{owner}.{node.attr}"
+        return self._bound.get(node.id) if isinstance(node, ast.Name) else None
+
+    def _bind(self, name: str, dotted: str) -> None:
+        self._bound[name] = dotted if dotted.partition(".")[0] in LEGACY_PACKAGES else None
+
+    def _note(self, line: int, dotted: str, is_module: bool = False) -> bool:
+        if is_legacy := dotted.partition(".")[0] in LEGACY_PACKAGES:
+            self.found.append((line, dotted, is_module))
+        return is_legacy
+
+
+class Problem(NamedTuple):
+    line: int
+    subject: str
+    advice: str
+
+
+def python_files(path: Path) -> list[Path]:
+    """Return ``path``, or the Python files below it, but for hidden folders and environments."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no {path}. Name a project's folder, or a script.")
+    if not path.is_dir():
+        return [path]
+    found = []
+    for folder, inside, names in os.walk(path):
+        marks = (Path(folder, "pyvenv.cfg"), Path(folder, "conda-meta"))
+        is_environment = any(mark.exists() for mark in marks) and Path(folder) != path
+        inside[:] = [] if is_environment else [x for x in inside if not x.startswith(".")]
+        scripts = [x for x in names if x.endswith(".py") and not x.startswith(".")]
+        found += [] if is_environment else [Path(folder, name) for name in scripts]
+    if not found:
+        raise FileNotFoundError(f"There is no .py file below {path}.")
+    return sorted(found)
+
+
+def problems_in(path: Path) -> list[Problem]:
+    """Read one file without running it, and return its problems by line."""
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+    except (OSError, SyntaxError, UnicodeError) as error:
+        return [Problem(1, "not read", f"It must be UTF-8, or declare its coding. {error}")]
+    problems, convert = set(), f"Convert it: {how_to_convert(str(path))}"
+    try:
+        tree = parse(source)
+    except (SyntaxError, ValueError) as first:
+        try:
+            tree = parse_python_2(source)
+        except (SyntaxError, ValueError) as error:
+            line, reason = getattr(error, "lineno", None) or 1, error.args[0]
+            return [Problem(line, f"not read ({reason})", f"If it is Python 2: {convert}")]
+        fix = "Turn its tabs into spaces: expand -i" if isinstance(first, TabError) else convert
+        problems.add(Problem(getattr(first, "lineno", None) or 1, "Python 2 syntax", fix))
+    problems.update(Problem(line, f"Python 2's {name}", convert) for line, name in _methods(tree))
+    install()
+    uses = Uses()
+    uses.visit(tree)
+    for line, dotted, is_module in uses.found:
+        if lacking := _first_lacking(dotted, is_module):
+            problems.add(Problem(line, lacking, _replacement(lacking)))
+    return sorted(problems)
+
+
+def _methods(tree: ast.Module) -> Iterator[tuple[int, str]]:
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
+        # With another count of arguments, it is the function of six.
+        if name in PYTHON_2_METHODS and len(call.args) == (name == "has_key"):
+            yield call.lineno, name
+
+
+def _star(module: str) -> list[str]:
+    """Return the names that ``from module import *`` binds."""
+    return importlib.import_module(module).__all__ if module in MODULES else []
+
+
+@functools.cache
+def _first_lacking(dotted: str, is_module: bool) -> str | None:
+    """Return ``dotted`` as far as its first part that is not there; all, for a missing module."""
+    name, *parts = dotted.split(".")
+    found: object = importlib.import_module(name)
+    for part in parts:
+        if not isinstance(found, ModuleType):
+            return None
+        name += f".{part}"
+        if name in MODULES:
+            found = importlib.import_module(name)
+        elif is_module or not hasattr(found, part):
+            return dotted if is_module or advice_for(name) else name
+        elif isinstance(found := getattr(found, part), type) and issubclass(found, StandIn):
+            return name
+    return None
+
+
+@functools.cache
+def _replacement(dotted: str) -> str:
+    if advice := advice_for(dotted):
+        return advice
+    module, _, name = dotted.rpartition(".")
+    siblings = [x for x in MODULES if x.partition(".")[0] == dotted.partition(".")[0]]
+    homes = [x for x in siblings if name in _star(x) and not advice_for(f"{x}.{name}")]
+    if homes:
+        return f"Use {min(homes, key=len)}.{name}."
+    below = [x.rpartition(".")[2] for x in MODULES if x.rpartition(".")[0] == module]
+    if near := difflib.get_close_matches(name, [*_star(module), *below], 3, 0.7):
+        return f"It has no replacement here. The nearest names in {module}: {', '.join(near)}."
+    return "It has no replacement here, so write your own; see the manual's page Compatibility."

@@ -1,1 +1,0 @@
-"""``brickutils check``: reading a project for what would stop it."""
