@@ -71,7 +71,6 @@ def check_theano_variable(
 
 
 def find_bricks(top_bricks: Iterable[Any], predicate: Callable[[Any], Any]) -> list[Brick]:
-    """Return those of ``top_bricks`` and their descendants that satisfy ``predicate``."""
     return [brick for brick in all_bricks(top_bricks) if predicate(brick)]
 
 

@@ -168,7 +168,6 @@ class MultiProcessing(t.MultiProcessing, Transformer):
 
 
 def adapt() -> None:
-    """Add the old spellings to the native schemes and iterators."""
     for owner in (iterator.DataIterator, iterator.Requests, cursor.Cursor, schemes._Chain):
         offer(owner, next=lambda self: next(self))
     wrap(streams.AbstractDataStream, "iterate_epochs", _iterate_epochs)

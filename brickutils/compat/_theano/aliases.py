@@ -67,7 +67,7 @@ _TENSOR = [
     *_own("configuration:config", "graph.operations:Op"),
     *native("engine._ops.expressions:batched_tensordot", "debug:pprint"),
     *_own(
-        "tensor.numbers:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
+        "tensor.variables:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
         "tensor.variables:TensorType Tensor=TensorType tensor shared _shared=shared",
         "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
         "tensor.broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
@@ -101,8 +101,8 @@ _NEIGHBOURS = _own("nnet.pooling:images2neibs neibs2images")
 _SCALAR = [
     "pytensor.scalar",
     "pytensor.scalar:Scalar=ScalarType sgn=sign abs_=abs inv=reciprocal",
-    *_own("graph.scalars:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out"),
-    *_own("graph.scalars:upgrade_to_float upgrade_to_float_no_complex same_out_nocomplex"),
+    *_own("graph.operations:ScalarOp UnaryScalarOp BinaryScalarOp upcast_out same_out"),
+    *_own("graph.operations:upgrade_to_float upgrade_to_float_no_complex same_out_nocomplex"),
 ]
 _SPARSE = [
     "pytensor.sparse",
@@ -126,8 +126,11 @@ _PRINTERS = native(
     "debug:var_descriptor position_independent_str hex_digest",
     "compat._theano.configuration:pydot_imported",
 )
+# These hold only other modules, or stand-ins.
+_BARE = "misc", "sandbox", "sandbox.cuda.type", "sandbox.cuda.var", "tensor.signal", "tests"
 
 MODULES = {
+    **{f"theano.{name}": [] for name in _BARE},
     "theano": [
         *_NODES + _OP + _IO + _CONFIG + _VIEWS + _UPDATES + _CLONE + _FUNCTION + _SCAN,
         "pytensor.gradient:subgraph_grad",
@@ -182,21 +185,17 @@ MODULES = {
         *_own("graph.gradients:format_as"),
     ],
     "theano.ifelse": ["pytensor:ifelse", *native("engine._versions:IfElse")],
-    "theano.misc": [],
     "theano.misc.ordered_set": ["pytensor.misc.ordered_set:OrderedSet"],
     "theano.misc.safe_asarray": _own("tensor.variables:_asarray=asarray"),
     "theano.compat": ["collections:OrderedDict", "builtins:izip=zip imap=map"],
     "theano.compat.python2x": ["collections:OrderedDict"],
     "theano.printing": ["pytensor.printing:greek special use_ascii", *_PRINTERS],
-    "theano.sandbox": [],
     "theano.sandbox.cuda": _TRANSFERS
     + _own("nnet.cuda:use register_opt cuda_available=available cuda_enabled=available"),
     "theano.sandbox.cuda.basic_ops": _TRANSFERS,
     "theano.sandbox.cuda.blas": _own("nnet.cuda:GpuCorrMM"),
     "theano.sandbox.cuda.dnn": _DNN,
     "theano.sandbox.cuda.rng_curand": _own("tensor.streams:CURAND_RandomStreams=RandomStreams"),
-    "theano.sandbox.cuda.type": [],
-    "theano.sandbox.cuda.var": [],
     "theano.sandbox.linalg": [*_NLINALG, *_SLINALG],
     "theano.sandbox.linalg.ops": [*_NLINALG, *_SLINALG],
     "theano.sandbox.neighbours": _NEIGHBOURS,
@@ -252,7 +251,6 @@ MODULES = {
         "pytensor.tensor.sharedvar:TensorSharedVariable ScalarSharedVariable=TensorSharedVariable",
         *_SHARED,
     ],
-    "theano.tensor.signal": [],
     "theano.tensor.signal.conv": _own("nnet.convolution:conv2d=signal_conv2d"),
     "theano.tensor.signal.downsample": _own(
         "nnet.pooling:max_pool_2d=pool_2d max_pool_2d_same_size DownsampleFactorMax=Pool"
@@ -268,7 +266,6 @@ MODULES = {
     "theano.tensor.subtensor": _SUBTENSOR,
     "theano.tensor.type": _TYPE,
     "theano.tensor.xlogx": ["pytensor.tensor.xlogx:xlogx xlogy0"],
-    "theano.tests": [],
     "theano.tests.breakpoint": ["pytensor.breakpoint:PdbBreakpoint"],
     "theano.tests.unittest_tools": _own("graph.gradients:verify_grad"),
     "theano.typed_list": ["pytensor.typed_list"],

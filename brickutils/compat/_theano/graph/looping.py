@@ -58,9 +58,8 @@ def map(
     name: str | None = None,
 ) -> Results:
     """Apply ``fn`` to each item, and return the results and the updates."""
-    return scan(
-        fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name
-    )
+    settings = truncate_gradient, go_backwards
+    return scan(fn, sequences, None, non_sequences, None, *settings, name=name)
 
 
 def reduce(

@@ -1,4 +1,4 @@
-"""The base of Ops that are written as they were for Theano."""
+"""The bases of Ops that are written as they were for Theano, on tensors and on scalars."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 import cloudpickle
 import pytensor.compile.builders
 import pytensor.graph.op
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.type import Type
 
 from brickutils._util.collections import pack
+from brickutils._util.types import Number
 from brickutils.compat._patching import Method
 from brickutils.compat._theano.tensor.variables import static_shape
 from brickutils.engine._ops.shortcuts import Shortcut
@@ -51,7 +53,7 @@ _ADAPTERS: dict[str, Callable[[Method], Method]] = {
 }
 
 
-def keep_hashable(cls: type) -> None:
+def _keep_hashable(cls: type) -> None:
     """In Python 2, a class with ``__eq__`` kept a hash."""
     if cls.__hash__ is None:
         cls.__hash__ = lambda self: hash(type(self))
@@ -73,7 +75,7 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
             # Methods of a mix-in have not been adapted yet.
             if owner is cls or not issubclass(owner, pytensor.graph.op.Op):
                 setattr(cls, name, adapter(getattr(cls, name)))
-        keep_hashable(cls)
+        _keep_hashable(cls)
         super().__init_subclass__(**kwargs)
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
@@ -208,3 +210,75 @@ def as_op(itypes: Types, otypes: Types, infer_shape: Method | None = None) -> Me
     if infer_shape is not None and not callable(infer_shape):
         raise TypeError("infer_shape must be a function of the node and its inputs' shapes.")
     return lambda fn: FromFunctionOp(fn, itypes, otypes, infer_shape)
+
+
+def upcast_out(*types: ps.ScalarType) -> list[ps.ScalarType]:
+    """The type that holds all inputs."""
+    return [ps.get_scalar_type(ps.upcast(*(x.dtype for x in types)))]
+
+
+def upgrade_to_float(*types: ps.ScalarType) -> list[ps.ScalarType]:
+    """The narrowest floating-point type that holds all inputs."""
+    return upcast_out(ps.float32, *types)
+
+
+def same_out(type: ps.ScalarType) -> list[ps.ScalarType]:
+    return [type]
+
+
+def _real(types: Sequence[ps.ScalarType]) -> Sequence[ps.ScalarType]:
+    if any(x.dtype.startswith("complex") for x in types):
+        raise TypeError("This Op takes no complex numbers.")
+    return types
+
+
+def upgrade_to_float_no_complex(*types: ps.ScalarType) -> list[ps.ScalarType]:
+    return upgrade_to_float(*_real(types))
+
+
+def same_out_nocomplex(type: ps.ScalarType) -> list[ps.ScalarType]:
+    return list(_real([type]))
+
+
+class ScalarOp(ps.ScalarOp):
+    """An operation on numbers, which ``impl`` computes."""
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        _keep_hashable(cls)
+        super().__init_subclass__(**kwargs)
+
+    def __init__(
+        self, output_types_preference: Method | None = None, name: str | None = None
+    ) -> None:
+        if output_types_preference is not None or not hasattr(self, "output_types_preference"):
+            self.output_types_preference = output_types_preference or upcast_out
+        self.name = name
+
+    def output_types(self, types: Sequence[ps.ScalarType]) -> Sequence[ps.ScalarType]:
+        return self.output_types_preference(*types)
+
+    def resolve_dtypes(self, input_dtypes: Sequence[Any]) -> tuple[Any, Any]:
+        # Later versions of PyTensor ask this in place of `output_types`.
+        inputs, _ = super().resolve_dtypes(input_dtypes)
+        outputs = self.output_types([ps.get_scalar_type(dtype) for dtype in inputs])
+        return inputs, tuple(x.dtype for x in outputs)
+
+    def impl(self, *inputs: Number) -> Number:
+        raise NotImplementedError(f"{self} needs a method impl, as its C code is not used.")
+
+    def supports_c_code(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class UnaryScalarOp(ScalarOp):
+    nin = 1
+
+
+class BinaryScalarOp(ScalarOp):
+    nin = 2

@@ -57,7 +57,6 @@ class ConvOp:
     def getOutputShape(
         inshp: Sizes, kshp: Sizes, stride: Sequence[int] = (1, 1), mode: str = "valid"
     ) -> Sizes:
-        """Return the rows and columns of the feature maps."""
         return get_conv_output_shape((1, 1, *inshp), (1, 1, *kshp), mode, stride)[2:]
 
 

@@ -13,7 +13,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from brickutils.compat._patching import Method
 from brickutils.compat._theano.tensor.functions import flatten
-from brickutils.compat._theano.tensor.numbers import with_narrow_numbers
+from brickutils.compat._theano.tensor.variables import with_narrow_numbers
 from brickutils.engine import function
 from brickutils.engine._types import TensorLike
 

@@ -1,4 +1,8 @@
-"""Making variables, with broadcast patterns where PyTensor has static shapes."""
+"""Making variables, with broadcast patterns where PyTensor has static shapes, and constants.
+
+Python's numbers take the narrowest dtype that holds them. Later versions of PyTensor follow NumPy,
+under which ``pixels - 128`` wraps around in uint8, and ``sqrt(2)`` makes a float32 model float64.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
@@ -9,6 +13,8 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike, DTypeLike
 from pytensor.graph.basic import Variable
 from pytensor.graph.utils import MetaType
+
+from brickutils.engine._types import Size, TensorLike
 
 
 def static_shape(broadcastable: Iterable[int]) -> tuple[int | None, ...]:
@@ -97,3 +103,42 @@ class Param(In):
         self, variable: Variable, default: object = None, name: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(variable, name, default, **kwargs)
+
+
+def _narrow(x: object) -> object:
+    return constant(x) if type(x) in (int, float) else x
+
+
+def with_narrow_numbers(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Return ``build``, with each number among its arguments made a constant first.
+
+    How dtypes then combine stays PyTensor's rule, as its rewrites build the nodes again.
+    """
+
+    def narrowed(*args: object, **kwargs: object) -> Variable | list[Variable]:
+        # Beside a tensor of floats, a number widens nothing under either rule.
+        if any(isinstance(x, pt.TensorVariable) and x.dtype.startswith("float") for x in args):
+            return build(*args, **kwargs)
+        return build(*map(_narrow, args), **kwargs)
+
+    return narrowed
+
+
+def constant(
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: str | None = None
+) -> Variable:
+    with pytensor.config.change_flags(cast_policy="custom"):
+        return pt.constant(x, name, ndim, dtype)
+
+
+def as_tensor_variable(x: TensorLike, name: str | None = None, ndim: int | None = None) -> Variable:
+    """Return ``x`` as a tensor, or raise ``TypeError``."""
+    try:
+        return pt.as_tensor_variable(_narrow(x), name, ndim)
+    except NotImplementedError as error:
+        raise TypeError(str(error)) from None
+
+
+def alloc(value: TensorLike, *shape: Size) -> Variable:
+    """Return a tensor of ``shape`` that is filled with ``value``, and has its dtype."""
+    return pt.alloc(as_tensor_variable(value), *shape)
