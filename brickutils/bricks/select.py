@@ -9,8 +9,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location
-from brickutils.bricks._core.base import Brick
-from brickutils.bricks._core.parameters import own_parameters_in
+from brickutils.bricks._core.base import Brick, own_parameters_in
 from brickutils.graph._paths import locate
 from brickutils.graph._query import Item, Query
 
@@ -84,7 +83,7 @@ class Selector:
         def matching(entries: list[tuple[Location, Item]]) -> list[Item]:
             return dedup(Query().among([x for _, x in entries], pattern, [at for at, _ in entries]))
 
-        if bricks := matching(list(self._bricks())):
+        if bricks := matching(list(_located(self.bricks))):
             return type(self)(bricks)
         parameters = matching(list(self._parameters()))
         return parameters if parameters or "." in text else type(self)([])
@@ -94,34 +93,30 @@ class Selector:
 
         Tied weights come once, under the key of the brick that owns them if that is among these.
         """
-        entries = self._each_once(list(self._parameters()))
+        entries = _each_once(list(self._parameters()))
         return parameter_dict(entry for entry in entries if parameter_name in (None, entry[0].leaf))
 
-    def _bricks(self) -> Iterator[tuple[Location, Brick]]:
-        stack: list[tuple[tuple[str, ...], Brick]] = [
-            ((brick.name,), brick) for brick in reversed(self.bricks)
-        ]
-        while stack:
-            names, brick = stack.pop()
-            yield Location(names), brick
-            stack += [((*names, child.name), child) for child in reversed(brick.children)]
-
     def _parameters(self) -> Iterator[tuple[Location, Variable]]:
-        for location, brick in self._bricks():
+        for location, brick in _located(self.bricks):
             for entry in filter(lambda x: x is not None, brick.parameters):
                 is_computed = getattr(entry, "owner", None)
                 for parameter in own_parameters_in(entry, brick) if is_computed else [entry]:
                     yield Location(location.bricks, str(parameter.name)), parameter
 
-    def _each_once(
-        self, entries: list[tuple[Location, Variable]]
-    ) -> list[tuple[Location, Variable]]:
-        homes: dict[Variable, Location] = {}
-        for location, parameter in entries:
-            own = locate(parameter).bricks[-len(location.bricks) :]
-            if parameter not in homes or location.bricks == own:
-                homes[parameter] = location
-        return [entry for entry in entries if homes[entry[1]] == entry[0]]
+
+def _located(bricks: Iterable[Brick], *above: str) -> Iterator[tuple[Location, Brick]]:
+    for brick in bricks:
+        yield Location((*above, brick.name)), brick
+        yield from _located(brick.children, *above, brick.name)
+
+
+def _each_once(entries: list[tuple[Location, Variable]]) -> list[tuple[Location, Variable]]:
+    homes: dict[Variable, Location] = {}
+    for location, parameter in entries:
+        own = locate(parameter).bricks[-len(location.bricks) :]
+        if parameter not in homes or location.bricks == own:
+            homes[parameter] = location
+    return [entry for entry in entries if homes[entry[1]] == entry[0]]
 
 
 def parameter_dict(entries: Iterable[tuple[Location, Variable]]) -> OrderedDict[str, Variable]:

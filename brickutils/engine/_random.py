@@ -154,11 +154,7 @@ class RandomStream:
         return self._draw(_distinct_indices, as_dtype(size, "int64"), size=(count,))
 
     def _standard(
-        self,
-        draw: Draw,
-        size: ShapeLike | None,
-        dtype: str,
-        *shaping: Variable,
+        self, draw: Draw, size: ShapeLike | None, dtype: str, *shaping: Variable
     ) -> Variable:
         """Draw with the parameters 0 and 1; without a size, in the shape of ``shaping``."""
         size = tuple(pt.broadcast_shape(*shaping)) if size is None else size_tuple(size)

@@ -65,7 +65,6 @@ def is_shared_variable(variable: object) -> bool:
 
 
 def is_generator(variable: Variable) -> bool:
-    """Whether ``variable`` stands for a random generator."""
     return isinstance(variable.type, pt.random.type.RandomType)
 
 

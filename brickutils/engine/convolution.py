@@ -4,6 +4,8 @@ Images are (batch, channels, *size), and filters are (filters, channels, *window
 and its two gradients are each linear in two operands, and are each other's gradients.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,19 +15,11 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.basic import MakeVector
 
-from brickutils.engine._ops.unfolding import Unfolding, as_rows, batch_last
-from brickutils.engine._ops.windows import (
-    BorderMode,
-    PerAxis,
-    as_floats,
-    checked_border_mode,
-    differ,
-    padding_of,
-    per_axis,
-    shape_of,
-    window_counts,
-)
-from brickutils.engine._types import Array, Size, Sizes, Storage, TensorLike, Variables
+from brickutils._util.types import Shape
+from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._ops import windows
+from brickutils.engine._ops.windows import BorderMode, PerAxis
+from brickutils.engine._types import Array, Sizes, Storage, TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
 __all__ = ["convolve", "convolve_transposed"]
@@ -39,6 +33,8 @@ WRONG_MAPS = (
     "In a transposed convolution, make the channels and the sizes agree with its input"
 )
 EMPTY = "A convolution needs images and filters of at least one entry along each spatial axis"
+# The most entries of unfolded images to hold at once.
+_MAX_UNFOLDED = 2**21
 
 
 class ConvolutionOp(Op):
@@ -53,7 +49,7 @@ class ConvolutionOp(Op):
         return kind(self.step, self.border_mode, self.flip)
 
     def _operands(self, first: TensorLike, second: TensorLike) -> Variables:
-        operands = as_floats(first, second)
+        operands = windows.as_floats(first, second)
         if any(x.ndim != len(self.step) + 2 for x in operands):
             raise ValueError(
                 f"A convolution over {len(self.step)} axes takes operands of {len(self.step) + 2} "
@@ -62,18 +58,19 @@ class ConvolutionOp(Op):
         return operands
 
     def _maps_shape(self, images: Sizes, filters: Sizes) -> tuple[Any, ...]:
-        padding = padding_of(self.border_mode, filters[2:])
-        return (images[0], filters[0], *window_counts(images[2:], filters[2:], self.step, padding))
+        padding = windows.padding_of(self.border_mode, filters[2:])
+        counts = windows.window_counts(images[2:], filters[2:], self.step, padding)
+        return (images[0], filters[0], *counts)
 
     def checked(self, images: Sizes, filters: Sizes, maps: Sizes | None = None) -> tuple[Any, ...]:
         """Return the shape of the feature maps, if all three shapes agree."""
         shapes = f"the images are {images} and the filters are {filters}"
         if any(n is not None and n < 1 for n in (*images[2:], *filters[2:])):
             raise ValueError(f"{EMPTY}: {shapes}.")
-        if differ(images[1:2], filters[1:2]):
+        if windows.differ(images[1:2], filters[1:2]):
             raise ValueError(f"{WRONG_CHANNELS}: {shapes}.")
         expected = self._maps_shape(images, filters)
-        if maps is not None and differ(maps, expected):
+        if maps is not None and windows.differ(maps, expected):
             raise ValueError(f"{WRONG_MAPS}: {shapes}, which gives {expected}, not {maps}.")
         return expected
 
@@ -102,8 +99,8 @@ class Convolution(ConvolutionOp):
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (images, filters), (maps,) = inputs, cotangents
         return [
-            self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
-            self._sibling(ConvolutionFilterGradient)(images, maps, shape_of(filters)[2:]),
+            self._sibling(ConvolutionInputGradient)(maps, filters, windows.shape_of(images)[2:]),
+            self._sibling(ConvolutionFilterGradient)(images, maps, windows.shape_of(filters)[2:]),
         ]
 
 
@@ -118,7 +115,7 @@ class _GradientOp(ConvolutionOp):
         if not isinstance(size, Variable):
             if len(size) != len(self.step):
                 raise ValueError(f"Give a size for each of {len(self.step)} axes; got {size}.")
-            size = MakeVector("int64")(*(pt.cast(n, "int64") for n in map(_scalar, size)))
+            size = MakeVector("int64")(*(as_dtype(n, "int64") for n in size))
         if isinstance(size, Constant):
             return size, tuple(size.data.tolist())
         if size.owner and isinstance(size.owner.op, MakeVector):
@@ -133,14 +130,12 @@ class _GradientOp(ConvolutionOp):
 class ConvolutionInputGradient(_GradientOp):
     """Images from feature maps and filters: the transposed convolution."""
 
-    def make_node(
-        self, maps: TensorLike, filters: TensorLike, image_size: Variable | Sizes
-    ) -> Apply:
+    def make_node(self, maps: TensorLike, filters: TensorLike, size: Variable | Sizes) -> Apply:
         maps, filters = self._operands(maps, filters)
-        image_size, known = self._size(image_size)
+        size, known = self._size(size)
         shape = (maps.type.shape[0], filters.type.shape[1], *known)
         self.checked(shape, filters.type.shape, maps.type.shape)
-        return Apply(self, [maps, filters, image_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
+        return Apply(self, [maps, filters, size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
@@ -160,7 +155,7 @@ class ConvolutionInputGradient(_GradientOp):
         (maps, filters, _), (images,) = inputs, cotangents
         return [
             self._sibling(Convolution)(images, filters),
-            self._sibling(ConvolutionFilterGradient)(images, maps, shape_of(filters)[2:]),
+            self._sibling(ConvolutionFilterGradient)(images, maps, windows.shape_of(filters)[2:]),
             DisconnectedType()(),
         ]
 
@@ -168,14 +163,12 @@ class ConvolutionInputGradient(_GradientOp):
 class ConvolutionFilterGradient(_GradientOp):
     """Filters from images and feature maps."""
 
-    def make_node(
-        self, images: TensorLike, maps: TensorLike, filter_size: Variable | Sizes
-    ) -> Apply:
+    def make_node(self, images: TensorLike, maps: TensorLike, size: Variable | Sizes) -> Apply:
         images, maps = self._operands(images, maps)
-        filter_size, known = self._size(filter_size)
+        size, known = self._size(size)
         shape = (maps.type.shape[1], images.type.shape[1], *known)
         self.checked(images.type.shape, shape, maps.type.shape)
-        return Apply(self, [images, maps, filter_size], [pt.tensor(dtype=maps.dtype, shape=shape)])
+        return Apply(self, [images, maps, size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
@@ -195,14 +188,10 @@ class ConvolutionFilterGradient(_GradientOp):
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         (images, maps, _), (filters,) = inputs, cotangents
         return [
-            self._sibling(ConvolutionInputGradient)(maps, filters, shape_of(images)[2:]),
+            self._sibling(ConvolutionInputGradient)(maps, filters, windows.shape_of(images)[2:]),
             self._sibling(Convolution)(images, filters),
             DisconnectedType()(),
         ]
-
-
-def _scalar(size: Size) -> Variable:
-    return size if isinstance(size, Variable) else pt.constant(size, dtype="int64")
 
 
 def _settings(
@@ -213,8 +202,8 @@ def _settings(
         raise ValueError(
             f"Images are (batch, channels, ...), with at least 3 axes; these have {images.ndim}."
         )
-    step = per_axis("subsample", subsample, ndim)
-    return step, checked_border_mode(border_mode, ndim), bool(flip)
+    step = windows.per_axis("subsample", subsample, ndim)
+    return step, windows.checked_border_mode(border_mode, ndim), bool(flip)
 
 
 def convolve(
@@ -258,3 +247,55 @@ def convolve_transposed(
     maps = pt.as_tensor_variable(maps)
     op = ConvolutionInputGradient(*_settings(maps, border_mode, subsample, filter_flip))
     return op(maps, filters, tuple(image_size))
+
+
+class Unfolding:
+    """Lays images out as a matrix with a row for each entry of a filter, and back.
+
+    The batch axis goes last, which gives NumPy long runs to copy however small the images are.
+    """
+
+    def __init__(self, op: ConvolutionOp, images: Shape, filters: Shape, maps: Shape) -> None:
+        window, self.counts = filters[2:], maps[2:]
+        self.batch_size, self.channels = images[:2]
+        edges = list(zip(images[2:], windows.padding_of(op.border_mode, window), strict=True))
+        self.padded_size = [n + 2 * pad for n, pad in edges]
+        self.interior = (slice(None), *(slice(pad, pad + n) for n, pad in edges))
+        # For each entry of a filter, the pixels that it meets.
+        reaches = [
+            [slice(start, start + (count - 1) * stride + 1, stride) for start in range(k)]
+            for k, count, stride in zip(window, self.counts, op.step, strict=True)
+        ]
+        self.taps = [
+            (slice(None), *(reach[i] for reach, i in zip(reaches, offset, strict=True)))
+            for offset in np.ndindex(window)
+        ][:: -1 if op.flip else 1]
+
+    def parts(self) -> Iterator[slice]:
+        per_image = self.channels * len(self.taps) * math.prod(self.counts)
+        length = max(1, _MAX_UNFOLDED // max(1, per_image))
+        return (slice(start, start + length) for start in range(0, self.batch_size, length))
+
+    def unfold(self, images: np.ndarray) -> np.ndarray:
+        padded = self._canvas(images)
+        padded[self.interior] = batch_last(images)
+        columns = np.stack([padded[tap] for tap in self.taps], axis=1)
+        return columns.reshape(self.channels * len(self.taps), math.prod(columns.shape[2:]))
+
+    def fold(self, matrix: np.ndarray, images: np.ndarray) -> None:
+        padded = self._canvas(images)
+        columns = matrix.reshape(self.channels, len(self.taps), *self.counts, len(images))
+        for i, tap in enumerate(self.taps):
+            padded[tap] += columns[:, i]
+        batch_last(images)[...] = padded[self.interior]
+
+    def _canvas(self, images: np.ndarray) -> np.ndarray:
+        return np.zeros((self.channels, *self.padded_size, len(images)), images.dtype)
+
+
+def batch_last(array: np.ndarray) -> np.ndarray:
+    return np.moveaxis(array, 0, -1)
+
+
+def as_rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), math.prod(array.shape[1:]))

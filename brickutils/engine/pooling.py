@@ -13,14 +13,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 
-from brickutils.engine._ops.windows import (
-    TOO_SMALL,
-    PerAxis,
-    as_floats,
-    differ,
-    per_axis,
-    window_counts,
-)
+from brickutils.engine._ops import windows
+from brickutils.engine._ops.windows import TOO_SMALL, PerAxis
 from brickutils.engine._types import Array, Size, Sizes, Storage, TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
@@ -48,9 +42,9 @@ class PoolingOp(Op):
         if not isinstance(window, Sequence | np.ndarray) or not len(window):
             raise ValueError(f"The window is {window!r}. Give a size for each axis, as in (2, 2).")
         self.mode, self.ignore_border = mode, bool(ignore_border)
-        self.window = per_axis("The window", window, len(window))
-        self.step = self.window if step is None else per_axis("step", step, len(window))
-        self.padding = per_axis("padding", padding, len(window), least=0)
+        self.window = windows.per_axis("The window", window, len(window))
+        self.step = self.window if step is None else windows.per_axis("step", step, len(window))
+        self.padding = windows.per_axis("padding", padding, len(window), least=0)
         if any(self.padding) and not ignore_border:
             raise ValueError("Padding needs ignore_border=True. Pass that, or leave padding out.")
         if any(pad >= k for pad, k in zip(self.padding, self.window, strict=True)):
@@ -74,11 +68,11 @@ class PoolingOp(Op):
         if any(isinstance(n, int) and n < 1 for n in size):
             raise ValueError(f"{TOO_SMALL}: the images are {tuple(size)}.")
         if self.ignore_border:
-            return (*leading, *window_counts(size, self.window, self.step, self.padding))
+            return (*leading, *windows.window_counts(size, self.window, self.step, self.padding))
         return (*leading, *map(_covering_count, size, self.window, self.step))
 
     def make_node(self, images: TensorLike, values: TensorLike) -> Apply:
-        images, values = as_floats(images, values)
+        images, values = windows.as_floats(images, values)
         if images.ndim < len(self.window) or values.ndim != images.ndim:
             raise ValueError(
                 f"A window of {self.window} needs images of at least {len(self.window)} axes; "
@@ -93,7 +87,7 @@ class PoolingOp(Op):
 
     def checked(self, images: Sizes, values: Sizes) -> tuple[Any, ...]:
         expected, output = self._shapes(images)
-        if differ(values, expected):
+        if windows.differ(values, expected):
             raise ValueError(f"{WRONG_VALUES}: they are {values}, not {expected}.")
         return output
 
@@ -201,5 +195,5 @@ def pool(
     >>> function([], pool([1.0, 3.0, 2.0, 0.0, 5.0], [2], ignore_border=False))().tolist()
     [3.0, 2.0, 5.0]
     """
-    (images,) = as_floats(images)
+    (images,) = windows.as_floats(images)
     return Pool(mode, window, step, padding, ignore_border)(images, images)

@@ -16,16 +16,10 @@ from brickutils.prob import constraints
 from brickutils.prob._sites.records import Site, frames_of, plain
 from brickutils.prob._sites.tables import size_if_known
 from brickutils.prob.constraints import Constraint
-from brickutils.prob.distributions import (
-    Bernoulli,
-    Categorical,
-    Distribution,
-    LogNormal,
-    Normal,
-    Poisson,
-    RelaxedOneHotCategorical,
-)
-from brickutils.prob.distributions._base import without_events
+from brickutils.prob.distributions._base import Distribution, without_events
+from brickutils.prob.distributions._categorical import Categorical, RelaxedOneHotCategorical
+from brickutils.prob.distributions._counts import Bernoulli, Poisson
+from brickutils.prob.distributions._location_scale import LogNormal, Normal
 
 # The first draws of a wide guide give huge gradients, which Adam then takes long to forget.
 _NARROW = 0.1
@@ -107,9 +101,8 @@ def automatic_guide(
         loc = from_prior(lambda: _centre(fn, support), 0)
         spread = from_prior(lambda: fn.stddev, 1) if support is constraints.real else 1
         scale = _NARROW * np.clip(spread, np.finfo(floatx()).eps, 1)
-        guide = Normal(
-            learned("loc", loc), learned("scale", scale, constraint=constraints.positive)
-        )
+        loc = learned("loc", loc)
+        guide = Normal(loc, learned("scale", scale, constraint=constraints.positive))
         guide = guide if support is constraints.real else ConstrainedNormal(guide, support)
     return guide.to_event(len(fn.event_shape) - len(guide.event_shape))
 

@@ -19,9 +19,7 @@ from brickutils.prob import constraints
 from brickutils.prob.constraints import Constraint
 from brickutils.training._values import Assignment, keyed
 
-_CONSTRAINT: Field[constraints.Constraint] = Field(
-    "constraint", constraints.real, surgery=KEPT, cloning=KEPT
-)
+_CONSTRAINT: Field[Constraint] = Field("constraint", constraints.real, surgery=KEPT, cloning=KEPT)
 
 
 class Parameters(dict[str, np.ndarray]):
@@ -49,17 +47,14 @@ def new_parameter(name: str, init: TensorLike, constraint: Constraint) -> Shared
 
 
 def constrained(parameter: SharedVariable) -> Variable:
-    """Return the value that ``parameter`` stands for."""
     constraint = _CONSTRAINT.of(parameter)
     return parameter if constraint is constraints.real else constraint.constrain(parameter)
 
 
 def values_of(parameters: Iterable[SharedVariable]) -> Parameters:
     """Return a copy of the constrained value of each of ``parameters``."""
-    values = Interpreter({})
-    return Parameters(
-        {key: np.array(values[constrained(x)]) for key, x in keyed(parameters).items()}
-    )
+    values, by_key = Interpreter({}), keyed(parameters)
+    return Parameters({key: np.array(values[constrained(x)]) for key, x in by_key.items()})
 
 
 def check_names(parameters: Iterable[SharedVariable], values: Mapping[str, TensorLike]) -> None:
@@ -84,8 +79,7 @@ def set_values(parameters: Iterable[SharedVariable], values: Mapping[str, Tensor
     by_key, raw = keyed(parameters), {}
     for key, parameter in by_key.items():
         for name in {key, path_of(parameter)}.intersection(values):
-            constraint = _CONSTRAINT.of(parameter)
-            raw[key] = _unconstrained(name, values[name], constraint)
+            raw[key] = _unconstrained(name, values[name], _CONSTRAINT.of(parameter))
     found = Assignment.match(by_key, raw, "parameters=")
     if found.misfits:
         raise ValueError("\n  ".join(["No parameter was set:", *found.misfit_lines()]))

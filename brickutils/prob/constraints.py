@@ -28,6 +28,8 @@ class Constraint:
     event_dim: int = 0
     is_discrete: bool = False
     _name: str | None = None
+    # The attributes that hold the constructor's arguments.
+    _arguments: tuple[str, ...] = ()
 
     def check(self, x: TensorLike) -> Variable:
         """Return whether each value of ``x`` is in the set. NaN is not."""
@@ -53,15 +55,13 @@ class Constraint:
         raise NotImplementedError(f"{self} has no Jacobian for single entries.")
 
     def __repr__(self) -> str:
-        arguments = ", ".join(map(_shown, self._arguments()))
+        values = [getattr(self, name) for name in self._arguments]
+        arguments = ", ".join(str(x.data if isinstance(x, Constant) else x) for x in values)
         return self._name or f"{type(self).__name__}({arguments})"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # Users tell the named ones by identity.
         return (_by_name, (self._name,)) if self._name else super().__reduce_ex__(protocol)
-
-    def _arguments(self) -> tuple[object, ...]:
-        return ()
 
 
 class _Real(Constraint):
@@ -80,6 +80,8 @@ class _Real(Constraint):
 
 class greater_than(Constraint):
     """The numbers above ``low``, reached as ``low + exp(u)``."""
+
+    _arguments = ("low",)
 
     def __init__(self, low: TensorLike) -> None:
         self.low = low
@@ -107,9 +109,6 @@ class greater_than(Constraint):
     def log_jacobian(self, u: TensorLike) -> Variable:
         return _real(u)
 
-    def _arguments(self) -> tuple[object, ...]:
-        return (self.low,)
-
 
 class _AtLeast(greater_than):
     def check(self, x: TensorLike) -> Variable:
@@ -119,6 +118,8 @@ class _AtLeast(greater_than):
 
 class less_than(Constraint):
     """The numbers below ``high``, reached as ``high - exp(u)``."""
+
+    _arguments = ("high",)
 
     def __init__(self, high: TensorLike) -> None:
         self.high = high
@@ -144,11 +145,10 @@ class less_than(Constraint):
     def log_jacobian(self, u: TensorLike) -> Variable:
         return _real(u)
 
-    def _arguments(self) -> tuple[object, ...]:
-        return (self.high,)
-
 
 class _Bounded(Constraint):
+    _arguments = ("low", "high")
+
     def __init__(self, low: TensorLike, high: TensorLike) -> None:
         symbolic = isinstance(low, Variable) or isinstance(high, Variable)
         if not symbolic and np.any(np.asarray(low) > np.asarray(high)):
@@ -162,9 +162,6 @@ class _Bounded(Constraint):
 
     def _bounds(self, x: Variable) -> tuple[Variable, Variable]:
         return as_dtype(self.low, x.dtype), as_dtype(self.high, x.dtype)
-
-    def _arguments(self) -> tuple[object, ...]:
-        return self.low, self.high
 
 
 class interval(_Bounded):
@@ -238,6 +235,8 @@ class _Simplex(Constraint):
 class independent(Constraint):
     """Arrays whose last ``n`` axes hold values of ``base``, and count as one value."""
 
+    _arguments = ("base_constraint", "reinterpreted_batch_ndims")
+
     def __init__(self, base: Constraint, n: int) -> None:
         if not isinstance(base, Constraint) or n < 0:
             raise ValueError(
@@ -262,9 +261,6 @@ class independent(Constraint):
 
     def log_jacobian(self, u: TensorLike) -> Variable:
         return self.base_constraint.log_jacobian(u)
-
-    def _arguments(self) -> tuple[object, ...]:
-        return self.base_constraint, self.reinterpreted_batch_ndims
 
 
 def strictly_inside(
@@ -308,10 +304,6 @@ def _real(x: TensorLike) -> Variable:
 
 def _is_zero(bound: TensorLike) -> bool:
     return isinstance(bound, int | float) and bound == 0
-
-
-def _shown(argument: object) -> str:
-    return str(argument.data if isinstance(argument, Constant) else argument)
 
 
 def _named(name: str, constraint: Constraint) -> Constraint:

@@ -2,6 +2,7 @@
 
 import copy
 from collections import abc
+from operator import setitem
 from typing import Any
 
 from pytensor.graph.basic import Variable
@@ -16,6 +17,17 @@ from brickutils.engine._types import TensorLike
 from brickutils.graph._paths import path_of
 
 Step = Brick | BoundApplication
+
+
+def _of_child(index: int, name: str) -> property:
+    return property(
+        lambda self: getattr(self.children[index], name),
+        lambda self, size: setattr(self.children[index], name, size),
+    )
+
+
+def _of_dims(i: int) -> property:
+    return property(lambda self: self.dims[i], lambda self, size: setitem(self.dims, i, size))
 
 
 class Sequence(Brick):
@@ -45,21 +57,8 @@ class Sequence(Brick):
 class FeedforwardSequence(Sequence, Feedforward):
     """A `Sequence` with the input size of its first brick and the output size of its last."""
 
-    @property
-    def input_dim(self) -> int:
-        return self.children[0].input_dim
-
-    @input_dim.setter
-    def input_dim(self, value: int) -> None:
-        self.children[0].input_dim = value
-
-    @property
-    def output_dim(self) -> int:
-        return self.children[-1].output_dim
-
-    @output_dim.setter
-    def output_dim(self, value: int) -> None:
-        self.children[-1].output_dim = value
+    input_dim = _of_child(0, "input_dim")
+    output_dim = _of_child(-1, "output_dim")
 
 
 class MLP(FeedforwardSequence, Initializable):
@@ -75,6 +74,9 @@ class MLP(FeedforwardSequence, Initializable):
     ['linear_0', 'tanh', 'linear_1']
     """
 
+    input_dim = _of_dims(0)
+    output_dim = _of_dims(-1)
+
     @lazy(allocation=["dims"])
     def __init__(
         self,
@@ -85,30 +87,13 @@ class MLP(FeedforwardSequence, Initializable):
     ) -> None:
         self.activations: abc.Sequence[Any] = activations
         self.prototype = Linear() if prototype is None else prototype
-        self.linear_transformations: list[Any] = [
-            copy.deepcopy(self.prototype) for _ in activations
-        ]
-        for i, layer in enumerate(self.linear_transformations):
+        self.linear_transformations: list[Any] = []
+        for i in range(len(activations)):
+            self.linear_transformations.append(layer := copy.deepcopy(self.prototype))
             layer.name = f"{type(layer).__name__.lower()}_{i}"
         layers = zip(self.linear_transformations, activations, strict=True)
         super().__init__([step for layer in layers for step in layer if step is not None], **kwargs)
         self.dims: list[Any] = list(dims) if dims else [None] * (len(activations) + 1)
-
-    @property
-    def input_dim(self) -> int:
-        return self.dims[0]
-
-    @input_dim.setter
-    def input_dim(self, value: int) -> None:
-        self.dims[0] = value
-
-    @property
-    def output_dim(self) -> int:
-        return self.dims[-1]
-
-    @output_dim.setter
-    def output_dim(self, value: int) -> None:
-        self.dims[-1] = value
 
     def _push_allocation_config(self) -> None:
         layers = self.linear_transformations

@@ -68,7 +68,6 @@ class Application:
 
     @builtins.property
     def name(self) -> str:
-        """The name of the method."""
         return self.__name__
 
     @builtins.property
@@ -108,7 +107,9 @@ class Application:
             raise ValueError("Pass as_dict or as_list, not both.")
         call = ApplicationCall(bound_application)
         call.metadata["call_id"] = kwargs.pop("call_id", None)
-        _check_is_below(brick, call.caller.application.brick if call.caller else None)
+        caller = call.caller.application.brick if call.caller else None
+        if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
+            caller._on_applying_stranger(brick)
         if not brick.allocated:
             brick.allocate()
         brick._before_applying()
@@ -158,12 +159,8 @@ class BoundApplication:
     def __init__(self, application: Application, brick: Any) -> None:
         self.brick = brick
         # By class and attribute, since the function behind a decorator cannot be pickled.
-        homes = (
-            (owner, name)
-            for owner in type(brick).__mro__
-            for name, value in vars(owner).items()
-            if value is application
-        )
+        owners = type(brick).__mro__
+        homes = ((x, name) for x in owners for name, own in vars(x).items() if own is application)
         self._home: tuple[type, str] | Application = next(homes, application)
 
     @property
@@ -173,7 +170,6 @@ class BoundApplication:
 
     @property
     def name(self) -> str:
-        """The name of the method."""
         return self.application.name
 
     @property
@@ -269,11 +265,6 @@ def copy_and_tag(
 
 def _full_name(brick: BrickAnnotation, application_name: str, name: str) -> str:
     return f"{brick.name}_{application_name}_{name}"
-
-
-def _check_is_below(brick: Brick, caller: Brick | None) -> None:
-    if caller is not None and brick not in caller.children and brick not in all_bricks(caller):
-        caller._on_applying_stranger(brick)
 
 
 def _output_names(bound: BoundApplication, results: list[object], exactly: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""The base of all bricks: its place in the hierarchy, and its life cycle."""
+"""The base of all bricks: its parameters, its place in the hierarchy, and its life cycle."""
 
 from abc import ABC
 from collections.abc import Iterable, Sequence
@@ -10,14 +10,35 @@ from brickutils._util.annotating_list import AnnotatingList
 from brickutils._util.attributes import repr_attrs
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
-from brickutils.bricks._core.parameters import Parameters
 from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
+from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of, bricks_of
 from brickutils.graph._paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, add_role
 
 BRICK_DELIMITER = "/"
+
+
+class Parameters(AnnotatingList):
+    """A brick's parameters. What enters gains the role `PARAMETER`, and the brick's annotation.
+
+    To tie weights, put another brick's parameter, or an expression of it, in the place of one.
+    It stays that brick's: by its path, and for initialization.
+    """
+
+    def __init__(self, brick: "Brick", items: Iterable[Variable] | None = None) -> None:
+        self.brick = brick
+        super().__init__(items)
+
+    def _setitem(self, key: int, value: object) -> None:
+        if isinstance(value, Variable):
+            self.brick._adopt(value)
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        before = list(self)
+        super().__setitem__(key, value)
+        self.brick._follow_replacements(before)
 
 
 class Children(AnnotatingList):
@@ -186,3 +207,13 @@ class Brick(Guarded, ABC):
     def get_hierarchical_name(self, parameter: Variable, delimiter: str = BRICK_DELIMITER) -> str:
         """Return the key of ``parameter`` in parameter dictionaries: ``/mlp/linear_0.W``."""
         return Location(locate(self).bricks, str(parameter.name)).spell(delimiter, ".")
+
+
+def own_parameters_in(expression: Variable, brick: Brick) -> list[Variable]:
+    """Return what ``brick`` has to store for ``expression``, in the order of its parameters."""
+    if is_shared_variable(expression):
+        owners = bricks_of(expression)
+        return [expression] if brick in owners or not owners else []
+    own = [x for x in variables_of([expression]) if is_shared_variable(x) and brick in bricks_of(x)]
+    listed = [x for x in brick.parameters if x in own]
+    return listed + [x for x in own if x not in listed]

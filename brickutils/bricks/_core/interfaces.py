@@ -7,10 +7,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils._util.config import config
-from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.base import Brick, own_parameters_in
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._core.parameters import own_parameters_in
-from brickutils.bricks.initialization import NdarrayInitialization
+from brickutils.bricks.initialization import NdarrayInitialization, Shape
 from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import variables_of
@@ -194,9 +193,7 @@ class LinearLike(Initializable):
             raise AttributeError(f"{path_of(self)} has no parameters yet. Call allocate() first.")
         return self.parameters[index]
 
-    def _allocate_linear(
-        self, weights: Sequence[int], biases: Sequence[int], role: VariableRole = WEIGHT
-    ) -> None:
+    def _allocate_linear(self, weights: Shape, biases: Shape, role: VariableRole = WEIGHT) -> None:
         """Create ``W`` and ``b`` in these shapes, with their norms as auxiliary variables."""
         self._add_parameter("W", weights, role)
         if self.use_bias:

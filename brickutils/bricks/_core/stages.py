@@ -1,6 +1,6 @@
 """A brick's life cycle as data: two stages, and the one way in which it goes through either."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -20,9 +20,6 @@ class Step(NamedTuple):
 
     def take(self, brick: BrickAnnotation) -> None:
         getattr(brick, self.method)()
-
-    def is_done(self, brick: BrickAnnotation) -> bool:
-        return bool(getattr(brick, self.flag))
 
 
 class Stage(NamedTuple):
@@ -59,15 +56,13 @@ class Stage(NamedTuple):
 
     def complete(self, brick: BrickAnnotation, hook: Callable[[], None]) -> None:
         """Take the steps that are still due, for ``brick`` and below it, and ``hook`` last."""
-        for step, taker in self._agenda(brick):
-            step.take(taker)
+        for step in (*self.earlier, self.settings):
+            if not getattr(brick, step.flag):
+                step.take(brick)
+        for child in brick.children:
+            self.work.take(child)
         hook()
         setattr(brick, self.work.flag, True)
-
-    def _agenda(self, brick: BrickAnnotation) -> Iterator[tuple[Step, BrickAnnotation]]:
-        # One at a time: a step may settle the next, or add children.
-        yield from ((x, brick) for x in (*self.earlier, self.settings) if not x.is_done(brick))
-        yield from ((self.work, child) for child in brick.children)
 
 
 ALLOCATION = Stage(

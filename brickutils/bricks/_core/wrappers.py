@@ -56,9 +56,8 @@ class WithExtraDims(BrickWrapper):
                 return x.reshape((x.shape[: extra_ndim + 1].prod(), *x.shape[extra_ndim + 1 :]))
 
             leading = tuple(inputs[0].shape)[: extra_ndim + 1]
-            outputs = wrapped(
-                brick, *map(folded, args), **{k: folded(x) for k, x in kwargs.items()}
-            )
+            keywords = {name: folded(x) for name, x in kwargs.items()}
+            outputs = wrapped(brick, *map(folded, args), **keywords)
             return [y.reshape((*leading, *tuple(y.shape)[1:])) for y in pack(outputs)]
 
         apply.__name__, apply.__doc__ = wrapped.name, wrapped.__doc__

@@ -10,9 +10,9 @@ from pytensor.graph.basic import Variable
 from brickutils._util.attributes import alias
 from brickutils.bricks._composition.sequences import MLP, Sequence, Step
 from brickutils.bricks._core.applications import ApplicationCall, application, copy_and_tag
+from brickutils.bricks._core.base import own_parameters_in
 from brickutils.bricks._core.interfaces import Feedforward, RNGMixin
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._core.parameters import own_parameters_in
 from brickutils.bricks.conv._spatial import Dims, Sizes
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx

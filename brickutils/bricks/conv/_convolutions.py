@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
@@ -10,14 +11,9 @@ from brickutils._util.types import Shape
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import LinearLike
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
-from brickutils.engine._ops.windows import (
-    checked_border_mode,
-    padding_of,
-    per_axis,
-    shape_of,
-    window_counts,
-)
+from brickutils.bricks.conv._spatial import Dims, Sizes, Spatial
+from brickutils.engine._ops import windows
+from brickutils.engine._ops.windows import PerAxis
 from brickutils.engine._types import Size
 from brickutils.engine.convolution import convolve, convolve_transposed
 from brickutils.graph._paths import path_of
@@ -73,17 +69,18 @@ class Convolutional(Spatial, LinearLike):
     def _geometry(self) -> tuple[Shape, Shape, Shape]:
         """Return the filter's size, the step and the padding, each with an entry for each axis."""
         with self._naming_errors():
-            window = per_axis("filter_size", self.filter_size, self.spatial_ndim)
-            step = per_axis("step", self.step, self.spatial_ndim)
-            border_mode = checked_border_mode(self.border_mode, self.spatial_ndim)
-        return window, step, padding_of(border_mode, window)
+            window = windows.per_axis("filter_size", self.filter_size, self.spatial_ndim)
+            step = windows.per_axis("step", self.step, self.spatial_ndim)
+            border_mode = windows.checked_border_mode(self.border_mode, self.spatial_ndim)
+        return window, step, windows.padding_of(border_mode, window)
 
     def _filter_shape(self) -> tuple[int, ...]:
         return (self.num_filters, self.num_channels, *self._geometry()[0])
 
     def _output_size(self) -> Dims:
         with self._naming_errors():
-            return window_counts(self._sizes("image_size", self.image_size), *self._geometry())
+            size = self._sizes("image_size", self.image_size)
+            return windows.window_counts(size, *self._geometry())
 
     def _allocate(self) -> None:
         output = self.get_dim("output")
@@ -109,7 +106,12 @@ class Convolutional(Spatial, LinearLike):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
-        self._check_axes(input_)
+        if np.ndim(input_) != self.spatial_ndim + 2:
+            raise ValueError(
+                f"{path_of(self)} takes {self.spatial_ndim + 2} axes: batch, channels and "
+                f"{self.spatial_ndim} spatial ones. Its input has {np.ndim(input_)}. Reshape it, "
+                "or use bricks.conv for images and bricks.conv3d for volumes."
+            )
         with self._naming_errors():
             output = self.conv2d_impl(
                 input_,
@@ -174,7 +176,7 @@ class ConvolutionalTranspose(Convolutional):
     def _enlarged(self, size: Sequence[Size | None]) -> tuple[Size | None, ...]:
         window, step, padding = self._geometry()
         with self._naming_errors():
-            edges = per_axis("unused_edge", self.unused_edge, self.spatial_ndim, least=0)
+            edges = windows.per_axis("unused_edge", self.unused_edge, self.spatial_ndim, least=0)
         if any(edge >= stride for edge, stride in zip(edges, step, strict=True)):
             raise ValueError(
                 f"{path_of(self)}: a convolution with the step {step} cannot leave {edges} unused. "
@@ -207,5 +209,5 @@ class ConvolutionalTranspose(Convolutional):
     ) -> Variable:
         input_ = pt.as_tensor_variable(input_)
         filters = pt.specify_shape(W, filter_shape).swapaxes(0, 1)
-        size = self._enlarged(shape_of(input_)[2:])
+        size = self._enlarged(windows.shape_of(input_)[2:])
         return convolve_transposed(input_, filters, size, border_mode, subsample)

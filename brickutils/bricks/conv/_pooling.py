@@ -8,8 +8,8 @@ from pytensor.graph.basic import Variable
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
-from brickutils.engine._ops.windows import per_axis
+from brickutils.bricks.conv._spatial import Dims, Sizes, Spatial
+from brickutils.engine._ops.windows import PerAxis, per_axis
 from brickutils.engine.pooling import Pool, pool
 from brickutils.graph._paths import path_of
 

@@ -15,8 +15,8 @@ from brickutils.bricks._core.interfaces import Activation, Feedforward, Initiali
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv._convolutions import Convolutional
 from brickutils.bricks.conv._pooling import MaxPooling
-from brickutils.bricks.conv._spatial import Dims, PerAxis, Sizes, Spatial
-from brickutils.engine._ops.windows import shape_of
+from brickutils.bricks.conv._spatial import Dims, Sizes, Spatial
+from brickutils.engine._ops.windows import PerAxis, shape_of
 from brickutils.graph._paths import path_of
 
 
@@ -109,15 +109,8 @@ class ConvolutionalSequence(_SpatialSequence):
         return tuple(layers[-1].get_dim("output")) if layers else self.get_dim("input_")
 
 
-_CONVOLUTION_SETTINGS = (
-    "filter_size",
-    "num_filters",
-    "num_channels",
-    "batch_size",
-    "image_size",
-    "border_mode",
-    "tied_biases",
-)
+_INPUT_SETTINGS = ("num_channels", "batch_size", "image_size")
+_FILTER_SETTINGS = ("filter_size", "num_filters", "border_mode", "tied_biases")
 
 
 class ConvolutionalActivation(_SpatialSequence):
@@ -154,7 +147,7 @@ class ConvolutionalActivation(_SpatialSequence):
         self.tied_biases = tied_biases
 
     def _push_allocation_config(self) -> None:
-        self._hand_down(self.convolution, "step", *_CONVOLUTION_SETTINGS)
+        self._hand_down(self.convolution, "step", *_INPUT_SETTINGS, *_FILTER_SETTINGS)
 
     def _output_dim(self) -> Dims:
         return self.convolution.get_dim("output")
@@ -205,7 +198,7 @@ class ConvolutionalLayer(_SpatialSequence):
         self.tied_biases = tied_biases
 
     def _push_allocation_config(self) -> None:
-        self._hand_down(self.convolution, *_CONVOLUTION_SETTINGS)
+        self._hand_down(self.convolution, *_INPUT_SETTINGS, *_FILTER_SETTINGS)
         self.convolution.step = self.conv_step
         self.convolution.push_allocation_config()
         self.pooling.pooling_size, self.pooling.step = self.pooling_size, self.pooling_step

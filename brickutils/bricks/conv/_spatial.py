@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.base import Brick
 from brickutils.graph._paths import path_of
 
-# One number for all spatial axes, or one for each.
-PerAxis = int | Sequence[int]
 # Sizes as they are given and as they are kept, with ``None`` for each that is unknown.
 Sizes = Sequence[int | None]
 Dims = tuple[int | None, ...]
@@ -35,14 +32,6 @@ class Spatial(Brick):
                 f"or None, for each of the {self.spatial_ndim} spatial axes."
             )
         return tuple(None if n is None else int(n) for n in value)
-
-    def _check_axes(self, input_: Variable) -> None:
-        if np.ndim(input_) != self.spatial_ndim + 2:
-            raise ValueError(
-                f"{path_of(self)} takes {self.spatial_ndim + 2} axes: batch, channels and "
-                f"{self.spatial_ndim} spatial ones. Its input has {np.ndim(input_)}. Reshape it, "
-                "or use bricks.conv for images and bricks.conv3d for volumes."
-            )
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -18,8 +18,7 @@ from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.generation._readouts import AbstractReadout
-from brickutils.bricks.recurrent import recurrent
-from brickutils.bricks.recurrent._base import BaseRecurrent
+from brickutils.bricks.recurrent import BaseRecurrent, recurrent
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._ops.entropies import weighted
 from brickutils.engine._types import Size
@@ -42,9 +41,8 @@ class BaseSequenceGenerator(Initializable):
         fork: Fork,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            children=[readout, fork, transition, *kwargs.pop("children", ())], **kwargs
-        )
+        children = [readout, fork, transition, *kwargs.pop("children", ())]
+        super().__init__(children=children, **kwargs)
         self.readout, self.transition, self.fork = readout, transition, fork
 
     @property
@@ -78,10 +76,8 @@ class BaseSequenceGenerator(Initializable):
         costs = self.cost_matrix(outputs, mask=mask, **kwargs)
         cost = costs.sum(axis=0).mean()
         add_role(cost, COST)
-        per_element = (
-            costs.mean() if mask is None else costs.sum() / as_dtype(mask.sum(), costs.dtype)
-        )
-        application_call.add_auxiliary_variable(per_element, [COST], "per_sequence_element")
+        mean = costs.mean() if mask is None else costs.sum() / as_dtype(mask.sum(), costs.dtype)
+        application_call.add_auxiliary_variable(mean, [COST], "per_sequence_element")
         return cost
 
     @application
@@ -109,9 +105,8 @@ class BaseSequenceGenerator(Initializable):
         first = self.readout.feedback(self.readout.initial_outputs(outputs.shape[1]))
         contexts = dict_subset(kwargs, self._context_names, must_have=False)
         previous = pt.concatenate([first[None], feedback[:-1]])
-        costs = self.readout.cost(
-            self.readout.readout(feedback=previous, **seen, **contexts), outputs
-        )
+        readouts = self.readout.readout(feedback=previous, **seen, **contexts)
+        costs = self.readout.cost(readouts, outputs)
         for name, variable in seen.items():
             application_call.add_auxiliary_variable(variable.copy(), name=name)
             application_call.add_auxiliary_variable(results[name][-1], name=f"{name}_final_value")
@@ -178,10 +173,9 @@ class SequenceGenerator(BaseSequenceGenerator):
     ) -> None:
         inputs = [name for name in transition.apply.sequences if "mask" not in name]
         kwargs.setdefault("fork", Fork(inputs))
+        attending: AbstractAttentionRecurrent
         if attention is None:
-            attending: AbstractAttentionRecurrent = FakeAttentionRecurrent(
-                transition, name="with_fake_attention"
-            )
+            attending = FakeAttentionRecurrent(transition, name="with_fake_attention")
         else:
             attending = self._attending_class(
                 transition, attention, add_contexts=add_contexts, name="att_trans"

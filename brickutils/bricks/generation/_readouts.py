@@ -93,9 +93,8 @@ class Readout(AbstractReadout):
 
     @application
     def readout(self, **kwargs: Variable) -> Variable:
-        return self.post_merge.apply(
-            self.merge.apply(**dict_subset(kwargs, self.merge.input_names))
-        )
+        merged = self.merge.apply(**dict_subset(kwargs, self.merge.input_names))
+        return self.post_merge.apply(merged)
 
     @application
     def emit(self, readouts: Variable) -> Variable:

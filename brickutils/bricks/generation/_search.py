@@ -33,10 +33,8 @@ class BeamSearch:
     def __init__(self, samples: Variable) -> None:
         call: Any = get_application_call(samples)
         self.generator: Any = call and call.brick
-        if (
-            not isinstance(self.generator, BaseSequenceGenerator)
-            or call.application.name != "generate"
-        ):
+        is_generator = isinstance(self.generator, BaseSequenceGenerator)
+        if not is_generator or call.application.name != "generate":
             raise ValueError(
                 f"BeamSearch takes the outputs of a generator's generate(); got {path_of(samples)}."
             )
@@ -141,7 +139,4 @@ class BeamSearch:
                 )
 
     def _arguments(self, contexts: Arrays, states: Arrays) -> list[np.ndarray]:
-        return [
-            *map(contexts.__getitem__, self.context_names),
-            *map(states.__getitem__, self.state_names),
-        ]
+        return [contexts[k] for k in self.context_names] + [states[k] for k in self.state_names]

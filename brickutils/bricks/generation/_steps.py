@@ -105,8 +105,7 @@ def _contexts(loop: Loop, call: ApplicationCall) -> dict[str, Variable]:
     known = set(contexts.values())
     for x in invariants:
         sources = [y for y in variables_of([x], known) if y not in known and y.owner is None]
-        if isinstance(x.type, pt.TensorType) and any(
-            is_graph_input(y) or is_generator(y) for y in sources
-        ):
+        varies = any(is_graph_input(y) or is_generator(y) for y in sources)
+        if varies and isinstance(x.type, pt.TensorType):
             contexts[f"context_{len(contexts)}"] = x
     return contexts

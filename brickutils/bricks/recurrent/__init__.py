@@ -2,8 +2,11 @@
 
 from brickutils.bricks.recurrent._architectures import LSTM, GatedRecurrent, SimpleRecurrent
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
-from brickutils.bricks.recurrent._bidirectional import Bidirectional
-from brickutils.bricks.recurrent._stack import RECURRENTSTACK_SEPARATOR, RecurrentStack
+from brickutils.bricks.recurrent._compound import (
+    RECURRENTSTACK_SEPARATOR,
+    Bidirectional,
+    RecurrentStack,
+)
 
 __all__ = [
     "LSTM", "RECURRENTSTACK_SEPARATOR", "BaseRecurrent", "Bidirectional", "GatedRecurrent",

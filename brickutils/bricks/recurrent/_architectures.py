@@ -10,10 +10,9 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils.bricks._activations import Logistic, Tanh
 from brickutils.bricks._core.applications import application
-from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.base import Brick, own_parameters_in
 from brickutils.bricks._core.interfaces import Initializable
 from brickutils.bricks._core.laziness import lazy
-from brickutils.bricks._core.parameters import own_parameters_in
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
 from brickutils.engine._ops.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
 from brickutils.engine._types import Size

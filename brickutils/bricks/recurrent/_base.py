@@ -134,12 +134,10 @@ def _loop(bound: BoundApplication, kwargs: dict[str, Any]) -> list[Variable]:
         return_list=True,
         **scan_kwargs,
     )
-    return [
-        pt.concatenate([initial[name][None], result])
-        if with_initial and name in initial
-        else result
-        for name, result in zip(bound.outputs, results, strict=True)
-    ]
+    for i, name in enumerate(bound.outputs):
+        if with_initial and name in initial:
+            results[i] = pt.concatenate([initial[name][None], results[i]])
+    return results
 
 
 def _initial_states(

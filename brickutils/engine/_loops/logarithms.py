@@ -20,9 +20,8 @@ def stacked_logs(loop: Loop, index: int) -> list[Variable] | None:
     items = loop.placeholders[: sum(len(entry["taps"]) for entry in loop.sequences)]
     if not logs[0].owner.op.steps and set(items).isdisjoint(route_to(p)):
         return None
-    longer = replace(
-        loop, outputs=[*loop.outputs, *logs], outputs_info=[*loop.outputs_info, None, None]
-    )
+    infos = [*loop.outputs_info, None, None]
+    longer = replace(loop, outputs=[*loop.outputs, *logs], outputs_info=infos)
     return longer.build().results[len(loop.outputs) :][:2]
 
 

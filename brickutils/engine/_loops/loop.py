@@ -79,9 +79,7 @@ class Loop(ABC):
         return replace(
             self,
             sequences=[{**entry, "input": image(entry["input"])} for entry in self.sequences],
-            outputs_info=[
-                info and {**info, "initial": image(info["initial"])} for info in self.outputs_info
-            ],
+            outputs_info=[x and {**x, "initial": image(x["initial"])} for x in self.outputs_info],
             n_steps=image(self.n_steps) if isinstance(self.n_steps, Variable) else self.n_steps,
             outputs=[image(output) for output in self.outputs],
             updates={target_after(x, image): image(value) for x, value in self.updates.items()},
@@ -218,7 +216,6 @@ def is_backward_pass(node: Apply) -> bool:
 
 
 def loop_of(variable: Variable) -> Loop | None:
-    """Return the loop that ``variable`` is a result of."""
     loop = LOOP.of(variable)
     # A copy has the same record, though it may compute something else.
     return loop if loop and variable in loop.results else None

@@ -5,10 +5,9 @@ or surgery, leaves the general loop; and surgery on the inputs or the weights ke
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.subtensor import Subtensor
 
 from brickutils.engine._dtypes import as_dtype
@@ -58,12 +57,9 @@ def _is_plain(loop: Loop) -> bool:
         and not loop.updates
         and loop.options.get("truncate_gradient", -1) == -1
         and all(x["taps"] == [0] and x["input"].ndim in (2, 3) for x in loop.sequences)
-        and all(x and x["taps"] == [-1] and _is_tensor(x["initial"]) for x in loop.outputs_info)
+        and all(x and x["taps"] == [-1] for x in loop.outputs_info)
+        and all(x and type(x["initial"].type) is pt.TensorType for x in loop.outputs_info)
     )
-
-
-def _is_tensor(variable: Variable) -> bool:
-    return type(variable.type) is pt.TensorType
 
 
 def _candidates(loop: Loop, inputs: int, masked: bool) -> Iterator[Cell]:
@@ -93,27 +89,22 @@ def _matches(
         if pattern in weights and pattern not in bound:
             # With its copies, since gradients may be asked for those.
             bound[pattern] = variable
-            if variable.type.clone(shape=(None,) * variable.ndim) != pattern.type:
-                return False
-            if any(variable.broadcastable):
+            unsized = variable.type.clone(shape=(None,) * variable.ndim)
+            if unsized != pattern.type or any(variable.broadcastable):
                 return False
             continue
         variable = behind_copies(variable)
         if isinstance(pattern, Constant):
             if not pattern.equals(variable):
                 return False
-        elif pattern.owner is None:
+        elif (wanted := pattern.owner) is None:
             if bound.setdefault(pattern, variable) is not variable:
                 return False
             if variable.dtype != pattern.dtype or variable.ndim != pattern.ndim:
                 return False
-        elif variable.owner is None or _signature(variable.owner) != _signature(pattern.owner):
+        elif not (node := variable.owner) or (node.op, node.nin) != (wanted.op, wanted.nin):
             return False
         elif bound.get(pattern) is not variable:
             bound[pattern] = variable
-            stack += zip(pattern.owner.inputs, variable.owner.inputs, strict=True)
+            stack += zip(wanted.inputs, node.inputs, strict=True)
     return True
-
-
-def _signature(node: Apply) -> tuple[Any, int]:
-    return node.op, len(node.inputs)

@@ -1,32 +1,28 @@
-"""Tracing the step of a loop, and building the loop."""
+"""Tracing the step of a loop, in any of the forms that `scan` takes, and building the loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Self
 
+import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
+from pytensor.scan.utils import until
 from pytensor.tensor.random.op import RNGConsumerOp
 
-from brickutils._util.collections import unpack
-from brickutils.engine._loops.arguments import as_variable, listed, split_step, with_taps
+from brickutils._util.collections import pack, pairs, unpack
 from brickutils.engine._loops.logarithms import stacked_logs, with_logs_passed_in
-from brickutils.engine._loops.loop import (
-    IS_STEP_INPUT,
-    Loop,
-    loop_of,
-)
+from brickutils.engine._loops.loop import IS_STEP_INPUT, Loop, loop_of
 from brickutils.engine._loops.recognition import fused_results
 from brickutils.engine._random import new_generators
-from brickutils.engine._types import Size
+from brickutils.engine._types import Size, TensorLike
 
 Receiver = Callable[[list[Variable]], None]
-# For each step that is being built, what has been asked for with `stack_over_steps`.
-_requests: ContextVar[tuple[list[tuple[list[Variable], Receiver]], ...]] = ContextVar(
-    "requests", default=()
-)
+# What has been asked for with `stack_over_steps`, in one step and in each that is being built.
+Requests = list[tuple[list[Variable], Receiver]]
+_requests: ContextVar[tuple[Requests, ...]] = ContextVar("requests", default=())
 
 
 class _Loop(Loop):
@@ -106,15 +102,15 @@ def scan(
     >>> function([x], totals)([1.0, 2.0, 3.0])
     array([1., 3., 6.])
     """
-    inputs = [with_taps(entry, "input", 0) for entry in listed(sequences)]
-    infos = [with_taps(entry, "initial", -1) for entry in listed(outputs_info)]
+    inputs = [_with_taps(entry, "input", 0) for entry in _listed(sequences)]
+    infos = [_with_taps(entry, "initial", -1) for entry in _listed(outputs_info)]
     placeholders = _placeholders(inputs, infos)
-    constants = [as_variable(value) for value in listed(non_sequences)]
-    requests: list[tuple[list[Variable], Receiver]] = []
+    constants = [_as_variable(value) for value in _listed(non_sequences)]
+    requests: Requests = []
     token = _requests.set((*_requests.get(), requests))
     try:
         with new_generators() as generators:
-            condition, outputs, updates = split_step(fn(*placeholders, *constants))
+            condition, outputs, updates = _split_step(fn(*placeholders, *constants))
     finally:
         _requests.reset(token)
     if infos and len(infos) != len(outputs):
@@ -137,3 +133,44 @@ def scan(
         receive(list(islice(results, len(variables))))
     result = outputs if return_list else unpack(outputs) if outputs else None
     return result, dict(zip(loop.updates, results, strict=True))
+
+
+def _split_step(result: object) -> tuple[Variable | None, list[Variable], dict[Variable, Variable]]:
+    """Sort what a step returned into its stopping condition, its outputs and its updates."""
+    outputs: list[Variable] = []
+    condition, updates = None, {}
+    for part in [result] if _is_updates(result) else _listed(result):
+        if isinstance(part, until):
+            condition = part.condition
+        elif _is_updates(part):
+            updates.update({target: _as_variable(value) for target, value in pairs(part)})
+        else:
+            outputs += map(_as_variable, _listed(part))
+    return condition, outputs, updates
+
+
+def _is_updates(value: object) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, Mapping)
+    return all(
+        isinstance(x, list | tuple) and x and isinstance(x[0], SharedVariable) for x in value
+    )
+
+
+def _listed(value: object) -> Sequence[Any]:
+    """Return nothing, one item or several as a list."""
+    return [] if value is None else pack(value)
+
+
+def _as_variable(value: TensorLike) -> Variable:
+    """Return a variable of any type as it is, and anything else as a tensor."""
+    return value if isinstance(value, Variable) else pt.as_tensor_variable(value)
+
+
+def _with_taps(entry: Any, key: str, default_tap: int) -> Any:
+    """Return a sequence or an initial state as a dictionary of ``key`` and ``taps``."""
+    entry = entry if isinstance(entry, Mapping) else {key: entry}
+    if entry.get(key) is None:
+        return None
+    taps = entry.get("taps")
+    return {key: _as_variable(entry[key]), "taps": [default_tap] if taps is None else pack(taps)}

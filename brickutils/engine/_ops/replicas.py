@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pytensor
@@ -119,21 +120,13 @@ class _Batcher:
             return [pt.alloc(_padded(first, len(inputs)), self.count, *inputs[1:])]
         if isinstance(op, READS) and any(varies[1:]):
             return [self._index(node, inputs, varies)]
-        if (
-            isinstance(op, Dot)
-            and varies == [True, False]
-            and inputs[1].ndim == 2 == first.ndim - 1
-        ):
+        if isinstance(op, Dot) and varies == [True, False] and [x.ndim for x in inputs] == [3, 2]:
             # One product, so that the gradient of the weights is one too.
             product = first.reshape((-1, first.shape[2])) @ inputs[1]
             product = product.reshape((self.count, first.shape[1], inputs[1].shape[1]))
             return [pt.specify_shape(product, (self.count, *node.outputs[0].type.shape))]
-        if not all(isinstance(x.type, pt.TensorType) for x in node.outputs):
-            raise _NoBatchedForm
-        if any(
-            v and not isinstance(x.type, pt.TensorType)
-            for x, v in zip(node.inputs, varies, strict=True)
-        ):
+        batched = [*compress(node.inputs, varies), *node.outputs]
+        if not all(isinstance(x.type, pt.TensorType) for x in batched):
             raise _NoBatchedForm
         try:
             made = _vectorize_node(op, node, *inputs)

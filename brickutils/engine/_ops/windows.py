@@ -31,9 +31,8 @@ def per_axis(name: str, value: PerAxis, ndim: int, least: int = 1) -> tuple[int,
     (2, 2, 2)
     """
     entries = list(value) if isinstance(value, Sequence | np.ndarray) else [value] * ndim
-    if len(entries) != ndim or not all(
-        isinstance(entry, int | np.integer) and entry >= least for entry in entries
-    ):
+    are_whole = all(isinstance(entry, int | np.integer) and entry >= least for entry in entries)
+    if len(entries) != ndim or not are_whole:
         raise ValueError(
             f"{name} is {value!r}. Give a whole number of at least {least}, "
             f"or one for each of the {ndim} spatial axes."

@@ -13,7 +13,7 @@ from brickutils._util.config import config
 from brickutils.engine._dtypes import as_dtype, floatx
 from brickutils.engine._ops.replicas import replicated
 from brickutils.engine._random import RandomStream
-from brickutils.engine._types import TensorLike
+from brickutils.engine._types import TensorLike, Variables
 from brickutils.graph._annotations import TrainingState, add_annotation
 from brickutils.graph.roles import COST, add_role
 from brickutils.prob._sites.records import masked
@@ -97,11 +97,8 @@ def total_of(values: Sequence[Variable]) -> Variable:
 
 
 def averaged(
-    outputs: Sequence[Variable],
-    count: int,
-    run: Recorder,
-    each: Mapping[Variable, Variable] | None = None,
-) -> list[Variable]:
+    outputs: Variables, count: int, run: Recorder, each: Mapping[Variable, Variable] | None = None
+) -> Variables:
     """Return the means of ``outputs`` over ``count`` draws, which share their minibatch."""
     if count == 1 and not each:
         return list(outputs)

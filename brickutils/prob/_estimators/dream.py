@@ -108,13 +108,12 @@ class _Sleep(Recorder):
 
     def dreamt(self, outputs: list[Variable]) -> list[Variable]:
         """Return ``outputs`` as computed from the observations that have been imagined so far."""
+        reals = {name: each.real for name, each in self.imagined.items()}
         # What has been drawn stays as it is, though its shape may come from the real data.
         images = {}
         for x in variables_of(outputs, set(self._drawn)):
-            names = [name for name, each in self.imagined.items() if x is each.real]
-            names = names or [
-                name for name, each in self.imagined.items() if _is_same(x, each.real)
-            ]
+            names = [name for name, real in reals.items() if x is real]
+            names = names or [name for name, real in reals.items() if _is_same(x, real)]
             if len(names) > 1:
                 raise ValueError(
                     f"The sites {names} observe the same data, so Dream cannot tell which of them "

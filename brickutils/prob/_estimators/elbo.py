@@ -208,7 +208,6 @@ class _Baseline:
             add_role(variable, ALGORITHM_BUFFER)
 
     def updates(self, target: Variable, decay: float) -> dict[Variable, Variable]:
-        """Return the updates that move the average towards ``target``."""
         share = as_dtype(1 - decay, self.value.dtype)
         filled = self._filled + share * (1 - self._filled)
         value = self.value + share / filled * (as_dtype(target, self.value.dtype) - self.value)

@@ -97,9 +97,8 @@ class _Replay(Recorder):
         needed = [cut[axis].full_size if axis in cut else size for axis, size in enumerate(needed)]
         known = tuple(size if isinstance(size, int) else None for size in needed)
         given = samples.shape[1:]
-        if len(given) != len(known) or any(
-            a not in (None, b) for a, b in zip(known, given, strict=True)
-        ):
+        pairs = zip(known, given, strict=True)
+        if len(given) != len(known) or any(a not in (None, b) for a, b in pairs):
             raise ValueError(f"the traces hold the shape {given}, and it needs {known}.")
         # The model computes with the value as with a draw, be it stored as truth or as a float.
         dtype = guide.sample(rng=RandomStream(0)).dtype

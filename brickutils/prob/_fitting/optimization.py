@@ -30,8 +30,9 @@ from brickutils.prob._tracing.traces import Trace
 from brickutils.training import MainLoop, Model
 
 T = TypeVar("T")
+Makers = Mapping[str, Callable[[], T]]
 
-_STEP_RULES: dict[str, Callable[[], StepRule]] = {
+_STEP_RULES: Makers[StepRule] = {
     "adam": functools.partial(Adam, 0.001),
     "sgd": functools.partial(Scale, 0.1),
     "gd": functools.partial(Scale, 0.1),
@@ -44,11 +45,7 @@ def _eubo_by_name() -> Estimator:
     raise ValueError(f"{EUBO.__name__} needs samples: pass estimator=prob.EUBO(traces).")
 
 
-_ESTIMATORS: dict[str, Callable[[], Estimator]] = {
-    "ELBO": ELBO,
-    "EUBO": _eubo_by_name,
-    "Dream": Dream,
-}
+_ESTIMATORS: Makers[Estimator] = {"ELBO": ELBO, "EUBO": _eubo_by_name, "Dream": Dream}
 
 
 @dataclass
@@ -150,9 +147,8 @@ def optimize(
     limit = FinishAfter(**{"after_n_epochs" if data_stream is None else "after_n_batches": steps})
     limit.name = "steps"
     everything = Model([algorithm.cost, *algorithm.idle])
-    loop = MainLoop(
-        algorithm, stream, everything, extensions=[record, *reporters, limit, *extensions]
-    )
+    extensions = [record, *reporters, limit, *extensions]
+    loop = MainLoop(algorithm, stream, everything, extensions=extensions)
     if steps:
         loop.run()
     history = [row["objective"] for _, row in loop.log.rows(1) if "objective" in row]
@@ -167,7 +163,7 @@ def optimize(
     return result
 
 
-def _named(option: str, value: T | str, kind: type, known: Mapping[str, Callable[[], T]]) -> T:
+def _named(option: str, value: T | str, kind: type, known: Makers[T]) -> T:
     if isinstance(value, kind) and not isinstance(value, str):
         return value
     for name, make in known.items():

@@ -113,9 +113,8 @@ class RecordStep(TrainingExtension):
         faults = {} if figures["applied"] else self._faults(figures)
         for key, fault in faults.items():
             self._tell(key, f"{fault} No such step is applied.")
-        for parameter, size in zip(
-            self._algorithm.parameters, figures["sizes"].tolist(), strict=True
-        ):
+        sizes = figures["sizes"].tolist()
+        for parameter, size in zip(self._algorithm.parameters, sizes, strict=True):
             if size == 0:
                 path = path_of(parameter)
                 self._tell(f"zero {path}", f"the gradient of {path} is all zero.")
@@ -139,9 +138,8 @@ class RecordStep(TrainingExtension):
             for path, size in zip(paths, figures["sizes"], strict=True)
             if not np.isfinite(size)
         }
-        return faults or {
-            "sum": "the objective and the gradients are so large that their sum overflows."
-        }
+        overflow = "the objective and the gradients are so large that their sum overflows."
+        return faults or {"sum": overflow}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({"skipped": 0, **state})

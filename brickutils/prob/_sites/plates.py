@@ -1,6 +1,6 @@
 """Plates: axes along which sites are independent, and which may be subsampled."""
 
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import NoReturn
@@ -129,7 +129,6 @@ class plate:
         self.batch_size = None if batch_size is None else self._count("batch_size", batch_size)
         if type(self.size) is type(self.batch_size) is int and self.batch_size >= self.size:
             self.batch_size = None
-        self._token: Token[PlateStack | None] | None = None
 
     def __enter__(self) -> Variable:
         stack = plate_stack.get() or PlateStack(RandomStream())
@@ -138,10 +137,9 @@ class plate:
         return frame.index
 
     def __exit__(self, *exception: object) -> None:
-        assert self._token is not None
         self._stack.open.pop()
         plate_stack.reset(self._token)
-        self._token = None
+        del self._token
 
     def __iter__(self) -> NoReturn:
         raise TypeError(

@@ -1,6 +1,7 @@
 """What a sample site holds, and the log-probabilities that follow from that."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,14 +12,14 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
-from brickutils.engine._types import Scalar, TensorLike
+from brickutils.engine._types import Scalar, Size, TensorLike
 from brickutils.prob._sites.plates import Frame
-from brickutils.prob._sites.stretching import refuse_stretching, shapes_of, unstretched
-from brickutils.prob.distributions import Distribution
 from brickutils.prob.distributions._arguments import checked
-from brickutils.prob.distributions.shapes import Shape, broadcast_shapes, shape_of
+from brickutils.prob.distributions._base import Distribution, without_events
+from brickutils.prob.distributions.shapes import Shape, broadcast_shapes, is_one, shape_of, shown
 
 Site = dict[str, Any]
+COLUMN_ADVICE = "Give both the same shape; of a column, take [:, 0]"
 
 
 class LogWeight(Distribution):
@@ -73,7 +74,6 @@ def samples_of(sites: Mapping[str, Site]) -> dict[str, Site]:
 
 
 def is_latent(site: Site) -> bool:
-    """Whether ``site`` is a sample site without an observation."""
     return site.get("type") == "sample" and not site.get("is_observed")
 
 
@@ -93,7 +93,6 @@ def frames_of(site: Site) -> tuple[Frame, ...]:
 
 
 def scale_of(frames: Iterable[Frame]) -> Scalar:
-    """Return the product of ``full_size / size`` over ``frames``."""
     scales = [frame.scale for frame in frames if frame.is_subsampled]
     return functools.reduce(operator.mul, scales) if scales else 1.0
 
@@ -203,3 +202,57 @@ def _fitted(value: Variable, axis: int, frame: Frame) -> Variable:
             f"plate {frame.name!r} has {frame.size}.{advice}"
         )
     return value
+
+
+def refuse_stretching(own: Shape, other: Shape, subjects: tuple[str, str]) -> None:
+    """Refuse shapes such as (n, 1) and (n,), which stretch each other and so make n² terms."""
+    if any(is_one(a) and is_one(b) for a, b, _ in _crossings(own, other)):
+        raise ValueError(
+            f"{subjects[0]} has the shape {shown(own)} and {subjects[1]} {shown(other)}, so each "
+            f"entry of one would meet every entry of the other. {COLUMN_ADVICE}."
+        )
+
+
+def unstretched(value: Variable, own: Shape, other: Shape, subjects: tuple[str, str]) -> Variable:
+    """Return ``value`` with that check, for the sizes that only the data will tell too."""
+    refuse_stretching(own, other, subjects)
+    faults = [
+        functools.reduce(operator.and_, [pt.eq(a, 1), pt.eq(b, 1), *(pt.gt(n, 1) for n in sizes)])
+        for a, b, sizes in _crossings(own, other)
+        # Where neither is known to be 1, nothing broadcasts.
+        if is_one(a) or is_one(b)
+    ]
+    if not faults:
+        return value
+    message = (
+        f"{subjects[0]} and {subjects[1]} have their entries along different axes, as (n, 1) and "
+        f"(n,) do. {COLUMN_ADVICE}"
+    )
+    return CheckAndRaise(ValueError, message)(value, *(~fault for fault in faults))
+
+
+def shapes_of(fn: Distribution) -> list[Shape]:
+    """Return the shapes that a value of ``fn`` meets: as it was made, and of each parameter."""
+    base = without_events(fn)
+    base = base._unexpanded or base
+    shapes = [base._extended_shape()]
+    parameters = [vars(base).get(name) for name in base.arg_constraints]
+    ranks = [x.ndim for x in parameters if isinstance(x, Variable)]
+    if not base.event_shape and max(ranks, default=0) <= len(base.batch_shape):
+        shapes += [shape_of(x) for x in parameters if isinstance(x, Variable)]
+    return list(dict.fromkeys(shapes))
+
+
+def _crossings(own: Shape, other: Shape) -> list[tuple[Size, Size, Shape]]:
+    """Find two axes where each shape may be 1 and the other not: those sizes, and the two long."""
+    axes = list(itertools.zip_longest(own[::-1], other[::-1], fillvalue=1))
+
+    def may_stretch(short: Size, long: Size) -> bool:
+        may_be_one = isinstance(short, Variable) or short == 1
+        return may_be_one and short is not long and not is_one(long)
+
+    return [
+        (first[0], second[1], (first[1], second[0]))
+        for first, second in itertools.permutations(axes, 2)
+        if may_stretch(*first) and may_stretch(*second[::-1])
+    ]

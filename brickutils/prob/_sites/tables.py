@@ -12,18 +12,8 @@ from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import Size
 from brickutils.engine._variables import is_graph_input
-from brickutils.prob._sites.records import (
-    LogWeight,
-    OverSteps,
-    Site,
-    as_value,
-    frames_of,
-    is_enumerated,
-    log_prob_of,
-    masked,
-    samples_of,
-    scaled,
-)
+from brickutils.prob._sites import records
+from brickutils.prob._sites.records import LogWeight, OverSteps, Site
 from brickutils.prob.distributions.shapes import Shape, shape_of
 
 _SITES: Field[Mapping[str, Any]] = Field("sites", {}, surgery=KEPT, cloning=KEPT)
@@ -40,13 +30,14 @@ def size_if_known(size: Size, interpreter: Interpreter) -> int | None:
 
 
 def kind_of(site: Site) -> str:
-    """Return one word for what ``site`` is."""
     if site["type"] != "sample":
         return site["type"]
     fn = site["fn"]
     if isinstance(fn.step if isinstance(fn, OverSteps) else fn, LogWeight):
         return "factor"
-    return "observed" if site.get("is_observed") else "summed" if is_enumerated(site) else "latent"
+    if site.get("is_observed"):
+        return "observed"
+    return "summed" if records.is_enumerated(site) else "latent"
 
 
 def shape_table(sites: Mapping[str, Site], interpreter: Interpreter | None = None) -> str:
@@ -64,8 +55,8 @@ def shape_table(sites: Mapping[str, Site], interpreter: Interpreter | None = Non
         value = site.get("value")
         sampled = site["type"] == "sample" and fn is not None
         batch, event = (spelt(fn.batch_shape), spelt(fn.event_shape)) if sampled else ("", "")
-        own = "" if value is None else spelt(shape_of(as_value(value)))
-        plates = ", ".join(f"{frame.name} ({frame.dim})" for frame in frames_of(site))
+        own = "" if value is None else spelt(shape_of(records.as_value(value)))
+        plates = ", ".join(f"{frame.name} ({frame.dim})" for frame in records.frames_of(site))
         rows.append((name, kind_of(site) if sampled else site["type"], batch, event, own, plates))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -99,7 +90,7 @@ def named_log_prob(sites: Mapping[str, Site], name: str, key: str = "fn") -> Var
     Its name leads the search for a NaN to the site, and its tag the explanation of a failure.
     """
     with blaming(name, sites):
-        log_prob = log_prob_of(sites[name], sites[name][key])
+        log_prob = records.log_prob_of(sites[name], sites[name][key])
     named = log_prob.copy(f"{name}/{'log_prob' if key == 'fn' else 'guide_log_prob'}")
     _SITES.set(named, sites)
     return named
@@ -108,7 +99,7 @@ def named_log_prob(sites: Mapping[str, Site], name: str, key: str = "fn") -> Var
 def weighted(sites: Mapping[str, Site], name: str, log_prob: Variable) -> Variable:
     """Return ``log_prob`` with the mask and the scale of the site ``name``."""
     with blaming(name, sites):
-        return scaled(masked(log_prob, sites[name]), sites[name].get("scale", 1.0))
+        return records.scaled(records.masked(log_prob, sites[name]), sites[name].get("scale", 1.0))
 
 
 def _explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
@@ -119,26 +110,26 @@ def _explain(function: Any, given: Mapping[Variable, Any]) -> str | None:
     except (TypeError, ValueError):
         return None
     interpreter = Interpreter(values)
-    return next(
-        filter(None, (first_failure(sites, interpreter) for sites in traces.values())), None
-    )
+    failures = (first_failure(sites, interpreter) for sites in traces.values())
+    return next(filter(None, failures), None)
 
 
 def first_failure(sites: Mapping[str, Site], interpreter: Interpreter) -> str | None:
     """Describe the first site whose log-probability cannot be computed, with the table."""
-    for name, site in samples_of(sites).items():
+    for name, site in records.samples_of(sites).items():
         if reason := _failure_at(site, interpreter):
             return f"At the site {name!r}: {reason}\n{shape_table(up_to(sites, name), interpreter)}"
     return None
 
 
 def _failure_at(site: Site, interpreter: Interpreter) -> str | None:
-    log_prob = log_prob_of(site, site["fn"])
-    needed = [log_prob, *([] if site.get("mask") is None else [as_value(site["mask"]) * log_prob])]
-    if any(is_graph_input(x) and x not in interpreter.values for x in variables_of(needed)):
+    needed = records.log_prob_of(site, site["fn"])
+    if site.get("mask") is not None:
+        needed = records.as_value(site["mask"]) * needed
+    if any(is_graph_input(x) and x not in interpreter.values for x in variables_of([needed])):
         return None
     try:
-        interpreter[needed[-1]]
+        interpreter[needed]
     except OperationError as failure:
         return str(failure.__cause__).strip().partition("\n")[0]
     return None

@@ -38,9 +38,8 @@ class Dependence:
         shapes: dict[Variable, int] = {}
         for node in nodes_of(outputs):
             shaping = self._union(shaping_inputs(node))
-            shaping = functools.reduce(
-                operator.or_, (shapes.get(x, 0) for x in node.inputs), shaping
-            )
+            for x in node.inputs:
+                shaping |= shapes.get(x, 0)
             found = self._union(read_by(node)) | shaping
             for output in node.outputs:
                 if not (direct and output in own):
@@ -98,10 +97,8 @@ def edges_of(sites: Mapping[str, Site]) -> list[tuple[str, str]]:
         if site.get("fn") is not None and site["type"] == "sample":
             with blaming(name, sites):
                 log_prob = masked(log_prob_of(site, site["fn"]), site)
-            sources[name] = [
-                log_prob,
-                *(x for c in _carriers(site) if c.owner for x in c.owner.inputs),
-            ]
+            inputs = [x for c in _carriers(site) if c.owner for x in c.owner.inputs]
+            sources[name] = [log_prob, *inputs]
     dependence = Dependence(sites, [x for found in sources.values() for x in found], direct=True)
     order = {name: i for i, name in enumerate(sites)}
     return [

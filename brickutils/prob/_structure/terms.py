@@ -14,9 +14,9 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._types import Scalar
+from brickutils.prob._sites import records
 from brickutils.prob._sites.plates import Frame
-from brickutils.prob._sites.records import Site, as_value, frames_of, is_enumerated, scaled
-from brickutils.prob._sites.stretching import COLUMN_ADVICE, shapes_of
+from brickutils.prob._sites.records import COLUMN_ADVICE, Site
 
 
 def symbol(number: int) -> str:
@@ -57,8 +57,7 @@ class Term:
         return replace(self, value=value, axes=kept, plates=self.plates - gone)
 
     def total(self) -> Variable:
-        """Return the scaled sum of all entries."""
-        return scaled(self.reduced(self.axes).value, self.scale)
+        return records.scaled(self.reduced(self.axes).value, self.scale)
 
 
 class Symbols:
@@ -78,24 +77,23 @@ class Symbols:
         if len(set(given)) < len(given) or any(len(letter) != 1 for letter in given):
             raise ValueError(f"Each plate needs one letter of its own; got {plate_to_symbol}.")
         for site in sites.values():
-            for frame in frames_of(site):
+            for frame in records.frames_of(site):
                 if frame.name not in self.plate_to_symbol:
                     self.plate_to_symbol[frame.name] = self._unused(0)
                 letter = self.plate_to_symbol[frame.name]
                 self.frames.setdefault(letter, frame)
                 self.symbol_to_dim.setdefault(letter, frame.dim)
-            if is_enumerated(site):
+            if records.is_enumerated(site):
                 self.enumerated[letter := self._unused(1)] = site
                 self.symbol_to_dim[letter] = site["enumeration_dim"]
 
     def by_dim(self, site: Site) -> dict[int, str]:
         """Return the symbol of each axis that a log-probability of ``site`` may have."""
         symbols = {self.symbol_to_dim[letter]: letter for letter in self.enumerated}
-        return symbols | {frame.dim: self.plate_to_symbol[frame.name] for frame in frames_of(site)}
+        return symbols | {x.dim: self.plate_to_symbol[x.name] for x in records.frames_of(site)}
 
     def plates_of(self, site: Site) -> frozenset[str]:
-        """Return the symbols of the plates around ``site``."""
-        return frozenset(self.plate_to_symbol[frame.name] for frame in frames_of(site))
+        return frozenset(self.plate_to_symbol[frame.name] for frame in records.frames_of(site))
 
     def pack(self, site: Site, value: Variable, sums_rest: bool = False) -> Term:
         """Drop the broadcast axes of a tensor of ``site``, and name the others.
@@ -105,7 +103,7 @@ class Symbols:
         symbols = self.by_dim(site)
         dims = [dim for dim in range(-value.ndim, 0) if not value.broadcastable[dim]]
         if strays := [dim for dim in dims if dim not in symbols]:
-            if not sums_rest or frames_of(site) or is_enumerated(site):
+            if not sums_rest or records.frames_of(site) or records.is_enumerated(site):
                 raise ValueError(
                     f"the axis {strays[0]} of its batch belongs to no plate. {_way_out(site)}"
                 )
@@ -131,8 +129,8 @@ class Symbols:
 def _way_out(site: Site) -> str:
     """Advise a plate or an event only where that cannot hide a column among vectors."""
     if site.get("is_observed"):
-        rank = as_value(site["value"]).ndim
-        if (own := len(shapes_of(site["fn"])[0])) != rank:
+        rank = records.as_value(site["value"]).ndim
+        if (own := len(records.shapes_of(site["fn"])[0])) != rank:
             return f"Its observation has {rank} axes, and its distribution {own}. {COLUMN_ADVICE}."
     return "Open a plate for it, or move it into the event with .to_event(1)."
 

@@ -8,12 +8,10 @@ from brickutils._util.files import PathLike
 from brickutils._util.optional import require
 from brickutils.debug._drawing.dot import quoted
 from brickutils.debug._drawing.graphviz import destination, write_drawing
-from brickutils.prob._sites.plates import Frame
 from brickutils.prob._sites.records import OverSteps, Site, frames_of
 from brickutils.prob._sites.tables import kind_of
 from brickutils.prob._structure.dependence import edges_of
-from brickutils.prob.distributions import Distribution
-from brickutils.prob.distributions._base import without_events
+from brickutils.prob.distributions._base import Distribution, without_events
 
 _STYLES = {
     "param": {"shape": "plaintext"},
@@ -42,7 +40,8 @@ def draw_diagram(sites: Mapping[str, Site], path: PathLike) -> Path:
         for frame in frames_of(site):
             outer, place = boxes[place], (*place, frame.name)
             if place not in boxes:
-                label = quoted(_caption(frame))
+                size = f" ({frame.full_size})" if type(frame.full_size) is int else ""
+                label = quoted(frame.name + size)
                 boxes[place] = pydot.Cluster(
                     f"plate{len(boxes)}", label=label, labelloc="b", labeljust="r", style="rounded"
                 )
@@ -56,11 +55,5 @@ def draw_diagram(sites: Mapping[str, Site], path: PathLike) -> Path:
     return target
 
 
-def _caption(frame: Frame) -> str:
-    return f"{frame.name} ({frame.full_size})" if type(frame.full_size) is int else frame.name
-
-
 def _family(fn: Distribution) -> str:
-    if isinstance(fn, OverSteps):
-        return _family(fn.step)
-    return type(without_events(fn)).__name__
+    return _family(fn.step) if isinstance(fn, OverSteps) else type(without_events(fn)).__name__

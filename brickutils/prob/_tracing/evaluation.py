@@ -1,6 +1,6 @@
 """The numbers of one draw of a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,10 @@ class Draw(Probe):
 def returned_variables(sites: Mapping[str, Site]) -> dict[str, Variable]:
     """Return the variables that the model returned, by their keys in a `Draw`."""
     result = sites["_RETURN"].get("value") if "_RETURN" in sites else None
-    parts: Iterable[tuple[object, object]] = (
-        enumerate(result) if isinstance(result, list | tuple) else ()
-    )
-    parts = result.items() if isinstance(result, Mapping) else parts
-    named = {"_RETURN": result} | {f"_RETURN[{key}]": part for key, part in parts}
+    parts = result if isinstance(result, Mapping) else {}
+    if isinstance(result, list | tuple):
+        parts = dict(enumerate(result))
+    named = {"_RETURN": result} | {f"_RETURN[{key}]": part for key, part in parts.items()}
     return {key: x for key, x in named.items() if isinstance(x, Variable)}
 
 
@@ -77,9 +76,8 @@ def evaluate(sites: Mapping[str, Site], batch: Mapping[Any, Any]) -> Draw:
             generator.set_value(np.random.default_rng(generator.get_value().integers(2**63)))
     for name, log_prob in log_probs.items():
         report_bad_values(name, values[log_prob])
-    return Draw(
-        *({k: values[x] for k, x in part.items() if x in values} for part in (shown, log_probs))
-    )
+    arrays = {key: values[x] for key, x in shown.items() if x in values}
+    return Draw(arrays, {name: values[x] for name, x in log_probs.items()})
 
 
 def _arguments_of(fn: Distribution) -> list[Variable]:

@@ -13,15 +13,8 @@ from brickutils.engine._types import TensorLike
 from brickutils.graph import ComputationGraph
 from brickutils.prob import constraints
 from brickutils.prob._parameters import check_names, set_values
-from brickutils.prob._sites.records import (
-    Site,
-    as_value,
-    drawn_from,
-    frames_of,
-    is_enumerated,
-    plate_shape,
-    samples_of,
-)
+from brickutils.prob._sites import records
+from brickutils.prob._sites.records import Site
 from brickutils.prob._sites.tables import named_log_prob
 from brickutils.prob._structure.mixing import mixed_from
 from brickutils.prob._tracing.recording import Call, Recorder, recorder
@@ -121,9 +114,7 @@ def trace(
 
 
 def stream_of(seed: int | None) -> RandomStream:
-    """Return the stream for the sites of one run."""
-    entropy: Any = None if seed is None else [seed, _SITES]
-    return RandomStream(entropy)
+    return RandomStream(None if seed is None else [seed, _SITES])
 
 
 def recorded(run: Recorder, call: Call) -> Recorder:
@@ -152,7 +143,7 @@ def recorded(run: Recorder, call: Call) -> Recorder:
 def parameters_of(run: Recorder) -> list[SharedVariable]:
     """Return the parameters of a run: its params, and those of its bricks and guides."""
     sites = run.trace.nodes
-    guided = [name for name, site in samples_of(sites).items() if site["is_guided"]]
+    guided = [name for name, site in records.samples_of(sites).items() if site["is_guided"]]
     guides = [named_log_prob(sites, name, "guide") for name in guided]
     return ComputationGraph([*run.trace.outputs, *guides]).parameters
 
@@ -161,13 +152,13 @@ def _check_enumeration(sites: Mapping[str, Site]) -> None:
     """Refuse a model that takes the values of an enumerated site for the entries of one draw."""
     users = {
         named_log_prob(sites, name, key): name
-        for name, site in samples_of(sites).items()
+        for name, site in records.samples_of(sites).items()
         for key in (("fn", "guide") if site["is_guided"] else ("fn",))
     }
     nodes = nodes_of(users)
-    for name, site in samples_of(sites).items():
-        dims = [site["enumeration_dim"], *(x.dim for x in frames_of(site))]
-        for dim in dims if is_enumerated(site) else ():
+    for name, site in records.samples_of(sites).items():
+        dims = [site["enumeration_dim"], *(x.dim for x in records.frames_of(site))]
+        for dim in dims if records.is_enumerated(site) else ():
             mixed = mixed_from(site["value"], dim - len(site["fn"].event_shape), nodes)
             if user := next((users[x] for x in users if x in mixed), None):
                 raise ValueError(
@@ -180,11 +171,11 @@ def _check_enumeration(sites: Mapping[str, Site]) -> None:
 
 def _batch_rank(trace: Trace) -> int:
     ranks = [0]
-    for site in samples_of(trace.nodes).values():
-        ranks += [len(site["fn"].batch_shape), len(drawn_from(site).batch_shape)]
-        ranks += [len(plate_shape(site["cond_indep_stack"]))]
+    for site in records.samples_of(trace.nodes).values():
+        ranks += [len(site["fn"].batch_shape), len(records.drawn_from(site).batch_shape)]
+        ranks += [len(records.plate_shape(site["cond_indep_stack"]))]
         ranks += [site["value"].ndim - len(site["fn"].event_shape)]
-        ranks += [] if site["mask"] is None else [as_value(site["mask"]).ndim]
+        ranks += [] if site["mask"] is None else [records.as_value(site["mask"]).ndim]
     return max(ranks)
 
 

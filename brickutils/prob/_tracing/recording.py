@@ -23,22 +23,9 @@ from brickutils.graph._paths import path_of
 from brickutils.prob import constraints
 from brickutils.prob._guides import automatic_guide
 from brickutils.prob._parameters import constrained, new_parameter
+from brickutils.prob._sites import records
 from brickutils.prob._sites.plates import PlateStack, plate_stack
-from brickutils.prob._sites.records import (
-    OverSteps,
-    Site,
-    as_value,
-    drawn_from,
-    fit_to_plates,
-    frames_of,
-    log_prob_of,
-    masked,
-    observation_of,
-    plain,
-    plate_shape,
-    scale_of,
-)
-from brickutils.prob._sites.stretching import refuse_stretching
+from brickutils.prob._sites.records import OverSteps, Site
 from brickutils.prob._sites.tables import blaming
 from brickutils.prob._tracing.traces import Trace
 from brickutils.prob.constraints import Constraint
@@ -96,7 +83,6 @@ class Recorder:
         self._uses: Counter[str] = Counter()
 
     def run(self, call: Call) -> Trace:
-        """Call the model, and return its trace."""
         model, args, kwargs = call.model, call.args, call.kwargs
         if not callable(model) or isinstance(model, Variable):
             raise TypeError(f"A model is a function that calls prob.sample; got {model!r:.80}.")
@@ -133,14 +119,12 @@ class Recorder:
             return site["value"]
         if site["infer"].get("enumerate") and self.plain_rank is not None:
             return self._enumerate(site, self.plain_rank)
-        return self.draw(drawn_from(site))
+        return self.draw(records.drawn_from(site))
 
     def draw(self, fn: Distribution) -> Variable:
-        """Draw from ``fn``, differentiably if it can."""
         return fn.rsample(rng=self.rng) if fn.has_rsample else fn.sample(rng=self.rng)
 
     def param(self, name: str, init: TensorLike | None, constraint: Constraint) -> Variable:
-        """Record a param site, and return its constrained value."""
         path = _path(name)
         if self.trace.nodes.get(path, {}).get("type") == "param":
             return self.trace.nodes[path]["value"]
@@ -167,16 +151,17 @@ class Recorder:
         """Record a sample site, and return its value. For a factor, ``fn`` is ``None``."""
         frames = tuple((plate_stack.get() or self.plates).open)
         site = _site("sample", self._site_name(name), fn=fn, is_observed=obs is not None)
-        site.update(scale=scale_of(frames), cond_indep_stack=frames, infer=dict(infer or {}))
+        site.update(scale=records.scale_of(frames), cond_indep_stack=frames)
         site.update(guide=guide, is_guided=False, enumeration_dim=None, plain_rank=self.plain_rank)
+        site["infer"] = dict(infer or {})
         with blaming(site["name"], self.trace.nodes, site):
             _refuse_foreign_loop()
-            site["value"] = None if obs is None else as_value(obs)
-            site["mask"] = None if mask is None else as_value(mask)
+            site["value"] = None if obs is None else records.as_value(obs)
+            site["mask"] = None if mask is None else records.as_value(mask)
             if obs is not None and fn is not None:
                 # What can be told without data is refused at the user's own line.
-                observation_of(site, fn)
-            fit_to_plates(site)
+                records.observation_of(site, fn)
+            records.fit_to_plates(site)
             if obs is None and self.follows_guide(site):
                 site.update(guide=self._guide_of(site, name), is_guided=True)
             site["value"] = _placed(self.choose(site).copy(), name, True)
@@ -220,14 +205,13 @@ class Recorder:
                 f"its events have the shape {shown(fn.event_shape)}, and its guide draws only "
                 f"{shown(guide.event_shape)}. Expand the guide before .to_event()."
             )
-        batch = plain(fn.batch_shape, site)
-        refuse_stretching(plain(guide.batch_shape, site), batch, ("its guide", "its batch"))
-        return guide.expand(
-            broadcast_shapes(guide.batch_shape, batch, plate_shape(frames_of(site)))
-        )
+        batch, own = records.plain(fn.batch_shape, site), records.plain(guide.batch_shape, site)
+        records.refuse_stretching(own, batch, ("its guide", "its batch"))
+        plates = records.plate_shape(records.frames_of(site))
+        return guide.expand(broadcast_shapes(guide.batch_shape, batch, plates))
 
     def _enumerate(self, site: Site, plain_rank: int) -> Variable:
-        fn = drawn_from(site)
+        fn = records.drawn_from(site)
         if self.in_loop or not fn.has_enumerate_support:
             raise ValueError(
                 "only a Bernoulli or a Categorical, without events and outside any loop, can be "
@@ -250,7 +234,7 @@ class Recorder:
             return
         keys = ["fn", "guide"] if site["is_guided"] else ["fn"]
         with blaming(site["name"], self.trace.nodes, site):
-            log_probs = [masked(log_prob_of(site, site[key]), site) for key in keys]
+            log_probs = [records.masked(records.log_prob_of(site, site[key]), site) for key in keys]
             if site["is_guided"] and not site["guide"].has_rsample:
                 log_probs += _unmasked_log_q(site)
         stack_over_steps([site["value"], *log_probs], functools.partial(self._add_loop, site, keys))
@@ -260,7 +244,8 @@ class Recorder:
         value, *log_probs = stacks
         site = {**inner, "value": value.copy(inner["name"]), "mask": None}
         outside = {frame.name for frame in self.plates.open}
-        if cut := [x.name for x in frames_of(site) if x.is_subsampled and x.name not in outside]:
+        subsampled = [x.name for x in records.frames_of(site) if x.is_subsampled]
+        if cut := [name for name in subsampled if name not in outside]:
             raise ValueError(
                 f"At the site {site['name']!r}: the plate {cut[0]!r} would pick new elements at "
                 "each step of the loop. Open it around the loop."
@@ -288,7 +273,7 @@ def _itself(parameter: SharedVariable) -> SharedVariable:
 def _unmasked_log_q(site: Site) -> list[Variable]:
     """Return the log-probability of all draws in a step, if a mask hides some from the cost."""
     if site["mask"] is not None:
-        return [log_prob_of(site, site["guide"])]
+        return [records.log_prob_of(site, site["guide"])]
     guide = site["guide"]
     return [guide.unmasked] if isinstance(guide, OverSteps) and guide.unmasked is not None else []
 

@@ -14,16 +14,8 @@ from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._ops.printing import put_hook
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._types import TensorLike
-from brickutils.prob._sites.records import (
-    Site,
-    as_value,
-    drawn_from,
-    is_enumerated,
-    is_latent,
-    masked,
-    samples_of,
-    scaled,
-)
+from brickutils.prob._sites import records
+from brickutils.prob._sites.records import Site
 from brickutils.prob._sites.tables import blaming, named_log_prob, shape_table, up_to, weighted
 from brickutils.prob._structure.dependence import edges_of
 from brickutils.prob._structure.terms import Symbols, summed_out
@@ -60,8 +52,9 @@ class ScoreParts(NamedTuple):
         """Return the parts scaled and masked, but for the score function, which stays as it is."""
 
         def weigh(part: TensorLike) -> Variable:
-            part = as_value(part)
-            return scaled(masked(as_dtype(part, float_dtype(part)), {"mask": mask}), scale)
+            part = records.as_value(part)
+            part = as_dtype(part, float_dtype(part))
+            return records.scaled(records.masked(part, {"mask": mask}), scale)
 
         return ScoreParts(weigh(self.log_prob), self.score_function, weigh(self.entropy_term))
 
@@ -135,7 +128,7 @@ class Trace(networkx.DiGraph):
     @property
     def observation_nodes(self) -> list[str]:
         """The names of the observed sites and the factors."""
-        return [name for name, site in self._samples() if not is_latent(site)]
+        return [name for name, site in self._samples() if not records.is_latent(site)]
 
     @property
     def stochastic_nodes(self) -> list[str]:
@@ -154,12 +147,12 @@ class Trace(networkx.DiGraph):
 
     def iter_stochastic_nodes(self) -> Iterator[tuple[str, Site]]:
         """Yield each latent site with its name."""
-        return ((name, site) for name, site in self.nodes.items() if is_latent(site))
+        return ((name, site) for name, site in self.nodes.items() if records.is_latent(site))
 
     @property
     def outputs(self) -> list[Variable]:
         """All that the model computes. With it, `debug.summary` and its kin take a trace."""
-        values = [as_value(self.nodes[name]["value"]) for name in self.param_nodes]
+        values = [records.as_value(self.nodes[name]["value"]) for name in self.param_nodes]
         values += [named_log_prob(self.nodes, name) for name, _ in self._samples()]
         return [*values, *returned_variables(self.nodes).values()]
 
@@ -190,7 +183,8 @@ class Trace(networkx.DiGraph):
             # A masked site that is summed out keeps its probabilities, which add up to 1.
             log_prob = site["unscaled_log_prob"]
             with blaming(name, self.nodes):
-                log_prob = log_prob if is_enumerated(site) else masked(log_prob, site)
+                if not records.is_enumerated(site):
+                    log_prob = records.masked(log_prob, site)
                 log_prob = put_hook(log_prob, functools.partial(report_bad_values, name))
                 terms.append(symbols.pack(site, log_prob, sums_rest=True))
         totals = [term.total() for term in summed_out(terms, list(symbols.enumerated), symbols)]
@@ -208,7 +202,7 @@ class Trace(networkx.DiGraph):
             if _has_rsample(site):
                 site["score_parts"] = ScoreParts(log_prob, zero, weighted(self.nodes, name, drawn))
             else:
-                site["score_parts"] = ScoreParts(log_prob, masked(drawn, site), zero)
+                site["score_parts"] = ScoreParts(log_prob, records.masked(drawn, site), zero)
 
     def format_shapes(self, last_site: str | None = None) -> str:
         """Return a table of the sites' batch and event shapes, as far as ``last_site``."""
@@ -231,7 +225,7 @@ class Trace(networkx.DiGraph):
         self.compute_log_prob()
 
         def packed(site: Site, value: TensorLike) -> Variable:
-            term = symbols.pack(site, as_value(value))
+            term = symbols.pack(site, records.as_value(value))
             result = term.value.copy()
             _DIMS.set(result, term.axes)
             return result
@@ -262,7 +256,7 @@ class Trace(networkx.DiGraph):
         return draw_diagram(self.nodes, path)
 
     def _samples(self, site_filter: SiteFilter = _every_site) -> list[tuple[str, Site]]:
-        return [pair for pair in samples_of(self.nodes).items() if site_filter(*pair)]
+        return [pair for pair in records.samples_of(self.nodes).items() if site_filter(*pair)]
 
     def _symbolized(self, plate_to_symbol: Mapping[str, str] | None) -> Symbols:
         symbols = Symbols(self.nodes, plate_to_symbol)
@@ -273,4 +267,4 @@ class Trace(networkx.DiGraph):
 
 
 def _has_rsample(site: Site) -> bool:
-    return bool(getattr(drawn_from(site), "has_rsample", False))
+    return bool(getattr(records.drawn_from(site), "has_rsample", False))

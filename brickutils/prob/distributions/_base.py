@@ -1,10 +1,10 @@
-"""What all distributions share, and the one that turns batch axes into event axes."""
+"""What all distributions share, batch axes that become event axes, and exponential families."""
 
 import copy
 from typing import Any, Self
 
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
+from pytensor.gradient import disconnected_grad, grad
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._random import RandomStream
@@ -16,8 +16,8 @@ from brickutils.prob.distributions._arguments import (
     check_constant,
     checked,
     common_dtype,
+    complete_methods,
 )
-from brickutils.prob.distributions._methods import complete_methods
 from brickutils.prob.distributions.shapes import (
     Shape,
     as_shape,
@@ -288,3 +288,48 @@ class Independent(Distribution):
 def without_events(fn: Distribution) -> Distribution:
     """Return ``fn`` as it was before `to_event`."""
     return fn.base_dist if isinstance(fn, Independent) else fn
+
+
+class ExponentialFamily(Distribution):
+    """A density of the form ``exp(η · t(x) - A(η) + k(x))``.
+
+    A subclass gives ``η`` as `_natural_params`, ``A`` as `_log_normalizer`, and the mean of ``k``
+    as `_mean_carrier_measure`. As the gradient of ``A`` is the mean of ``t``, the entropy follows,
+    and so does `kl_divergence` within the family.
+    """
+
+    @property
+    def _natural_params(self) -> tuple[Variable, ...]:
+        raise self._lacks("_natural_params")
+
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
+        raise self._lacks("_log_normalizer")
+
+    @property
+    def _mean_carrier_measure(self) -> TensorLike:
+        raise self._lacks("_mean_carrier_measure, from which its entropy would follow")
+
+    def entropy(self) -> Variable:
+        """Return ``A(η) - η · ∇A(η) - E[k(x)]``."""
+        carrier = self._mean_carrier_measure
+        naturals, normalizer, means = self._tangent()
+        carrier = as_variable(carrier, "_mean_carrier_measure", normalizer.dtype)
+        return normalizer - self._inner(naturals, means) - carrier
+
+    def _divergence_to(self, other: "ExponentialFamily") -> Variable:
+        """Return how far ``A`` lies above its tangent, at the parameters of ``other``."""
+        naturals, normalizer, means = self._tangent()
+        others = other._natural_params
+        steps = [theirs - own for theirs, own in zip(others, naturals, strict=True)]
+        return other._log_normalizer(*others) - normalizer - self._inner(steps, means)
+
+    def _tangent(self) -> tuple[list[Variable], Variable, list[Variable]]:
+        """Return ``η``, ``A(η)`` and ``∇A(η)``."""
+        # Full copies, so that each entry has a partial derivative of its own.
+        naturals = [broadcast(x, self._extended_shape()).copy() for x in self._natural_params]
+        normalizer = self._log_normalizer(*naturals)
+        return naturals, normalizer, grad(normalizer.sum(), naturals)
+
+    def _inner(self, left: list[Variable], right: list[Variable]) -> Variable:
+        products = (a * b for a, b in zip(left, right, strict=True))
+        return sum(sum_last(product, len(self.event_shape)) for product in products)

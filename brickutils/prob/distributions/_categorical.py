@@ -1,4 +1,4 @@
-"""The categorical distribution."""
+"""The categorical distribution, and its relaxation: the Concrete, or Gumbel-softmax."""
 
 from typing import Any
 
@@ -11,9 +11,11 @@ from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
+from brickutils.prob.constraints import strictly_inside
 from brickutils.prob.distributions._arguments import (
     as_variable,
     check_constant,
+    common_dtype,
     log_from_logits,
     one_of,
 )
@@ -38,6 +40,8 @@ from brickutils.prob.distributions.shapes import (
 
 # Up to here, comparing a value with each class costs no more than indexing, and it fuses.
 _FEW_CLASSES = 16
+# Stands for minus infinity where a gradient would multiply that by 0.
+_LEAST_LOGIT = -1e10
 
 
 class Categorical(Distribution):
@@ -149,3 +153,41 @@ def _picked(table: Variable, index: Variable) -> Variable:
     shape = broadcast_shapes(batch, shape_of(index))
     picked = table.dimshuffle(*kept, len(batch))[(*rows, index)]
     return with_known_sizes(pt.shape_padleft(picked, len(shape) - picked.ndim), shape)
+
+
+class RelaxedOneHotCategorical(Distribution):
+    """A point inside the simplex, which nears a one-hot draw as ``temperature`` nears 0."""
+
+    arg_constraints = {"temperature": constraints.positive, **Categorical.arg_constraints}
+    support = constraints.simplex
+    has_rsample = True
+
+    def __init__(
+        self,
+        temperature: TensorLike,
+        probs: TensorLike | None = None,
+        logits: TensorLike | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._dtype = dtype = common_dtype(temperature, probs, logits)
+        given = {name: as_variable(x, name, dtype) for name, x in one_of(probs, logits).items()}
+        classes = Categorical(**given, validate_args=validate_args)
+        self.temperature = as_variable(temperature, "temperature", dtype)
+        shape = broadcast_shapes(classes.batch_shape, shape_of(self.temperature))
+        super().__init__(shape, (classes._num_events,), validate_args)
+        self.probs, self.logits = classes.probs, classes.logits
+
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.logits.dtype)
+        logits = replaced(self.logits, self.logits < like(_LEAST_LOGIT, uniform), _LEAST_LOGIT)
+        scores = (logits - pt.log(-pt.log(uniform))) / self.temperature[..., None]
+        return strictly_inside(constraints.simplex.constrain(scores), 0, 1)
+
+    def log_prob(self, value: Any) -> Variable:
+        count = as_dtype(self.event_shape[0], value.dtype)
+        inside = self.support.check(value) & (value > 0).all(axis=-1)
+        logarithm = pt.log(pt.switch(inside[..., None], value, like(1, value)))
+        scores = log_normalized(self.logits - self.temperature[..., None] * logarithm)
+        constant = pt.gammaln(count) + (count - 1) * pt.log(self.temperature)
+        density = constant + (scores - logarithm).sum(axis=-1)
+        return density + barrier(inside, abs(value).sum(axis=-1))

@@ -13,19 +13,13 @@ from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._types import TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable, common_dtype
-from brickutils.prob.distributions._base import Distribution, Independent
-from brickutils.prob.distributions._bernoulli import Bernoulli
-from brickutils.prob.distributions._beta import Beta
+from brickutils.prob.distributions._base import Distribution, ExponentialFamily, Independent
 from brickutils.prob.distributions._categorical import Categorical
-from brickutils.prob.distributions._delta import Delta
-from brickutils.prob.distributions._exponential import Exponential
-from brickutils.prob.distributions._family import ExponentialFamily
-from brickutils.prob.distributions._gamma import Gamma
-from brickutils.prob.distributions._laplace import Laplace
-from brickutils.prob.distributions._normal import LogNormal, Normal
+from brickutils.prob.distributions._counts import Bernoulli, Poisson
+from brickutils.prob.distributions._flat import Delta, Uniform
+from brickutils.prob.distributions._gamma import Beta, Exponential, Gamma
+from brickutils.prob.distributions._location_scale import Laplace, LogNormal, Normal
 from brickutils.prob.distributions._numerics import like, log, log_beta, replaced, weighted
-from brickutils.prob.distributions._poisson import Poisson
-from brickutils.prob.distributions._uniform import Uniform
 from brickutils.prob.distributions.shapes import broadcast, broadcast_shapes, sum_last
 
 Rule = Callable[[Any, Any], Variable]
@@ -194,14 +188,12 @@ def _surprise(mass: Variable, own: Variable, other: Variable) -> Variable:
     return weighted(mass, own) - weighted(mass, other)
 
 
-def _unless_beyond(
-    p: Distribution, low: TensorLike, high: TensorLike, divergence: Variable
-) -> Variable:
-    """Return infinity where ``p`` has mass outside the bounds, and else ``divergence``."""
+def _unless_beyond(p: Distribution, low: TensorLike, high: TensorLike, kl: Variable) -> Variable:
+    """Return infinity where ``p`` has mass outside the bounds, and else ``kl``."""
     if not isinstance(p.support, constraints.interval):
-        return divergence
-    low, high = as_dtype(low, divergence.dtype), as_dtype(high, divergence.dtype)
-    return replaced(divergence, (low > p.support.low) | (high < p.support.high), np.inf)
+        return kl
+    low, high = as_dtype(low, kl.dtype), as_dtype(high, kl.dtype)
+    return replaced(kl, (low > p.support.low) | (high < p.support.high), np.inf)
 
 
 def _mean_log(p: Beta | Exponential | Gamma | LogNormal | Uniform) -> Variable:

@@ -89,7 +89,6 @@ def log_normalized(logits: Variable) -> Variable:
 
 
 def log_beta(a: Variable, b: Variable) -> Variable:
-    """Return the logarithm of the beta function."""
     first = a < b
     small, large = pt.switch(first, a, b), pt.switch(first, b, a)
     # Stirling's series for the difference of two log-gammas that would cancel.
@@ -107,10 +106,7 @@ def when_large(
     if usual.dtype == "float64":
         return usual
     far = functools.reduce(operator.and_, [count > 100 for count in counts], pt.isfinite(usual))
-    harmless = [
-        *(replaced(x, ~far, 100) for x in counts),
-        *(replaced(x, ~far, 0.5) for x in others),
-    ]
+    harmless = [replaced(x, ~far, 100) for x in counts] + [replaced(x, ~far, 0.5) for x in others]
     return pt.switch(far, series(*harmless), usual)
 
 

@@ -90,5 +90,4 @@ def with_known_sizes(variable: Variable, shape: Shape) -> Variable:
 
 
 def sum_last(variable: Variable, count: int) -> Variable:
-    """Sum over the last ``count`` axes."""
     return variable.sum(axis=tuple(range(-count, 0))) if count else variable

@@ -13,7 +13,7 @@ from brickutils._util.stack import warn
 from brickutils.bricks import _cost as cost
 from brickutils.bricks import conv, conv3d, generation
 from brickutils.bricks._core import interfaces
-from brickutils.bricks._core.parameters import Parameters
+from brickutils.bricks._core.base import Parameters
 from brickutils.compat._blocks.spellings.recurrence import ask_for_each_state
 from brickutils.compat._patching import StandsForNative, same_signature, with_descendants
 from brickutils.engine._dtypes import as_dtype, float_dtype

@@ -1,9 +1,11 @@
-"""A graph as compiled JAX functions, one for each set of shapes."""
+"""A graph as compiled JAX functions, one for each set of shapes, and the device they run on."""
 
 import logging
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -20,10 +22,16 @@ from pytensor.tensor.type import DenseTensorType
 
 from brickutils._util.locking import settings_lock
 from brickutils._util.types import Shape
+from brickutils.engine._backends.base import LOCAL_RANK
 from brickutils.engine._backends.commits import commit, stores, update_targets
-from brickutils.engine._backends.jax.devices import compiler_options, full_precision, own_device
-from brickutils.engine._backends.jax.keys import as_generator, as_key
-from brickutils.engine._backends.jax.residence import OnDevice, allow_on_device, on_device, on_host
+from brickutils.engine._backends.jax.residence import (
+    OnDevice,
+    allow_on_device,
+    as_generator,
+    as_key,
+    on_device,
+    on_host,
+)
 from brickutils.engine._backends.jax.tracing import Question, Trace, Untraceable
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._types import Storage
@@ -33,6 +41,9 @@ logger = logging.getLogger(__name__)
 
 # Shapes that depend on the data could otherwise fill the memory with code.
 _MAX_STAGES = 1024
+# Without it, a GPU adds in whatever order its threads arrive, and picks kernels by timing them.
+_DETERMINISM = "xla_gpu_deterministic_ops"
+_config: Any = jax.config
 
 
 class _Stage:
@@ -50,7 +61,9 @@ class _Stage:
                 return [question.value]
             return [*map(as_key, values), trace.status]
 
-        with settings_lock, full_precision():
+        # A GPU would round the factors of float32 products to 10 bits.
+        precision = _config.jax_default_matmul_precision or "highest"
+        with settings_lock, jax.default_matmul_precision(precision):
             jaxpr = jax.make_jaxpr(traced)(*arguments)
         # An update can be written over the old value, if it has the same shape.
         self.donated = {
@@ -68,7 +81,8 @@ class _Stage:
             return outputs
 
         donated = tuple(self.donated.values())
-        self.run = jax.jit(step, donate_argnums=donated, compiler_options=compiler_options())
+        options = {} if _DETERMINISM in os.environ.get("XLA_FLAGS", "") else {_DETERMINISM: True}
+        self.run = jax.jit(step, donate_argnums=donated, compiler_options=options)
         self.has_run = False
 
 
@@ -86,7 +100,7 @@ class Program:
             output: i for output, i in self._updates.items() if self._readers[i] is on_device
         }
         self._targets = update_targets(fgraph, cells)
-        self._device = own_device()
+        self._device = _own_device()
         self._keyed = [is_generator(output) for output in fgraph.outputs]
         self._traceable = True
         for x in (*fgraph.inputs, *fgraph.outputs):
@@ -189,3 +203,11 @@ def _reader(variable: Variable) -> Callable[[list[Any]], Any]:
         allow_on_device(variable)
         return on_device
     return lambda cell: np.asarray(cell[0], variable.type.dtype)
+
+
+def _own_device() -> Callable[[], AbstractContextManager[Any]]:
+    """Return what makes a context in which a rank has its own device, unless one is chosen."""
+    if LOCAL_RANK not in os.environ or _config.jax_default_device is not None:
+        return nullcontext
+    devices = jax.local_devices()
+    return partial(jax.default_device, devices[int(os.environ[LOCAL_RANK]) % len(devices)])

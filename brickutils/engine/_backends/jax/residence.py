@@ -1,14 +1,17 @@
-"""Where the value of a shared variable lives: on the device or on the host, with its last user."""
+"""Where the value of a shared variable lives: on the device or on the host, with its last user.
+
+On the device, a key of two 32-bit words stands for a NumPy generator.
+"""
 
 import copyreg
 import gc
 import threading
 from types import SimpleNamespace
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import jax
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from pytensor.compile.executor import Function
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.link.basic import Container
@@ -113,6 +116,24 @@ def _fetch_inputs(function: Function) -> None:
     if not getattr(function.vm, "reads_device", False):
         for container in function.input_storage:
             on_host(container.storage)
+
+
+def as_key(value: Any) -> Any:
+    """Return the key of a generator, which stays as it is. Any other value passes."""
+    if not isinstance(value, np.random.Generator):
+        return value
+    state = value.bit_generator.state
+    try:
+        return value.bit_generator.random_raw(2).astype(np.uint32)
+    finally:
+        value.bit_generator.state = state
+
+
+def as_generator(
+    key: ArrayLike, kind: type[np.random.BitGenerator] = np.random.PCG64
+) -> np.random.Generator:
+    """Return the generator that ``key`` determines, on a bit generator of this ``kind``."""
+    return np.random.Generator(kind(np.array(key)))
 
 
 before_call.append(_fetch_inputs)

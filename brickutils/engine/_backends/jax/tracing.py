@@ -20,7 +20,7 @@ from pytensor.printing import Print
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 
-from brickutils.engine._backends.jax.keys import as_key
+from brickutils.engine._backends.jax.residence import as_key
 from brickutils.engine._dtypes import dtype_of
 from brickutils.engine._interpreter import Interpreter
 from brickutils.engine._passes.branches import branches_of, unconditional

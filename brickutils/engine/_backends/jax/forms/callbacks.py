@@ -12,7 +12,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.printing import Print
 from pytensor.tensor.exceptions import ShapeError
 
-from brickutils.engine._backends.jax.keys import as_generator, as_key
+from brickutils.engine._backends.jax.residence import as_generator, as_key
 from brickutils.engine._backends.jax.tracing import (
     Trace,
     Untraceable,
@@ -99,14 +99,9 @@ def _call(
     # Arrays travel as bytes, as the callback's thread would narrow 64-bit numbers.
     sizes = [int(np.prod(shape)) * dtype.itemsize for shape, dtype in results]
     types = (jax.ShapeDtypeStruct((), bool), *(jax.ShapeDtypeStruct((n,), "uint8") for n in sizes))
-    sent = [_bytes(inputs[i]) for i in traced]
+    sent = [jnp.ravel(inputs[i]).view(np.uint8) for i in traced]
     # Passing the status in and out keeps the calls in order, and XLA from dropping them.
     succeeded, *received = jax.pure_callback(host, types, trace.status, *sent)
     trace.check(succeeded, raised.pop)
-    return [
-        x.view(dtype).reshape(shape) for x, (shape, dtype) in zip(received, results, strict=True)
-    ]
-
-
-def _bytes(array: jax.Array) -> jax.Array:
-    return jnp.ravel(array).view(np.uint8)
+    pairs = zip(received, results, strict=True)
+    return [x.view(dtype).reshape(shape) for x, (shape, dtype) in pairs]

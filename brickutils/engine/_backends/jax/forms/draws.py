@@ -12,7 +12,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from brickutils._util.types import Shape
 from brickutils.engine._backends.jax.forms.callbacks import by_callback
-from brickutils.engine._backends.jax.keys import as_key
+from brickutils.engine._backends.jax.residence import as_key
 from brickutils.engine._backends.jax.tracing import Trace, Value, lower
 from brickutils.engine._random import StepGenerator
 

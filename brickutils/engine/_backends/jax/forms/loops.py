@@ -9,7 +9,7 @@ from jax import lax
 from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
-from brickutils.engine._backends.jax.keys import as_key
+from brickutils.engine._backends.jax.residence import as_key
 from brickutils.engine._backends.jax.tracing import Trace, Untraceable, Value, is_traced, lower
 
 

@@ -47,9 +47,8 @@ def _convolve(op: ConvolutionOp, images: Any, filters: Any, may_swap: bool = Fal
 def _spread(op: ConvolutionOp, maps: Value, filters: Value, shape: Sequence[int]) -> Value:
     """Return the transposed convolution as a plain one, over maps that are spaced out."""
     window = filters.shape[2:]
-    axes = zip(
-        shape[2:], maps.shape[2:], window, op.step, padding_of(op.border_mode, window), strict=True
-    )
+    padding = padding_of(op.border_mode, window)
+    axes = zip(shape[2:], maps.shape[2:], window, op.step, padding, strict=True)
     edges = [
         (k - 1 - pad, n + pad - 1 - (count - 1) * step, step - 1) for n, count, k, step, pad in axes
     ]
@@ -92,7 +91,6 @@ def _filters(
 
 
 def _reduce(op: PoolingOp, operands: Any, identity: Any, combine: Callable, shape: Shape) -> Any:
-    """Reduce each window of arrays of ``shape``."""
     leading = len(shape) - len(op.window)
     axes = zip(shape[leading:], op.pooled_shape(shape)[leading:], op.window, op.step, strict=True)
     padding = [(0, 0)] * leading + [

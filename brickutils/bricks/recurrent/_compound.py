@@ -1,20 +1,55 @@
-"""Transitions on top of each other."""
+"""Bricks that are made of transitions: in both directions, and on top of each other."""
 
+import copy
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks._composition.parallel import Fork
 from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
 from brickutils.engine._types import Size
 from brickutils.graph._paths import path_of
 
 RECURRENTSTACK_SEPARATOR = "#"
+# What the loop of a `recurrent` application takes.
+_OPTIONS = ("iterate", "reverse", "return_initial_states", "n_steps", "batch_size", "scan_kwargs")
+
+
+class Bidirectional(Initializable):
+    """Two copies of ``prototype``, ``forward`` and ``backward``, joined on the last axis.
+
+    The second runs in reverse, and its results are turned around to line up with the first's.
+    """
+
+    @lazy()
+    def __init__(self, prototype: BaseRecurrent, **kwargs: Any) -> None:
+        self.prototype = prototype
+        forward, backward = copy.deepcopy(prototype), copy.deepcopy(prototype)
+        forward.name, backward.name = "forward", "backward"
+        super().__init__(children=[forward, backward, *kwargs.pop("children", ())], **kwargs)
+
+    @application
+    def apply(self, *args: object, **kwargs: object) -> list[Variable]:
+        """Takes what the prototype's ``apply`` does."""
+        forward = self.children[0].apply(*args, as_list=True, **kwargs)
+        backward = self.children[1].apply(*args, as_list=True, reverse=True, **kwargs)
+        both = zip(forward, backward, strict=True)
+        return [pt.concatenate([first, second[::-1]], axis=-1) for first, second in both]
+
+    @apply.delegate
+    def apply_delegate(self) -> BoundApplication:
+        return self.children[0].apply
+
+    def get_dim(self, name: str) -> int:
+        return self.children[0].get_dim(name) * (2 if name in self.apply.outputs else 1)
 
 
 class RecurrentStack(BaseRecurrent, Initializable):
@@ -51,9 +86,8 @@ class RecurrentStack(BaseRecurrent, Initializable):
         super().__init__(children=children, **kwargs)
         fed = range(len(self.transitions) if skip_connections else 1)
         masks = ["mask"] if "mask" in self._of_all("sequences") else []
-        self.apply.sequences = [
-            x for i in fed for x in self.suffixes(self.normal_inputs(i), i)
-        ] + masks
+        inputs = [x for i in fed for x in self.suffixes(self.normal_inputs(i), i)]
+        self.apply.sequences = inputs + masks
         self.apply.states, self.apply.outputs = self._of_all("states"), self._of_all("outputs")
         self.apply.contexts = list(dict.fromkeys(x for t in transitions for x in t.apply.contexts))
 
@@ -84,9 +118,7 @@ class RecurrentStack(BaseRecurrent, Initializable):
     def _push_allocation_config(self) -> None:
         for transition in self.transitions:
             transition.push_allocation_config()
-        for below, fork, above in zip(
-            self.transitions, self.forks, self.transitions[1:], strict=False
-        ):
+        for fork, (below, above) in zip(self.forks, pairwise(self.transitions), strict=False):
             fork.input_dim = below.get_dim(self.states_name)
             fork.output_dims = above.get_dims(fork.output_names)
 
@@ -94,19 +126,16 @@ class RecurrentStack(BaseRecurrent, Initializable):
         """Apply the levels one after the other, each to the whole sequence or to one step."""
         names = [*self.apply.sequences, *self.apply.states, *self.apply.contexts]
         kwargs.update(zip(names, args, strict=False))
-        options = {name: value for name, value in kwargs.items() if name in _LOOP_OPTIONS}
+        options = {name: value for name, value in kwargs.items() if name in _OPTIONS}
         if strays := [name for name in kwargs if name not in (*names, *options)]:
             raise TypeError(f"{path_of(self)} takes {names}; got {strays}.")
         results: list[Variable] = []
         below = None
         for level, transition in enumerate(self.transitions):
             step = transition.apply
-            given = {
-                name: kwargs.get(self.suffix(name, level))
-                for name in (*step.sequences, *step.states)
-            }
-            given.update({name: kwargs.get(name) for name in step.contexts})
-            given = {name: value for name, value in given.items() if value is not None}
+            keys = {name: self.suffix(name, level) for name in (*step.sequences, *step.states)}
+            keys |= {name: name for name in step.contexts}
+            given = {name: kwargs[key] for name, key in keys.items() if kwargs.get(key) is not None}
             if level:
                 for name, value in self.forks[level - 1].apply(below, as_dict=True).items():
                     given[name] = given[name] + value if name in given else value
@@ -152,13 +181,3 @@ class RecurrentStack(BaseRecurrent, Initializable):
     @initial_states.property("outputs")
     def initial_states_outputs(self) -> list[str]:
         return self.apply.states
-
-
-_LOOP_OPTIONS = (
-    "iterate",
-    "reverse",
-    "return_initial_states",
-    "n_steps",
-    "batch_size",
-    "scan_kwargs",
-)

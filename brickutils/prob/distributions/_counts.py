@@ -1,24 +1,29 @@
-"""The Bernoulli distribution."""
+"""The distributions of counts: Bernoulli and Poisson."""
 
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
+from pytensor_distributions import poisson
 
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream, get_rng
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import log_from_logits, one_of
-from brickutils.prob.distributions._family import ExponentialFamily
+from brickutils.prob.distributions._base import ExponentialFamily
 from brickutils.prob.distributions._numerics import (
     as_probability,
     barrier,
     log,
     log1m,
+    log_poisson,
     replaced,
+    restricted,
     weighted,
+    when_large,
 )
 
 
@@ -105,3 +110,46 @@ class Bernoulli(ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Variable) -> Variable:
         return pt.softplus(natural_params[0])
+
+
+class Poisson(ExponentialFamily):
+    """The mass ``rate^k · exp(-rate) / k!`` on each count ``k``. Draws are floats."""
+
+    arg_constraints = {"rate": constraints.nonnegative}
+    support = constraints.nonnegative_integer
+    _cancels = True
+    rate: Variable
+
+    def __init__(self, rate: TensorLike, validate_args: bool | None = None) -> None:
+        super().__init__(self._set_parameters(rate=rate), validate_args=validate_args)
+
+    @property
+    def mean(self) -> Variable:
+        return self.rate
+
+    variance = mean
+
+    @property
+    def mode(self) -> Variable:
+        return pt.floor(self.rate)
+
+    def sample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        shape = self._extended_shape(sample_shape)
+        return get_rng(rng).poisson(shape, self.rate, dtype=self.rate.dtype)
+
+    def log_prob(self, value: Any) -> Variable:
+        def formula(count: Variable) -> Variable:
+            usual = weighted(count, log(self.rate)) - self.rate - pt.gammaln(count + 1)
+            return when_large(usual, log_poisson, [count], self.rate)
+
+        return restricted(formula, value, self.support.check(value), 0)
+
+    def cdf(self, value: Any) -> Variable:
+        return as_dtype(poisson.cdf(disconnected_grad(pt.floor(value)), self.rate), value.dtype)
+
+    @property
+    def _natural_params(self) -> tuple[Variable, ...]:
+        return (log(self.rate),)
+
+    def _log_normalizer(self, *natural_params: Variable) -> Variable:
+        return pt.exp(natural_params[0])

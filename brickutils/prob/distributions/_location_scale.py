@@ -1,4 +1,4 @@
-"""The normal distribution, and that of its exponential."""
+"""The distributions with a location and a scale: normal, log-normal and Laplace."""
 
 import math
 from typing import Any
@@ -6,19 +6,40 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor_distributions import lognormal
+from pytensor_distributions import laplace, lognormal
 
 from brickutils.engine._random import RandomStream, get_rng
-from brickutils.engine._types import ShapeLike
+from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
-from brickutils.prob.distributions._family import ExponentialFamily, LocationScale
+from brickutils.prob.distributions._base import Distribution, ExponentialFamily
 from brickutils.prob.distributions._numerics import (
     LOG_SQRT_TAU,
     finite_positive,
     like,
+    open_uniform,
     replaced,
     restricted,
 )
+
+
+class LocationScale(Distribution):
+    """A distribution with ``scale`` and ``loc``, which by default is its mean and its mode."""
+
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    has_rsample = True
+    loc: Variable
+    scale: Variable
+
+    def __init__(
+        self, loc: TensorLike, scale: TensorLike, validate_args: bool | None = None
+    ) -> None:
+        super().__init__(self._set_parameters(loc=loc, scale=scale), validate_args=validate_args)
+
+    @property
+    def mean(self) -> Variable:
+        return self.loc
+
+    mode = mean
 
 
 class Normal(LocationScale, ExponentialFamily):
@@ -57,9 +78,8 @@ class Normal(LocationScale, ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Variable) -> Variable:
         linear, square = natural_params
-        return (
-            like(LOG_SQRT_TAU, square) - pt.sqr(linear) / (4 * square) - 0.5 * pt.log(-2 * square)
-        )
+        constant = like(LOG_SQRT_TAU, square)
+        return constant - pt.sqr(linear) / (4 * square) - 0.5 * pt.log(-2 * square)
 
 
 class LogNormal(LocationScale):
@@ -90,10 +110,8 @@ class LogNormal(LocationScale):
         return finite_positive(pt.exp(replaced(exponent, exponent > like(limit, exponent), limit)))
 
     def log_prob(self, value: Any) -> Variable:
-        inside = (value > 0) & ~pt.isinf(value)
-        return restricted(
-            lambda x: self.base_dist.log_prob(pt.log(x)) - pt.log(x), value, inside, 1
-        )
+        normal, inside = self.base_dist, (value > 0) & ~pt.isinf(value)
+        return restricted(lambda x: normal.log_prob(pt.log(x)) - pt.log(x), value, inside, 1)
 
     def cdf(self, value: Any) -> Variable:
         below = value <= 0
@@ -104,3 +122,36 @@ class LogNormal(LocationScale):
 
     def entropy(self) -> Variable:
         return self.base_dist.entropy() + self.loc
+
+
+class Laplace(LocationScale):
+    """The density ``exp(-|x - loc| / scale) / (2 · scale)``."""
+
+    @property
+    def variance(self) -> Variable:
+        return laplace.var(self.loc, self.scale)
+
+    def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
+        uniform = open_uniform(rng, self._extended_shape(sample_shape), self.loc.dtype)
+        return self.loc + self.scale * _standard_quantile(uniform)
+
+    def log_prob(self, value: Any) -> Variable:
+        return -abs(value - self.loc) / self.scale - pt.log(2 * self.scale)
+
+    def cdf(self, value: Any) -> Variable:
+        standard = (value - self.loc) / self.scale
+        # Not `abs`, whose gradient is 0 at the centre.
+        tail = 0.5 * pt.exp(pt.switch(standard < 0, standard, -standard))
+        return pt.switch(standard < 0, tail, 1 - tail)
+
+    def icdf(self, value: Any) -> Variable:
+        return self.loc + self.scale * _standard_quantile(value)
+
+    def entropy(self) -> Variable:
+        return laplace.entropy(self.loc, self.scale)
+
+
+def _standard_quantile(probability: Variable) -> Variable:
+    lower = probability < 0.5
+    depth = pt.log(2 * pt.switch(lower, probability, 1 - probability))
+    return pt.switch(lower, depth, -depth)
