@@ -30,6 +30,31 @@ class Change(NamedTuple):
     def spot(self) -> Spot:
         return id(self.node.subject), self.key
 
+    def is_of_the_script(self) -> bool:
+        value = self.value
+        if isinstance(value, (*VALUES, list, tuple, dict, np.ndarray)) or value is ABSENT:
+            return False
+        return leaves.has_ended(value) or belongs_to_script(value)
+
+    def may_be_examples(self, paths: Mapping[int, str]) -> bool:
+        node, key, value = self
+        if isinstance(node, leaves.Leaf):
+            first = node.first
+            is_short = isinstance(first, np.ndarray) and first.ndim < 2 and 0 < first.size <= 1024
+            # Such as running sums.
+            began_level = is_short and np.all(first == np.asarray(first).flat[0])
+            return node.may_be_examples and not (began_level or leaves.are_indices(node.subject))
+        if isinstance(node, Items) and not isinstance(node, Globals) and key not in node.start:
+            # A cache grows by such keys.
+            return not isinstance(key, str) or not isinstance(value, VALUES)
+        if isinstance(node, Attributes) and hasattr(node.subject, "get_request_iterator"):
+            return False
+        if isinstance(value, str | bytes):
+            return len(value) > 40
+        is_small = value is ABSENT or isinstance(value, (*VALUES, *GENERATORS)) or callable(value)
+        is_old = key is not WHOLE and id(value) in paths
+        return not (is_small or is_old or leaves.are_indices(value) or self.is_of_the_script())
+
 
 def changes_of(holder: Holder) -> Iterator[Change]:
     start, now = holder.start, holder.slots()
@@ -46,54 +71,6 @@ def changes_of(holder: Holder) -> Iterator[Change]:
         expected = [*(k for k in start if k in now), *(k for k in now if k not in start)]
         if any(a is not b and a != b for a, b in zip(expected, now, strict=True)):
             yield Change(holder, ORDER, list(now))
-
-
-def may_be_examples(change: Change, paths: Mapping[int, str]) -> bool:
-    node, key, value = change
-    if isinstance(node, leaves.Leaf):
-        if not node.may_be_examples:
-            return False
-        # Such as running sums.
-        first = node.first
-        if (
-            isinstance(first, np.ndarray)
-            and first.ndim < 2
-            and 0 < first.size <= 1024
-            and np.all(first == first.flat[0])
-        ):
-            return False
-        return not are_indices(node.subject)
-    if isinstance(node, Items) and not isinstance(node, Globals) and key not in node.start:
-        # A cache grows by such keys.
-        return not isinstance(key, str) or not isinstance(value, VALUES)
-    if isinstance(node, Attributes) and hasattr(node.subject, "get_request_iterator"):
-        return False
-    is_small = value is ABSENT or isinstance(value, (*VALUES, *GENERATORS)) or callable(value)
-    is_old = key is not WHOLE and id(value) in paths
-    is_text = isinstance(value, str | bytes) and len(value) > 40
-    return is_text or not (is_small or is_old or are_indices(value) or is_of_the_script(value))
-
-
-def are_indices(value: object) -> bool:
-    """Whether ``value`` is empty, or the numbers from 0 on in some order."""
-    if not isinstance(value, list | np.ndarray) or (
-        isinstance(value, np.ndarray) and value.ndim != 1
-    ):
-        return False
-    if isinstance(value, list) and not all(isinstance(x, int | np.integer) for x in value):
-        return False
-    array = np.asarray(value)
-    return not len(array) or (
-        array.dtype.kind in "iu" and np.array_equal(np.sort(array), np.arange(len(array)))
-    )
-
-
-def is_of_the_script(value: object) -> bool:
-    if isinstance(value, (*VALUES, list, tuple, dict)) or value is ABSENT:
-        return False
-    return leaves.has_ended(value) or (
-        belongs_to_script(value) and not isinstance(value, np.ndarray)
-    )
 
 
 def is_same(first: object, second: object) -> bool:

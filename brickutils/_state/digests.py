@@ -61,9 +61,8 @@ def _of_array(array: np.ndarray, sampled_over: float = np.inf) -> int:
     # In pieces, so that a view with strides is never copied whole.
     step = max(1, _PIECE_BYTES * len(rows) // max(rows.nbytes, 1))
     for start in range(0, len(rows), step):
-        checksum = zlib.crc32(
-            np.ascontiguousarray(rows[start : start + step]).view("B").data, checksum
-        )
+        piece = np.ascontiguousarray(rows[start : start + step])
+        checksum = zlib.crc32(piece.view("B").data, checksum)
     return checksum
 
 

@@ -6,21 +6,14 @@ import weakref
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
-from types import (
-    BuiltinMethodType,
-    CellType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from pytensor.compile.executor import Function
 
 from brickutils._state.digests import digest
 from brickutils._state.imports import imported_by
-from brickutils._state.kinds import SCALARS, VALUES, is_library, names_in, updated_by
+from brickutils._state.kinds import SCALARS, VALUES, WRAPPERS, is_library, names_in, updated_by
 from brickutils._util.patterns import numbered
 
 Slots = dict[Hashable, Any]
@@ -31,7 +24,6 @@ class Weak(weakref.ref[Any]):
 
 
 def strong(value: object) -> object:
-    """Return ``value``, or what it stands for."""
     return value() if type(value) is Weak else value
 
 
@@ -49,7 +41,6 @@ class Holder:
 
     @property
     def subject(self) -> Any:
-        """The object."""
         return strong(self._subject)
 
     def slots(self) -> Slots:
@@ -72,7 +63,6 @@ class Holder:
         """Hold nothing under ``key``."""
 
     def path_of(self, key: Hashable) -> str:
-        """Return the path of what is held under ``key``."""
         return f"{self.path}.{key}"
 
     def children(self) -> list[tuple[str, object]]:
@@ -142,11 +132,8 @@ class Closure(Holder):
         for name, cell in self._cells().items():
             with suppress(ValueError):
                 found[name] = cell.cell_contents
-        return {
-            **found,
-            "__defaults__": function.__defaults__,
-            "__kwdefaults__": function.__kwdefaults__,
-        }
+        defaults = {name: getattr(function, name) for name in ("__defaults__", "__kwdefaults__")}
+        return found | defaults
 
     def _cells(self) -> dict[str, CellType]:
         function = self.subject
@@ -192,9 +179,8 @@ class Items(Holder):
         del self.subject[key]
 
     def path_of(self, key: Hashable) -> str:
-        return (
-            f"{self.path}[{key!r}]" if isinstance(key, (*VALUES, tuple)) else f"{self.path}[{key}]"
-        )
+        shown = repr(key) if isinstance(key, (*VALUES, tuple)) else key
+        return f"{self.path}[{shown}]"
 
 
 class Globals(Items):
@@ -241,16 +227,11 @@ def labels_of(items: Sequence[object]) -> list[str]:
     counts, seen, labels = Counter(names), Counter[str](), []
     for name, item in zip(names, items, strict=True):
         if counts[name] > 1:
-            held = (Closure if isinstance(item, FunctionType) else Attributes)(item, "").start
-            own = {
-                k: x.__code__.co_code if isinstance(x, FunctionType) else x for k, x in held.items()
-            }
-            code = (
-                [item.__code__.co_code, item.__code__.co_names]
-                if isinstance(item, FunctionType)
-                else []
-            )
-            name += f" {digest([code, {k: x for k, x in own.items() if isinstance(x, SCALARS)}]):x}"
+            code = item.__code__ if isinstance(item, FunctionType) else None
+            held = (Closure if code else Attributes)(item, "").start.items()
+            own = {k: x.__code__.co_code if isinstance(x, FunctionType) else x for k, x in held}
+            settings = {k: x for k, x in own.items() if isinstance(x, SCALARS)}
+            name += f" {digest([[code.co_code, code.co_names] if code else [], settings]):x}"
         labels.append(f"{name} #{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return labels
@@ -262,8 +243,7 @@ def holders_of(value: object, path: str) -> list[Holder]:
         return [Closure(value, path)]
     if isinstance(value, type):
         return [ClassAttributes(value, path)]
-    fixed = MethodType | BuiltinMethodType | functools.partial | staticmethod | classmethod
-    if isinstance(value, fixed | property | Function):
+    if isinstance(value, WRAPPERS):
         return [Holder(value, path)]
     if isinstance(value, threading.local):
         return [Items(value.__dict__, path)]
@@ -288,10 +268,5 @@ def _dict_of(value: object) -> dict[str, Any]:
 
 
 def _members_of(kind: type) -> dict[str, MemberDescriptorType]:
-    return {
-        name: member
-        for base in kind.__mro__
-        if "__slots__" in vars(base)
-        for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType)
-    }
+    slotted = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
+    return {k: x for own in slotted for k, x in own.items() if isinstance(x, MemberDescriptorType)}

@@ -3,7 +3,6 @@
 import datetime
 import dis
 import enum
-import functools
 import io
 import mmap
 import re
@@ -13,8 +12,9 @@ import threading
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 from pytensor.compile.executor import Function
@@ -29,6 +29,8 @@ VALUES = (
     *(range, slice, np.dtype, PurePath, Decimal, Fraction, enum.Enum, re.Pattern),
     *(datetime.date, datetime.time, datetime.timedelta),
 )
+# What holds a function or its variables for good.
+WRAPPERS = (MethodType, BuiltinMethodType, partial, staticmethod, classmethod, property, Function)
 
 # Their objects are ways out of the process, or parts of a graph.
 _OF_THE_SCRIPT = {
@@ -63,7 +65,7 @@ def is_installed(path: str) -> bool:
     return "-packages" in path or path.startswith(_LIBRARY_FOLDERS) or _has_record(path)
 
 
-@functools.lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)
 def _has_record(path: str) -> bool:
     """Whether pip has put the module's package somewhere else, as with ``--target``."""
     packages = [x for x in Path(path).parents if (x / "__init__.py").is_file()] if path else []
@@ -76,7 +78,6 @@ def is_fixed_data(array: np.ndarray) -> bool:
 
 
 def is_mapped(array: object) -> bool:
-    """Whether an array lies in a memory map."""
     while isinstance(array, np.ndarray):
         array = array.base
     return isinstance(array, mmap.mmap)
@@ -121,12 +122,10 @@ def is_stream_part(value: object) -> bool:
 
 
 def is_algorithm(value: object) -> bool:
-    """Whether ``value`` is something that a loop could train with."""
     return issubclass(type(value), Learner)
 
 
 def updated_by(function: Function) -> list[SharedVariable]:
-    """Return the shared variables that a compiled function changes."""
     return [x.variable for x in function.maker.inputs if x.implicit and x.update is not None]
 
 
@@ -138,10 +137,8 @@ def draws_unseen(value: object) -> bool:
     if not isinstance(inner, FunctionType):
         return False
     names = names_in(inner.__code__, "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
-    named = map(inner.__globals__.get, names)
-    return any(re.search("[Rr]andom|rng", x) for x in names) or any(
-        isinstance(x, GENERATORS) for x in named
-    )
+    uses_generator = any(isinstance(inner.__globals__.get(x), GENERATORS) for x in names)
+    return uses_generator or any(re.search("[Rr]andom|rng", x) for x in names)
 
 
 def declares_state(value: object) -> bool:
@@ -151,25 +148,20 @@ def declares_state(value: object) -> bool:
     return issubclass(kind, Stateful) and is_users(kind.state_dict)
 
 
-@functools.lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)
 def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
     """Return the names that these operations of ``code`` take, in nested functions too."""
     own = [x.argval for x in dis.get_instructions(code) if x.opname in operations]
-    nested = [x for x in code.co_consts if isinstance(x, CodeType)]
-    return tuple(
-        dict.fromkeys([*own, *(x for inner in nested for x in names_in(inner, *operations))])
-    )
+    nested = [names_in(x, *operations) for x in code.co_consts if isinstance(x, CodeType)]
+    return tuple(dict.fromkeys([*own, *(name for names in nested for name in names)]))
 
 
-@functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def attributes_of_ours(kind: type) -> frozenset[str]:
     """Return the attributes that the bases of ``kind`` in brickutils set."""
     members = [x for base in kind.__mro__ if not is_users(base) for x in vars(base).values()]
     members += [x.fset for x in members if isinstance(x, property)]
-    members += [
-        vars(x)["__wrapped__"]
-        for x in members
-        if isinstance(x, FunctionType) and "__wrapped__" in vars(x)
-    ]
+    functions = [x for x in members if isinstance(x, FunctionType)]
+    members += [vars(x).get("__wrapped__") for x in functions]
     codes = [x.__code__ for x in members if isinstance(x, FunctionType)]
     return frozenset(x for code in codes for x in names_in(code, "STORE_ATTR"))

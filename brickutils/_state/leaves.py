@@ -44,7 +44,6 @@ class Leaf:
         return digest(self.subject, self.sampled_over)
 
     def has_changed(self) -> bool:
-        """Whether the content is no longer what it was at first."""
         return bool(self.fingerprint() != self.start)
 
     def content(self) -> object:
@@ -65,10 +64,8 @@ class Array(Leaf):
 
     def load(self, content: np.ndarray) -> None:
         if content.shape != self.subject.shape:
-            raise UnsavableStateError(
-                f"{self.path} was saved with the shape {content.shape}, and now has "
-                f"{self.subject.shape}"
-            )
+            shapes = f"the shape {content.shape}, and now has {self.subject.shape}"
+            raise UnsavableStateError(f"{self.path} was saved with {shapes}")
         self.subject[...] = content
 
     def _copy_if_small(self) -> object:
@@ -229,12 +226,21 @@ def leaf_class(value: object) -> type[Leaf] | None:
 
 
 def has_ended(iterator: object) -> bool:
-    """Whether ``iterator`` is known to be used up."""
     if isinstance(iterator, GeneratorType):
         return iterator.gi_frame is None
     if isinstance(iterator, _SIZED_ITERATORS):
         return not operator.length_hint(iterator)
     return isinstance(iterator, Iterator) and getattr(iterator, "has_ended", False) is True
+
+
+def are_indices(value: object) -> bool:
+    """Whether ``value`` is empty, or the numbers from 0 on in some order."""
+    is_list = isinstance(value, list) and all(isinstance(x, int | np.integer) for x in value)
+    if not (is_list or (isinstance(value, np.ndarray) and value.ndim == 1)):
+        return False
+    if not len(array := np.asarray(value)):
+        return True
+    return array.dtype.kind in "iu" and np.array_equal(np.sort(array), np.arange(len(array)))
 
 
 def refill(container: Any, content: Any) -> None:

@@ -19,13 +19,14 @@ class Label(NamedTuple):
     settings: Collection[str] = ()
 
 
+_Labels = dict[str, Label]
+
+
 def paired(
     saved: Mapping[str, Label], present: Mapping[str, Label]
 ) -> tuple[dict[str, str], list[str]]:
     """Return the saved key for each present key that has one, and those where that is in doubt."""
-    groups: defaultdict[str, tuple[dict[str, Label], dict[str, Label]]] = defaultdict(
-        lambda: ({}, {})
-    )
+    groups: defaultdict[str, tuple[_Labels, _Labels]] = defaultdict(lambda: ({}, {}))
     for side, labels in enumerate([saved, present]):
         for key, label in labels.items():
             groups[label.kind][side][key] = label
@@ -36,17 +37,8 @@ def paired(
     return found, doubtful
 
 
-def _paired_within(
-    saved: dict[str, Label], present: dict[str, Label], doubtful: list[str]
-) -> dict[str, str]:
-    scores = {
-        (new, old): (
-            _overlap(label.place, saved[old].place),
-            _overlap(label.settings, saved[old].settings),
-        )
-        for new, label in present.items()
-        for old in saved
-    }
+def _paired_within(saved: _Labels, present: _Labels, doubtful: list[str]) -> dict[str, str]:
+    scores = {(new, old): _score(present[new], saved[old]) for new in present for old in saved}
     # Where the places are apart, as after a renaming, all the settings have to agree.
     pairs = [
         pair
@@ -61,12 +53,15 @@ def _paired_within(
         score = scores[new, old]
         others_saved = [x for x in saved if x not in found.values() and scores[new, x] == score]
         others_present = [x for x in present if x not in found and scores.get((x, old)) == score]
-        if any(_differ(saved[old], saved[x]) for x in others_saved) or any(
-            _differ(present[new], present[x]) for x in others_present
-        ):
+        has_rival = any(_differ(saved[old], saved[x]) for x in others_saved)
+        if has_rival or any(_differ(present[new], present[x]) for x in others_present):
             doubtful.append(new)
         found[new] = old
     return found
+
+
+def _score(first: Label, second: Label) -> tuple[float, float]:
+    return _overlap(first.place, second.place), _overlap(first.settings, second.settings)
 
 
 def _overlap(first: Collection[str], second: Collection[str]) -> float:

@@ -57,6 +57,5 @@ def _within(module: str, name: str) -> object:
 
 def _shared(first: str, second: str) -> int:
     """Count the words that two modules' names have in common."""
-    return len(
-        {x.lstrip("_") for x in first.split(".")} & {x.lstrip("_") for x in second.split(".")}
-    )
+    words = [{x.lstrip("_") for x in name.split(".")} for name in (first, second)]
+    return len(words[0] & words[1])

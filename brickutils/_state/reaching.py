@@ -49,11 +49,9 @@ class Reach:
         self.has_users_code = self.has_parameters = False
         self._known, self._reads_data = known, reads_data
         self._modules: dict[int, Globals] = {}
-        parts = [x.subject for x in roots.values() if isinstance(x, Part)]
+        classes = [type(x.subject) for x in roots.values() if isinstance(x, Part)]
         # A project that is installed is the user's code all the same.
-        self._projects = {
-            kinds.package_of(type(x)) for x in parts if issubclass(type(x), PartlyWatched)
-        }
+        self._projects = {kinds.package_of(x) for x in classes if issubclass(x, PartlyWatched)}
         self._projects.discard("brickutils")
         self._todo = deque((path, x, 0, sampled_over) for path, x in roots.items())
         self._sampled_over = sampled_over
@@ -80,13 +78,10 @@ class Reach:
         holds_more = issubclass(type(value), Dispatcher) and not kinds.declares_state(value)
         if kind and not (kind is leaves.Declared and holds_more):
             return
-        if (
-            issubclass(type(value), PartlyWatched)
-            or kind
-            or kinds.is_algorithm(value)
-            or (part and not isinstance(value, FunctionType))
-        ):
-            self._add([self._attributes(value, path + "()" * bool(kind), part)], value, depth)
+        is_instance = kind or issubclass(type(value), PartlyWatched) or kinds.is_algorithm(value)
+        if is_instance or (part and not isinstance(value, FunctionType)):
+            attributes = self._attributes(value, path + "()" * bool(kind), part)
+            self._add([attributes], value, depth, self._sampled_over)
         elif holders := holders_of(value, path):
             self._add(holders, value, depth, sampled_over)
         elif not callable(value) and sampled_over != _SAMPLED_OVER:
@@ -132,11 +127,8 @@ class Reach:
         skipped = {*own, *private, *(part.skipped if part else ())}
         return Attributes(self.objects.get(path, value), path, skipped)
 
-    def _add(
-        self, holders: list[Holder], value: Any, depth: int, sampled_over: float | None = None
-    ) -> None:
+    def _add(self, holders: list[Holder], value: Any, depth: int, sampled_over: float) -> None:
         definition = value if isinstance(value, type | FunctionType) else type(value)
-        sampled_over = self._sampled_over if sampled_over is None else sampled_over
         if not kinds.is_users(definition):
             sampled_over = _SAMPLED_OVER
         elif not self._is_of_library(definition):

@@ -15,17 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 from pytensor.compile.executor import Function
 
+from brickutils._state import kinds
 from brickutils._state.holders import Attributes, has_attributes, strong
-from brickutils._state.kinds import (
-    SCALARS,
-    belongs_to_script,
-    is_algorithm,
-    is_library,
-    is_mapped,
-    is_stream_part,
-    is_users,
-    updated_by,
-)
 from brickutils._state.leaves import has_ended, refill
 from brickutils._state.names import found_by, name_of, named
 from brickutils._util.state import (
@@ -78,7 +69,7 @@ class Packer:
         self._numbers: dict[int, tuple[int, object]] = {}
 
     def __call__(self, value: object) -> State:
-        if isinstance(value, SCALARS) and not isinstance(value, enum.Enum):
+        if isinstance(value, kinds.SCALARS) and not isinstance(value, enum.Enum):
             return {"is": "plain", "value": value}
         if id(value) in self._paths:
             return {"is": "at", "path": self._paths[id(value)]}
@@ -105,37 +96,33 @@ class Packer:
 
     def _new(self, value: Any) -> State:
         kind = type(value)
-        if isinstance(value, np.ndarray) and is_mapped(value):
+        if isinstance(value, np.ndarray) and kinds.is_mapped(value):
             raise OfTheScript
         if isinstance(value, np.ndarray) and self._is_view_of_known(value):
             return self._view(value)
         if kind is np.memmap:
             return self._new(np.array(value))
-        if self._with_parts and is_stream_part(value):
+        if self._with_parts and kinds.is_stream_part(value):
             return self._part(value)
-        if is_algorithm(value):
+        if kinds.is_algorithm(value):
             raise UnsavableStateError(f"the {kind.__name__} was made while training")
         is_long = kind in (list, tuple, set, deque, dict) and len(value) > 64
         if (kind is np.ndarray or is_long) and is_plain(value, np.inf):
             return {"is": "plain", "value": copy.deepcopy(value)}
-        if isinstance(value, GENERATORS) and not is_users_kind(kind):
+        if isinstance(value, GENERATORS) and kinds.is_library(kind.__module__):
             return {"is": "generator", "class": kind.__name__, "state": generator_state(value)}
         if kind in _CONTAINERS.values() or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self._container(value)
         if isinstance(value, Function):
-            if all(id(variable) in self._paths for variable in updated_by(value)):
+            if all(id(variable) in self._paths for variable in kinds.updated_by(value)):
                 raise OfTheScript
         elif not marks_of(kind).is_plain_object and (
-            has_ended(value) or belongs_to_script(value) or _is_our_tool(value)
+            has_ended(value) or kinds.belongs_to_script(value) or _is_our_tool(value)
         ):
             raise OfTheScript
         elif kind is SimpleNamespace or (_is_simple_class(kind) and has_attributes(value)):
-            held = Attributes(value, "").start
-            return {
-                "is": "object",
-                "class": name_of(kind),
-                "holds": {k: self(x) for k, x in held.items()},
-            }
+            holds = {k: self(x) for k, x in Attributes(value, "").start.items()}
+            return {"is": "object", "class": name_of(kind), "holds": holds}
         raise UnsavableStateError(f"a {kind.__name__} is not plain data")
 
     def _is_view_of_known(self, array: np.ndarray) -> bool:
@@ -218,11 +205,9 @@ class Unpacker:
         if issubclass(kind, tuple | frozenset):
             base: Any = tuple if issubclass(kind, tuple) else frozenset
             return self._note(packed, base.__new__(kind, map(self, items)))
-        extra: dict[type, list[object]] = {
-            deque: [(), self(packed["extra"])],
-            defaultdict: [self(packed["extra"])],
-        }
-        made = self._note(packed, kind(*extra.get(kind, ())))
+        extra = self(packed["extra"])
+        arguments: dict[type, list[object]] = {deque: [(), extra], defaultdict: [extra]}
+        made = self._note(packed, kind(*arguments.get(kind, ())))
         if issubclass(kind, dict):
             # Values first, as they were packed.
             pairs = [(self(value), self(key)) for key, value in items]
@@ -236,30 +221,27 @@ class Unpacker:
         is_part = marks_of(kind).is_watched_at_rest is not None
         if not (kind is SimpleNamespace or is_part or _is_simple_class(kind)):
             raise UnsavableStateError(f"{kind.__name__} is no class of the script")
-        made = self._note(
-            packed, SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
-        )
-        holder = Attributes(made, "")
+        made = SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
+        holder = Attributes(self._note(packed, made), "")
         for name, value in packed["holds"].items():
             holder.put(name, self(value))
         return made
 
 
-def is_users_kind(kind: type) -> bool:
-    """Whether the script itself defines ``kind``."""
-    return not is_library(kind.__module__)
-
-
 def _is_simple_class(kind: type) -> bool:
     """Whether it is the script's, and an instance is no more than its attributes."""
-    others = {base.__module__ for base in kind.__mro__[:-1] if not is_users_kind(base)}
-    is_bare = is_users_kind(kind) and others <= {"abc", "typing", "collections.abc"}
+    others = set(filter(kinds.is_library, (base.__module__ for base in kind.__mro__[:-1])))
+    is_bare = not kinds.is_library(kind.__module__) and others <= {
+        "abc",
+        "typing",
+        "collections.abc",
+    }
     return is_bare or marks_of(kind).is_plain_object
 
 
 def _is_our_tool(value: object) -> bool:
     """Whether it is an evaluator or the like, which an extension makes when it first needs it."""
-    return not is_users(type(value)) and not (
+    return not kinds.is_users(type(value)) and not (
         isinstance(value, Iterator) or hasattr(value, "get_epoch_iterator")
     )
 

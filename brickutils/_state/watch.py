@@ -9,18 +9,7 @@ from typing import Any
 import numpy as np
 
 from brickutils._state import leaves
-from brickutils._state.changes import (
-    ABSENT,
-    ORDER,
-    WHOLE,
-    Change,
-    Spot,
-    are_indices,
-    changes_of,
-    is_of_the_script,
-    is_same,
-    may_be_examples,
-)
+from brickutils._state.changes import ABSENT, ORDER, WHOLE, Change, Spot, changes_of, is_same
 from brickutils._state.digests import digest
 from brickutils._state.holders import Holder, strong
 from brickutils._state.kinds import SCALARS, is_reader, is_users
@@ -78,15 +67,13 @@ class Watch:
         for change in changes or [*self.changes(), *self._declared_generators()]:
             entry: State = {"at": change.node.path, "path": change.path}
             try:
-                if (
-                    stored is not None
-                    and change.spot not in stored
-                    and may_be_examples(change, self._paths)
-                ):
+                is_allowed = stored is None or change.spot in stored
+                if not is_allowed and change.may_be_examples(self._paths):
                     raise UnsavableStateError("it may hold examples")
                 entry |= _packed(change, pack)
             except OfTheScript:
-                if self._reads_data and _is_read_from(change.value):
+                is_data = isinstance(change.value, np.ndarray | list | tuple | dict)
+                if self._reads_data and (is_data or is_reader(change.value)):
                     found.append({**entry, "unstored": "it is being read", "digest": None})
                 continue
             except UnsavableStateError as error:
@@ -99,15 +86,12 @@ class Watch:
     def all_entries(self) -> list[State]:
         """Return entries that give a copy the numbers, generators and small arrays of the start."""
         pack, found = Packer(self._paths), []
-        kept = [
-            x for x in self.reach.leaves if x.first is not leaves.NOT_KEPT or are_indices(x.subject)
+        changes = [
+            Change(leaf, WHOLE)
+            for leaf in self.reach.leaves
+            if leaf.first is not leaves.NOT_KEPT or leaves.are_indices(leaf.subject)
         ]
-        changes = [Change(leaf, WHOLE) for leaf in kept]
-        for holder in self.reach.holders:
-            if not isinstance(holder.subject, tuple):
-                changes += [
-                    Change(holder, k, x) for k, x in holder.start.items() if isinstance(x, SCALARS)
-                ]
+        changes += [x for x in self._scalars() if not isinstance(x.node.subject, tuple)]
         for change in changes:
             entry = {"at": change.node.path, "path": change.path, **_packed(change, pack)}
             found.append({name: x for name, x in entry.items() if name != "start"})
@@ -139,43 +123,36 @@ class Watch:
                 try:
                     self._load(node, entry, unpack)
                 except UnsavableStateError as error:
-                    raise UnsavableStateError(
-                        f"{entry['path']} cannot be restored: {error}"
-                    ) from None
+                    message = f"{entry['path']} cannot be restored: {error}"
+                    raise UnsavableStateError(message) from None
 
     def numbers(self) -> dict[str, object]:
         """Return by path the numbers, texts and flags that were held at the start."""
-        return {
-            holder.path_of(key): value
-            for holder in self.reach.holders
-            for key, value in holder.start.items()
-            if isinstance(value, SCALARS)
-        }
+        return {holder.path_of(key): value for holder, key, value in self._scalars()}
 
     def start_digest(self) -> int:
         """Return a checksum of the start, which tells whether a script has changed."""
-        functions = [x for x in self.reach.objects.values() if isinstance(x, FunctionType)]
-        code = [
-            (x.__code__.co_code, [c for c in x.__code__.co_consts if isinstance(c, SCALARS)])
-            for x in functions
-        ]
+        codes = [x.__code__ for x in self.reach.objects.values() if isinstance(x, FunctionType)]
+        code = [(x.co_code, [c for c in x.co_consts if isinstance(c, SCALARS)]) for x in codes]
         data = [x.start for x in self.reach.leaves if not isinstance(x, leaves.Generator)]
         return digest([self.numbers(), code, data])
+
+    def _scalars(self) -> Iterator[Change]:
+        for holder in self.reach.holders:
+            held = holder.start.items()
+            yield from (Change(holder, key, x) for key, x in held if isinstance(x, SCALARS))
 
     def _declared_generators(self) -> Iterator[Change]:
         """Yield those of our own objects that have not changed, as they count as state anyway."""
         ours = [x for x in self.reach.holders if not is_users(type(x.subject))]
         held = {id(value) for holder in ours for value in holder.start.values()}
-        for leaf in self.reach.leaves:
-            if (
-                isinstance(leaf, leaves.Generator)
-                and id(leaf.subject) in held
-                and not leaf.has_changed()
-            ):
-                yield Change(leaf, WHOLE)
+        generators = [x for x in self.reach.leaves if isinstance(x, leaves.Generator)]
+        unchanged = [x for x in generators if id(x.subject) in held and not x.has_changed()]
+        yield from (Change(leaf, WHOLE) for leaf in unchanged)
 
     def _undo(self, loaded: Collection[str]) -> None:
-        for node, key, value in self.changes():
+        for change in self.changes():
+            node, key, _ = change
             if isinstance(node, leaves.Leaf):
                 if node.path in loaded or isinstance(node, leaves.Declared | leaves.Running):
                     continue
@@ -183,10 +160,9 @@ class Watch:
                     raise UnsavableStateError(f"{node.path} has changed, and cannot be put back")
                 node.load(copy.deepcopy(node.first))
             elif key in (WHOLE, ORDER):
-                leaves.refill(
-                    node.subject, node.start if key is ORDER else list(node.start.values())
-                )
-            elif not is_of_the_script(value):
+                content = node.start if key is ORDER else list(node.start.values())
+                leaves.refill(node.subject, content)
+            elif not change.is_of_the_script():
                 _put(node, key, node.start.get(key, ABSENT))
 
     def _load(self, node: Any, entry: State, unpack: Unpacker) -> None:
@@ -197,10 +173,8 @@ class Watch:
             else:
                 leaves.refill(node.subject, content)
         elif "order" in entry:
-            now = dict(node.subject)
-            leaves.refill(
-                node.subject, {**{k: now[k] for k in unpack(entry["order"]) if k in now}, **now}
-            )
+            now, order = dict(node.subject), unpack(entry["order"])
+            leaves.refill(node.subject, {key: now[key] for key in order if key in now} | now)
         else:
             value = unpack(entry["value"]) if "value" in entry else ABSENT
             key = unpack(entry["key"])
@@ -225,24 +199,17 @@ def unstored(entries: list[State]) -> list[str]:
 
 def _packed(change: Change, pack: Packer) -> State:
     node, key, value = change
-    if isinstance(node, leaves.Declared):
-        return {"content": Packer({})(node.content())}
     if isinstance(node, leaves.Leaf):
-        # Its content is the object itself, which `pack` would only name.
         content = node.content()
-        return {
-            "content": Packer({})(content) if isinstance(content, np.ndarray) else pack(content)
-        }
+        # An array's content is the object itself, which `pack` would only name.
+        is_apart = isinstance(node, leaves.Declared) or isinstance(content, np.ndarray)
+        return {"content": Packer({})(content) if is_apart else pack(content)}
     if key is WHOLE or key is ORDER:
         return {"content" if key is WHOLE else "order": pack(list(value))}
     entry: State = {} if value is ABSENT else {"value": pack(value)}
     if _is_number(start := node.start.get(key)):
         entry["start"] = digest(start)
     return {**entry, "key": pack(key)}
-
-
-def _is_read_from(value: object) -> bool:
-    return isinstance(value, np.ndarray | list | tuple | dict) or is_reader(value)
 
 
 def _is_number(value: object) -> bool:

@@ -21,11 +21,8 @@ def stacked(examples: Examples) -> np.ndarray:
     except ValueError:
         return ragged(examples)
     # NumPy's own byte strings lose their trailing zeros.
-    return (
-        ragged(examples)
-        if array.dtype.kind == "S" and isinstance(examples, list | tuple)
-        else array
-    )
+    is_bytes = array.dtype.kind == "S" and isinstance(examples, list | tuple)
+    return ragged(examples) if is_bytes else array
 
 
 def is_ragged(data: Examples) -> bool:

@@ -25,7 +25,6 @@ config.add_config("floatX", lambda dtype: np.dtype(dtype).name, floatx)
 
 
 def default_rng(rng: Rng | None = None) -> Rng:
-    """Return ``rng``, or else a new ``RandomState`` from the default seed."""
     return np.random.RandomState(config.default_seed) if rng is None else rng
 
 

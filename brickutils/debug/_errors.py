@@ -48,15 +48,11 @@ def describe_failure(
     for variable, value in operands:
         if isinstance(value, np.ndarray | np.generic):
             # Broadcasting has put axes of size 1 in front, which the user never wrote.
-            padding = (
-                op.augment
-                if isinstance(op := variable.owner and variable.owner.op, DimShuffle)
-                else ()
-            )
+            op = variable.owner and variable.owner.op
+            padding = op.augment if isinstance(op, DimShuffle) else ()
             shape = tuple(size for axis, size in enumerate(value.shape) if axis not in padding)
-            lines.append(
-                f"  {origins.label_of(variable, addresses)}: {value.dtype} of shape {shape}"
-            )
+            label = origins.label_of(variable, addresses)
+            lines.append(f"  {label}: {value.dtype} of shape {shape}")
     _, call = origins.enclosing(result)
     applied, written = call and origins.quoted_line(*call.source), origins.source_of(result)
     if applied:

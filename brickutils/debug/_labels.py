@@ -33,11 +33,9 @@ def labels_of(outputs: Iterable[Variable]) -> dict[Variable, str]:
 
 def _tap_labels(loop: Loop, labels: Mapping[Variable, str]) -> dict[Variable, str]:
     """Name the step's arguments, as in ``x[t]`` and ``state 0[t-1]``."""
-    taps = [
-        (labels.get(entry["input"], f"sequence {number}"), tap)
-        for number, entry in enumerate(loop.sequences)
-        for tap in entry["taps"]
-    ]
+    taps = []
+    for number, entry in enumerate(loop.sequences):
+        taps += [(labels.get(entry["input"], f"sequence {number}"), tap) for tap in entry["taps"]]
     for number, info in enumerate(loop.outputs_info):
         taps += [(f"state {number}", tap) for tap in (info["taps"] if info else ())]
     names = [f"{name}[t{tap:+d}]" if tap else f"{name}[t]" for name, tap in taps]

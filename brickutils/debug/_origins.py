@@ -67,12 +67,10 @@ def source_of(variable: Variable) -> str | None:
 
 
 def quoted_line(file: str, line: int) -> str:
-    """Return ``file:line``, with the code there."""
     return f"{file}:{line}: {linecache.getline(file, line).strip()}".removesuffix(": ")
 
 
 def operation_of(variable: Variable) -> str:
-    """Return the short name of the operation that computes ``variable``."""
     op = variable.owner.op
     return type(op.scalar_op if isinstance(op, Elemwise) else op).__name__
 

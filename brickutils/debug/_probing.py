@@ -1,6 +1,7 @@
 """The values inside a graph, by path."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from brickutils.engine._interpreter import STEPS, Interpreter, Unrolled
 from brickutils.engine._traversal import variables_of
 from brickutils.graph import ComputationGraph, find
 from brickutils.graph._paths import path_of
+
+Values = Mapping[Variable, Any]
 
 
 class _ByPath(dict[str, np.ndarray]):
@@ -119,9 +122,7 @@ def values_of(
     wanted = [copy for found in copies.values() for copy in found]
     used = set(variables_of([] if cost is None else [cost]))
     reached = [x for x in wanted if x in used and x.dtype.startswith("float")]
-    slopes = (
-        grad(cost, reached, disconnected_inputs="ignore", null_gradients="return") if used else []
-    )
+    slopes = gradients_of(cost, reached)
     slope_of = {x: g for x, g in zip(reached, slopes, strict=True) if hasattr(g.type, "dtype")}
     results = _computed(graph, [*wanted, *slope_of.values()], given, as_written or in_loops)
     values = {x: np.array(results[x]) for x in wanted}
@@ -132,11 +133,20 @@ def values_of(
     return _gathered(copies, values, outside), _gathered(copies, gradients, outside)
 
 
+def gradients_of(cost: Variable, variables: list[Variable]) -> list[Variable]:
+    if not variables:
+        return []
+    return grad(cost, variables, disconnected_inputs="ignore", null_gradients="return")
+
+
+def run_optimized(outputs: list[Variable], given: Values) -> list[Any]:
+    """Compute ``outputs`` with rewrites, and leave the random state as it is."""
+    build = partial(function, no_default_updates=True, on_unused_input="ignore", backend="numpy")
+    return build(list(given), outputs)(*given.values())
+
+
 def _computed(
-    graph: ComputationGraph,
-    variables: list[Variable],
-    given: Mapping[Variable, Any],
-    as_written: bool,
+    graph: ComputationGraph, variables: list[Variable], given: Values, as_written: bool
 ) -> dict[Variable, Any]:
     """Return the values of ``variables``; ``as_written``, with rewrites only where they matter.
 
@@ -148,20 +158,12 @@ def _computed(
         with explained(graph.outputs):
             results = {x: value for x in variables if np.isfinite(value := interpreter[x]).all()}
     if rest := [x for x in variables if x not in results]:
-        options: dict[str, Any] = {
-            "no_default_updates": True,
-            "on_unused_input": "ignore",
-            "backend": "numpy",
-        }
-        run = function(list(given), rest, **options)
-        results.update(zip(rest, run(*given.values()), strict=True))
+        results.update(zip(rest, run_optimized(rest, given), strict=True))
     return results
 
 
 def _gathered(
-    copies: Mapping[Variable, list[Variable]],
-    values: Mapping[Variable, Any],
-    outside: set[Variable],
+    copies: Mapping[Variable, list[Variable]], values: Values, outside: set[Variable]
 ) -> dict[Variable, np.ndarray]:
     return {
         x: values[found[0]] if x in outside else _by_step([(STEPS.of(c), values[c]) for c in found])

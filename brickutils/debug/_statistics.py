@@ -27,13 +27,9 @@ class Statistics(NamedTuple):
         """Describe an array, whatever NaNs or huge values it holds."""
         (finite, scale), size = _finite_entries(value), np.size(value)
         measures = (np.mean, np.std, np.min, np.max)
-        mean, std, low, high = (
-            float(f(finite)) * scale if finite.size else math.nan for f in measures
-        )
-        zeros, nonfinite = int(np.sum(np.equal(value, 0))), size - finite.size
-        return cls(
-            np.shape(value), mean, std, low, high, zeros / (size or 1), nonfinite / (size or 1)
-        )
+        figures = [float(f(finite)) * scale if finite.size else math.nan for f in measures]
+        shares = [n / (size or 1) for n in (int(np.sum(np.equal(value, 0))), size - finite.size)]
+        return cls(np.shape(value), *figures, *shares)
 
     def figures(self) -> dict[str, float | None]:
         """Return the four measures, ``None`` where there are none, and the count of the rest."""
@@ -42,7 +38,6 @@ class Statistics(NamedTuple):
         return {**known, "nonfinite": round(self.nonfinite * math.prod(self.shape))}
 
     def cells(self) -> list[str]:
-        """Return each field as text."""
         figures = [f"{x:.3g}" for x in (self.mean, self.std, self.min, self.max)]
         return [str(self.shape), *figures, _percent(self.zeros), _percent(self.nonfinite)]
 

@@ -22,11 +22,8 @@ class Addresses:
 
     def __init__(self, variables: Iterable[Variable]) -> None:
         self._variables = list(variables)
-        calls = {
-            outer.serial: outer
-            for variable in self._variables
-            for outer in _outwards(get_application_call(variable))
-        }
+        innermost = map(get_application_call, self._variables)
+        calls = {outer.serial: outer for call in innermost for outer in _outwards(call)}
         by_path = defaultdict(list)
         for _, call in sorted(calls.items()):
             if _whole(call) is call:

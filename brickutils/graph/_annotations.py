@@ -92,7 +92,6 @@ class CallAnnotation(Annotation):
 
     @property
     def brick(self) -> BrickAnnotation:
-        """The brick that was applied."""
         return self.application.brick
 
 
@@ -117,12 +116,10 @@ def get_annotation(var: Variable, cls: type[A]) -> A | None:
 
 
 def get_brick(var: Variable) -> BrickAnnotation | None:
-    """Return the brick that made ``var``, or ``None``."""
     return next(iter(bricks_of(var)), None)
 
 
 def get_application_call(var: Variable) -> CallAnnotation | None:
-    """Return the application call that made ``var``, or ``None``."""
     return get_annotation(var, CallAnnotation)
 
 
@@ -141,8 +138,6 @@ def annotated_by_a(klass: type | tuple[type, ...], variable: Variable) -> bool:
     >>> annotated_by_a(Tanh, output), annotated_by_a(Linear, output)
     (True, False)
     """
-    return any(
-        isinstance(origin, klass)
-        for annotation in annotations_of(variable)
-        for origin in (annotation, getattr(annotation, "brick", annotation))
-    )
+    annotations = annotations_of(variable)
+    bricks = (getattr(annotation, "brick", annotation) for annotation in annotations)
+    return any(isinstance(origin, klass) for origin in itertools.chain(annotations, bricks))

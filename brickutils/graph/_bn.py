@@ -13,11 +13,7 @@ from brickutils._util.collections import dedup
 from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._traversal import variables_of
-from brickutils.graph._annotations import (
-    BrickAnnotation,
-    bricks_of,
-    get_application_call,
-)
+from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, BATCH_NORM_OFFSET, has_roles
@@ -63,7 +59,6 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
 
 
 def in_mode(standardized: Variable, training: bool) -> Variable:
-    """Return the same application's result in the given mode."""
     call = get_application_call(standardized)
     return _normalizer_of(standardized).standardize(_source_of(standardized), call, training)
 
@@ -89,13 +84,9 @@ def get_batch_normalization_updates(
             "several estimates. Pass allow_duplicates=True to get them all, or let the main loop "
             "average them."
         )
-    return [
-        pair
-        for brick in counts
-        for estimate in estimates
-        if estimate.brick is brick
-        for pair in zip(brick.population_statistics, estimate.statistics, strict=True)
-    ]
+    ordered = [estimate for brick in counts for estimate in estimates if estimate.brick is brick]
+    paired = (zip(x.brick.population_statistics, x.statistics, strict=True) for x in ordered)
+    return [pair for pairs in paired for pair in pairs]
 
 
 class Estimate(NamedTuple):

@@ -76,9 +76,8 @@ class ComputationGraph:
     @property
     def scans(self) -> list[Scan]:
         """The Ops of the outermost loops."""
-        ops = [
-            loop.scan_op if (loop := loop_of(x)) else x.owner and x.owner.op for x in self.variables
-        ]
+        nodes = ((loop_of(x), x.owner) for x in self.variables)
+        ops = [loop.scan_op if loop else node and node.op for loop, node in nodes]
         return list({id(op): op for op in ops if isinstance(op, Scan)}.values())
 
     @property

@@ -133,8 +133,5 @@ def _candidates(source: Searchable, with_unnamed: bool) -> list[Any]:
                 f"got {type(strays[0]).__name__}."
             )
         source = ComputationGraph(items)
-    return [
-        x
-        for x in source.all_variables
-        if short_name(x) is not None or (with_unnamed and roles_of(x))
-    ]
+    variables = source.all_variables
+    return [x for x in variables if short_name(x) is not None or (with_unnamed and roles_of(x))]

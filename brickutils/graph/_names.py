@@ -59,8 +59,5 @@ def uniqueify_names_last_resort(variables: Iterable[Variable]) -> list[Variable]
     groups = defaultdict(list)
     for variable in variables:
         groups["unnamed" if variable.name is None else variable.name].append(variable)
-    return [
-        renamed(variable, f"{name}[{i}]")
-        for name, group in groups.items()
-        for i, variable in enumerate(group)
-    ]
+    named = [(x, f"{name}[{i}]") for name, group in groups.items() for i, x in enumerate(group)]
+    return [renamed(variable, name) for variable, name in named]

@@ -13,12 +13,8 @@ from brickutils.engine._random import RandomStream, get_rng, new_generators, siz
 from brickutils.engine._record import KEPT, Field, Pointer
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._surgery import stale_gradients
 from brickutils.graph._surgery.replacing import Surgery
-from brickutils.graph._surgery.stale_gradients import (
-    changing_in,
-    differentiated_loops,
-    gradient_refusal,
-)
 from brickutils.graph.roles import DROPOUT, add_role, has_roles
 
 # What stands for a variable without dropout.
@@ -92,11 +88,12 @@ def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> 
     array([1., 2.])
     """
     whole = graph if isinstance(graph, ComputationGraph) else ComputationGraph(graph)
-    for loop in differentiated_loops(whole.all_variables):
-        if hidden := [REPLACEMENT_OF.of(x) for x in changing_in(loop) if has_roles(x, [DROPOUT])]:
-            raise gradient_refusal(hidden)
+    for loop in stale_gradients.differentiated_loops(whole.all_variables):
+        if hidden := [x for x in stale_gradients.changing_in(loop) if has_roles(x, [DROPOUT])]:
+            raise stale_gradients.gradient_refusal(map(REPLACEMENT_OF.of, hidden))
     # Outside of loops a gradient does follow, as its masks are replaced too.
-    undropped = {x: _undropped(x) for x in whole.all_variables if _is_dropout(x)}
+    dropped = [x for x in whole.all_variables if has_roles(x, [DROPOUT]) or _IS_MASK.of(x)]
+    undropped = {x: _undropped(x) for x in dropped}
     plain = whole.with_outputs(Surgery(whole.outputs, undropped).outputs)
     if isinstance(graph, ComputationGraph):
         return plain
@@ -142,10 +139,6 @@ def _marked(dropped: Variable, plain: Variable) -> Variable:
     add_role(dropped, DROPOUT)
     REPLACEMENT_OF.set(dropped, plain)
     return dropped
-
-
-def _is_dropout(variable: Variable) -> bool:
-    return has_roles(variable, [DROPOUT]) or _IS_MASK.of(variable)
 
 
 def _undropped(dropped: Variable) -> Variable:

@@ -87,12 +87,9 @@ def get_path(x: Located) -> str:
     choices = [("it has the origins", bricks_of(x))] if isinstance(x, Variable) else []
     for link in [] if brick is None else lineage(brick):
         choices.append((f"{link.name} has the parents", dedup(link.parents)))
-    if forks := [
-        f"{label} {', '.join(sorted(map(path_of, bricks)))}"
-        for label, bricks in choices
-        if len(bricks) > 1
-    ]:
-        warn(f"{path} is one of several paths: {'; '.join(forks)}.")
+    forks = [(label, sorted(map(path_of, bricks))) for label, bricks in choices if len(bricks) > 1]
+    if listed := "; ".join(f"{label} {', '.join(paths)}" for label, paths in forks):
+        warn(f"{path} is one of several paths: {listed}.")
     return path
 
 

@@ -91,9 +91,8 @@ def _matching(items: list[Item], pattern: Pattern, given: Sequence[Location] | N
     if "@" in pattern.text and not given and all(isinstance(x, Variable) for x in items):
         calls = list(map(Addresses(items).numbers_of, items))
         repeats = repeat_numbers(zip(locations, calls, strict=True))
-        hits = list(
-            map(operator.or_, hits, map(pattern.matches_address, locations, calls, repeats))
-        )
+        by_address = map(pattern.matches_address, locations, calls, repeats)
+        hits = list(map(operator.or_, hits, by_address))
     return list(itertools.compress(items, hits))
 
 

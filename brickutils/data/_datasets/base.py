@@ -17,9 +17,12 @@ from brickutils.data._streams.iterator import next_of_each
 from brickutils.data._streams.protocol import AxisLabels, Request, Scheme, Upstream
 from brickutils.data._streams.state import Resumable
 
-DefaultTransformers = Sequence[
-    tuple[Callable[..., Upstream], Sequence[object], Mapping[str, object]]
-]
+DefaultTransformer = tuple[Callable[..., Upstream], Sequence[object], Mapping[str, object]]
+DefaultTransformers = Sequence[DefaultTransformer]
+IN_ORDER = (
+    "is read in order, from the state that open() gives, and takes no requests. "
+    "For batches, wrap get_example_stream() in Batch."
+)
 
 
 class Dataset(Resumable, ABC):
@@ -146,10 +149,7 @@ class IterableDataset(Dataset):
 
     def get_data(self, state: Iterator[Data] | None = None, request: Request = None) -> Data:
         if state is None or request is not None:
-            raise ValueError(
-                "An IterableDataset is read in order, from the state that open() gives, and takes "
-                "no requests. For batches, wrap get_example_stream() in Batch."
-            )
+            raise ValueError(f"An IterableDataset {IN_ORDER}")
         return next(state)
 
 
@@ -197,10 +197,8 @@ class IndexableDataset(Dataset):
         try:
             return tuple([iterable_fancy_indexing(source, request) for source in self.indexables])
         except IndexError as error:
-            refusal = RequestError(*error.args)
-            refusal.add_note(
-                f"The dataset has {self.num_examples} examples. Does its scheme agree?"
-            )
+            refusal, count = RequestError(*error.args), self.num_examples
+            refusal.add_note(f"The dataset has {count} examples. Does its scheme agree?")
             raise refusal from error
 
 

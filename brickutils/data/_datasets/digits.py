@@ -26,8 +26,5 @@ class Digits(IndexableDataset):
         with files(__package__).joinpath("digits.npz").open("rb") as file:
             arrays = np.load(file)
             features, targets = arrays[f"{split}_features"], arrays[f"{split}_targets"]
-        data = {
-            "features": (features / 16).astype(config.floatX),
-            "targets": targets.astype("int64"),
-        }
-        super().__init__(data, **kwargs)
+        features = (features / 16).astype(config.floatX)
+        super().__init__({"features": features, "targets": targets.astype("int64")}, **kwargs)

@@ -114,9 +114,8 @@ class H5PYDataset(Dataset):
                 return self._read(request)
             where = Subset(slice(None), len(arrays[0])).locate(request)
         except IndexError as error:
-            error.add_note(
-                f"While reading {self.which_sets} of {self.path}. Does the scheme agree?"
-            )
+            note = f"While reading {self.which_sets} of {self.path}. Does the scheme agree?"
+            error.add_note(note)
             raise
         return tuple(_fresh(array, where) for array in arrays)
 

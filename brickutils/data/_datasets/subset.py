@@ -29,11 +29,10 @@ class Subset:
     def __init__(self, list_or_slice: Choice, original_num_examples: int) -> None:
         self.original_num_examples = count = original_num_examples
         try:
-            chosen = _chosen(list_or_slice, count)
+            # A range takes no memory, however large the file is.
+            self._members: Any = _chosen(list_or_slice, count)
         except IndexError as error:
             raise ValueError(f"The subset does not fit {count} examples: {error}") from error
-        # A range takes no memory, however large the file is.
-        self._members: Any = chosen
 
     @classmethod
     def subset_of(cls, subset: "Subset", list_or_slice: Choice) -> Self:
@@ -54,10 +53,9 @@ class Subset:
     @property
     def list_or_slice(self) -> list[int] | slice:
         """The examples: a slice if they are adjacent, or else a list."""
-        members = self._members
-        return (
-            self.get_list_representation() if self.is_list else slice(members.start, members.stop)
-        )
+        if self.is_list:
+            return self.get_list_representation()
+        return slice(self._members.start, self._members.stop)
 
     @property
     def is_list(self) -> bool:
@@ -66,11 +64,9 @@ class Subset:
 
     @property
     def num_examples(self) -> int:
-        """The number of examples."""
         return len(self._members)
 
     def get_list_representation(self) -> list[int]:
-        """Return the index of each example."""
         return np.asarray(self._members, int).tolist()
 
     def index_within_subset(
@@ -81,12 +77,10 @@ class Subset:
         An array on a disk is read in order, whatever ``sort_indices`` is.
         """
         where = self.locate(subset_request)
-        if isinstance(where, int | slice):
+        if isinstance(where, int | slice) or isinstance(indexable, np.ndarray):
             return indexable[where]
         if not hasattr(indexable, "shape"):
             return [indexable[index] for index in where.tolist()]
-        if isinstance(indexable, np.ndarray):
-            return indexable[where]
         return self.sorted_fancy_indexing(indexable, where)
 
     def __getitem__(self, request: Request) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from brickutils._util.files import PathLike
-from brickutils.data._datasets.base import Dataset
+from brickutils.data._datasets.base import IN_ORDER, Dataset
 from brickutils.data._streams.cursor import Cursor
 from brickutils.data._streams.protocol import Request
 
@@ -46,11 +46,9 @@ class TextFile(Dataset):
         if missing := [path for path in self.files if not os.path.exists(path)]:
             raise FileNotFoundError(f"TextFile cannot find {', '.join(missing)}. Check the paths.")
         special = {"bos_token": bos_token, "eos_token": eos_token, "unk_token": unk_token}
-        for argument, token in special.items():
+        for name, token in special.items():
             if token is not None and token not in dictionary:
-                raise ValueError(
-                    f"The dictionary lacks {token!r}. Add it, or pass {argument}=None."
-                )
+                raise ValueError(f"The dictionary lacks {token!r}. Add it, or pass {name}=None.")
         if level not in ("word", "character"):
             raise ValueError(f"level must be 'word' or 'character'; got {level!r}.")
         self.dictionary = dictionary
@@ -71,10 +69,7 @@ class TextFile(Dataset):
         self, state: Iterator[str] | None = None, request: Request = None
     ) -> tuple[list[int]]:
         if state is None or request is not None:
-            raise ValueError(
-                "A TextFile is read in order, from the state that open() gives, and takes no "
-                "requests. For batches, wrap get_example_stream() in Batch."
-            )
+            raise ValueError(f"A TextFile {IN_ORDER}")
         line = next(state)
         if self.preprocess is not None:
             line = self.preprocess(line)

@@ -15,7 +15,7 @@ from brickutils._util.state import State, Stateful, UnsavableStateError
 from brickutils._util.types import Data
 from brickutils.data._streams.cursor import Cursor
 from brickutils.data._streams.iterator import DataIterator, Requests
-from brickutils.data._streams.parts import epoch_length, renews, state_of
+from brickutils.data._streams.parts import epoch_length, state_of
 from brickutils.data._streams.protocol import AxisLabels, Readable, Request, Scheme, Upstream
 from brickutils.data._streams.state import Resumable, begin_watching, check_storable, mismatch
 
@@ -163,7 +163,8 @@ class DataStream(AbstractDataStream):
         return int(float(count)) if isinstance(count, Real) and math.isfinite(count) else None
 
     def state_dict(self) -> State:
-        if isinstance(self.data_state, Cursor) and renews(self.dataset):
+        between_epochs = (getattr(self.dataset, name) for name in ("open", "reset", "next_epoch"))
+        if isinstance(self.data_state, Cursor) and any(map(is_users, between_epochs)):
             name = type(self.dataset).__name__
             raise UnsavableStateError(f"{name} may give other data each time that it is opened")
         if issubclass(type(self.data_state), Stateful):

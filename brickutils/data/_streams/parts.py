@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from brickutils._state.kinds import is_users
 from brickutils._util.state import State, UnsavableStateError
-from brickutils.data._streams.protocol import Readable, Scheme
+from brickutils.data._streams.protocol import Scheme
 
 # The attributes through which one part of a stream reads from others.
 _PARTS = ("data_stream", "data_streams", "dataset", "iteration_scheme", "scheme", "schemes")
@@ -39,7 +38,6 @@ def chain_of(stream: object) -> list[object]:
 
 
 def inner_streams(stream: object) -> Sequence[object]:
-    """Return the streams that ``stream`` wraps or merges."""
     return getattr(stream, "data_streams", None) or chain_of(stream)[1:2]
 
 
@@ -52,17 +50,14 @@ def describe(stream: object) -> str:
 
 
 def scheme_of(stream: object) -> Scheme | None:
-    """Return the stream's own iteration scheme, if it has one."""
     return getattr(stream, "iteration_scheme", None)
 
 
 def indices_of(scheme: object) -> Sequence[int] | None:
-    """Return the examples from which ``scheme`` picks, if it says."""
     return getattr(scheme, "indices", None)
 
 
 def batch_size_of(scheme: object) -> int | None:
-    """Return the size of the batches of ``scheme``, if it says."""
     return getattr(scheme, "batch_size", None)
 
 
@@ -72,13 +67,7 @@ def provided_to(stream: object) -> Sequence[str]:
     return getattr(dataset, "provides_sources", None) or ()
 
 
-def renews(dataset: Readable) -> bool:
-    """Whether a user's code runs between the epochs of ``dataset``."""
-    return any(map(is_users, (dataset.open, dataset.reset, dataset.next_epoch)))
-
-
 def state_of(part: object) -> State:
-    """Return the ``state_dict`` of ``part``, which may have none."""
     if not hasattr(part, "state_dict"):
         raise UnsavableStateError(f"{type(part).__name__} has no state_dict method")
     return part.state_dict()
@@ -90,7 +79,6 @@ def epoch_length(source: object) -> int | None:
 
 
 def produces_examples_of(stream: Any) -> bool | None:
-    """Return ``stream.produces_examples``, or ``None`` if the stream does not say."""
     try:
         return stream.produces_examples
     except (AttributeError, ValueError):

@@ -77,15 +77,11 @@ class Resumable(Declaring):
         return self._watch
 
     def _saved_parts(self) -> dict[str, list[Stateful]]:
-        return {
-            name: found
-            for name, found in parts_by_name(self).items()
-            if name not in self._handled and all(issubclass(type(x), Stateful) for x in found)
-        }
+        held = [(name, x) for name, x in parts_by_name(self).items() if name not in self._handled]
+        return {name: xs for name, xs in held if all(issubclass(type(x), Stateful) for x in xs)}
 
 
 def begin_watching(stream: object) -> None:
-    """Start to watch those parts of ``stream`` that are not watched yet."""
     for part in parts_of(stream):
         if isinstance(part, Resumable) and part._watch is None:
             part.start_watching()
@@ -102,7 +98,6 @@ def without_examples(stored: Collection[Spot] = ()) -> Iterator[None]:
 
 
 def stores_examples() -> bool:
-    """Whether the state that is being gathered may hold examples."""
     return _stored.get() is None
 
 

@@ -80,11 +80,8 @@ class Worker:
         # Users' modules may import the legacy names, which a hook of ours provides.
         hooks = [hook for hook in sys.meta_path if type(hook).__module__.startswith("brickutils.")]
         # Importing those names is what makes the old spellings work.
-        served = [
-            name
-            for name, module in list(sys.modules.items())
-            if "." not in name and getattr(module, "__loader__", None) in hooks
-        ]
+        modules = list(sys.modules.items())
+        served = [k for k, x in modules if "." not in k and getattr(x, "__loader__", None) in hooks]
         settings = {key: getattr(config, key) for key in ("data_path", "default_seed", "floatX")}
         self.process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-c", _START, *map(str, sys.path)],

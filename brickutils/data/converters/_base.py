@@ -81,9 +81,7 @@ def unpacking(path: PathLike) -> Iterator[None]:
 
 
 def fill_hdf5_file(
-    h5file: "h5py.Group",
-    data: Iterable[Sequence[Any]],
-    axis_labels: AxisLabels | None = None,
+    h5file: "h5py.Group", data: Iterable[Sequence[Any]], axis_labels: AxisLabels | None = None
 ) -> None:
     """Write a dataset that `H5PYDataset` reads into an open ``h5py.File``.
 
@@ -155,22 +153,16 @@ def _write_dense(
 
 
 def _write_ragged(
-    h5file: "h5py.Group",
-    source: str,
-    examples: list[np.ndarray],
-    labels: Sequence[str],
-    dtype: np.dtype,
+    file: "h5py.Group", source: str, parts: list[np.ndarray], labels: Sequence[str], dtype: np.dtype
 ) -> None:
-    dataset = h5file.create_dataset(
-        source, (len(examples),), require("h5py", "hdf5").vlen_dtype(dtype)
-    )
-    dataset.write_direct(ragged([x.astype(dtype).ravel() for x in examples]).astype(dataset.dtype))
+    dataset = file.create_dataset(source, (len(parts),), require("h5py", "hdf5").vlen_dtype(dtype))
+    dataset.write_direct(ragged([x.astype(dtype).ravel() for x in parts]).astype(dataset.dtype))
     dataset.dims[0].label = labels[0]
     scales = {
-        "shapes": np.array([example.shape for example in examples], "int32"),
+        "shapes": np.array([example.shape for example in parts], "int32"),
         "shape_labels": np.array([label.encode() for label in labels[1:]]),
     }
     for name, values in scales.items():
-        scale = h5file.create_dataset(f"{source}_{name}", data=values)
+        scale = file.create_dataset(f"{source}_{name}", data=values)
         scale.make_scale(name)
         dataset.dims[0].attach_scale(scale)

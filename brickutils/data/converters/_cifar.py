@@ -38,10 +38,8 @@ class _Release:
     def _files(self, folder: Path) -> dict[str, tuple[str, bytes]]:
         """Return by name where each file is, and its content."""
         names = [name for names in self.splits.values() for name in names]
-        lacking = {
-            place: [name for name in names if not (place / name).is_file()]
-            for place in (folder, folder / self.extracted)
-        }
+        places = folder, folder / self.extracted
+        lacking = {place: [x for x in names if not (place / x).is_file()] for place in places}
         place, missing = min(lacking.items(), key=lambda item: len(item[1]))
         if not missing:
             return {name: (str(place / name), (place / name).read_bytes()) for name in names}

@@ -91,24 +91,18 @@ class MultiProcessing(Transformer):
         # Until the first step the worker's generators are not drawn, and nor may a save draw them.
         start = self._start or {"stream": start["stream"]}
         position = {"start": start, "steps": self._steps, "in_epoch": self._in_epoch}
-        return {
-            **AbstractDataStream.state_dict(self),
-            "position": copy.deepcopy(position),
-            "reads": describe(self.data_stream),
-        }
+        own = {"position": copy.deepcopy(position), "reads": describe(self.data_stream)}
+        return AbstractDataStream.state_dict(self) | own
 
     def load_state_dict(self, state: State) -> None:
-        if "position" not in state:
+        if "position" not in state or state["reads"] != describe(self.data_stream):
             raise mismatch(self)
         position = copy.deepcopy(state["position"])
-        if state["reads"] != describe(self.data_stream):
-            raise mismatch(self)
         AbstractDataStream.load_state_dict(self, state)
         if self._unsavable:
             self._stop()
-        self._start, self._steps = position["start"], position["steps"]
-        if "numpy" not in position["start"]:
-            self._start = None
+        self._start = position["start"] if "numpy" in position["start"] else None
+        self._steps = position["steps"]
         self._in_epoch, self._unsavable = position["in_epoch"], None
         self._reading, self._done = False, None
 

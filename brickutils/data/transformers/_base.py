@@ -135,9 +135,8 @@ class Transformer(AbstractDataStream):
         """Refuse unknown sources. Those that are not ``needed`` are `_unpaired`."""
         known = tuple(self.data_stream.sources)
         if isinstance(names, str) or not set(names) <= set(known):
-            message = (
-                f"{type(self).__name__} got {argument}={names!r}. Choose a tuple from {known}."
-            )
+            name = type(self).__name__
+            message = f"{name} got {argument}={names!r}. Choose a tuple from {known}."
             if needed:
                 raise ValueError(message)
             self._unpaired(message)

@@ -146,11 +146,8 @@ class Padding(Transformer):
         self.mask_sources = (chosen,) if isinstance(chosen, str) else chosen
         self._check_sources(self.mask_sources, "mask_sources", needed=False)
         self.mask_dtype = np.dtype(mask_dtype or config.floatX).name
-        self._sources = tuple(
-            name
-            for source in data_stream.sources
-            for name in ([source, f"{source}_mask"] if source in self.mask_sources else [source])
-        )
+        names = ([x, f"{x}_mask"] if x in self.mask_sources else [x] for x in data_stream.sources)
+        self._sources = tuple(itertools.chain.from_iterable(names))
 
     def transform_batch(self, batch: Data) -> Data:
         result: list[Any] = []

@@ -8,18 +8,9 @@ from typing import Any
 from brickutils._util.state import State
 from brickutils._util.types import Data
 from brickutils.data._schemes import ShuffledExampleScheme, ShuffledScheme
+from brickutils.data._streams import parts
 from brickutils.data._streams.base import AbstractDataStream, DataStream
 from brickutils.data._streams.iterator import next_of_each
-from brickutils.data._streams.parts import (
-    batch_size_of,
-    chain_of,
-    epoch_length,
-    indices_of,
-    labels_of,
-    parts_of,
-    scheme_of,
-    state_of,
-)
 from brickutils.data._streams.protocol import AxisLabels, Request, Upstream
 from brickutils.data._streams.state import mismatch
 from brickutils.data.transformers._background import MultiProcessing
@@ -54,7 +45,7 @@ class Rename(AgnosticTransformer):
         sources = tuple(names.get(source, source) for source in data_stream.sources)
         if twice := [source for source, count in Counter(sources).items() if count > 1]:
             raise KeyError(f"Renaming would give several sources each of the names {twice}.")
-        labels = {names.get(source, source): x for source, x in labels_of(data_stream).items()}
+        labels = {names.get(old, old): axes for old, axes in parts.labels_of(data_stream).items()}
         kwargs.setdefault("axis_labels", labels or None)
         super().__init__(data_stream, **kwargs)
         self.sources = sources
@@ -67,7 +58,7 @@ class FilterSources(AgnosticTransformer):
     """Keeps only ``sources``, in the order of the wrapped stream."""
 
     def __init__(self, data_stream: Upstream, sources: Sequence[str], **kwargs: Any) -> None:
-        labels = {source: x for source, x in labels_of(data_stream).items() if source in sources}
+        labels = {name: x for name, x in parts.labels_of(data_stream).items() if name in sources}
         kwargs.setdefault("axis_labels", labels or None)
         super().__init__(data_stream, **kwargs)
         self._check_sources(sources, "sources")
@@ -133,39 +124,32 @@ class Merge(AbstractDataStream):
             raise ValueError("Merge takes no requests.")
         if self.is_over:
             raise StopIteration
-        parts: list[Data] = []
+        rows: list[Data] = []
         try:
             for iterator in self.child_epoch_iterators:
-                parts.append(next(iterator))
+                rows.append(next(iterator))
         except StopIteration:
             # Or each further request would draw from the longer streams.
             self.is_over = True
             if not self.shortest:
-                self._check_all_end(len(parts))
+                self._check_all_end(len(rows))
             raise
         self.items_given += 1
-        return tuple(item for part in parts for item in part)
+        return tuple(item for row in rows for item in row)
 
     def _check_apart(self) -> None:
         """Refuse streams that would take each other's items, or each other's order."""
         counts: Counter[int] = Counter()
         for stream in self.data_streams:
-            parts = parts_of(stream)
+            found = parts.parts_of(stream)
             # A worker reads from a copy.
-            copied = {
-                id(x)
-                for part in parts
-                if isinstance(part, MultiProcessing)
-                for x in parts_of(part)[1:]
-            }
-            for part in (x for x in parts if id(x) not in copied):
+            workers = [part for part in found if isinstance(part, MultiProcessing)]
+            copied = {id(part) for worker in workers for part in parts.parts_of(worker)[1:]}
+            for part in (x for x in found if id(x) not in copied):
                 counts[id(part)] += 1
-                moves_on = isinstance(part, Transformer) or (
-                    isinstance(part, DataStream) and not part.iteration_scheme
-                )
-                if counts[id(part)] > 1 and (
-                    moves_on or isinstance(part, ShuffledScheme | ShuffledExampleScheme)
-                ):
+                in_order = isinstance(part, DataStream) and not part.iteration_scheme
+                moves_on = isinstance(part, Transformer | ShuffledScheme | ShuffledExampleScheme)
+                if counts[id(part)] > 1 and (in_order or moves_on):
                     raise ValueError(
                         f"Merge: two of the streams read from one {type(part).__name__}, so their "
                         "items would not belong together. Build each stream by itself, with equal "
@@ -177,9 +161,10 @@ class Merge(AbstractDataStream):
         if ended or next_of_each(self.child_epoch_iterators[1:])[0]:
             raise self._unequal(ended, f"{self.items_given} {unit}")
         # As many batches of one size may still differ in their last.
-        schemes = [next(filter(None, map(scheme_of, chain_of(x))), None) for x in self.data_streams]
-        counts = [len(indices) for indices in map(indices_of, schemes) if indices is not None]
-        sizes = set(map(batch_size_of, schemes))
+        chains = map(parts.chain_of, self.data_streams)
+        schemes = [next(filter(None, map(parts.scheme_of, chain)), None) for chain in chains]
+        counts = [len(indices) for indices in map(parts.indices_of, schemes) if indices is not None]
+        sizes = set(map(parts.batch_size_of, schemes))
         is_known = len(counts) == len(schemes) and len(sizes) == 1 and None not in sizes
         if is_known and min(counts) < max(counts):
             raise self._unequal(counts.index(min(counts)), f"{min(counts)} examples")
@@ -193,12 +178,12 @@ class Merge(AbstractDataStream):
         )
 
     def epoch_length(self) -> int | None:
-        lengths = (epoch_length(stream) for stream in self.data_streams)
+        lengths = (parts.epoch_length(stream) for stream in self.data_streams)
         return min((length for length in lengths if length is not None), default=None)
 
     def state_dict(self) -> State:
         name = "child_epoch_iterators" if self.child_epoch_iterators else "data_streams"
-        return {**super().state_dict(), name: [state_of(part) for part in self._read_from()]}
+        return {**super().state_dict(), name: [parts.state_of(part) for part in self._read_from()]}
 
     def load_state_dict(self, state: State) -> None:
         name = "data_streams" if "data_streams" in state else "child_epoch_iterators"

@@ -15,6 +15,8 @@ from brickutils.data._streams.parts import labels_of, provided_to
 from brickutils.data._streams.protocol import Upstream
 from brickutils.data.transformers._base import AgnosticTransformer, Transformer
 
+Term = Number | np.ndarray
+
 
 class SourcewiseTransformer(Transformer):
     """Transforms each of ``which_sources``, by default all, and passes the others on."""
@@ -74,10 +76,9 @@ class Flatten(SourcewiseTransformer):
         super().__init__(data_stream, data_stream.produces_examples, **kwargs)
         if "axis_labels" not in kwargs:
             flat = ("feature",) if self.produces_examples else ("batch", "feature")
-            labels = labels_of(data_stream).items()
-            self.axis_labels = {
-                s: flat if s in self.which_sources else x for s, x in labels
-            } or None
+            labels = labels_of(data_stream)
+            chosen = {source: flat for source in labels if source in self.which_sources}
+            self.axis_labels = (labels | chosen) or None
 
     def transform_source_example(self, source_example: ArrayLike, _: str) -> np.ndarray:
         return np.asarray(source_example).flatten()
@@ -108,13 +109,7 @@ class _Entrywise(AgnosticSourcewiseTransformer):
 class ScaleAndShift(_Entrywise):
     """Computes ``x · scale + shift``."""
 
-    def __init__(
-        self,
-        data_stream: Upstream,
-        scale: Number | np.ndarray,
-        shift: Number | np.ndarray,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, data_stream: Upstream, scale: Term, shift: Term, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
         self.scale = scale
         self.shift = shift
@@ -124,9 +119,8 @@ class ScaleAndShift(_Entrywise):
             # Times a whole number, uint8 pixels would wrap around.
             array = array.astype(np.int64)
         # NumPy's own scalars, such as a mean, would turn float32 data into float64.
-        scale, shift = (
-            x.item() if isinstance(x, np.generic) else x for x in (self.scale, self.shift)
-        )
+        terms = self.scale, self.shift
+        scale, shift = (x.item() if isinstance(x, np.generic) else x for x in terms)
         return array * scale + shift
 
 

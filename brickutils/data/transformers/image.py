@@ -18,6 +18,7 @@ from brickutils.data._streams.protocol import Upstream
 from brickutils.data.transformers._base import ExpectsAxisLabels
 from brickutils.data.transformers._sourcewise import SourcewiseTransformer
 
+Size = tuple[int, int]
 _AXES = ("channel", "height", "width")
 
 
@@ -84,9 +85,8 @@ class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
 
     def _verify(self, expected: tuple[str, ...], source_name: str) -> None:
         actual = labels_of(self.data_stream).get(source_name)
-        if actual is not None and tuple(actual) == tuple(a for a in expected if a != "channel"):
-            return
-        self.verify_axis_labels(expected, actual, source_name)
+        if actual is None or tuple(actual) != tuple(a for a in expected if a != "channel"):
+            self.verify_axis_labels(expected, actual, source_name)
 
     def _image(self, example: ArrayLike, source_name: str) -> np.ndarray:
         image = np.asarray(example)
@@ -105,11 +105,7 @@ class MinimumImageDimensions(_Imagewise):
     """
 
     def __init__(
-        self,
-        data_stream: Upstream,
-        minimum_shape: tuple[int, int],
-        resample: str = "nearest",
-        **kwargs: Any,
+        self, data_stream: Upstream, minimum_shape: Size, resample: str = "nearest", **kwargs: Any
     ) -> None:
         super().__init__(data_stream, **kwargs)
         self.minimum_shape = _checked_shape(minimum_shape, "minimum_shape")
@@ -136,12 +132,7 @@ class RandomFixedSizeCrop(_Imagewise):
     state_attributes = ("rng",)
 
     def __init__(
-        self,
-        data_stream: Upstream,
-        window_shape: tuple[int, int],
-        *,
-        rng: Rng | None = None,
-        **kwargs: Any,
+        self, data_stream: Upstream, window_shape: Size, *, rng: Rng | None = None, **kwargs: Any
     ) -> None:
         super().__init__(data_stream, **kwargs)
         self.window_shape = _checked_shape(window_shape, "window_shape")
@@ -161,7 +152,7 @@ class RandomFixedSizeCrop(_Imagewise):
         height, width = self.window_shape
         return image[..., top : top + height, left : left + width].copy()
 
-    def _places(self, images: np.ndarray, source_name: str) -> tuple[int, int]:
+    def _places(self, images: np.ndarray, source_name: str) -> Size:
         rows, columns = np.subtract(images.shape[-2:], self.window_shape) + 1
         if min(rows, columns) < 1:
             raise ValueError(
@@ -215,7 +206,7 @@ def _filter(name: str, *choices: str) -> int:
     return int(_pillow().Resampling[name.upper()])
 
 
-def _checked_shape(shape: Sequence[int], argument: str) -> tuple[int, int]:
+def _checked_shape(shape: Sequence[int], argument: str) -> Size:
     if np.shape(shape) != (2,) or np.asarray(shape).dtype.kind not in "iu" or min(shape) < 1:
         raise ValueError(f"{argument} must be a height and a width, from 1 up; got {shape!r}.")
     return int(shape[0]), int(shape[1])

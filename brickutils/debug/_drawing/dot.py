@@ -98,7 +98,7 @@ class Drawing:
         return len(set(self._ids.values()))
 
     def _add(self, node: Apply) -> None:
-        if self._is_skipped(node):
+        if self._style.compact and node.op == tensor_copy:
             if self._is_shown(node.outputs[0]):
                 self._connect(self._source(node.inputs[0]), self._variable(node.outputs[0]))
             else:
@@ -115,9 +115,6 @@ class Drawing:
                 self._connect(target, self._variable(variable))
             else:
                 self._ids[variable] = target
-
-    def _is_skipped(self, node: Apply) -> bool:
-        return self._style.compact and node.op == tensor_copy
 
     def _is_shown(self, variable: Variable) -> bool:
         return not self._style.compact or variable in self._labels or variable in self._outputs
@@ -182,9 +179,8 @@ class Drawing:
         if key not in self._ids:
             self._ids[key] = f"n{len(self._ids)}"
             label = quoted(*map(self._shortened, lines))
-            self._cluster(brick).add_node(
-                self._pydot.Node(self._ids[key], label=label, **attributes)
-            )
+            node = self._pydot.Node(self._ids[key], label=label, **attributes)
+            self._cluster(brick).add_node(node)
         return self._ids[key]
 
     def _box(self, brick: BrickAnnotation | None) -> str | None:

@@ -90,7 +90,8 @@ def pydotprint(
     labels = labels_of(outputs)
     drawings = [Drawing(outputs, labels, style)]
     if scan_graphs:
-        loops = _loops_by_node(outputs)
+        variables = ComputationGraph(outputs).all_variables
+        loops = {operation_of(x): loop for x in variables if (loop := loop_of(x))}
         drawings += _steps(drawings[0], loops, labels, replace(style, depth=-1))
     if assert_nb_all_strings >= 0 and (count := drawings[0].node_count) != assert_nb_all_strings:
         raise AssertionError(f"The drawing has {count} nodes, not {assert_nb_all_strings}.")
@@ -128,11 +129,6 @@ def pydotprint_variables(
         var_with_name_simple=var_with_name_simple,
         **options,
     )
-
-
-def _loops_by_node(outputs: list[Variable]) -> dict[Apply, Loop]:
-    variables = ComputationGraph(outputs).all_variables
-    return {operation_of(x): loop for x in variables if (loop := loop_of(x))}
 
 
 def _steps(

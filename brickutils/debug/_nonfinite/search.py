@@ -1,6 +1,6 @@
 """From a NaN in the cost or a gradient back to where it was born."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from pytensor.tensor.elemwise import Elemwise
 from brickutils.debug import _origins as origins
 from brickutils.debug._errors import explained
 from brickutils.debug._nonfinite.findings import Finding
+from brickutils.debug._probing import Values, gradients_of, run_optimized
 from brickutils.debug._sources import GraphSource, Inputs, outputs_of
 from brickutils.debug._statistics import Statistics
-from brickutils.engine import function, grad
+from brickutils.engine import grad
 from brickutils.engine._feeding import input_values
 from brickutils.engine._interpreter import STEPS, Interpreter, Unrolled
 from brickutils.engine._traversal import behind_copies, clone_with, variables_of
@@ -48,8 +49,8 @@ def find_nonfinite(
         shared = [x for x in variables_of(outputs[:1]) if is_shared_variable(x) and _is_float(x)]
         parameters = [x for x in shared if has_roles(x, [PARAMETER])] or shared
     parameters = [] if outputs[0].ndim or not _is_float(outputs[0]) else list(parameters)
-    targets = [*outputs, *_gradients(outputs[0], parameters)]
-    failed = [i for i, value in enumerate(_optimized(targets, given)) if _bad(value).any()]
+    targets = [*outputs, *gradients_of(outputs[0], parameters)]
+    failed = [i for i, value in enumerate(run_optimized(targets, given)) if _bad(value).any()]
     if not failed:
         return None
     with explained(outputs):
@@ -59,9 +60,7 @@ def find_nonfinite(
 class _Search:
     """Follows values that are not finite upstream, through the graph as it was written."""
 
-    def __init__(
-        self, outputs: list[Variable], parameters: list[Variable], given: Mapping[Variable, object]
-    ):
+    def __init__(self, outputs: list[Variable], parameters: list[Variable], given: Values) -> None:
         self.addresses = Addresses(ComputationGraph(outputs).all_variables)
         self.settled = dict(given)
         self.values = Interpreter(given)
@@ -69,7 +68,7 @@ class _Search:
         self.forward = dict.fromkeys(variables_of(outputs))
         floats = [x for x in variables_of(outputs[:1]) if _is_float(x)] if parameters else []
         wanted = [x for x in dict.fromkeys([*parameters, *floats]) if not isinstance(x, Constant)]
-        slopes = self.slopes = dict(zip(wanted, _gradients(outputs[0], wanted), strict=True))
+        slopes = self.slopes = dict(zip(wanted, gradients_of(outputs[0], wanted), strict=True))
         self.targets = [*outputs, *(slopes[parameter] for parameter in parameters)]
         self.differentiated = [*outputs, *parameters]
         # The terms of a sum, like a copy and its original, share one gradient.
@@ -164,25 +163,20 @@ class _Search:
                     todo.append(operand)
         images = {x: x.type() for x in edge}
         given = {images[x]: self.values[x] for x in edge}
-        return _optimized(clone_with([variable], images), given)
+        return run_optimized(clone_with([variable], images), given)
 
     def _finding(self, trail: list[Variable]) -> Finding:
-        born = trail[0]
+        born, used_by = trail[0], trail[min(1, len(trail) - 1)]
         kind = "NaN" if np.isnan(self.values[born]).any() else "infinity"
         if born.owner is None and not isinstance(born, Constant):
             phase = "parameter" if isinstance(born, SharedVariable) else "input"
-            brick = origin_of(born)
-            unset = np.isnan(self.values[born]).all() and not getattr(brick, "initialized", True)
-            advice = (
-                f"{path_of(brick)} was never initialized. Call initialize()." if unset else None
-            )
-            inputs, source = (
-                self._described([born]),
-                origins.source_of(trail[min(1, len(trail) - 1)]),
-            )
+            brick, advice = origin_of(born), None
+            if np.isnan(self.values[born]).all() and not getattr(brick, "initialized", True):
+                advice = f"{path_of(brick)} was never initialized. Call initialize()."
+            inputs, source = self._described([born]), origins.source_of(used_by)
             return Finding(path_of(born), phase, kind, None, inputs, source, advice=advice)
         if born.owner is None:
-            born = trail[min(1, len(trail) - 1)]
+            born = used_by
         phase, result = "forward", born
         if born not in self.forward:
             phase, result = "backward", self._differentiated_by(trail)
@@ -237,18 +231,3 @@ def _bad(value: object) -> np.ndarray:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
         return np.asarray(~np.isfinite(value))
     return np.array(False)
-
-
-def _gradients(cost: Variable, variables: list[Variable]) -> list[Variable]:
-    if not variables:
-        return []
-    return grad(cost, variables, disconnected_inputs="ignore", null_gradients="return")
-
-
-def _optimized(outputs: list[Variable], given: Mapping[Variable, Any]) -> list[Any]:
-    options: dict[str, Any] = {
-        "no_default_updates": True,
-        "on_unused_input": "ignore",
-        "backend": "numpy",
-    }
-    return function(list(given), outputs, **options)(*given.values())

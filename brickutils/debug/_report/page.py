@@ -141,9 +141,8 @@ def _calls_by_box(graph: ComputationGraph, flow: Flow) -> dict[Box, list[str]]:
     """Return the addresses of each brick's applications, in the order of the calls."""
     addresses = Addresses(graph.all_variables)
     found: dict[Box, dict[str, None]] = {}
-    for call in sorted(
-        filter(None, map(get_application_call, graph.all_variables)), key=attrgetter("serial")
-    ):
+    calls = filter(None, map(get_application_call, graph.all_variables))
+    for call in sorted(calls, key=attrgetter("serial")):
         found.setdefault(flow.bricks[call.brick], {})[addresses.of(call)] = None
     return {box: list(texts) for box, texts in found.items()}
 

@@ -164,10 +164,8 @@ class PPrinter(Printer):
         early = [x for x in named if x in used]
         leaves = list(dict.fromkeys([*given, *named]))
         addresses = Addresses(leaves)
-        spelt = [LeafPrinter().process(x, PrinterState()) for x in leaves]
-        spelt = [
-            addresses.of(x) if y == path_of(x) else y for x, y in zip(leaves, spelt, strict=True)
-        ]
+        printed = {x: LeafPrinter().process(x, PrinterState()) for x in leaves}
+        spelt = [addresses.of(x) if text == path_of(x) else text for x, text in printed.items()]
         names = dict(zip(leaves, numbered(spelt), strict=True))
         brief = self.clone_assign(lambda state, x: x in names and x is not state.own, _Names(names))
 

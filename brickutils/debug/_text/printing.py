@@ -137,9 +137,8 @@ def min_informative_str(obj: object, indent_level: int = 0) -> str:
     outputs = outputs_of(obj)
     copies = _labelled_copies(outputs, labels_of(outputs))
     with room_to_recurse(outputs):
-        return "\n".join(
-            pytensor.printing.min_informative_str(copies[x], indent_level) for x in outputs
-        )
+        trees = (pytensor.printing.min_informative_str(copies[x], indent_level) for x in outputs)
+        return "\n".join(trees)
 
 
 def _annotated_steps(outputs: list[Variable]) -> list[list[Variable]]:
@@ -157,11 +156,8 @@ def _labelled_copies(
         copy.auto_name = variable.auto_name
         return copy
 
-    copies = {
-        x: copy_of(x) if x in labels and not isinstance(x, Constant) else x
-        for x in variables_of(outputs)
-        if x.owner is None
-    }
+    leaves = [x for x in variables_of(outputs) if x.owner is None]
+    copies = {x: copy_of(x) if x in labels and not isinstance(x, Constant) else x for x in leaves}
     for node in nodes_of(outputs):
         copy = Apply(node.op, [copies[x] for x in node.inputs], [*map(copy_of, node.outputs)])
         copies.update(zip(node.outputs, copy.outputs, strict=True))

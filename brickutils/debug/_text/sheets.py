@@ -18,7 +18,6 @@ class Sheet:
     caption = ""
 
     def cells(self) -> list[list[str]]:
-        """Return the rows."""
         raise NotImplementedError
 
     def __rich__(self) -> Table:

@@ -25,6 +25,8 @@ from brickutils.graph._annotations import (
 from brickutils.graph._paths import lineage, path_of
 from brickutils.graph.roles import OUTPUT, has_roles
 
+_Shapes = Mapping[BrickAnnotation | None, list[Shape]]
+
 
 class Summary(Sheet):
     """The table that `summary` returns.
@@ -33,12 +35,7 @@ class Summary(Sheet):
         count, nbytes: Of all parameters, each once however many bricks share it.
     """
 
-    def __init__(
-        self,
-        tops: list[Brick],
-        loose: list[Variable],
-        shapes: Mapping[BrickAnnotation | None, list[Shape]],
-    ):
+    def __init__(self, tops: list[Brick], loose: list[Variable], shapes: _Shapes) -> None:
         measures = ["parameters", "memory", *(["output shape"] if shapes else [])]
         self.columns = ["path", "brick", "shape", *measures]
         self._shapes = shapes
@@ -54,16 +51,14 @@ class Summary(Sheet):
 
     def _branches(self, bricks: list[Brick], above: str, depth: int) -> Iterator[list[str]]:
         for brick, name in zip(bricks, numbered([brick.name for brick in bricks]), strict=True):
-            yield from self._branch(brick, f"{above}/{name}", depth)
-
-    def _branch(self, brick: Brick, path: str, depth: int) -> Iterator[list[str]]:
-        count, nbytes = _size(_parameters_under([brick]))
-        sizes = [f"{count:,}", decimal(nbytes)] if count else ["", ""]
-        outputs = ", ".join(dict.fromkeys(map(str, self._shapes.get(brick, ()))))
-        yield ["  " * depth + path, type(brick).__name__, "", *sizes, outputs]
-        for parameter in _own_parameters(brick):
-            yield self._parameter_row(f"{'  ' * (depth + 1)}{path}/{parameter.name}", parameter)
-        yield from self._branches(brick.children, path, depth + 1)
+            path, indent = f"{above}/{name}", "  " * depth
+            count, nbytes = _size(_parameters_under([brick]))
+            sizes = [f"{count:,}", decimal(nbytes)] if count else ["", ""]
+            outputs = ", ".join(dict.fromkeys(map(str, self._shapes.get(brick, ()))))
+            yield [indent + path, type(brick).__name__, "", *sizes, outputs]
+            for parameter in _own_parameters(brick):
+                yield self._parameter_row(f"{indent}  {path}/{parameter.name}", parameter)
+            yield from self._branches(brick.children, path, depth + 1)
 
     @staticmethod
     def _parameter_row(label: str, parameter: Variable) -> list[str]:
@@ -96,10 +91,8 @@ def summary(model: GraphSource | Brick, batch: Inputs | None = None) -> Summary:
         outside = set(graph.variables)
         for variable, value in values_of(graph, outputs, batch)[0].items():
             # A brick in a loop is listed with the shape of one step.
-            shape = (
-                value.shape if variable in outside else value.shape[value.ndim - variable.ndim :]
-            )
-            shapes[get_brick(variable)].append(shape)
+            loop_axes = 0 if variable in outside else value.ndim - variable.ndim
+            shapes[get_brick(variable)].append(value.shape[loop_axes:])
     owned = set(_parameters_under(tops))
     # A loop's algorithm may train plain shared variables, which have no role.
     trained = getattr(getattr(model, "algorithm", None), "parameters", ())

@@ -32,7 +32,6 @@ def attached_to_annotation(annotation: Annotation) -> dict[Hashable, Variable]:
 def moved_updates(
     annotation: Annotation, moves: Mapping[Hashable, Variable]
 ) -> dict[Variable, Variable]:
-    """Return the updates of ``annotation`` after ``moves``."""
     return OrderedDict(
         (moves.get(Target(x), x), moves.get(new, new) if isinstance(new, Variable) else new)
         for x, new in annotation.updates.items()
@@ -55,7 +54,6 @@ def moves_among(variables: Iterable[Variable]) -> dict[Hashable, Variable]:
 
 
 def moved_annotation(annotation: Annotation, moves: Mapping[Hashable, Variable]) -> Annotation:
-    """Return a copy of ``annotation`` whose attachments have made ``moves``."""
     moved = copy.copy(annotation)
     moved.auxiliary_variables = [moves[variable] for variable in annotation.auxiliary_variables]
     moved.updates = moved_updates(annotation, moves)

@@ -7,18 +7,11 @@ from typing import TypeAlias
 
 from pytensor.graph.basic import Variable
 
+from brickutils.engine import _record as record
 from brickutils.engine._gradients import TAKEN, Taken
 from brickutils.engine._loops.loop import loop_of, target_after
 from brickutils.engine._ops.logarithms import Log, log_of
-from brickutils.engine._record import (
-    KEPT,
-    RENEWED,
-    Field,
-    catch_up,
-    copy_record,
-    move_record,
-    pointed_at,
-)
+from brickutils.engine._record import KEPT, RENEWED, Field
 from brickutils.graph._annotations import (
     ANNOTATIONS,
     Annotation,
@@ -27,13 +20,8 @@ from brickutils.graph._annotations import (
     annotations_of,
     get_application_call,
 )
-from brickutils.graph._surgery.attachments import (
-    MOVES,
-    Target,
-    attached_to_annotation,
-    moved_annotation,
-    moves_among,
-)
+from brickutils.graph._surgery import attachments
+from brickutils.graph._surgery.attachments import MOVES, Target
 from brickutils.graph._surgery.stale_gradients import bends, check_loop_gradients
 from brickutils.graph.roles import OUTPUT, has_roles
 
@@ -88,9 +76,9 @@ class Surgery:
     def _survey(self, outputs: Sequence[Variable]) -> None:
         """Put the graph and its attachments in order, and note what depends on what."""
         found = self._visit(outputs)
-        self._moves = moves_among(found)
+        self._moves = attachments.moves_among(found)
         for variable in found:
-            attached = pointed_at(variable)
+            attached = record.pointed_at(variable)
             self._link(attached, variable)
             for annotation in annotations_of(variable):
                 if annotation not in self._annotations:
@@ -103,7 +91,8 @@ class Surgery:
             found += self._visit(attached)
 
     def _attached(self, annotation: Annotation) -> dict[Hashable, Variable]:
-        return {k: self._moves.get(k, x) for k, x in attached_to_annotation(annotation).items()}
+        attached = attachments.attached_to_annotation(annotation)
+        return {key: self._moves.get(key, x) for key, x in attached.items()}
 
     def _visit(self, roots: Sequence[Variable]) -> list[Variable]:
         """Add what ``roots`` need to the order, depth first, and return what was new."""
@@ -117,7 +106,7 @@ class Surgery:
                 self._order[variable] = None
                 added.append(variable)
             else:
-                catch_up([variable])
+                record.catch_up([variable])
                 self._link(operands := _operands(variable), variable)
                 stack += [(variable, True), *((operand, False) for operand in operands)]
         return added
@@ -132,9 +121,8 @@ class Surgery:
         stale = set()
         while changed:
             for dependent in self._dependents[changed.pop()]:
-                if dependent not in stale and (
-                    isinstance(dependent, Annotation) or dependent.owner
-                ):
+                can_change = isinstance(dependent, Annotation) or dependent.owner
+                if can_change and dependent not in stale:
                     stale.add(dependent)
                     changed.append(dependent)
         return stale
@@ -165,7 +153,7 @@ class Surgery:
         for old, new in zip(loop.results if loop else node.outputs, self._built[key], strict=True):
             # A new loop, or a node whose types changed, has outputs without names or tags.
             new.name = old.name
-            copy_record(old, new)
+            record.copy_record(old, new)
             self._rebuilt[old] = new
         if new_loop:
             new_loop.claim_results()
@@ -198,7 +186,7 @@ class Surgery:
                     for key, x in self._attached(annotation).items()
                 }
                 if can_copy:
-                    copies[annotation] = moved_annotation(annotation, images)
+                    copies[annotation] = attachments.moved_annotation(annotation, images)
                 else:
                     moves[annotation] = {key: (generation, x) for key, x in images.items()}
         outputs = set(self.outputs)
@@ -209,7 +197,7 @@ class Surgery:
                 MOVES.set(variable, MOVES.of(variable) | moved)
             if annotations := annotations_of(variable):
                 ANNOTATIONS.set(variable, [copies.get(old, old) for old in annotations])
-            move_record(variable, self.image)
+            record.move_record(variable, self.image)
 
 
 def _operands(variable: Variable) -> list[Variable]:

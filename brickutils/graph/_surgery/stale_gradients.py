@@ -37,10 +37,8 @@ def differentiated_loops(variables: Sequence[Variable]) -> list[Loop]:
 def changing_in(loop: Loop) -> list[Variable]:
     """Return what changes from step to step, in nested loops too."""
     own = loop.dependents()
-    return [
-        *own,
-        *(x for inner in set(filter(None, map(loop_of, own))) for x in changing_in(inner)),
-    ]
+    inner_loops = set(filter(None, map(loop_of, own)))
+    return [*own, *(x for inner in inner_loops for x in changing_in(inner))]
 
 
 def bends(old: Variable, new: Variable) -> bool:
@@ -53,9 +51,8 @@ def bends(old: Variable, new: Variable) -> bool:
     while new is not old and uses_old(new):
         terms = [i for i, x in enumerate(new.owner.inputs) if uses_old(x)]
         kind = scalar_op_of(new)
-        is_shift = isinstance(kind, ps.Add | ps.Identity | ps.Cast) or (
-            isinstance(kind, ps.Sub) and terms == [0]
-        )
+        is_minuend = isinstance(kind, ps.Sub) and terms == [0]
+        is_shift = is_minuend or isinstance(kind, ps.Add | ps.Identity | ps.Cast)
         if len(terms) > 1 or not (is_shift or isinstance(new.owner.op, SpecifyShape)):
             return True
         new = new.owner.inputs[terms[0]]
@@ -63,7 +60,6 @@ def bends(old: Variable, new: Variable) -> bool:
 
 
 def gradient_refusal(replaced: Iterable[Variable]) -> ValueError:
-    """Return the error for variables that a gradient was taken through."""
     paths = ", ".join(sorted(set(map(path_of, replaced))))
     return ValueError(
         f"The graph holds a gradient that was taken through {paths}, and would not be that of the "
