@@ -1,22 +1,28 @@
 """Objects that hold others under keys: containers, instances, classes, closures and modules."""
 
 import functools
+import importlib
+import importlib.util
+import sys
 import threading
 import weakref
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from pytensor.compile.executor import Function
 
+from brickutils._state import kinds
 from brickutils._state.digests import digest
-from brickutils._state.imports import imported_by
-from brickutils._state.kinds import SCALARS, VALUES, WRAPPERS, is_library, names_in, updated_by
+from brickutils._state.kinds import SCALARS, VALUES, WRAPPERS, names_in
 from brickutils._util.patterns import numbered
 
 Slots = dict[Hashable, Any]
+# Whether to load the user's own modules that a function imports only when it runs.
+_is_early = ContextVar("is_early", default=False)
 
 
 class Weak(weakref.ref[Any]):
@@ -49,7 +55,7 @@ class Holder:
         if isinstance(subject, functools.partial):
             return {"func": subject.func, "args": subject.args, "keywords": subject.keywords}
         if isinstance(subject, Function):
-            shared = updated_by(subject)
+            shared = kinds.updated_by(subject)
             return dict(zip(numbered([x.name or "shared" for x in shared]), shared, strict=True))
         if isinstance(subject, property):
             return {"fget": subject.fget}
@@ -157,8 +163,8 @@ class Closure(Holder):
         names = names_in(code, "LOAD_GLOBAL", "STORE_GLOBAL")
         attributes = names_in(code, "LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM")
         held = [*map(own.get, names), *self.start.values(), *imported_by(self.subject)]
-        modules = [x for x in held if isinstance(x, ModuleType) and not is_library(x.__name__)]
-        spaces = [vars(module) for module in modules]
+        modules = [x for x in held if isinstance(x, ModuleType)]
+        spaces = [vars(module) for module in modules if not kinds.is_library(module.__name__)]
         if "getattr" in names:
             return [(own, names), *((x, [k for k in x if k[:2] != "__"]) for x in spaces)]
         return [(own, names), *((space, attributes) for space in spaces)]
@@ -270,3 +276,30 @@ def _dict_of(value: object) -> dict[str, Any]:
 def _members_of(kind: type) -> dict[str, MemberDescriptorType]:
     slotted = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
     return {k: x for own in slotted for k, x in own.items() if isinstance(x, MemberDescriptorType)}
+
+
+@contextmanager
+def importing_early(is_early: bool) -> Iterator[None]:
+    """Have `imported_by` load such modules, so that their start is known."""
+    token = _is_early.set(is_early)
+    try:
+        yield
+    finally:
+        _is_early.reset(token)
+
+
+def imported_by(function: FunctionType) -> list[ModuleType]:
+    """Return the loaded modules that the body of ``function`` imports."""
+    names = list(names_in(function.__code__, "IMPORT_NAME"))
+    if package := function.__globals__.get("__package__"):
+        names += [f"{package}.{name}".rstrip(".") for name in names]
+    members = names_in(function.__code__, "IMPORT_FROM")
+    names += [f"{name}.{member}" for name in names for member in members]
+    for name in names if _is_early.get() else ():
+        # Whatever is wrong with it shows when the function itself imports it.
+        with suppress(Exception):
+            spec = importlib.util.find_spec(name.partition(".")[0])
+            place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ())))
+            if place and place not in ("built-in", "frozen") and not kinds.is_installed(place):
+                importlib.import_module(name)
+    return [sys.modules[name] for name in names if name in sys.modules]

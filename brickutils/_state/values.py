@@ -230,12 +230,9 @@ class Unpacker:
 
 def _is_simple_class(kind: type) -> bool:
     """Whether it is the script's, and an instance is no more than its attributes."""
-    others = set(filter(kinds.is_library, (base.__module__ for base in kind.__mro__[:-1])))
-    is_bare = not kinds.is_library(kind.__module__) and others <= {
-        "abc",
-        "typing",
-        "collections.abc",
-    }
+    libraries = set(filter(kinds.is_library, (base.__module__ for base in kind.__mro__[:-1])))
+    adds_nothing = libraries <= {"abc", "typing", "collections.abc"}
+    is_bare = adds_nothing and not kinds.is_library(kind.__module__)
     return is_bare or marks_of(kind).is_plain_object
 
 

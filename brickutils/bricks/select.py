@@ -10,8 +10,8 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.base import Brick, own_parameters_in
+from brickutils.graph._finding import Item, Query
 from brickutils.graph._paths import locate
-from brickutils.graph._query import Item, Query
 
 
 class Path:

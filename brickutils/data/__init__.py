@@ -1,11 +1,10 @@
 """Datasets, the schemes that order their examples, and streams of batches."""
 
 from brickutils.data._datasets.base import Dataset, IndexableDataset, IterableDataset
-from brickutils.data._datasets.digits import Digits
 from brickutils.data._datasets.hdf5 import H5PYDataset
 from brickutils.data._datasets.standard import CIFAR10, CIFAR100, MNIST, SVHN, BinarizedMNIST
 from brickutils.data._datasets.text import TextFile
-from brickutils.data._datasets.toy import Spiral, SwissRoll
+from brickutils.data._datasets.toy import Digits, Spiral, SwissRoll
 from brickutils.data._schemes import (
     ConcatenatedScheme,
     ConstantScheme,

@@ -18,8 +18,8 @@ from brickutils.engine._interpreter import STEPS, Interpreter, OperationError, U
 from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
-from brickutils.graph._addresses import Addresses
 from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._paths import Addresses
 
 
 def describe_failure(

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._loops.loop import Loop, loop_of
-from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._paths import path_of, short_name
+from brickutils.graph._paths import Addresses, path_of, short_name
 from brickutils.graph.roles import roles_of
 
 

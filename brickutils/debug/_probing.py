@@ -113,11 +113,9 @@ def values_of(
     given = input_values(needed, batch)
     if in_loops:
         with explained(graph.outputs):
-            unrolled = Unrolled(needed, Interpreter(given))
-        cost = None if cost is None else unrolled.images[cost]
-        copies = {
-            x: [unrolled.images[x]] if x in outside else unrolled.copies[x] for x in variables
-        }
+            flat = Unrolled(needed, Interpreter(given))
+        cost = None if cost is None else flat.images[cost]
+        copies = {x: [flat.images[x]] if x in outside else flat.copies[x] for x in variables}
         copies = {x: found for x, found in copies.items() if found}
     wanted = [copy for found in copies.values() for copy in found]
     used = set(variables_of([] if cost is None else [cost]))

@@ -11,7 +11,7 @@ from brickutils._util.collections import pairs
 from brickutils._util.group import current_group
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
-from brickutils.data._streams.shares import Share
+from brickutils.data._streams.iterator import Share
 from brickutils.distributed import _layouts as layouts
 from brickutils.distributed._layouts import Fed, Layout
 from brickutils.distributed._objectives import Objective

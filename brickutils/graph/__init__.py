@@ -6,8 +6,7 @@ from brickutils.graph._bn import (
     batch_normalization,
     get_batch_normalization_updates,
 )
-from brickutils.graph._collecting import collect_parameters
-from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._computation import ComputationGraph, collect_parameters
 from brickutils.graph._finding import VariableFilter, find
 from brickutils.graph._names import uniqueify_names_last_resort, uniquify_names
 from brickutils.graph._noise import apply_dropout, apply_noise, get_dropout_mask, without_dropout

@@ -17,10 +17,10 @@ from brickutils.engine._loops.loop import Loop, has_lost_step, loop_of, warn_of_
 from brickutils.engine._record import catch_up
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import TensorLike, Updates
-from brickutils.engine._variables import is_graph_input, is_shared_variable
-from brickutils.graph._addresses import Addresses
+from brickutils.engine._variables import is_graph_input, is_shared_variable, shared_floatx
+from brickutils.graph import roles
 from brickutils.graph._annotations import annotations_of
-from brickutils.graph._paths import path_of, short_name
+from brickutils.graph._paths import Addresses, path_of, short_name
 from brickutils.graph._surgery.attachments import moved_updates, moves_among
 from brickutils.graph._surgery.replacing import Surgery
 from brickutils.graph._surgery.stale_gradients import gradient_refusal
@@ -195,3 +195,25 @@ def _stand_in(old: Variable, new: TensorLike) -> Variable:
     if getattr(old, "ndim", None) != getattr(new, "ndim", None):
         raise TypeError(f"{path_of(old)} is a {old.type}, and cannot be replaced by a {new.type}.")
     return new
+
+
+def collect_parameters(
+    computation_graph: ComputationGraph, parameters: Iterable[Variable]
+) -> ComputationGraph:
+    """Return a graph in which ``parameters`` are slices of one shared vector.
+
+    The vector has the role `COLLECTOR`. Each slice has the role `COLLECTED`, and its parameter as
+    ``replacement_of``.
+    """
+    values = {parameter: parameter.get_value(borrow=True) for parameter in parameters}
+    vector = np.concatenate([value.ravel() for value in values.values()])
+    collector = shared_floatx(vector, "collected_parameters", dtype=vector.dtype.name)
+    roles.add_role(collector, roles.COLLECTOR)
+    replacements, start = {}, 0
+    for parameter, value in values.items():
+        piece = collector[start : start + value.size].reshape(value.shape)
+        piece.replacement_of = parameter
+        roles.add_role(piece, roles.COLLECTED)
+        replacements[parameter] = piece
+        start += value.size
+    return computation_graph.replace(replacements)

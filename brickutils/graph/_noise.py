@@ -108,9 +108,8 @@ def apply_noise(
 ) -> ComputationGraph:
     """Return a graph in which ``variables`` have Gaussian noise of the deviation ``level``."""
     rng = get_rng(seed=seed)
-    return computation_graph.replace(
-        {x: x + rng.normal(x.shape, std=level, dtype=float_dtype(x)) for x in _listed(variables)}
-    )
+    noise = {x: rng.normal(x.shape, std=level, dtype=float_dtype(x)) for x in _listed(variables)}
+    return computation_graph.replace({x: x + added for x, added in noise.items()})
 
 
 def _listed(variables: Variable | Iterable[Variable]) -> list[Variable]:

@@ -11,7 +11,7 @@ from brickutils.bricks import CategoricalCrossEntropy, Softmax, Tanh
 from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.bricks.recurrent import SimpleRecurrent
 from brickutils.data import DataStream, IndexableDataset, SequentialScheme
-from brickutils.data._streams.shares import Share
+from brickutils.data._streams.iterator import Share
 from brickutils.data.transformers import Mapping, Padding
 from brickutils.distributed import DataParallel, ShardedScheme, rank
 from brickutils.training._monitoring.evaluators import DatasetEvaluator

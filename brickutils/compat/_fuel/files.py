@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from brickutils._util.files import PathLike, replacing
 from brickutils._util.optional import require
 from brickutils.data.converters import fill_hdf5_file
-from brickutils.data.converters._idx import read_idx, read_mnist
+from brickutils.data.converters._standard import read_idx, read_mnist
 
 
 def open_(filename: PathLike, mode: str = "r", encoding: str | None = None) -> IO[Any]:

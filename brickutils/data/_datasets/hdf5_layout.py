@@ -34,9 +34,8 @@ def create_split_array(split_dict: Mapping[str, Mapping[str, Sequence[Any]]]) ->
             names = (split.encode(), source.encode())
             rest = (indices or h5py.Reference(), source in parts, (comment or "").encode())
             rows.append((*names, start, stop, *rest))
-    split_type, source_type, comment_type = (
-        f"S{max(1, *(len(row[column]) for row in rows))}" for column in (0, 1, 6)
-    )
+    widths = (max(1, *(len(row[column]) for row in rows)) for column in (0, 1, 6))
+    split_type, source_type, comment_type = (f"S{width}" for width in widths)
     columns = [
         ("split", split_type),
         ("source", source_type),

@@ -30,9 +30,9 @@ import pytensor
 from brickutils._util.state import State, UnsavableStateError
 from brickutils._util.types import Data
 from brickutils.data._settings import config
+from brickutils.data._streams.iterator import share_counter
 from brickutils.data._streams.parts import state_of
 from brickutils.data._streams.protocol import Stream, Upstream
-from brickutils.data._streams.shares import share_counter
 from brickutils.data._streams.state import without_examples
 
 Step = int | str

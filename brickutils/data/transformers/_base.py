@@ -95,9 +95,8 @@ class Transformer(AbstractDataStream):
                 f"{type(self).__name__} turns examples into batches or back, so it must define "
                 "get_data."
             )
-        return (
-            self.transform_example(data) if self.produces_examples else self.transform_batch(data)
-        )
+        transform = self.transform_example if self.produces_examples else self.transform_batch
+        return transform(data)
 
     def transform_example(self, example: Data) -> Data:
         """Return what becomes of one example."""

@@ -13,7 +13,7 @@ from pytensor.tensor.type import TensorType
 
 from brickutils._util.optional import require
 from brickutils.debug._labels import printable, role_names
-from brickutils.debug._nesting import enclosing_bricks
+from brickutils.debug._origins import enclosing_bricks
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._versions import IfElse
 from brickutils.graph import roles

@@ -1,6 +1,7 @@
 """From a NaN in the cost or a gradient back to where it was born."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.debug import _origins as origins
 from brickutils.debug._errors import explained
-from brickutils.debug._nonfinite.findings import Finding
+from brickutils.debug._origins import at_steps
 from brickutils.debug._probing import Values, gradients_of, run_optimized
 from brickutils.debug._sources import GraphSource, Inputs, outputs_of
 from brickutils.debug._statistics import Statistics
@@ -20,13 +21,63 @@ from brickutils.engine._feeding import input_values
 from brickutils.engine._interpreter import STEPS, Interpreter, Unrolled
 from brickutils.engine._traversal import behind_copies, clone_with, variables_of
 from brickutils.engine._variables import is_shared_variable
-from brickutils.graph._addresses import Addresses
 from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._paths import origin_of, path_of
+from brickutils.graph._paths import Addresses, origin_of, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 
+_HEADLINES = {
+    "input": "the batch holds {value}",
+    "parameter": "the parameter holds {value}",
+    "forward": "{operation} gave {value} in the forward pass",
+    "backward": "the gradient of {operation} gave {value} in the backward pass",
+}
 # No stabilizing rewrite spans more operations than this.
 _REWRITE_REACH = 8
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The first place of a value that is not finite. It prints as a message.
+
+    Attributes:
+        path: Of the input or the parameter, or else of the brick that the operation is in.
+        phase: ``"input"``, ``"parameter"``, ``"forward"`` or ``"backward"``.
+        value: ``"NaN"`` or ``"infinity"``.
+        operation: Its name. In the backward phase, that of the operation being differentiated.
+        inputs: Pairs of a name and `Statistics`, for what went in.
+        source: The user's file, line and code.
+        steps: The time step in each loop around the operation, from the outermost in.
+        address: The path, with the number of each application that has rivals: ``/mlp/tanh@1``.
+    """
+
+    path: str
+    phase: str
+    value: str
+    operation: str | None
+    inputs: tuple[tuple[str, Statistics], ...]
+    source: str | None
+    steps: tuple[int, ...] = ()
+    advice: str | None = None
+    address: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "address", self.address or self.path)
+
+    @property
+    def step(self) -> int | None:
+        """The time step in the outermost loop, if the operation is in one."""
+        return self.steps[0] if self.steps else None
+
+    def __str__(self) -> str:
+        headline = _HEADLINES[self.phase].format(value=self.value, operation=self.operation)
+        lines = [f"{self.address}: {headline}{at_steps(self.steps)}."]
+        lines += [f"{name}: {statistics}" for name, statistics in self.inputs]
+        return "\n  ".join(filter(None, [*lines, self.source and f"at {self.source}", self.advice]))
+
+    def as_record(self) -> dict[str, Any]:
+        """Return the finding as plain data, for the log."""
+        fields = ("path", "address", "phase", "operation", "source", "step")
+        return {**{name: getattr(self, name) for name in fields}, "message": str(self)}
 
 
 def find_nonfinite(

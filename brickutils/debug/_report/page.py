@@ -22,13 +22,13 @@ from brickutils.debug._labels import printable, role_names
 from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.debug._statistics import Statistics, histogram_of
 from brickutils.engine._variables import is_shared_variable
-from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import BrickAnnotation, get_application_call
 from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._paths import origin_of, path_of
+from brickutils.graph._paths import Addresses, origin_of, path_of
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.main_loop import MainLoop
 
+_Calls = Mapping[Box, list[str]]
 # A longer curve keeps the extremes of each of this many stretches.
 _STRETCHES = 300
 _FINDING_KEYS = ("path", "address", "phase", "operation", "source", "step", "message")
@@ -137,7 +137,7 @@ def _curve(name: str, values: Mapping[int, float]) -> dict[str, Any]:
     }
 
 
-def _calls_by_box(graph: ComputationGraph, flow: Flow) -> dict[Box, list[str]]:
+def _calls_by_box(graph: ComputationGraph, flow: Flow) -> _Calls:
     """Return the addresses of each brick's applications, in the order of the calls."""
     addresses = Addresses(graph.all_variables)
     found: dict[Box, dict[str, None]] = {}
@@ -147,7 +147,7 @@ def _calls_by_box(graph: ComputationGraph, flow: Flow) -> dict[Box, list[str]]:
     return {box: list(texts) for box, texts in found.items()}
 
 
-def _paths_of_boxes(flow: Flow, calls: Mapping[Box, list[str]]) -> dict[Box, str]:
+def _paths_of_boxes(flow: Flow, calls: _Calls) -> dict[Box, str]:
     """Bricks that share a path go by the address of their first application."""
     paths = {box: path_of(brick) for brick, box in flow.bricks.items()}
     counts = Counter(paths.values())
@@ -155,9 +155,7 @@ def _paths_of_boxes(flow: Flow, calls: Mapping[Box, list[str]]) -> dict[Box, str
     return dict(zip(paths, numbered(texts), strict=True))
 
 
-def _places(
-    graph: ComputationGraph, flow: Flow, calls: Mapping[Box, list[str]]
-) -> dict[str, list[Box]]:
+def _places(graph: ComputationGraph, flow: Flow, calls: _Calls) -> dict[str, list[Box]]:
     """Return the boxes that each path and address stands for."""
     named = [(box.name, box) for box in flow.boxes if box.kind == "input"]
     for brick, box in flow.bricks.items():

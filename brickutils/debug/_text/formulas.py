@@ -20,9 +20,8 @@ from brickutils._util.patterns import numbered
 from brickutils.debug._labels import chosen_name
 from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.engine._traversal import nodes_of, room_to_recurse
-from brickutils.graph._addresses import Addresses
 from brickutils.graph._annotations import bricks_of
-from brickutils.graph._paths import path_of
+from brickutils.graph._paths import Addresses, path_of
 
 __all__ = [
     "DefaultPrinter", "FunctionPrinter", "IgnorePrinter", "LeafPrinter", "MemberPrinter",

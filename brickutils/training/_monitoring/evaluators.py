@@ -15,8 +15,8 @@ from brickutils._util.group import current_group
 from brickutils._util.state import State
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
+from brickutils.data._streams.iterator import Share
 from brickutils.data._streams.protocol import Stream
-from brickutils.data._streams.shares import Share
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import behind_copies, variables_of
 from brickutils.engine._types import Updates

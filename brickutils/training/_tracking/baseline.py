@@ -8,8 +8,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._state.digests import digest
-from brickutils._state.holders import Attributes, Closure
-from brickutils._state.imports import importing_early
+from brickutils._state.holders import Attributes, Closure, importing_early
 from brickutils._state.kinds import (
     VALUES,
     attributes_of_ours,

@@ -7,7 +7,7 @@ from brickutils._state.matching import Label, paired
 from brickutils._util.console import tell
 from brickutils._util.state import State, UnsavableStateError
 from brickutils._util.types import Batch
-from brickutils.data._streams.shares import Share
+from brickutils.data._streams.iterator import Share
 from brickutils.training._loop.dispatch import Unfinished
 from brickutils.training._loop.extension import TrainingExtension, declared
 from brickutils.training._loop.main_loop import MainLoop

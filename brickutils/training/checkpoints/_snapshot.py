@@ -10,7 +10,7 @@ from brickutils._state.kinds import declares_state
 from brickutils._state.watch import unstored
 from brickutils._util.plain_json import Encoder
 from brickutils._util.state import State
-from brickutils.data._streams.shares import Share
+from brickutils.data._streams.iterator import Share
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import path_of
 from brickutils.training._loop.algorithm import Algorithm
