@@ -5,7 +5,7 @@ the whole batch would have given. So the root of a mean is the root of the whole
 a variance is computed from the joined examples.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -38,6 +38,9 @@ class Rule(NamedTuple):
     by: Any = None
 
 
+Rules = dict[Variable, Rule]
+
+
 class Cut:
     """Collects the variables at which graphs are cut, in ``rules``.
 
@@ -46,10 +49,8 @@ class Cut:
         is_for_cost: Whether a gradient has to pass the cut.
     """
 
-    def __init__(
-        self, trace: Trace, local: Collection[Variable], is_for_cost: bool = False
-    ) -> None:
-        self.rules: dict[Variable, Rule] = {}
+    def __init__(self, trace: Trace, local: set[Variable], is_for_cost: bool = False) -> None:
+        self.rules: Rules = {}
         self._trace, self._local, self._is_for_cost = trace, local, is_for_cost
 
     def add(self, variable: Variable, is_statistic: bool = False) -> None:

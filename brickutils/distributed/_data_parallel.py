@@ -96,8 +96,7 @@ class DataParallel(GradientDescent):
         if self._seeded_for != rank:
             for generator in generators:
                 old = generator.get_value()
-                seeds = np.random.SeedSequence(
-                    old.integers(2**32, size=4).tolist(), spawn_key=[rank]
-                )
+                entropy = old.integers(2**32, size=4).tolist()
+                seeds = np.random.SeedSequence(entropy, spawn_key=[rank])
                 set_value(generator, type(old.bit_generator)(seeds).state)
         self._seeded_for = rank

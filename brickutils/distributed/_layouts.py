@@ -22,7 +22,6 @@ class Fed(NamedTuple):
     examples: int | None
 
     def count(self, layout: Layout) -> int:
-        """Return how many examples the rank counts for."""
         return min(self._lengths(layout), default=1) if self.examples is None else self.examples
 
     def fits(self, layout: Layout) -> bool:
@@ -34,7 +33,7 @@ class Fed(NamedTuple):
         return {shape[axis] for shape, axis in pairs if axis is not None}
 
 
-def layouts_of(inputs: Sequence[Variable], ranks: Sequence[Fed]) -> list[Layout]:
+def layouts_of(inputs: Sequence[Variable], ranks: list[Fed]) -> list[Layout]:
     """Return all layouts that the shapes allow."""
     choices: list[list[int | None]] = []
     for i, x in enumerate(inputs):
@@ -48,9 +47,7 @@ def layouts_of(inputs: Sequence[Variable], ranks: Sequence[Fed]) -> list[Layout]
     return fitting(list(itertools.product(*choices)), inputs, ranks)
 
 
-def fitting(
-    layouts: list[Layout], inputs: Sequence[Variable], ranks: Sequence[Fed]
-) -> list[Layout]:
+def fitting(layouts: list[Layout], inputs: Sequence[Variable], ranks: list[Fed]) -> list[Layout]:
     """Return those of ``layouts`` that the shapes allow; at least one."""
     if found := [layout for layout in layouts if all(fed.fits(layout) for fed in ranks)]:
         return found
@@ -60,14 +57,13 @@ def fitting(
     )
 
 
-def ragged(layout: Layout, ranks: Sequence[Fed]) -> list[int]:
+def ragged(layout: Layout, ranks: list[Fed]) -> list[int]:
     """Return the positions of the inputs whose shares differ in more than their examples."""
-    return [
-        i for i, axis in enumerate(layout) if len({_without(r.shapes[i], axis) for r in ranks}) > 1
-    ]
+    rests = [{_without(fed.shapes[i], axis) for fed in ranks} for i, axis in enumerate(layout)]
+    return [i for i, shapes in enumerate(rests) if len(shapes) > 1]
 
 
-def check_alike(layout: Layout, inputs: Sequence[Variable], ranks: Sequence[Fed]) -> None:
+def check_alike(layout: Layout, inputs: Sequence[Variable], ranks: list[Fed]) -> None:
     """Refuse shares that are not the parts of one array."""
     if found := ragged(layout, ranks):
         raise ValueError(
@@ -77,7 +73,7 @@ def check_alike(layout: Layout, inputs: Sequence[Variable], ranks: Sequence[Fed]
         )
 
 
-def padded(values: Sequence[Any], layout: Layout, ranks: Sequence[Fed]) -> list[Any]:
+def padded(values: Sequence[Any], layout: Layout, ranks: list[Fed]) -> list[Any]:
     """Return ``values`` with the zeros that `Padding` would have added for the whole batch."""
     results = list(values)
     for i, axis in enumerate(layout):
@@ -93,7 +89,7 @@ def _without(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
     return tuple(n for i, n in enumerate(shape) if i != axis)
 
 
-def _described(inputs: Sequence[Variable], ranks: Sequence[Fed]) -> str:
+def _described(inputs: Sequence[Variable], ranks: list[Fed]) -> str:
     shapes = (f"{x.name!r} {[fed.shapes[i] for fed in ranks]}" for i, x in enumerate(inputs))
     counts = "" if ranks[0].examples is None else f", for {[r.examples for r in ranks]} examples"
     return f"the ranks have {', '.join(shapes)}{counts}"

@@ -4,21 +4,25 @@ Every exchange begins with the same kind of message. So a rank that fails, finis
 always answer the one that the others are waiting in, and none waits for ever.
 """
 
+import hashlib
 import importlib
 import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from brickutils._util.group import Group, T, set_group
+from brickutils._util.plain_json import Encoder, decode
 from brickutils._util.state import State
 from brickutils.distributed._splitting import SplitFunction
-from brickutils.distributed._states import of_rank, with_other_ranks
 from brickutils.engine._feeding import BatchFunction
+
+Place = tuple[str, ...]
 
 
 class RankError(RuntimeError):
@@ -34,8 +38,6 @@ class _Ending(NamedTuple):
 
 
 class MPIGroup(Group):
-    """All the ranks of the job."""
-
     def __init__(self, mpi: ModuleType) -> None:
         # A copy, so that a user's own messages cannot be taken for ours.
         self._mpi, self._arrays = mpi, mpi.COMM_WORLD.Dup()
@@ -73,10 +75,20 @@ class MPIGroup(Group):
         return *found[rank], f"The share of rank {rank}"
 
     def joined_state(self, state: State) -> State | None:
-        return super().joined_state(with_other_ranks(state, self))
+        """Add the section ``ranks``: each rank's entries that differ from those of rank 0."""
+        entries, purpose = _entries(state), "saving a checkpoint"
+        digests = {place: hashlib.sha256(pickle.dumps(x)).digest() for place, x in entries.items()}
+        first = self.agree(lambda: digests, purpose)
+        own = {place: x for place, x in entries.items() if digests[place] != first.get(place)}
+        return super().joined_state({**state, "ranks": self.gather(own, purpose)})
 
     def own_state(self, state: State) -> State:
-        return of_rank(state, self.rank)
+        for (*sections, key), value in state["ranks"][self.rank].items():
+            holder = state
+            for section in sections:
+                holder = holder.setdefault(section, {})
+            holder[key] = value
+        return state
 
     def announce(self, finish: Exception) -> None:
         if finish is not self._heard:
@@ -111,7 +123,7 @@ class MPIGroup(Group):
 
     def over_shares(self, function: BatchFunction) -> SplitFunction:
         if function not in self._split:
-            split = SplitFunction(function.outputs, function.updates, **function.options)
+            split = SplitFunction(function.outputs, function.updates, [], **function.options)
             self._split[function] = split
         return self._split[function]
 
@@ -119,3 +131,19 @@ class MPIGroup(Group):
         if endings := [message for message in messages if isinstance(message, _Ending)]:
             self._heard = max(endings, key=lambda ending: ending.is_failure).exception
             raise self._heard
+
+
+def _entries(state: State) -> dict[Place, Any]:
+    """Return the state in which ranks may differ, such as their random generators."""
+    keys = "data", "unfinished", "obstacles"
+    found: dict[Place, Any] = {(key,): state[key] for key in keys if key in state}
+    found |= {("extensions", key): x for key, x in state["extensions"].items()}
+    found |= {("algorithm", key): x for key, x in state["algorithm"].items() if key != "variables"}
+    found |= {("algorithm", "variables", k): x for k, x in state["algorithm"]["variables"].items()}
+    plain = {}
+    for place, value in found.items():
+        arrays: dict[str, Any] = {}
+        encoded = (encode := Encoder(arrays))(value)
+        if not encode.lost:
+            plain[place] = decode(encoded, arrays)
+    return plain

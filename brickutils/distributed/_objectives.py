@@ -1,6 +1,6 @@
 """Each rank's part of the gradient that a cost has on the whole batch."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class SplitObjective:
         wholes, starts: Inputs, for the combined value of a cut, and where this share lies in it.
     """
 
-    def __init__(self, objective: Objective, trace: Trace, local: Collection[Variable]) -> None:
+    def __init__(self, objective: Objective, trace: Trace, local: set[Variable]) -> None:
         self.cost, self._constants = objective
         cut = Cut(trace, local, is_for_cost=True)
         cut.add(self.cost)
@@ -84,12 +84,8 @@ class SplitObjective:
             part = parameter.zeros_like() if through is None else through
             parts.append(part if direct is None else part + pt.switch(self.is_first, direct, 0))
         # Where only the shape counts, and the examples have no axis, the share's value will do.
-        valued = _valued(parts)
-        self.wholes = {
-            x: whole
-            for x, whole in wholes.items()
-            if whole in valued or self.rules[x].way is Way.JOIN
-        }
+        needed = _valued(parts) | {wholes[x] for x in wholes if self.rules[x].way is Way.JOIN}
+        self.wholes = {x: whole for x, whole in wholes.items() if whole in needed}
         return clone_with(parts, {whole: x for x, whole in wholes.items() if x not in self.wholes})
 
     def _own_part(self, x: Variable, seed: Variable) -> Variable:
@@ -144,9 +140,8 @@ def _powers_after(op: object, inputs: list[_Powers | None]) -> _Powers | None:
     scalar = op.scalar_op if isinstance(op, Elemwise) else None
     if isinstance(op, MakeVector) or isinstance(scalar, ps.Add | ps.Sub):
         return set().union(*terms)
-    if isinstance(op, Sum | DimShuffle | Subtensor) or isinstance(
-        scalar, ps.Neg | ps.Cast | ps.Identity
-    ):
+    is_linear = isinstance(op, Sum | DimShuffle | Subtensor)
+    if is_linear or isinstance(scalar, ps.Neg | ps.Cast | ps.Identity):
         return terms[0] if all(x == {_CONSTANT} for x in terms[1:]) else None
     if isinstance(scalar, ps.TrueDiv | ps.Reciprocal) and len(terms[-1]) == 1:
         terms[-1] = {(-sums, -count) for sums, count in terms[-1]}

@@ -9,13 +9,13 @@ from pytensor.graph.basic import Variable
 from brickutils._util.group import current_group
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
 from brickutils.algorithms._descent import guarded
-from brickutils.distributed._cutting import Cut, Rule, Way, combined
+from brickutils.distributed._cutting import Cut, Rule, Rules, Way, combined
 from brickutils.distributed._layouts import Fed, Layout, check_alike, fitting
 from brickutils.distributed._objectives import Objective, SplitObjective
-from brickutils.distributed._tracing import Kind, Trace
+from brickutils.distributed._tracing import Kind, Sample, Trace
 from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
-from brickutils.engine._types import UpdatePairs
+from brickutils.engine._types import UpdatePairs, Variables
 from brickutils.engine._variables import is_generator, is_graph_input
 from brickutils.graph import roles
 from brickutils.training._loop.populations import IS_MOVING_AVERAGE
@@ -49,7 +49,7 @@ class Plan:
         rules: Where the graph is cut.
     """
 
-    def __init__(self, task: Task, sample: Mapping[Variable, tuple[Any, int | None]]) -> None:
+    def __init__(self, task: Task, sample: Sample) -> None:
         self._task = task
         self.layout: Layout = tuple(sample[x][1] for x in task.inputs)
         gradients = {x for found in task.gradients.values() for x in found}
@@ -66,7 +66,7 @@ class Plan:
         self._gradients = [x for x, rule in self.rules.items() if rule.way is Way.GRADIENT]
         unsent = Way.GRADIENT, Way.OWN
         self._sent = {x: rule for x, rule in self.rules.items() if rule.way not in unsent}
-        self._below: _Part | None = None
+        self.is_built = False
         # The latest shapes that were found in order, and each rank's count.
         self._checked: list[Any] = []
         self._counts: list[int] = []
@@ -95,7 +95,7 @@ class Plan:
         self._weighted = {x for x in self.rules if x not in parts}
         self._early = {x: split.rules[x] for split in self._seeded for x in split.wholes}
         # This one leaves the generators, so that the next draws the same.
-        self._before = _Part(self._early, [], {**task.options, "no_default_updates": True})
+        self._before = _Part(list(self._early), [], {**task.options, "no_default_updates": True})
 
         below = [parts.get(x, x) for x in self.rules]
         own = [x for x in _generators(below) if x not in common]
@@ -106,16 +106,11 @@ class Plan:
         news = above[len(task.outputs) :]
         updates = [(x, new) for (x, _), new in zip(updates, news, strict=True)]
         self._above = _Part(above[: len(task.outputs)], updates, task.options)
+        self.is_built = True
         return own
-
-    @property
-    def is_built(self) -> bool:
-        """Whether `build` was called."""
-        return self._below is not None
 
     def run(self, values: Sequence[Any], fed: Fed) -> list[Any]:
         """Return the outputs for the whole batch, of which ``values`` are this rank's share."""
-        assert self._below is not None
         given = dict(zip(self._task.inputs, values, strict=True))
         if self._seeded:
             given |= self._seeds(given, fed)
@@ -159,7 +154,7 @@ class Plan:
         return seeds
 
     def _exchange(
-        self, rules: Mapping[Variable, Rule], found: Mapping[Variable, Any], fed: Fed, purpose: str
+        self, rules: Rules, found: Mapping[Variable, Any], fed: Fed, purpose: str
     ) -> tuple[dict[Variable, Any], list[int]]:
         """Return the values and the counts of the ranks that have examples."""
         message = tuple(fed), [found[x] for x in rules]
@@ -170,18 +165,14 @@ class Plan:
             check_alike(self.layout, self._task.inputs, ranks)
             self._checked, self._counts = shapes, [theirs.count(self.layout) for theirs in ranks]
         sent = [values for (_, values), n in zip(shares, self._counts, strict=True) if n]
-        return dict(zip(rules, zip(*sent, strict=True), strict=True)), [
-            n for n in self._counts if n
-        ]
+        parts = dict(zip(rules, zip(*sent, strict=True), strict=True))
+        return parts, [n for n in self._counts if n]
 
 
 class _Part:
     """A function whose inputs are given by variable."""
 
-    def __init__(
-        self, outputs: Iterable[Variable], updates: UpdatePairs, options: dict[str, Any]
-    ) -> None:
-        outputs = list(outputs)
+    def __init__(self, outputs: Variables, updates: UpdatePairs, options: dict[str, Any]) -> None:
         used = variables_of([*outputs, *(new for _, new in updates)])
         for x in used:
             # The feeder wants distinct names.
@@ -194,9 +185,7 @@ class _Part:
         return [np.asarray(value) for value in values]
 
 
-def _cut(
-    task: Task, trace: Trace, local: set[Variable]
-) -> tuple[dict[Variable, Rule], UpdatePairs]:
+def _cut(task: Task, trace: Trace, local: set[Variable]) -> tuple[Rules, UpdatePairs]:
     """Return where to cut, and the updates but for those of generators."""
     cut, updates = Cut(trace, local), []
     for result in (*task.outputs, *(condition for _, condition in task.guards)):

@@ -32,9 +32,8 @@ class ShardedScheme(IterationScheme):
     epoch_attributes = ("last_share",)
 
     def __init__(self, scheme: Scheme) -> None:
-        if isinstance(scheme, BatchSizeScheme | ShardedScheme) or getattr(
-            scheme, "requests_examples", not hasattr(scheme, "get_request_iterator")
-        ):
+        is_unfit = getattr(scheme, "requests_examples", not hasattr(scheme, "get_request_iterator"))
+        if is_unfit or isinstance(scheme, BatchSizeScheme | ShardedScheme):
             raise TypeError(f"{_ADVICE}; got a {type(scheme).__name__}.")
         self.scheme = scheme
 

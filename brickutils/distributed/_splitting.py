@@ -36,16 +36,13 @@ class SplitFunction:
     """
 
     def __init__(
-        self,
-        outputs: Iterable[Variable],
-        updates: Updates | None = None,
-        guards: Sequence[tuple[Variable, Variable]] = (),
-        **options: Any,
+        self, outputs: Iterable[Variable], updates: Updates, guards: UpdatePairs, **options: Any
     ) -> None:
         outputs = list(outputs)
         updates = [(x, x.type.filter_variable(new)) for x, new in pairs(updates)]
         self.feeder = BatchFunction(outputs, [*updates, *guards], **options).feeder
-        self._task = _task(self.feeder.inputs, outputs, updates, list(guards), options)
+        task = Task(self.feeder.inputs, outputs, updates, list(guards), {}, options)
+        self._task = _completed(task)
         self.generators: list[Variable] = []
         self.has_run = False
         # One for each layout that is still possible.
@@ -88,11 +85,7 @@ class SplitFunction:
         group, inputs, states = current_group(), self._task.inputs, self._states()
         lent = (values, [x.get_value() for x in states if not group.rank])
         shares = group.gather(lent if group.rank < _SAMPLED_RANKS else None, "planning a function")
-        holders = [
-            share[0]
-            for share, fed in zip(shares, ranks, strict=True)
-            if share and fed.examples != 0
-        ]
+        holders = [x[0] for x, fed in zip(shares, ranks, strict=True) if x and fed.examples != 0]
         possible = layouts.layouts_of(inputs, ranks)
         if not is_padded:
             possible = [x for x in possible if not layouts.ragged(x, ranks)] or possible
@@ -101,10 +94,8 @@ class SplitFunction:
         for carried in {}, dict(zip(states, shares[0][1], strict=True)):
             for layout in possible:
                 sample = dict(zip(inputs, _joined(holders, layout, ranks), strict=True))
-                count = ranks[0].count(layout)
-                sample |= {
-                    x: (v, v.shape.index(count)) for x, v in carried.items() if count in v.shape
-                }
+                n = ranks[0].count(layout)
+                sample |= {x: (v, v.shape.index(n)) for x, v in carried.items() if n in v.shape}
                 try:
                     plans.append(Plan(self._task, sample))
                 except OperationError as error:
@@ -122,26 +113,16 @@ class SplitFunction:
         """Return the shared variables that may have a row for each example, as a carried state."""
         trained = {x for found in self._task.gradients.values() for x in found.values()}
         read = set(variables_of(self._task.results)) - trained
-        return [
-            x
-            for x, _ in self._task.updates
-            if x in read
-            and isinstance(x.type, TensorType)
-            and not has_roles(x, [PARAMETER, ALGORITHM_BUFFER])
-            and not IS_ACCUMULATOR.of(x)
-        ]
+        targets = [x for x, _ in self._task.updates if x in read and not IS_ACCUMULATOR.of(x)]
+        tensors = [x for x in targets if isinstance(x.type, TensorType)]
+        return [x for x in tensors if not has_roles(x, [PARAMETER, ALGORITHM_BUFFER])]
 
 
-def _task(
-    inputs: list[Variable],
-    outputs: list[Variable],
-    updates: UpdatePairs,
-    guards: UpdatePairs,
-    options: dict[str, Any],
-) -> Task:
+def _completed(task: Task) -> Task:
+    """Return ``task`` with its gradients found, and with the option ``givens`` applied."""
+    inputs, outputs, updates, guards, gradients, options = task
     images = {x: x.type.filter_variable(new) for x, new in pairs(options.pop("givens", None))}
-    results = [*outputs, *(new for _, new in (*updates, *guards))]
-    tagged = [x for x in variables_of(results) if GRADIENT_OF.is_on(x)]
+    tagged = [x for x in variables_of(task.results) if GRADIENT_OF.is_on(x)]
     if unknown := [path_of(GRADIENT_OF.of(x)[1]) for x in tagged if not GRADIENT_OF.of(x)[0]]:
         raise ValueError(
             f"The gradients of {', '.join(unknown)} come from gradients= or known_grads=, so "
@@ -152,7 +133,6 @@ def _task(
     def image(x: Variable) -> Variable:
         return clone_with([x], images)[0] if images else x
 
-    gradients: dict[Objective, dict[Variable, Variable]] = {}
     for x in tagged:
         (cost, constants), parameter = GRADIENT_OF.of(x)
         objective = Objective(image(cost), tuple(map(image, constants)))
@@ -162,9 +142,8 @@ def _task(
 
 
 def _fed(values: Sequence[Any], batch: Batch) -> Fed:
-    return Fed(
-        [np.shape(value) for value in values], batch.examples if isinstance(batch, Share) else None
-    )
+    examples = batch.examples if isinstance(batch, Share) else None
+    return Fed([np.shape(value) for value in values], examples)
 
 
 def _joined(shares: list[list[Any]], layout: Layout, ranks: list[Fed]) -> list[Any]:

@@ -5,7 +5,7 @@ through any Op. The values have to confirm what the structure suggests: whatever
 `Kind.WHOLE`, which is always right, and only slower.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
@@ -36,6 +36,9 @@ GRADIENT_OF: Field[tuple[Any, Variable]] = Field(
     "gradient_of", (None, None), surgery=KEPT, cloning=KEPT
 )
 
+# For each input a few examples, and the axis that they lie along.
+Sample = Mapping[Variable, tuple[Any, int | None]]
+
 _SHARES = ([0, 1], [2, 3, 4], [0, 1, 2, 3, 4])
 _FOLDS: dict[str, np.ufunc] = {"Add": np.add, "Mul": np.multiply}
 _FOLDS |= {"Maximum": np.maximum, "OR": np.bitwise_or, "Minimum": np.minimum, "AND": np.bitwise_and}
@@ -54,8 +57,6 @@ class Kind(Enum):
 class Trace:
     """The kinds of the variables below ``results``, but for ``late`` and what follows from it.
 
-    ``sample`` gives each input a few examples, and the axis that they lie along.
-
     Attributes:
         axes: The axis of the examples, where there is one.
         joinable: What is the concatenation of the ranks' values.
@@ -64,12 +65,7 @@ class Trace:
         loops_over_examples: Whether a loop takes one example in each step.
     """
 
-    def __init__(
-        self,
-        results: Sequence[Variable],
-        late: Collection[Variable],
-        sample: Mapping[Variable, tuple[Any, int | None]],
-    ) -> None:
+    def __init__(self, results: Sequence[Variable], late: set[Variable], sample: Sample) -> None:
         self.axes = {x: axis for x, (_, axis) in sample.items() if axis is not None}
         self.kinds = dict.fromkeys(self.axes, Kind.EACH) | dict.fromkeys(late, Kind.WHOLE)
         self.joinable = set(self.axes)
@@ -94,7 +90,6 @@ class Trace:
         del self._runs
 
     def kind(self, x: Variable) -> Kind:
-        """Return the kind of ``x``."""
         return self.kinds.get(x, Kind.FIXED)
 
     def _values(self, x: Variable) -> list[np.ndarray]:
@@ -128,11 +123,8 @@ class Trace:
             return Kind.FIXED
         if isinstance(node.op, Shape | Shape_i) or kinds == {Kind.COUNT}:
             return self._kind_of_size(x, kinds)
-        if (
-            kinds == {Kind.EACH}
-            and (fold := _fold_of(node))
-            and _close(fold(*values[:2]), values[2])
-        ):
+        fold = _fold_of(node) if kinds == {Kind.EACH} else None
+        if fold and _close(fold(*values[:2]), values[2]):
             self.folds[x] = fold
         elif has_roles(x, [BATCH_NORM_MINIBATCH_ESTIMATE]):
             self._set(x, [values[0]] * 3)
@@ -177,13 +169,9 @@ class Trace:
             return bool(indices) and indices[0] != slice(None)
         if not isinstance(op, Elemwise) or "int" in _dtype(x):
             return False
-        return Kind.COUNT in kinds or any(
-            "int" in _dtype(y)
-            and y in self.axes
-            and y not in self.joinable
-            and self._values(y)[0].shape[self.axes[y]] == len(_SHARES[0])
-            for y in inputs
-        )
+        ints = [y for y in inputs if "int" in _dtype(y) and y in self.axes]
+        lengths = (self._values(y)[0].shape[self.axes[y]] for y in ints if y not in self.joinable)
+        return Kind.COUNT in kinds or len(_SHARES[0]) in lengths
 
     def _kind_of_size(self, x: Variable, kinds: set[Kind]) -> Kind:
         op, inputs, values = x.owner.op, x.owner.inputs, self._values(x)
@@ -192,10 +180,9 @@ class Trace:
         if is_shape and not is_same and kinds != {Kind.EACH}:
             return Kind.WHOLE
         multiplies = isinstance(getattr(op, "scalar_op", None), ps.Mul | ps.Cast | ps.Identity)
-        if is_shape or (
-            (multiplies or isinstance(op, Subtensor | Prod | MakeVector | DimShuffle))
-            and all(y in self._monomials or self.kind(y) is Kind.FIXED for y in inputs)
-        ):
+        keeps_powers = multiplies or isinstance(op, Subtensor | Prod | MakeVector | DimShuffle)
+        of_powers = all(y in self._monomials or self.kind(y) is Kind.FIXED for y in inputs)
+        if is_shape or (keeps_powers and of_powers):
             # Each entry is a power of the count, and three runs tell which.
             self._monomials.add(x)
             if is_same:
@@ -240,7 +227,7 @@ def _close(found: np.ndarray, expected: np.ndarray) -> bool:
     return np.allclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
 
 
-def _taken(sample: Mapping[Variable, tuple[Any, int | None]], share: list[int]) -> dict[Any, Any]:
+def _taken(sample: Sample, share: list[int]) -> dict[Any, Any]:
     # A NaN would agree with anything.
     return {
         x: value if axis is None else np.nan_to_num(value.take(share, axis, mode="wrap"), nan=1)

@@ -2,8 +2,7 @@
 
 from brickutils.debug._layers import LayerMonitoring
 from brickutils.debug._nonfinite.nan_guard import NanGuard
-from brickutils.extensions._averaging import ParameterAveraging
-from brickutils.extensions._batch_norm import BatchNormalizationUpdates
+from brickutils.extensions._averaging import BatchNormalizationUpdates, ParameterAveraging
 from brickutils.extensions._logs.files import CSVWriter, JSONLinesWriter
 from brickutils.extensions._logs.plotting import Plot
 from brickutils.extensions._logs.printing import Printing

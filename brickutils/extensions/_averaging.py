@@ -1,4 +1,4 @@
-"""A moving average of the parameters, to evaluate in place of the latest ones."""
+"""Moving averages: of the parameters, and of the statistics of batch normalization."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,9 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.state import State
-from brickutils.training._loop.algorithm import descending
+from brickutils.graph._paths import path_of
+from brickutils.training._loop import populations
+from brickutils.training._loop.algorithm import Algorithm, descending, updating
 from brickutils.training._loop.extension import TrainingExtension
 from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 from brickutils.training._values import TRAINED_VALUE, keyed
@@ -43,9 +45,8 @@ class ParameterAveraging(SimpleExtension):
     def parameters(self) -> dict[str, SharedVariable]:
         """The averaged parameters, by key."""
         if self._parameters is None:
-            self._parameters = keyed(
-                descending(self.main_loop.algorithm, "parameters", self.name).parameters
-            )
+            algorithm = descending(self.main_loop.algorithm, "parameters", self.name)
+            self._parameters = keyed(algorithm.parameters)
         return self._parameters
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
@@ -94,10 +95,8 @@ class ParameterAveraging(SimpleExtension):
 
 
 class _OnAverages(CompositeExtension):
-    def __init__(
-        self, averaging: ParameterAveraging, extensions: Iterable[TrainingExtension]
-    ) -> None:
-        super().__init__(extensions, name="On the averages")
+    def __init__(self, averaging: ParameterAveraging, inner: Iterable[TrainingExtension]) -> None:
+        super().__init__(inner, name="On the averages")
         self.averaging = averaging
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
@@ -105,3 +104,29 @@ class _OnAverages(CompositeExtension):
             raise ValueError("Add the ParameterAveraging itself to the loop's extensions too.")
         with self.averaging.swapped_in():
             super().dispatch(callback_invoked, *from_main_loop)
+
+
+class BatchNormalizationUpdates(TrainingExtension):
+    """With each batch, ``population = decay · population + (1 - decay) · estimate``.
+
+    A main loop does that by itself, with the default ``decay``. At 1 the populations stay as they
+    are. A smaller batch counts for less, and one whose statistics are not finite for nothing.
+    """
+
+    def __init__(self, decay: float = populations.DEFAULT_DECAY, **kwargs: Any) -> None:
+        if not 0 <= decay <= 1:
+            raise ValueError(f"decay must be at least 0 and at most 1; got {decay}.")
+        super().__init__(**kwargs)
+        self.decay = float(decay)
+
+    def before_training(self) -> None:
+        algorithm = updating(self.main_loop.algorithm, self.name)
+        self.main_loop.population_decay = self.decay
+        if not populations.keep_up_to_date(algorithm, self.decay):
+            raise ValueError(f"{self.name} has nothing to update: {_why_not(algorithm)}")
+
+
+def _why_not(algorithm: Algorithm) -> str:
+    if paths := ", ".join(map(path_of, populations.frozen_bricks(algorithm))):
+        return f"the cost applies {paths} in inference mode. {populations.WAY_OUT}"
+    return "the cost has no batch normalization. Leave the extension out."

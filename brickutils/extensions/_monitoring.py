@@ -51,7 +51,6 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     def do(self, callback_name: str, *args: object) -> None:
         position = self._started_position()
         position.before_epoch()
-        position.is_spoilt = True
         values = self._evaluator.evaluate(self.data_stream)
         position.opened()
         position.batches = None
@@ -65,9 +64,8 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         """Take the stream, as it is now, for what the script has made."""
         # What it shares with the training stream, such as a dataset, is saved with that.
         training = self.main_loop.position.watch
-        shared = (
-            training.reach.paths.keys() - map(id, global_generators().values()) if training else ()
-        )
+        generators = map(id, global_generators().values())
+        shared = training.reach.paths.keys() - generators if training else ()
         self.position.start(self.data_stream, is_saved, shared)
         self.position.visit(None, is_rare=True)
 

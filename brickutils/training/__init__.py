@@ -5,7 +5,7 @@ from brickutils.data._streams.protocol import Stream
 from brickutils.training._log.base import TrainingLog
 from brickutils.training._log.sqlite import SQLiteLog
 from brickutils.training._loop.algorithm import Algorithm
-from brickutils.training._loop.dispatch import TrainingFinish
+from brickutils.training._loop.endings import TrainingFinish
 from brickutils.training._loop.extension import TrainingExtension
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension

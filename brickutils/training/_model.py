@@ -67,9 +67,8 @@ class Model(ComputationGraph):
         found = Assignment.match(variables, values)
         remarks = [*found.unknown_lines(), *([] if partial else found.missing_lines())]
         if found.misfits:
-            raise ValueError(
-                "\n  ".join(["No parameter was set:", *found.misfit_lines(), *remarks])
-            )
+            lines = ["No parameter was set:", *found.misfit_lines(), *remarks]
+            raise ValueError("\n  ".join(lines))
         if remarks:
             self._on_unmatched(remarks)
         found.apply()

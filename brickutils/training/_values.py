@@ -43,15 +43,14 @@ def keyed(variables: Iterable[SharedVariable]) -> dict[str, SharedVariable]:
 def persistent_variables(variables: Iterable[Variable]) -> dict[str, SharedVariable]:
     """Return by key what is `PERSISTENT` but no parameter, among ``variables`` or their bricks."""
     variables = list(variables)
-    bricks = all_bricks(
-        lineage(brick)[0] for variable in variables for brick in bricks_of(variable)
-    )
+    bricks = all_bricks(lineage(brick)[0] for x in variables for brick in bricks_of(x))
     held = [value for brick in bricks for value in vars(brick).values()]
-    return keyed(
-        x
-        for x in (*variables, *held)
-        if is_shared_variable(x) and has_roles(x, [PERSISTENT]) and not has_roles(x, [PARAMETER])
-    )
+    shared = [x for x in (*variables, *held) if is_shared_variable(x)]
+    return keyed(x for x in shared if has_roles(x, [PERSISTENT]) and not has_roles(x, [PARAMETER]))
+
+
+def persistent_values(variables: Iterable[Variable]) -> dict[str, np.ndarray]:
+    return {key: value_of(x) for key, x in persistent_variables(variables).items()}
 
 
 def value_of(variable: SharedVariable) -> Any:
@@ -102,11 +101,9 @@ class Assignment:
         return result
 
     def misfit_lines(self) -> list[str]:
-        """Describe each entry whose shape or dtype is wrong."""
         return [f"{_both_spellings(key)}: {fault}." for key, fault in self.misfits.items()]
 
     def unknown_lines(self) -> list[str]:
-        """Describe each entry that no variable takes."""
         lines = []
         for name in self.unknown:
             guess = nearest(str(name), self.missing, 1)
@@ -115,7 +112,6 @@ class Assignment:
         return lines
 
     def missing_lines(self) -> list[str]:
-        """Describe each variable that gets no value."""
         return [f"{_both_spellings(key)}: there is no value for it." for key in self.missing]
 
     def apply(self) -> None:

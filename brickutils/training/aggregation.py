@@ -53,8 +53,10 @@ class Mean(AggregationScheme):
         dtype = float_dtype(pt.as_tensor_variable(self.numerator))
         # A sum in float32 loses a digit for every tenfold of batches.
         terms = [as_dtype(term, "float64") for term in (self.numerator, self.denominator)]
-        totals, resets, updates = zip(*(_summed(term) for term in terms), strict=True)
-        return Aggregator(self, list(resets), list(updates), pt.cast(totals[0] / totals[1], dtype))
+        totals = [shared_like(term, "total") for term in terms]
+        resets = [(total, pt.constant(total.get_value())) for total in totals]
+        updates = [(x, _added(x, term)) for x, term in zip(totals, terms, strict=True)]
+        return Aggregator(self, resets, updates, pt.cast(totals[0] / totals[1], dtype))
 
 
 class Perplexity(Mean):
@@ -173,15 +175,10 @@ def _aggregated(variable: Variable, scheme: type[AggregationScheme]) -> Variable
     return copy
 
 
-def _summed(
-    term: Variable,
-) -> tuple[Variable, tuple[Variable, Variable], tuple[Variable, Variable]]:
-    """Return an accumulator for ``term``, the update that empties it, and the one that adds."""
-    total = shared_like(term, "total")
+def _added(total: Variable, term: Variable) -> Variable:
     # An accumulator takes its shape from the first batch; until then it has no entries.
     old = _either(total.size > 0, total, term.zeros_like()) if term.ndim else total
-    empty = pt.constant(total.get_value())
-    return total, (total, empty), (total, old + term)
+    return old + term
 
 
 def _either(condition: Variable, accumulator: Variable, otherwise: Variable) -> Variable:

@@ -18,7 +18,7 @@ from brickutils.training._loop.extension import BaseLoop, TrainingExtension, wit
 from brickutils.training._loop.finiteness import NonFiniteError, searches
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._values import set_value, value_of
-from brickutils.training.checkpoints._writing import npz_bytes
+from brickutils.training.checkpoints._archive import npz_bytes
 
 
 class NanGuard(TrainingExtension):

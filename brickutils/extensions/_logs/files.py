@@ -26,9 +26,8 @@ class LogCopy(SimpleExtension):
     first_rank_only = True
 
     def __init__(self, path: PathLike, **kwargs: Any) -> None:
-        super().__init__(
-            **{"after_epoch": True, "after_training": True, "on_error": True, **kwargs}
-        )
+        defaults = {"after_epoch": True, "after_training": True, "on_error": True}
+        super().__init__(**(defaults | kwargs))
         self.path = os.fspath(path)
         # The iteration of the last update, whose row may have grown since; None before the first.
         self._open_row: int | None = None
@@ -87,9 +86,8 @@ class _TextCopy(LogCopy):
         # It stays open, as its reader would take a closing for the end.
         self._pipe = self._pipe or open(self.path, "wb")  # noqa: SIM115
         now, rows = self.main_loop.status["iterations_done"], self._rows(since)
-        text = (
-            self._heading(self._rows(None)) if since is None or not self._can_append(rows) else ""
-        )
+        needs_heading = since is None or not self._can_append(rows)
+        text = self._heading(self._rows(None)) if needs_heading else ""
         text += "".join(self._row_line(t, x) for t, x in rows.items() if t < now or self._has_ended)
         self._pipe.write(text.encode())
         self._pipe.flush()
@@ -102,18 +100,12 @@ class _TextCopy(LogCopy):
         if is_device_or_pipe(self.path):
             self._send(since)
             return
-        status = self.main_loop.status
-        rows = self._rows(since)
+        now, rows = self.main_loop.status["iterations_done"], self._rows(since)
         if since is not None and not (self._can_append(rows) and os.path.exists(self.path)):
             since, rows = None, self._rows(None)
         settled = self._heading(rows) if since is None else ""
-        current = ""
-        for time, row in rows.items():
-            line = self._row_line(time, row)
-            if time < status["iterations_done"]:
-                settled += line
-            else:
-                current = line
+        settled += "".join(self._row_line(time, row) for time, row in rows.items() if time < now)
+        current = self._row_line(now, rows[now]) if now in rows else ""
         content = (settled + current).encode()
         if since is None:
             self._open_offset = 0

@@ -21,20 +21,10 @@ _HEADINGS = {
     "on_error": "Training has failed",
 }
 # The loop's own notes, which the heading already tells of.
-_BOOKKEEPING = frozenset(
-    {
-        "batch_interrupt_received",
-        "epoch_interrupt_received",
-        "epoch_started",
-        "epochs_done",
-        "iterations_done",
-        "received_first_batch",
-        "resumed_from",
-        "training_finish_requested",
-        "training_finished",
-        "training_started",
-    }
-)
+_BOOKKEEPING = {"epochs_done", "iterations_done", "resumed_from"}
+_BOOKKEEPING |= {"training_started", "epoch_started", "received_first_batch"}
+_BOOKKEEPING |= {"batch_interrupt_received", "epoch_interrupt_received"}
+_BOOKKEEPING |= {"training_finish_requested", "training_finished"}
 
 
 class Printing(SimpleExtension):

@@ -17,13 +17,7 @@ from brickutils._util.files import PathLike, check_writable, is_device_or_pipe, 
 from brickutils._util.locks import locked
 from brickutils._util.stack import warn
 from brickutils._util.state import State
-from brickutils.extensions._stopping.best import (
-    Chooser,
-    FollowsRecord,
-    RecordReader,
-    chooser_for,
-    is_better,
-)
+from brickutils.extensions._stopping.best import Chooser, FollowsRecord
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training.checkpoints import _archive as archive
@@ -81,12 +75,11 @@ class Checkpoint(SimpleExtension):
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to ``path`` now."""
         loop, path = self.main_loop, os.fspath(path)
-        if loop.callback == "on_error" and (
-            loop.is_in_doubt or not loop.status["training_started"]
-        ):
+        has_failed = loop.callback == "on_error"
+        if has_failed and (loop.is_in_doubt or not loop.status["training_started"]):
             return
         if bad := snapshot.not_finite(loop):
-            if loop.callback != "on_error":
+            if not has_failed:
                 loop.check_finite()
             kept = "keeps the last good checkpoint" if os.path.exists(path) else "is not written"
             self._tell(f"{path} {kept}, as these are not finite (NaN or inf): {', '.join(bad)}.")
@@ -108,10 +101,8 @@ class Checkpoint(SimpleExtension):
         """Return what the file lacks."""
         self._set_aside(Path(path))
         lost = write_checkpoint(path, self.main_loop, self.parameters, self._objects(), state=state)
-        obstacles = [
-            x for x in state["obstacles"] if self._names_obstacles and x != snapshot.UNPICKLED
-        ]
-        return lost + [f"A resume will be refused: {obstacle}" for obstacle in obstacles]
+        obstacles = [x for x in state["obstacles"] if x != snapshot.UNPICKLED]
+        return lost + [f"A resume will be refused: {x}" for x in obstacles if self._names_obstacles]
 
     def reads_the_batch(self) -> bool:
         return is_users(type(self).do)
@@ -174,19 +165,14 @@ class SaveBest(Checkpoint, FollowsRecord):
     state_attributes = ("best",)
 
     def __init__(
-        self,
-        record_name: str,
-        path: PathLike,
-        choose_best: Chooser | None = None,
-        **kwargs: Any,
+        self, record_name: str, path: PathLike, choose_best: Chooser | None = None, **kwargs: Any
     ) -> None:
         super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
-        self.choose_best = chooser_for(record_name, choose_best)
+        self._follow(record_name, choose_best)
         self.best: object = None
-        self._reader = RecordReader(record_name)
 
     def do(self, callback_name: str, *args: object) -> None:
         value = self._reader.read(self)
-        if value is not None and is_better(value, self.best, self.choose_best):
+        if self._is_better(value, self.best):
             self.best = value
             super().do(callback_name, *args)

@@ -78,10 +78,9 @@ class Load(SimpleExtension):
             tell(f"There is no checkpoint {self.path}, so nothing is loaded.")
 
     def _may_be_missing(self) -> bool:
-        savers = (
-            x for x in with_subextensions(self.main_loop.extensions) if isinstance(x, Checkpoint)
-        )
-        return os.path.realpath(self.path) in {os.path.realpath(saver.path) for saver in savers}
+        extensions = with_subextensions(self.main_loop.extensions)
+        written = {os.path.realpath(x.path) for x in extensions if isinstance(x, Checkpoint)}
+        return os.path.realpath(self.path) in written
 
 
 class _LoadSameRun(Load):

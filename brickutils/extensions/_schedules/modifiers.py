@@ -66,10 +66,8 @@ class _Modifier(SimpleExtension):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.parameter.set_value(self._cast(state["value"]), borrow=True)
-        self._level, self._saved_factor = (
-            state.get("level", state.get("target")),
-            state.get("factor"),
-        )
+        self._level = state.get("level", state.get("target"))
+        self._saved_factor = state.get("factor")
 
     def after_restoring(self, given: Mapping[SharedVariable, np.ndarray]) -> None:
         """Go on from the value that the script has newly ``given``, or with other warm-ups."""
@@ -193,9 +191,8 @@ class Schedule(_Modifier):
                 f"{self.name} would round {path_of(parameter)}, whose dtype is {parameter.dtype}. "
                 "Make it with shared_floatx."
             )
-        self.record_name = self._plain_name = (
-            self.name if parameter.name is None else path_of(parameter)
-        )
+        self.record_name = self.name if parameter.name is None else path_of(parameter)
+        self._plain_name = self.record_name
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         name = str(callback_invoked)
@@ -206,8 +203,7 @@ class Schedule(_Modifier):
             self._refuse_unless_resumed()
         super().dispatch(callback_invoked, *from_main_loop)
         if name in ("after_training", "on_error") and self._leaves_no_start():
-            array = self.parameter.get_value(borrow=True)
-            _LEFT.set(self.parameter, _Left(self.name, array))
+            _LEFT.set(self.parameter, _Left(self.name, self.parameter.get_value(borrow=True)))
 
     def do(self, which_callback: str, *args: object) -> None:
         level = self._present_level()
@@ -221,9 +217,8 @@ class Schedule(_Modifier):
 
     def _leaves_no_start(self) -> bool:
         """Whether the variable now has a value that no new schedule should start from."""
-        return self._first is not None and not np.array_equal(
-            self._first, self.parameter.get_value()
-        )
+        first = self._first
+        return first is not None and not np.array_equal(first, self.parameter.get_value())
 
     def _change_to(self, level: np.ndarray) -> None:
         self._set_level(level)
@@ -242,9 +237,8 @@ class Schedule(_Modifier):
             if isinstance(other, SharedVariableModifier) and other._overwrites():
                 self._check_outlasts(other)
         # Two rules' rates have one name, and need two records.
-        schedules = [
-            x for x in with_subextensions(self.main_loop.extensions) if isinstance(x, Schedule)
-        ]
+        extensions = with_subextensions(self.main_loop.extensions)
+        schedules = [x for x in extensions if isinstance(x, Schedule)]
         names = {x.parameter: x._plain_name for x in (*schedules[::-1], self)}
         order = dedup(x.parameter for x in (*schedules, self))
         if self.record_name == self._plain_name:

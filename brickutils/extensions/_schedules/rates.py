@@ -11,13 +11,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from brickutils._util.arguments import ArgumentError, checked_count
 from brickutils._util.state import State
 from brickutils.extensions._schedules.modifiers import Schedule, SharedVariableModifier
-from brickutils.extensions._stopping.best import (
-    Chooser,
-    FollowsRecord,
-    RecordReader,
-    chooser_for,
-    is_better,
-)
+from brickutils.extensions._stopping.best import Chooser, FollowsRecord
 from brickutils.graph._paths import path_of
 
 
@@ -99,16 +93,15 @@ class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
         self.patience = checked_count("patience", patience)
-        self.choose_best = chooser_for(record_name, choose_best)
+        self._follow(record_name, choose_best)
         self.best: object = None
         self.waited = 0
-        self._reader = RecordReader(record_name)
 
     def _next(self, value: np.ndarray) -> np.ndarray | None:
         if (record := self._reader.read(self)) is None:
             return value
         self.waited += 1
-        if is_better(record, self.best, self.choose_best):
+        if self._is_better(record, self.best):
             self.best, self.waited = record, 0
         if self.waited < self.patience:
             return value
@@ -211,11 +204,8 @@ class WarmUp(Schedule):
 
 def _positive(name: str, value: ArrayLike) -> float | np.ndarray:
     array = np.asarray(value)
-    if (
-        array.dtype.kind not in "iuf"
-        or not array.size
-        or not np.all((array > 0) & (array < np.inf))
-    ):
+    has_numbers = array.dtype.kind in "iuf" and array.size > 0
+    if not (has_numbers and np.all((array > 0) & (array < np.inf))):
         raise ArgumentError(f"{name} must be a positive and finite number; got {value!r}.")
     return array.astype("float64") if array.ndim else float(array)
 

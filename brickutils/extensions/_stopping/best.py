@@ -30,7 +30,7 @@ class OnLogRecord:
         return bool(log.peek(log.status["iterations_done"]).get(self.record_name))
 
 
-def chooser_for(record_name: str, choose_best: Chooser | None) -> Chooser:
+def _chooser_for(record_name: str, choose_best: Chooser | None) -> Chooser:
     """Return ``choose_best``, or else ``max`` or ``min`` as the record's name says."""
     if choose_best is not None:
         return choose_best
@@ -96,9 +96,8 @@ class RecordReader:
 
 def _declared(extension: SimpleExtension) -> list[str]:
     others = with_subextensions(extension.main_loop.extensions)
-    return [
-        name for x in others if isinstance(x, MonitoringExtension) for name in x.records_at_stake()
-    ]
+    monitors = [x for x in others if isinstance(x, MonitoringExtension)]
+    return [name for monitor in monitors for name in monitor.records_at_stake()]
 
 
 def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
@@ -106,9 +105,17 @@ def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
 
 
 class FollowsRecord(SimpleExtension):
-    """An extension that acts on what its reader finds."""
+    _reader_class = RecordReader
 
-    _reader: RecordReader
+    def _follow(self, record_name: str, choose_best: Chooser | None) -> None:
+        self.choose_best = _chooser_for(record_name, choose_best)
+        self._reader = self._reader_class(record_name)
+
+    def _is_better(self, value: Any, best: Any) -> bool:
+        """Whether ``value`` beats ``best``. Either is ``None`` where there is none."""
+        if value is None or np.any(value != value):
+            return False
+        return best is None or bool(value != best and self.choose_best(value, best) == value)
 
     def records_at_stake(self) -> list[str]:
         return [self._reader.record_name]
@@ -134,8 +141,6 @@ class TrackTheBest(FollowsRecord):
             as an accuracy, and ``min`` for a cost, loss, error or perplexity. Others need it given.
     """
 
-    _reader_class = RecordReader
-
     def __init__(
         self,
         record_name: str,
@@ -147,18 +152,10 @@ class TrackTheBest(FollowsRecord):
         self.record_name = record_name
         self.notification_name = notification_name or f"{record_name}_best_so_far"
         self.best_name = f"best_{record_name}"
-        self.choose_best = chooser_for(record_name, choose_best)
-        self._reader = self._reader_class(record_name)
+        self._follow(record_name, choose_best)
 
     def do(self, which_callback: str, *args: object) -> None:
         value, status = self._reader.read(self), self.main_loop.status
-        if value is not None and is_better(value, status.get(self.best_name), self.choose_best):
+        if self._is_better(value, status.get(self.best_name)):
             status[self.best_name] = value
             self.main_loop.log.current_row[self.notification_name] = True
-
-
-def is_better(value: Any, best: Any, choose_best: Chooser) -> bool:
-    """Whether ``value`` beats ``best``, which is ``None`` at first."""
-    if np.any(value != value):
-        return False
-    return best is None or bool(value != best and choose_best(value, best) == value)

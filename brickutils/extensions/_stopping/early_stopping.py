@@ -44,17 +44,12 @@ class EarlyStopping(CompositeExtension):
         notification = tracker.notification_name
         stopper = self._stopper_class(notification, iterations, epochs, **triggers)
         super().__init__([tracker, stopper], **kwargs)
-        if checkpoint_filename is not None:
-            if checkpoint_extension is None:
-                checkpoint_extension = self._checkpoint_class(
-                    checkpoint_filename, after_training=False
-                )
-            saver = _SaveOnRecord(
-                checkpoint_extension, checkpoint_filename, notification, **triggers
-            )
-            self.sub_extensions.append(saver)
-        self.checkpoint_extension = checkpoint_extension
-        self.checkpoint_filename = checkpoint_filename
+        checkpoint, path = checkpoint_extension, checkpoint_filename
+        if path is not None:
+            if checkpoint is None:
+                checkpoint = self._checkpoint_class(path, after_training=False)
+            self.sub_extensions.append(_SaveOnRecord(checkpoint, path, notification, **triggers))
+        self.checkpoint_extension, self.checkpoint_filename = checkpoint, path
 
     def _attach_to(self, main_loop: BaseLoop) -> None:
         checkpoint = self.checkpoint_extension

@@ -29,10 +29,9 @@ class FinishAfter(SimpleExtension):
         if isinstance(test, Predicate):
             return test.condition.startswith("after") and test.count(log) >= test.num
         # A user's own test is only asked where the loop would have asked it.
-        due = callback == "after_batch" or (
-            callback == "after_epoch" and log.status["iterations_done"] in log.status["_epoch_ends"]
-        )
-        return bool(due and test is not always_true and log.status["iterations_done"] and test(log))
+        done, ends = log.status["iterations_done"], log.status["_epoch_ends"]
+        due = callback == "after_batch" or (callback == "after_epoch" and done in ends)
+        return bool(due and test is not always_true and done and test(log))
 
 
 class FinishIfNoImprovementAfter(FinishAfter):

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -11,19 +11,15 @@ import numpy as np
 from brickutils._util.optional import require
 from brickutils._util.stack import warn
 from brickutils._util.state import State
-from brickutils.training._log.encoded_rows import EncodedRows
+from brickutils.training._log.encoded_rows import EncodedRows, Rows
 
 Records = MutableMapping[str, Any]
 
 # Records that several extensions are meant to write.
 _SHARED_RECORDS = frozenset({"training_finish_requested", "saved_to", "loaded_from"})
 # Records of where a run was stopped, saved and resumed, as opposed to how it went.
-_NOTES = _SHARED_RECORDS | {
-    "batch_interrupt_received",
-    "epoch_interrupt_received",
-    "got_exception",
-    "training_finished",
-}
+_NOTES = _SHARED_RECORDS | {"got_exception", "training_finished"}
+_NOTES |= {"batch_interrupt_received", "epoch_interrupt_received"}
 # What leads from a log to extensions, and so stays out of its pickle.
 _OF_THE_LOOP = ("writer", "finish_requester", "_owners")
 
@@ -148,7 +144,7 @@ def as_number(value: object) -> float | None:
     return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
-def curves_of(rows: Iterable[tuple[int, Mapping[str, Any]]]) -> dict[str, dict[int, float]]:
+def curves_of(rows: Rows) -> dict[str, dict[int, float]]:
     """Return the values by iteration of each record that is a number."""
     curves: dict[str, dict[int, float]] = {}
     for time, row in rows:
@@ -159,7 +155,6 @@ def curves_of(rows: Iterable[tuple[int, Mapping[str, Any]]]) -> dict[str, dict[i
 
 
 def checked_time(time: Any) -> int:
-    """Return ``time`` as the number of a row."""
     if not hasattr(time, "__index__") or time < 0:
         raise ValueError(f"A log's rows are numbered by iteration, from 0; got {time!r}.")
     return operator.index(time)
@@ -170,9 +165,7 @@ class Row(dict[str, Any]):
 
     __slots__ = ("_log", "_time")
 
-    def __init__(
-        self, log: TrainingLogBase, time: int, records: Mapping[str, Any] | tuple[()] = ()
-    ) -> None:
+    def __init__(self, log: TrainingLogBase, time: int, records: Mapping[str, Any]) -> None:
         super().__init__(records)
         self._log, self._time = log, time
 

@@ -50,9 +50,8 @@ class EncodedRows:
 
     def epoch_ends(self, ends: list[int]) -> np.ndarray:
         """Return ``ends`` as an array, of which only the new part is converted."""
-        known = (
-            self._ends if self._ends_of is ends and len(self._ends) <= len(ends) else self._ends[:0]
-        )
+        has_only_grown = self._ends_of is ends and len(self._ends) <= len(ends)
+        known = self._ends if has_only_grown else self._ends[:0]
         self._ends_of, self._ends = ends, np.append(known, np.array(ends[len(known) :], "int64"))
         return self._ends
 
@@ -64,5 +63,4 @@ class EncodedRows:
 
 
 def decoded_rows(file: IO[bytes]) -> dict[int, dict[str, Any]]:
-    """Undo `EncodedRows.of`."""
     return {time: decode(row, {}) for time, row in map(json.loads, file)}

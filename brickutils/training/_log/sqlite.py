@@ -101,9 +101,8 @@ class SQLiteLog(TrainingLogBase, Mapping[int, Records]):
         with self.conn:
             self.conn.execute("BEGIN")
             for table in "entries", "status", "epoch_ends":
-                self.conn.execute(
-                    f"DELETE FROM {table} WHERE uuid IN (?, ?)", [self.run_id, run_id]
-                )
+                query = f"DELETE FROM {table} WHERE uuid IN (?, ?)"
+                self.conn.execute(query, [self.run_id, run_id])
             self.run_id = run_id
             super().load_state_dict(state)
 
@@ -153,18 +152,16 @@ class SQLiteStatus(MutableMapping[str, Any]):
         if ends is not self._values.get(_EPOCH_ENDS) or len(ends) < self._ends_written:
             self._ends_written = 0
         # A killed run has written ends beyond those of the checkpoint that it goes on from.
-        conn.execute(
-            "DELETE FROM epoch_ends WHERE uuid = ? AND epoch >= ?", [run, self._ends_written]
-        )
+        query = "DELETE FROM epoch_ends WHERE uuid = ? AND epoch >= ?"
+        conn.execute(query, [run, self._ends_written])
         new = [(run, i, ends[i]) for i in range(self._ends_written, len(ends))]
         conn.executemany("INSERT INTO epoch_ends VALUES (?, ?, ?)", new)
         self._ends_written = len(ends)
 
     def __delitem__(self, key: str) -> None:
         del self._values[key]
-        self.log.conn.execute(
-            "DELETE FROM status WHERE uuid = ? AND key = ?", [self.log.run_id, key]
-        )
+        query = "DELETE FROM status WHERE uuid = ? AND key = ?"
+        self.log.conn.execute(query, [self.log.run_id, key])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)

@@ -48,7 +48,6 @@ class Descending(Updating, Protocol):
 
 
 def takes_updates(algorithm: Algorithm) -> TypeGuard[Updating]:
-    """Whether updates can be added to its step."""
     return hasattr(algorithm, "add_updates")
 
 
@@ -86,6 +85,5 @@ def updates_of(part: object) -> UpdatePairs:
 
 
 def cost_of(algorithm: Algorithm) -> Variable | None:
-    """Return what ``algorithm`` minimizes, if it says."""
     cost = getattr(algorithm, "cost", None)
     return cost if isinstance(cost, Variable) else None

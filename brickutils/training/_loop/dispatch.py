@@ -1,10 +1,12 @@
 """Calling extensions back, in such a way that a loop can be saved in the middle of it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from brickutils._state.kinds import is_users
+from brickutils.training._loop.endings import TrainingFinish
 from brickutils.training._loop.extension import (
     CALLBACKS,
     BaseLoop,
@@ -13,14 +15,10 @@ from brickutils.training._loop.extension import (
     declared,
     with_subextensions,
 )
-from brickutils.training._loop.triggers import ABOUT_A_BATCH, Predicate, SimpleExtension
+from brickutils.training._loop.triggers import ABOUT_A_BATCH, Predicate, SimpleExtension, is_due
 
 _BY_NAME, _BY_CONDITION = TrainingExtension.dispatch, SimpleExtension.dispatch
 _EMPTY_CALLBACKS = {name: vars(TrainingExtension)[name] for name in CALLBACKS}
-
-
-class TrainingFinish(Exception):
-    """Ends the run at once, and without an error, when an extension raises it."""
 
 
 class Unfinished(NamedTuple):
@@ -50,14 +48,12 @@ class Dispatcher:
         self._visitors: set[int] = set()
 
     def start(self, loop: BaseLoop) -> None:
-        """Get ready for a run."""
         self.failed = None
         self._visitors = {id(x) for x in loop.extensions if _may_reach_the_data(x)}
 
     def call(
         self, loop: BaseLoop, extension: TrainingExtension, name: str, args: tuple[object, ...]
     ) -> None:
-        """Give ``extension`` the callback ``name``."""
         loop.callback, self._arguments, loop.log.writer = name, args, extension
         if id(extension) in self._visitors:
             loop.position.visit((id(extension), name), is_rare=name not in ABOUT_A_BATCH)
@@ -81,9 +77,22 @@ class Dispatcher:
             return self.failed
         if loop.callback is None or not loop.callback.endswith(("batch", "epoch")):
             return self.pending
-        later = _called_after(loop.log.writer, loop.extensions)
+        later = _called_after(loop.log.writer, loop)
         due = [x for x in later if loop.waiting is None or x in loop.waiting]
         return Unfinished(loop.callback, self._arguments, due)
+
+
+@contextmanager
+def completing(loop: BaseLoop, unfinished: Unfinished) -> Iterator[list[TrainingExtension]]:
+    """Take ``loop`` back into a callback, and yield the extensions that are to get it now."""
+    if unfinished.is_counted:
+        loop.log.current_row.clear()
+        loop.status["iterations_done"] -= 1
+    loop.waiting = unfinished.extensions
+    try:
+        yield [x for x in loop.extensions if is_due(x, loop.waiting)]
+    finally:
+        loop.waiting = None
 
 
 def acting(
@@ -112,11 +121,9 @@ def acting(
         yield extension
 
 
-def _called_after(
-    running: TrainingExtension, extensions: list[TrainingExtension]
-) -> list[TrainingExtension]:
-    """Return those among ``extensions`` and their parts that act later than ``running``."""
-    order = with_subextensions(extensions)
+def _called_after(running: TrainingExtension, loop: BaseLoop) -> list[TrainingExtension]:
+    """Return the extensions and their parts that act later than ``running``."""
+    order = with_subextensions(loop.extensions)
     later = order[order.index(running) + 1 :] if running in order else []
     # A composite extension may act before its own have, or after.
     if not declared(running).run_before_children:
@@ -130,9 +137,8 @@ def _may_reach_the_data(extension: TrainingExtension) -> bool:
     for part in with_subextensions([extension]):
         inner = declared(part).watched_objects()
         tests = [test for _, test, _ in inner.pop("conditions", None) or ()]
-        code = [
-            x if isinstance(x, FunctionType) else type(x) for x in (part, *tests, *inner.values())
-        ]
+        objects = part, *tests, *inner.values()
+        code = [x if isinstance(x, FunctionType) else type(x) for x in objects]
         if declared(part).reaches_the_data or any(map(is_users, code)):
             return True
     return False

@@ -1,4 +1,4 @@
-"""Noticing that the parameters have stopped being finite, in a hundredth of the run's time."""
+"""Noticing parameters that are not finite: at the start, and in a hundredth of the run's time."""
 
 from collections.abc import Callable, Mapping
 from time import perf_counter
@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import owner_of
-from brickutils.engine._variables import storage_of
+from brickutils.engine._traversal import variables_of
+from brickutils.engine._variables import is_shared_variable, storage_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.training._loop.algorithm import Algorithm, parameters_of, updates_of
@@ -63,7 +65,6 @@ class FiniteWatch:
             self.check(iteration)
 
     def check(self, iteration: int) -> None:
-        """Raise `NonFiniteError` if any value is not finite."""
         start = perf_counter()
         if bad := [x for x in (*self._parameters, *self._buffers) if not self._is_fine(x)]:
             raise self._error(bad, iteration)
@@ -84,9 +85,8 @@ class FiniteWatch:
         names = parameters or buffers
         listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
         what = "parameters" if parameters else "buffers of the step rule"
-        lines = [
-            f"After iteration {iteration}, these {what} are not finite (NaN or inf): {listed}."
-        ]
+        fault = f"these {what} are not finite (NaN or inf): {listed}"
+        lines = [f"After iteration {iteration}, {fault}."]
         if finding := self._replayed() or self._in_the_data():
             lines.append(str(finding))
         if parameters:
@@ -131,3 +131,21 @@ def _floats(variables: list[SharedVariable]) -> list[SharedVariable]:
 
 def _array(variable: SharedVariable) -> np.ndarray:
     return np.asarray(storage_of(variable)[0])
+
+
+def check_initialized(algorithm: Algorithm, model: object) -> None:
+    """Raise `ValueError` if a parameter of either is as its brick allocated it."""
+    used = variables_of(x for _, x in updates_of(algorithm) if isinstance(x, Variable))
+    parameters = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER])]
+    parameters += [*parameters_of(algorithm), *parameters_of(model)]
+    if unset := [path_of(p) for p in dedup(parameters) if _is_unset(p)]:
+        raise ValueError(
+            "These parameters were never initialized, and are all NaN:\n"
+            + "".join(f"  {path}\n" for path in sorted(unset))
+            + "Call initialize() on their bricks, or load their values, before training."
+        )
+
+
+def _is_unset(parameter: SharedVariable) -> bool:
+    value = np.asarray(parameter.get_value(borrow=True))
+    return value.dtype.kind == "f" and value.size > 0 and bool(np.isnan(value).all())

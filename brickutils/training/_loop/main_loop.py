@@ -14,20 +14,18 @@ from brickutils._util.types import Batch
 from brickutils.data._streams.protocol import Stream
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
-from brickutils.training._loop import populations
+from brickutils.training._loop import endings, populations
 from brickutils.training._loop.algorithm import Algorithm, takes_updates, updates_of
-from brickutils.training._loop.dispatch import Dispatcher, TrainingFinish, Unfinished, acting
+from brickutils.training._loop.dispatch import Dispatcher, Unfinished, acting, completing
+from brickutils.training._loop.endings import Interrupts, TrainingFinish, forget_ending
 from brickutils.training._loop.extension import (
     BaseLoop,
     TrainingExtension,
     sits_out,
     with_subextensions,
 )
-from brickutils.training._loop.finiteness import FiniteWatch
-from brickutils.training._loop.interrupts import Interrupts
+from brickutils.training._loop.finiteness import FiniteWatch, check_initialized
 from brickutils.training._loop.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
-from brickutils.training._loop.readiness import check_initialized
-from brickutils.training._loop.resuming import Ending, completing, forget_ending, is_over
 from brickutils.training._model import Model
 from brickutils.training._tracking.baseline import Baseline
 
@@ -82,15 +80,10 @@ class MainLoop(BaseLoop):
         self.is_in_doubt = self._restored = self._algorithm_visits = self._has_peers = False
         self._dispatcher = Dispatcher()
         self._interrupts = Interrupts()
-        self._ending: Ending | None = None
+        self._ending: endings.Ending | None = None
         self._watch: FiniteWatch | None = None
-        self.status.update(
-            training_started=False,
-            epoch_started=False,
-            received_first_batch=False,
-            epoch_interrupt_received=False,
-            batch_interrupt_received=False,
-        )
+        self.status.update(training_started=False, epoch_started=False, received_first_batch=False)
+        self.status.update(epoch_interrupt_received=False, batch_interrupt_received=False)
 
     def unfinished_callback(self) -> Unfinished | None:
         """Return what is left to do of the callback that is running, for a checkpoint to keep."""
@@ -219,7 +212,7 @@ class MainLoop(BaseLoop):
                 self._run_extensions(unfinished.callback, *unfinished.arguments, extensions=due)
             if unfinished.callback == "before_batch":
                 self._train_on(*unfinished.arguments)
-        if restored and is_over(self, self._ending):
+        if restored and endings.is_over(self, self._ending):
             self.log.current_row["training_finish_requested"] = True
         else:
             self._ending = None
@@ -231,7 +224,6 @@ class MainLoop(BaseLoop):
         # A log that was loaded without its iterator may stand in the middle of an epoch.
         if not self.status["epoch_started"] or self.epoch_iterator is None:
             self.position.before_epoch()
-            self.position.is_spoilt = True
             try:
                 with Timer(READ_DATA, self.profile):
                     self.epoch_iterator = self.data_stream.get_epoch_iterator(as_dict=True)
@@ -310,11 +302,8 @@ class MainLoop(BaseLoop):
             self._note_once("epoch_interrupt_received")
         if after_batch:
             self._note_once("batch_interrupt_received")
-        if (
-            status["batch_interrupt_received"]
-            or (epoch_is_over and status["epoch_interrupt_received"])
-            or requested
-        ):
+        ends_with_the_epoch = epoch_is_over and status["epoch_interrupt_received"]
+        if status["batch_interrupt_received"] or ends_with_the_epoch or requested:
             raise TrainingFinish
 
     def _note_once(self, record: str) -> None:
@@ -328,7 +317,7 @@ class MainLoop(BaseLoop):
         for action in self._run_deferring("after_training"):
             action()
         if requester := self.log.finish_requester:
-            self._ending, self.log.finish_requester = Ending(requester), None
+            self._ending, self.log.finish_requester = endings.Ending(requester), None
 
     def _fail(self, error: BaseException) -> None:
         # Ctrl-C can come between a step and its counting, and so anywhere.

@@ -103,8 +103,5 @@ def _averages(brick: Normalizer, estimates: list[Estimate], decay: float) -> Upd
 
 
 def _without_averages(algorithm: Algorithm) -> UpdatePairs:
-    return [
-        (target, new)
-        for target, new in updates_of(algorithm)
-        if not (isinstance(new, Variable) and IS_MOVING_AVERAGE.of(new))
-    ]
+    updates = updates_of(algorithm)
+    return [(x, y) for x, y in updates if not (isinstance(y, Variable) and IS_MOVING_AVERAGE.of(y))]

@@ -17,8 +17,6 @@ _PARTS = {
 
 
 class LoopProfile(Profile):
-    """A profile whose report begins with a summary."""
-
     def report(self, f: TextIO | None = None) -> None:
         """Print the time of the data, the step, compiling and each extension; then all sections."""
         parts: defaultdict[str, float] = defaultdict(float)

@@ -39,7 +39,6 @@ class Predicate:
         return self.condition.startswith("every")
 
     def count(self, log: TrainingLogBase) -> int:
-        """Return how many epochs or batches have been done."""
         return log.status[self._counter]
 
     def __call__(self, log: TrainingLogBase) -> bool:
@@ -53,7 +52,6 @@ def has_done_epochs(log: TrainingLogBase) -> bool:
 
 
 def always_true(log: TrainingLogBase) -> bool:
-    """The test of a condition that was given none."""
     return True
 
 
@@ -179,9 +177,8 @@ class SimpleExtension(TrainingExtension, ABC):
 
     @classmethod
     def _known_triggers(cls) -> str:
-        return (
-            f"The triggers are: {', '.join(sorted(cls.BOOLEAN_TRIGGERS | cls.INTEGER_TRIGGERS))}."
-        )
+        names = sorted(cls.BOOLEAN_TRIGGERS | cls.INTEGER_TRIGGERS)
+        return f"The triggers are: {', '.join(names)}."
 
 
 class CompositeExtension(SimpleExtension):

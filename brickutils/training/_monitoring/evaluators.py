@@ -93,9 +93,7 @@ class MonitoredQuantityBuffer:
     def initialize_quantities(self) -> None:
         """Forget all batches."""
         self._initialized = True
-        self.quantities = [
-            self._free(*pair) for pair in zip(self._given, self.quantities, strict=True)
-        ]
+        self.quantities = list(map(self._free, self._given, self.quantities))
         for quantity in self.quantities:
             quantity.initialize()
 
@@ -105,7 +103,6 @@ class MonitoredQuantityBuffer:
             vars(quantity).setdefault("_held_by", self._key)
 
     def release(self) -> None:
-        """Undo `hold`."""
         for quantity in self.quantities:
             if vars(quantity).get("_held_by") is self._key:
                 del vars(quantity)["_held_by"]
@@ -123,7 +120,6 @@ class MonitoredQuantityBuffer:
             quantity.aggregate(*(values[variable] for variable in quantity.requires))
 
     def get_aggregated_values(self) -> dict[Any, Any]:
-        """Return the results by name."""
         _check_initialized(self._initialized, "initialize_quantities")
         return {quantity.name: quantity.get_aggregated_value() for quantity in self.quantities}
 
@@ -147,9 +143,8 @@ class AggregationBuffer:
         self.readout_variables = OrderedDict(zip(self.variable_names, readouts, strict=True))
         self._state: dict[str, list[SharedVariable]] = {}
         for name, aggregator in zip(self.variable_names, aggregators, strict=True):
-            targets, values = [
-                [pair[i] for pair in aggregator.accumulation_updates] for i in (0, 1)
-            ]
+            targets = [target for target, _ in aggregator.accumulation_updates]
+            values = [value for _, value in aggregator.accumulation_updates]
             for target in targets:
                 IS_ACCUMULATOR.set(target, True)
             self._state[name] = [*targets, *_generators_of([*values, aggregator.readout_variable])]
@@ -164,7 +159,6 @@ class AggregationBuffer:
         self._reset({})
 
     def get_aggregated_values(self) -> OrderedDict[str, Any]:
-        """Return the results by name."""
         _check_initialized(self._initialized, "initialize_aggregators")
         values = [np.array(value)[()] for value in self._read({})]
         return OrderedDict(zip(self.variable_names, values, strict=True))
@@ -223,10 +217,8 @@ class DatasetEvaluator:
         self.theano_buffer = self._buffer_class(self.theano_variables)
         self.monitored_quantities_buffer = MonitoredQuantityBuffer(self.monitored_quantities)
         self.updates = updates
-        self._accumulate = BatchFunction(
-            self.monitored_quantities_buffer.requires,
-            [*self.theano_buffer.accumulation_updates, *pairs(updates)],
-        )
+        all_updates = [*self.theano_buffer.accumulation_updates, *pairs(updates)]
+        self._accumulate = BatchFunction(self.monitored_quantities_buffer.requires, all_updates)
 
     def initialize_aggregators(self) -> None:
         """Forget all batches."""

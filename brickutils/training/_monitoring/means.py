@@ -9,15 +9,16 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import MakeVector
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Argmax, Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import Subtensor
 
 from brickutils.engine._dtypes import float_dtype
+from brickutils.engine._ops.recurrence.ops import Recurrence
 from brickutils.engine._traversal import clone_with, nodes_of, variables_of
 from brickutils.engine._variables import is_graph_input, shared_floatx
-from brickutils.training._monitoring.example_axes import sums_over_examples
+from brickutils.training._monitoring.fields import BATCH_AXIS
 from brickutils.training.aggregation import AggregationScheme, Aggregator, Mean
 
 _LINEAR = ps.Add | ps.Sub | ps.Neg | ps.Mul | ps.TrueDiv | ps.Cast | ps.Identity
@@ -60,8 +61,6 @@ class MeanOfExamples(AggregationScheme):
 
 
 class _Means:
-    """The means in the graph of one variable."""
-
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
         # What depends on the batch, and what does so by more than its shape.
@@ -222,9 +221,8 @@ class _Moments(NamedTuple):
 def _centred(total: Variable, pooled: set[Variable]) -> _Moments | None:
     """Return the moments of ``a``, if ``total`` is ``((a - a.mean(axes)) ** 2).sum(axes)``."""
     total = _bare(total)
-    if not (total.owner and isinstance(total.owner.op, Sum)) or (
-        total.ndim and total not in pooled
-    ):
+    is_sum = total.owner and isinstance(total.owner.op, Sum)
+    if not is_sum or (total.ndim and total not in pooled):
         return None
     square = _bare(total.owner.inputs[0])
     if not _is(square, ps.Sqr | ps.Pow):
@@ -254,3 +252,42 @@ def _bare(x: Variable) -> Variable:
     while _is(x, ps.Cast | ps.Identity) or (x.owner and isinstance(x.owner.op, DimShuffle)):
         x = x.owner.inputs[0]
     return x
+
+
+def sums_over_examples(variable: Variable) -> set[Variable]:
+    """Return the sums below ``variable`` that surely run over the examples, such as by class."""
+    nodes = nodes_of([variable])
+    inputs = [x for x in variables_of([variable]) if is_graph_input(x)]
+    has_loops = any(isinstance(node.op, Scan | Recurrence) for node in nodes)
+    has_sequences = has_loops or any("mask" in (x.name or "") or x.ndim == 3 for x in inputs)
+    in_rows, sums = {x for x in inputs if _has_a_row_each(x, has_sequences)}, set()
+    for node in nodes:
+        if in_rows.isdisjoint(node.inputs):
+            continue
+        for x in node.outputs:
+            if _keeps_rows(x, in_rows):
+                in_rows.add(x)
+            elif isinstance(node.op, Sum):
+                sums.add(x)
+    return sums
+
+
+def _has_a_row_each(x: Variable, has_sequences: bool) -> bool:
+    if BATCH_AXIS.is_on(x):
+        return BATCH_AXIS.of(x) == 0
+    return x.ndim in (1, 4, 5) or (x.ndim == 2 and not has_sequences and "float" in x.dtype)
+
+
+def _keeps_rows(x: Variable, in_rows: set[Variable]) -> bool:
+    op, first = x.owner.op, x.owner.inputs[0]
+    if not getattr(x, "ndim", 0) or isinstance(op, Scan | Recurrence | Shape | Shape_i):
+        return False
+    if isinstance(op, DimShuffle):
+        return op.new_order[0] == 0
+    if isinstance(op, CAReduce | Argmax):
+        return op.axis is not None and 0 not in op.axis
+    if isinstance(op, Subtensor):
+        return op.idx_list[0] == slice(None)
+    if isinstance(getattr(op, "core_op", op), Dot):
+        return first in in_rows and first.ndim > 1
+    return True

@@ -10,14 +10,8 @@ from brickutils.training._log.base import TrainingLogBase
 from brickutils.training._loop.algorithm import Algorithm, updating
 from brickutils.training._loop.extension import TrainingExtension, with_subextensions
 from brickutils.training._loop.triggers import SimpleExtension
-from brickutils.training._monitoring.evaluators import (
-    AggregationBuffer,
-    Channel,
-    MonitoredQuantityBuffer,
-    channel_list,
-    named_channels,
-    split_channels,
-)
+from brickutils.training._monitoring import evaluators
+from brickutils.training._monitoring.evaluators import AggregationBuffer, Channel
 from brickutils.training._monitoring.fields import AGGREGATION
 from brickutils.training.aggregation import AggregationScheme, Aggregator, take_last
 
@@ -55,8 +49,8 @@ class MonitoringExtension(TrainingExtension):
         return self.SEPARATOR.join(part for part in (self.prefix, name, self.suffix) if part)
 
     def _name_channels(self, channels: Iterable[Channel]) -> list[Channel]:
-        given = channel_list(channels)
-        named = named_channels(given)
+        given = evaluators.channel_list(channels)
+        named = evaluators.named_channels(given)
         self._channels = list(zip(given, named, strict=True))
         return named
 
@@ -92,9 +86,9 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
         self._watch(variables)
 
     def _watch(self, channels: Iterable[Channel]) -> None:
-        symbolic, quantities = split_channels(self._name_channels(channels))
+        symbolic, quantities = evaluators.split_channels(self._name_channels(channels))
         self._variables = self._buffer_class(symbolic, use_take_last=True)
-        self._quantities = MonitoredQuantityBuffer(quantities)
+        self._quantities = evaluators.MonitoredQuantityBuffer(quantities)
         required = [take_last(renamed(x, str(i))) for i, x in enumerate(self._quantities.requires)]
         if quantities:
             applied = shared_floatx(0, "applied")
@@ -131,11 +125,8 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
         return super().watched_objects() | {str(x.name): x for x in self._quantities.quantities}
 
     def state_dict(self) -> State:
-        buffers = {
-            "variables": self._variables.state_dict(),
-            "required": self._required.state_dict(),
-        }
-        return {**buffers, "batches_seen": self._batches_seen}
+        variables, required = self._variables.state_dict(), self._required.state_dict()
+        return {"variables": variables, "required": required, "batches_seen": self._batches_seen}
 
     def load_state_dict(self, state: State) -> None:
         if self._algorithm is None:

@@ -7,16 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
+from brickutils._state import kinds
 from brickutils._state.digests import digest
 from brickutils._state.holders import Attributes, Closure, importing_early
-from brickutils._state.kinds import (
-    VALUES,
-    attributes_of_ours,
-    belongs_to_script,
-    declares_state,
-    is_stream_part,
-    is_users,
-)
 from brickutils._state.matching import Label
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
@@ -25,14 +18,9 @@ from brickutils._util.state import State
 from brickutils.algorithms._buffers import RULE
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import locate
-from brickutils.training._loop.extension import (
-    BaseLoop,
-    TrainingExtension,
-    declared,
-    with_subextensions,
-)
+from brickutils.training._loop.extension import BaseLoop, TrainingExtension, declared
 from brickutils.training._loop.triggers import Predicate
-from brickutils.training._tracking.inventory import Inventory, variables_set_by
+from brickutils.training._tracking.inventory import Inventory, keyed_extensions, variables_set_by
 from brickutils.training._tracking.position import Reader
 from brickutils.training._values import value_of
 
@@ -47,11 +35,9 @@ class Start(NamedTuple):
 
 def held_by(variable: SharedVariable) -> Any:
     """Return a variable's array without copying it, or a generator's state."""
-    return (
-        value_of(variable)
-        if is_generator(variable)
-        else np.asarray(variable.get_value(borrow=True))
-    )
+    if is_generator(variable):
+        return value_of(variable)
+    return np.asarray(variable.get_value(borrow=True))
 
 
 class Baseline:
@@ -77,26 +63,19 @@ class Baseline:
         self._settings = {id(x): _settings_of(x) for x in _owners(loop)}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "starts": self.starts,
-            "is_of_a_copy": True,
-            "watches": {},
-            "_watched": [],
-            "_given": {},
-            "_settings": {},
-        }
+        by_id: State = {"watches": {}, "_watched": [], "_given": {}, "_settings": {}}
+        return {"starts": self.starts, "is_of_a_copy": True, **by_id}
 
     def complete(self, loop: BaseLoop) -> None:
         """Start to watch the streams, the extensions and the algorithm."""
         self.inventory = Inventory(loop)
         self._note_starts()
-        owners = _owners(loop)
-        is_saved = any(declared(x).saves_the_loop for x in with_subextensions(loop.extensions))
+        is_saved = any(declared(x).saves_the_loop for x in keyed_extensions(loop).values())
         with importing_early(is_saved):
-            self._start_watching(loop, owners, is_saved)
+            self._start_watching(loop, is_saved)
 
-    def _start_watching(self, loop: BaseLoop, owners: list[object], is_saved: bool) -> None:
-        inventory = self.inventory
+    def _start_watching(self, loop: BaseLoop, is_saved: bool) -> None:
+        inventory, owners = self.inventory, _owners(loop)
         self._made_of = loop.algorithm, loop.data_stream
         loop.position.start(loop.data_stream, is_saved)
         readers = [x for x in owners if isinstance(x, Reader)]
@@ -112,7 +91,7 @@ class Baseline:
         self.note_extensions(loop)
         if is_saved:
             found = [item for x in self.watches.values() for item in x.reach.objects.items()]
-            spares = {id(x): (path, x) for path, x in found if is_stream_part(x)}.values()
+            spares = {id(x): (path, x) for path, x in found if kinds.is_stream_part(x)}.values()
             names = numbered([path for path, _ in spares])
             loop.position.wiring.offer(dict(zip(names, (x for _, x in spares), strict=True)))
 
@@ -128,10 +107,8 @@ class Baseline:
             self._watched.append(owner)
             if id(owner) not in self._settings:
                 self._settings[id(owner)] = _settings_of(owner)
-            given = self._given.get(id(owner), {})
-            watch.derived = {
-                k for k, x in watch.numbers().items() if digest(given.get(k)) != digest(x)
-            }
+            given, now = self._given.get(id(owner), {}), watch.numbers()
+            watch.derived = {k for k, x in now.items() if digest(given.get(k)) != digest(x)}
 
     def replacements(self, loop: BaseLoop) -> list[str]:
         """Describe what has been put into the loop itself while it ran, or taken out."""
@@ -150,11 +127,9 @@ class Baseline:
         rule = RULE.of(variable)
         kind = self.inventory.name_of(variable)
         settings = [x for x in vars(rule).values() if isinstance(x, SharedVariable)] if rule else []
-        return Label(
-            f"{type(rule).__name__}: {kind}" if rule else kind,
-            self.inventory.place_of(variable),
-            [self._setting(x) for x in (variable, *settings) if x in self.starts],
-        )
+        values = [self._setting(x) for x in (variable, *settings) if x in self.starts]
+        place = self.inventory.place_of(variable)
+        return Label(f"{type(rule).__name__}: {kind}" if rule else kind, place, values)
 
     def label_of_extension(self, extension: TrainingExtension) -> Label:
         """Return what identifies an extension: its name, what it acts on, and how it was made."""
@@ -186,30 +161,19 @@ class Baseline:
                 self.starts[variable] = Start(digest(held), value, _has_infinity(held))
 
 
-def keyed_extensions(loop: BaseLoop) -> dict[str, TrainingExtension]:
-    """Return all extensions by name; where a name repeats, from the second on with ``[i]``."""
-    extensions: dict[str, TrainingExtension] = {}
-    for extension in {id(x): x for x in with_subextensions(loop.extensions)}.values():
-        key, repeat = extension.name, 0
-        while key in extensions:
-            key = f"{extension.name}[{(repeat := repeat + 1)}]"
-        extensions[key] = extension
-    return extensions
-
-
 def _owners(loop: BaseLoop) -> list[object]:
     return [*keyed_extensions(loop).values(), loop.algorithm]
 
 
 def _own_part(loop: BaseLoop) -> Part:
     kind: type = type(loop)
-    return Part(loop, {*attributes_of_ours(kind), "population_decay"}, is_asked=False)
+    return Part(loop, {*kinds.attributes_of_ours(kind), "population_decay"}, is_asked=False)
 
 
 def _watch(owner: object, more: dict[str, Any], **options: Any) -> Watch:
     name = type(owner).__name__
     is_extension = hasattr(owner, "dispatch")
-    if declares_state(owner) or not (is_extension or is_users(type(owner))):
+    if kinds.declares_state(owner) or not (is_extension or kinds.is_users(type(owner))):
         inner = declared(owner).watched_objects()
         return Watch({f"{name}.{key}": x for key, x in inner.items()} | more, **options)
     return Watch({name: Part(owner, getattr(owner, "state_attributes", ())), **more}, **options)
@@ -228,20 +192,19 @@ def _settings_of(owner: object) -> list[str]:
 
 def _gist(value: object, depth: int = 2) -> object:
     """Return the numbers, names and code that tell ``value`` from others of its kind."""
-    if isinstance(value, VALUES):
+    if isinstance(value, kinds.VALUES):
         return repr(value)
     if isinstance(value, FunctionType):
-        constants = [x for x in value.__code__.co_consts if isinstance(x, VALUES)]
+        constants = [x for x in value.__code__.co_consts if isinstance(x, kinds.VALUES)]
         free = [_gist(x, 0) for x in Closure(value, "").start.values()]
         return value.__qualname__, value.__code__.co_names, constants, free
     if isinstance(value, SharedVariable):
         return locate(value).key
     if isinstance(value, list | tuple) and depth and len(value) <= 8:
         return [_gist(x, depth - 1) for x in value]
-    if depth and is_users(type(value)) and not belongs_to_script(value):
-        return type(value).__name__, [
-            _gist(x, depth - 1) for x in Attributes(value, "").start.values()
-        ]
+    if depth and kinds.is_users(type(value)) and not kinds.belongs_to_script(value):
+        attributes = Attributes(value, "").start.values()
+        return type(value).__name__, [_gist(x, depth - 1) for x in attributes]
     return None
 
 

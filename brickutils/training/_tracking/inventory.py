@@ -1,4 +1,4 @@
-"""The shared variables of a loop, each with a label that no reordering changes."""
+"""The extensions and the shared variables of a loop, with labels that no reordering changes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ from brickutils.graph._noise import REPLACEMENT_OF
 from brickutils.graph._paths import locate, path_of
 from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training._loop.algorithm import parameters_of, updates_of
-from brickutils.training._loop.extension import BaseLoop, with_subextensions
+from brickutils.training._loop.extension import BaseLoop, TrainingExtension, with_subextensions
 from brickutils.training._values import keyed, persistent_variables
 
 
@@ -32,11 +32,8 @@ class Inventory:
 
     def __init__(self, loop: BaseLoop) -> None:
         # A monitor saves its own accumulators, so that channels can be added to a resumed run.
-        self._updates = [
-            (target, value)
-            for target, value in updates_of(loop.algorithm)
-            if not IS_ACCUMULATOR.of(target)
-        ]
+        updates = updates_of(loop.algorithm)
+        self._updates = [(x, new) for x, new in updates if not IS_ACCUMULATOR.of(x)]
         targets = [target for target, _ in self._updates]
         trained = variables_of(value for _, value in self._updates if isinstance(value, Variable))
         model = getattr(loop, "model", None)
@@ -91,6 +88,17 @@ class Inventory:
             for variable in node.inputs:
                 clients[variable] += node.outputs
         return clients
+
+
+def keyed_extensions(loop: BaseLoop) -> dict[str, TrainingExtension]:
+    """Return all extensions by name; where a name repeats, from the second on with ``[i]``."""
+    extensions: dict[str, TrainingExtension] = {}
+    for extension in {id(x): x for x in with_subextensions(loop.extensions)}.values():
+        key, repeat = extension.name, 0
+        while key in extensions:
+            key = f"{extension.name}[{(repeat := repeat + 1)}]"
+        extensions[key] = extension
+    return extensions
 
 
 def variables_set_by(extension: object) -> list[SharedVariable]:

@@ -43,7 +43,6 @@ def _saves_itself(part: object) -> bool:
 
 
 def global_states() -> State:
-    """Return the states of the global generators."""
     return {name: generator_state(generator) for name, generator in global_generators().items()}
 
 

@@ -6,6 +6,7 @@ again after it. Usually there are none.
 
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any, Protocol, runtime_checkable
 
@@ -19,7 +20,7 @@ from brickutils.data._streams.parts import describe, parts_of, state_of
 from brickutils.data._streams.protocol import Stream
 from brickutils.data._streams.state import Resumable, without_examples
 from brickutils.training._tracking.journal import Journal, global_states, watch_at_rest
-from brickutils.training._tracking.wiring import Wiring, layout_of
+from brickutils.training._tracking.wiring import layout_of
 
 # A new mark waits this many times as long as the last one took.
 _PATIENCE = 100
@@ -55,26 +56,15 @@ class Position:
             for part in parts_of(stream):
                 if isinstance(part, Resumable):
                     part.start_watching()
-        self._stream, self._is_saved, self.watch = (
-            stream,
-            is_saved,
-            watch_at_rest(stream, known=known),
-        )
+        self._stream, self._is_saved = stream, is_saved
+        self.watch = watch_at_rest(stream, known=known)
         self._layout, self._description = layout_of(stream), describe(stream)
         self._journal = Journal(stream, self.watch.reach.has_users_code, known)
-        self._mark: State = {
-            "epochs": 0,
-            "batches": None,
-            "at_rest": [],
-            "globals": global_states(),
-        }
+        self.wiring = self._journal.wiring
+        self._mark: State = {"epochs": 0, "batches": None, "at_rest": []}
+        self._mark["globals"] = global_states()
         self._next_mark: State | None = None
         self._marking_due = 0.0
-
-    @property
-    def wiring(self) -> Wiring:
-        """The stream's parts."""
-        return self._journal.wiring
 
     def visit(self, visitor: Hashable, is_rare: bool) -> None:
         """Note that code is about to run which may change the stream."""
@@ -93,7 +83,6 @@ class Position:
         return batch is self.batch and self._journal.is_whole and not is_changed
 
     def before_read(self) -> None:
-        """Note that the stream is about to be read."""
         self._journal.close(self.epochs, self.batches)
         if self._next_mark is not None:
             self._mark, self._next_mark = self._next_mark, None
@@ -101,26 +90,21 @@ class Position:
         self.is_due = False
 
     def before_epoch(self) -> None:
-        """Note that an epoch is about to be opened."""
         self.before_read()
         self.batches, self.batch = None, None
         if self._is_saved and (start := perf_counter()) > self._marking_due:
             self._try_mark(None)
             self.before_read()
             self._marking_due = (now := perf_counter()) + _PATIENCE * (now - start)
+        self.is_spoilt = True  # Until `opened`.
 
     def opened(self) -> None:
-        """Note that an epoch has been opened."""
         self.epochs, self.batches, self.is_spoilt = self.epochs + 1, 0, False
 
     def state_dict(self, iterator: Iterator[Any] | None = None, with_batch: bool = False) -> State:
         """Return the position. ``with_batch`` has a resume read the last batch again."""
         assert self.watch is not None
-        state: State = {
-            "stream": self._description,
-            "epochs": self.epochs,
-            "batches": self.batches,
-        }
+        state: State = {"stream": self._description, "epochs": self.epochs, "batches": self.batches}
         state["layout"] = self._layout, layout_of(self._stream)
         was_open = self._journal.is_open
         self._journal.close(self.epochs, self.batches)
@@ -136,18 +120,13 @@ class Position:
             sees_parameters = self.watch.reach.has_parameters and not with_batch
             if sees_parameters and "mark" in (whole := self._last_resort(iterator)):
                 return {**state, **whole}
-            replay: State = {
-                "because": reason or "its last batch is needed",
-                "journal": self._journal.entries,
-            }
+            because = reason or "its last batch is needed"
+            replay: State = {"because": because, "journal": self._journal.entries}
             if not self.is_spoilt:
                 replay |= {"changes": self._changes(), "script": self.watch.start_digest()}
-                replay |= {
-                    "batch": self._as_read[1]
-                    if self._as_read[0] is self.batch
-                    else _marks_of(self.batch),
-                    "is_pending": with_batch,
-                }
+                batch, marks = self._as_read
+                replay["batch"] = marks if batch is self.batch else _marks_of(self.batch)
+                replay["is_pending"] = with_batch
             return {**state, "mark": self._mark, "replay": replay}
         finally:
             if was_open:
@@ -190,29 +169,29 @@ class Position:
 
     def _try_mark(self, iterator: Iterator[Any] | None) -> str | None:
         """Make the present state the next mark, or return why it cannot be one."""
-        mark = {"epochs": self.epochs, "batches": self.batches, "globals": global_states()}
-        if reason := self._why_parts_are_unknown():
-            return reason
-        if self.batches is None:
-            mark["at_rest"] = self._changes()
-            if reasons := unstored(mark["at_rest"]):
-                return reasons[0]
-        else:
-            try:
-                with without_examples(self._journal.spots):
-                    mark["iterator"] = state_of(iterator)
-            except UnsavableStateError as error:
-                return str(error)
+        try:
+            mark = self._new_mark(iterator, is_whole=False)
+        except UnsavableStateError as error:
+            return str(error)
         # Not the mark yet: until the next read, the last batch may still be asked for.
         self._next_mark, self._next_entries, self.is_due = mark, self._journal.settled(), True
         return None
 
-    def _why_parts_are_unknown(self) -> str | None:
+    def _new_mark(self, iterator: Iterator[Any] | None, is_whole: bool) -> State:
+        """Return the present state; unless it ``is_whole``, without examples."""
+        assert self.watch is not None
+        mark = {"epochs": self.epochs, "batches": self.batches, "globals": global_states()}
         if self.wiring.taken:
-            return f"it has read from {self.wiring.taken[0]}"
-        if self.batches is not None and self.wiring.has_changed():
-            return "it has got other parts"
-        return None
+            raise UnsavableStateError(f"it has read from {self.wiring.taken[0]}")
+        if self.batches is None:
+            entries = self.watch.entries() if is_whole else self._changes()
+            if reasons := unstored(entries):
+                raise UnsavableStateError(reasons[0])
+            return {**mark, "at_rest": entries}
+        if self.wiring.has_changed():
+            raise UnsavableStateError("it has got other parts")
+        with nullcontext() if is_whole else without_examples(self._journal.spots):
+            return {**mark, "iterator": state_of(iterator)}
 
     def _changes(self) -> list[State]:
         assert self.watch is not None
@@ -220,18 +199,10 @@ class Position:
 
     def _last_resort(self, iterator: Iterator[Any] | None) -> State:
         """Extensions have changed the stream too often for a replay, so all of it is stored."""
-        assert self.watch is not None
-        mark = {"epochs": self.epochs, "batches": self.batches, "globals": global_states()}
         try:
             if self.is_spoilt:
                 raise UnsavableStateError("a read failed")
-            if reason := self._why_parts_are_unknown():
-                raise UnsavableStateError(reason)
-            if self.batches is not None:
-                return {"mark": {**mark, "iterator": state_of(iterator)}}
-            if reasons := unstored(entries := self.watch.entries()):
-                raise UnsavableStateError(reasons[0])
-            return {"mark": {**mark, "at_rest": entries}}
+            return {"mark": self._new_mark(iterator, is_whole=True)}
         except UnsavableStateError as error:
             return {"obstacle": f"{error}, and extensions change the stream too often to replay it"}
 
@@ -309,7 +280,6 @@ class Reader(Protocol):
 
 
 def restore_globals(states: Mapping[str, Any]) -> None:
-    """Undo `global_states`."""
     for name, generator in global_generators().items():
         if name in states:
             restore_generator(generator, states[name])

@@ -51,14 +51,10 @@ class Wiring:
     def laid_aside(self, known: Collection[int]) -> dict[str, Any]:
         """Return the parts that the stream has had, and may get back."""
         present = {*map(id, parts_of(self._stream)), *known}
-        return {
-            name: Part(part)
-            for name, part in self.named.items()
-            if id(part) not in present and (name in self.taken or name not in self._spares)
-        }
+        had = [name for name in self.named if name in self.taken or name not in self._spares]
+        return {name: Part(self.named[name]) for name in had if id(self.named[name]) not in present}
 
     def present(self) -> dict[str, Any]:
-        """Return the parts that the stream has now, by name."""
         parts = parts_of(self._stream)
         names = numbered([f"the stream's {type(part).__name__}" for part in parts])
         return dict(zip(names, parts, strict=True))
@@ -69,11 +65,8 @@ def layout_of(stream: Stream) -> dict[str, Any]:
     parts, layout = parts_of(stream), dict[str, Any]()
     for name, part in zip(numbered([type(x).__name__ for x in parts]), parts, strict=True):
         # A transformer that makes one item of each moves no example, whatever its settings.
-        if (
-            isinstance(part, Transformer)
-            and not is_users(part.get_data)
-            and not isinstance(part, Window)
-        ):
+        is_plain = isinstance(part, Transformer) and not isinstance(part, Window)
+        if is_plain and not is_users(part.get_data):
             continue
         held = getattr(part, "__dict__", {})
         for key in held.keys() - {*getattr(part, "state_attributes", ()), "last_share"}:

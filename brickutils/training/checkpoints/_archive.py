@@ -1,4 +1,4 @@
-"""Reading the files on disk: our tar, and the three older containers. Nothing here unpickles."""
+"""The files on disk: our tar, and three older containers to read. Nothing here unpickles."""
 
 import functools
 import io
@@ -6,15 +6,16 @@ import json
 import math
 import os
 import tarfile
+import time
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 import numpy as np
 
-from brickutils._util.files import PathLike
+from brickutils._util.files import PathLike, replacing
 from brickutils._util.plain_json import decode
 from brickutils.training._log.encoded_rows import decoded_rows
 
@@ -27,15 +28,10 @@ MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE
 SERIALIZATION_BRICK_DELIMITER = "|"
 MAX_ARRAY_BYTES = 16 * 2**30
 
-_DAMAGE = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-)
+_BAD_CONTAINER = tarfile.TarError, zipfile.BadZipFile, zlib.error
+_DAMAGE = *_BAD_CONTAINER, EOFError, KeyError, TypeError, ValueError
+# A member that is being written, in parts, so that no array is copied.
+Pieces = Sequence[bytes | memoryview]
 
 
 class CheckpointError(ValueError):
@@ -71,22 +67,18 @@ class Archive:
         return member in self._members
 
     def member(self, name: str) -> IO[bytes]:
-        """Open a member of the tar."""
         found = self._tar.extractfile(self._members[name]) if self._tar and name in self else None
         if found is None:
             raise CheckpointError(f"{self.name} holds no {name}; it has {list(self._members)}.")
         return found
 
     def parameters(self) -> dict[str, np.ndarray]:
-        """Return the parameters by key."""
         with self._reading():
             if self._tar is None:
                 return self._older_parameters()
             renamed = self.manifest.get("keys", {})
-            return {
-                renamed.get(name, name.replace(SERIALIZATION_BRICK_DELIMITER, "/")): array
-                for name, array in self._arrays(self.member(PARAMETERS)).items()
-            }
+            arrays, mark = self._arrays(self.member(PARAMETERS)), SERIALIZATION_BRICK_DELIMITER
+            return {renamed.get(name, name.replace(mark, "/")): x for name, x in arrays.items()}
 
     def state(self, *sections: str) -> dict[str, Any]:
         """Return those of the named sections of the state that the file has."""
@@ -154,11 +146,8 @@ class Archive:
 
     def _arrays(self, file: IO[bytes], ignored: str | None = None) -> dict[str, np.ndarray]:
         with zipfile.ZipFile(file) as container:
-            return {
-                name.removesuffix(".npy"): self.array(container, name)
-                for name in container.namelist()
-                if name != ignored
-            }
+            names = [name for name in container.namelist() if name != ignored]
+            return {name.removesuffix(".npy"): self.array(container, name) for name in names}
 
     def array(self, container: zipfile.ZipFile, name: str) -> np.ndarray:
         """Read one array, once its header has been checked against the limit and the file."""
@@ -168,9 +157,8 @@ class Archive:
                 raise CheckpointError(f"{self.name} is not a checkpoint: its {name} is no array.")
             file.seek(0)
             old = npy.read_magic(file) == (1, 0)
-            shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-                file
-            )
+            read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+            shape, _, dtype = read_header(file)
             size = math.prod(shape) * dtype.itemsize
             if dtype.hasobject:
                 raise CheckpointError(f"{self.name}: {name} holds pickled objects, not numbers.")
@@ -211,7 +199,6 @@ def binary(file: Any) -> Any:
 
 @contextmanager
 def opened(file: File) -> Iterator[Archive]:
-    """Open a checkpoint, given its path or a binary file."""
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
             file = stack.enter_context(open(file, "rb"))
@@ -231,3 +218,56 @@ def manifest_checksum(manifest: Mapping[str, Any]) -> str:
     """Return that of a manifest, which is taken without its own entry among the checksums."""
     others = {name: x for name, x in manifest["checksums"].items() if name != MANIFEST}
     return checksum_of([json.dumps({**manifest, "checksums": others}, sort_keys=True).encode()])
+
+
+class _Collected(list[bytes | memoryview]):
+    """A file that only keeps hold of what is written to it."""
+
+    def write(self, piece: bytes | memoryview) -> int:
+        self.append(piece)
+        return len(piece)
+
+    def flush(self) -> None:
+        pass
+
+
+def npz_pieces(arrays: Mapping[str, np.ndarray]) -> Pieces:
+    """Return an npz file of ``arrays``, whose names may be any text."""
+    pieces: Any = _Collected()
+    with zipfile.ZipFile(pieces, "w") as container:
+        for name, array in arrays.items():
+            if array.nbytes > MAX_ARRAY_BYTES:
+                raise CheckpointError(f"{name} is over the limit of {MAX_ARRAY_BYTES} bytes.")
+            with container.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if array.dtype.kind in "biufc" and array.flags.c_contiguous and array.size > 1:
+                    header = np.lib.format.header_data_from_array_1_0(array)
+                    np.lib.format.write_array_header_1_0(member, header)
+                    member.write(array.reshape(-1).view("B").data)
+                else:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+    return pieces
+
+
+def npz_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
+    return b"".join(npz_pieces(arrays))
+
+
+def write_archive(file: File, manifest: Mapping[str, Any], members: Mapping[str, Pieces]) -> None:
+    """Write ``members`` after a manifest that lists them with their checksums."""
+    checksums = {name: checksum_of(pieces) for name, pieces in members.items()}
+    manifest = {**manifest, "members": list(members), "checksums": checksums}
+    checksums[MANIFEST] = manifest_checksum(manifest)
+    whole = {MANIFEST: [json.dumps(manifest, indent=1).encode()], **members}
+    if isinstance(file, str | os.PathLike):
+        with replacing(file) as staging, open(staging, "wb") as stream:
+            _write_tar(stream, whole)
+    else:
+        _write_tar(binary(file), whole)
+
+
+def _write_tar(file: IO[bytes], members: Mapping[str, Pieces]) -> None:
+    for name, pieces in members.items():
+        info = tarfile.TarInfo(name)
+        info.size, info.mtime = sum(map(len, pieces)), int(time.time())
+        file.writelines([info.tobuf(), *pieces, bytes(-info.size % tarfile.BLOCKSIZE)])
+    file.write(bytes(2 * tarfile.BLOCKSIZE))

@@ -1,20 +1,30 @@
 """Putting the state of a checkpoint back into a loop that has been set up."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+
+from brickutils._state.digests import digest
 from brickutils._state.matching import Label, paired
+from brickutils._state.watch import tell_changed
 from brickutils._util.console import tell
 from brickutils._util.state import State, UnsavableStateError
 from brickutils._util.types import Batch
+from brickutils.algorithms._buffers import FOR_PARAMETER
 from brickutils.data._streams.iterator import Share
+from brickutils.engine._variables import is_generator
+from brickutils.graph.roles import ALGORITHM_BUFFER, ALGORITHM_HYPERPARAMETER, has_roles
 from brickutils.training._loop.dispatch import Unfinished
 from brickutils.training._loop.extension import TrainingExtension, declared
 from brickutils.training._loop.main_loop import MainLoop
-from brickutils.training._tracking.baseline import keyed_extensions
+from brickutils.training._tracking.baseline import Baseline
+from brickutils.training._tracking.inventory import keyed_extensions
 from brickutils.training._tracking.position import restore_globals
+from brickutils.training._values import Assignment, set_value
 from brickutils.training.checkpoints._snapshot import rule_names
-from brickutils.training.checkpoints._variables import Variables
 
 
 def restore_log(loop: MainLoop, state: State, with_data: bool) -> None:
@@ -28,27 +38,25 @@ def restore_log(loop: MainLoop, state: State, with_data: bool) -> None:
     loop.profile.total.update(state["profile"])
 
 
+@dataclass
 class Continuation:
     """Restores the algorithm and, as asked, the extensions and the position in the data.
 
-    Args:
+    Attributes:
         skipped: The keys of the parameters whose buffers start afresh.
         refuse: Gets what keeps the run from being exact, and the way out. Unless it raises, the run
             goes on without that part.
     """
 
-    def __init__(
-        self,
-        loop: MainLoop,
-        state: State,
-        with_log: bool,
-        with_data: bool,
-        skipped: Container[str],
-        refuse: Callable[[str, str], None],
-    ) -> None:
-        self.loop, self.state, self.with_log, self.with_data = loop, state, with_log, with_data
-        self.skipped, self.refuse = skipped, refuse
-        self.baseline, self.extensions = loop.watched(), keyed_extensions(loop)
+    loop: MainLoop
+    state: State
+    with_log: bool
+    with_data: bool
+    skipped: Container[str]
+    refuse: Callable[[str, str], None]
+
+    def __post_init__(self) -> None:
+        self.baseline, self.extensions = self.loop.watched(), keyed_extensions(self.loop)
 
     def apply(self) -> None:
         """Restore it all. What can be refused without reading data is, before anything is set."""
@@ -130,13 +138,11 @@ class Continuation:
                 "To go on without that, pass strict=False.",
             )
 
-    def _unfinished(
-        self, extensions: dict[str, TrainingExtension], has_data: bool
-    ) -> Unfinished | None:
+    def _unfinished(self, keyed: dict[str, TrainingExtension], has_data: bool) -> Unfinished | None:
         saved = self.state.get("unfinished")
         if not saved or not (has_data or saved["callback"].startswith("after")):
             return None
-        waiting = [extensions[key] for key in saved["extensions"] if key in extensions]
+        waiting = [keyed[key] for key in saved["extensions"] if key in keyed]
         batch = saved.get("batch", {})
         if saved.get("needs_batch") and has_data:
             batch = self.loop.position.batch
@@ -146,3 +152,70 @@ class Continuation:
             batch = Share(batch, saved["examples"])
         arguments = (batch,) if saved["callback"].endswith("batch") else ()
         return Unfinished(saved["callback"], arguments, waiting, saved["is_counted"])
+
+
+class Variables:
+    """The saved ``entries``, matched to the variables of a loop.
+
+    Attributes:
+        unfit: The keys of those that have state of another shape, or that cannot be told apart.
+        fresh: The keys of the buffers that have no saved state.
+        given: The hyperparameters that the script has changed, with its values.
+    """
+
+    def __init__(
+        self, entries: Mapping[str, State], baseline: Baseline, skipped: Container[str]
+    ) -> None:
+        inventory, self._baseline = baseline.inventory, baseline
+        present = {key: baseline.label_of(x) for key, x in inventory.others.items()}
+        pairs, doubtful = paired({key: Label(*x["label"]) for key, x in entries.items()}, present)
+        self.given: dict[SharedVariable, Any] = {}
+        self._lines: list[tuple[str, Any, Any]] = []
+        values = {}
+        for key, old in pairs.items():
+            variable, entry = inventory.others[key], entries[old]
+            if "value" not in entry or key.partition(" of ")[2] in skipped:
+                continue
+            if self._is_changed(variable, entry):
+                self.given[variable] = baseline.starts[variable].value
+                self._lines.append((self._title(variable), entry["value"], self.given[variable]))
+            else:
+                values[key] = entry["value"]
+        # A variable that an update replaces whole may have had another shape when it was saved.
+        free = [key for key, x in inventory.others.items() if not _is_buffer(x)]
+        wanted = {key: inventory.others[key] for key in values}
+        self._found = Assignment.match(wanted, values, resizable=free)
+        self.unfit = [*self._found.misfits, *(key for key in doubtful if key in values)]
+        unpaired = [k for k, x in inventory.others.items() if k not in pairs and _is_buffer(x)]
+        self.fresh = [key for key in unpaired if key.partition(" of ")[2] not in skipped]
+
+    def apply(self) -> None:
+        """Set the values, and say where the run does not go on as it was saved."""
+        self._found.apply()
+        for variable, value in self.given.items():
+            set_value(variable, value)
+        for line in self._lines:
+            tell_changed(*line)
+        if self.fresh:
+            tell(f"The checkpoint has nothing for {', '.join(self.fresh)}, which start afresh.")
+
+    def _is_changed(self, variable: SharedVariable, entry: State) -> bool:
+        """Whether it is a hyperparameter that the script gives otherwise than it did."""
+        start = self._baseline.starts[variable]
+        if is_generator(variable) or _is_buffer(variable) or start.value is None:
+            return False
+        # An array that training has changed is state, even if it starts at random.
+        if start.value.size != 1 and not has_roles(variable, [ALGORITHM_HYPERPARAMETER]):
+            return False
+        return start.digest not in (entry["start"], digest(np.asarray(entry["value"])))
+
+    def _title(self, variable: SharedVariable) -> str:
+        inventory = self._baseline.inventory
+        name = inventory.name_of(variable)
+        if sum(inventory.name_of(x) == name for x in inventory.others.values()) == 1:
+            return name
+        return f"{name} of {', '.join(inventory.place_of(variable)[:3])}"
+
+
+def _is_buffer(variable: SharedVariable) -> bool:
+    return FOR_PARAMETER.is_on(variable) or has_roles(variable, [ALGORITHM_BUFFER])

@@ -1,12 +1,9 @@
 """Pickles of objects that hold graphs of any depth, with their parameters left outside."""
 
-import functools
 import io
 import os
 import pickle
-import platform
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import IO, Any, Literal
 
 import cloudpickle
@@ -20,13 +17,6 @@ from brickutils._util.types import Shape
 from brickutils.engine._traversal import nodes_of
 
 DEFAULT_PROTOCOL = pickle.HIGHEST_PROTOCOL
-
-
-@functools.cache
-def library_versions() -> dict[str, str]:
-    """Return the versions that a pickle depends on."""
-    python = ".".join(platform.python_version_tuple()[:2])
-    return {"python": python, **{name: version(name) for name in ("brickutils", "pytensor")}}
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -71,13 +61,10 @@ def _place_in_file(array: np.ndarray) -> tuple[Any, ...] | None:
     whole = array
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
+    if not isinstance(whole, np.memmap) or not whole.filename or not array.size:
+        return None
     # A map that copies on writing may hold what its file does not.
-    if (
-        not isinstance(whole, np.memmap)
-        or not whole.filename
-        or whole.mode == "c"
-        or not array.size
-    ):
+    if whole.mode == "c":
         return None
     start = whole.offset + array.ctypes.data - whole.ctypes.data
     mode = "r+" if array.flags.writeable else "r"

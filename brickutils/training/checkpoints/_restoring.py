@@ -16,10 +16,8 @@ from brickutils.training.checkpoints._archive import CheckpointError, File, open
 from brickutils.training.checkpoints._going_on import Continuation, restore_log
 from brickutils.training.checkpoints._version_1 import FirstContinuation
 
-_SECTIONS = (
-    *("algorithm", "log", "profile", "data", "extensions", "unfinished", "ranks"),
-    *("trained", "structure", "obstacles"),
-)
+_SECTIONS = ["algorithm", "log", "profile", "data", "extensions", "unfinished", "ranks"]
+_SECTIONS += ["trained", "structure", "obstacles"]
 
 
 class Restoration:
@@ -76,7 +74,7 @@ class Restoration:
             {key: value for key, value in values.items() if key not in self._skipped},
             "the checkpoint",
         )
-        self._check(self._parameter_faults())
+        self._refuse(*self._parameter_faults())
         if self._values.unknown:
             warn("\n  ".join([f"{self.name} has extra entries:", *self._values.unknown_lines()]))
 
@@ -135,9 +133,6 @@ class Restoration:
         for line in structure.changed_constants(saved, present):
             tell(line)
 
-    def _refuse(self, fault: str, way_out: str) -> None:
-        self._check([fault, way_out])
-
     def _parameter_faults(self) -> list[str]:
         faults = [*self._values.misfit_lines(), *self._values.missing_lines()]
         if faults:
@@ -150,11 +145,11 @@ class Restoration:
             )
         return faults
 
-    def _check(self, faults: list[str]) -> None:
+    def _refuse(self, *faults: str) -> None:
         if faults and self.strict:
             raise CheckpointError("\n  ".join([f"{self.name} does not fit this loop:", *faults]))
-        if faults := [line for line in faults if "strict=False" not in line]:
-            warn("\n  ".join([f"{self.name} is loaded only in part:", *faults]))
+        if lines := [line for line in faults if "strict=False" not in line]:
+            warn("\n  ".join([f"{self.name} is loaded only in part:", *lines]))
 
     def _matching(self, patterns: Sequence[str], keys: Sequence[str], argument: str) -> set[str]:
         """Return the keys that match, or lie under a brick that does."""
@@ -173,17 +168,13 @@ class Restoration:
     def _buffers_moved(self, saved: dict[str, Any], new_keys: Mapping[str, str]) -> dict[str, Any]:
         """Have a step rule's buffers follow their parameter: renamed with it, or skipped."""
         moved = {}
-        for key in saved:
+        for key, entry in saved.items():
             buffer, _, owner = key.partition(" of ")
             if owner in new_keys:
                 moved[key] = f"{buffer} of {new_keys[owner]}"
-        if self.version != 1:
-            for key, new in moved.items():
-                kind, *rest = saved[key]["label"]
-                saved[key]["label"] = (
-                    f"{kind.partition(' of ')[0]} of {new.partition(' of ')[2]}",
-                    *rest,
-                )
+                if self.version != 1:
+                    kind, *rest = entry["label"]
+                    entry["label"] = f"{kind.partition(' of ')[0]} of {new_keys[owner]}", *rest
         saved = _renamed(saved, moved)
         return {key: x for key, x in saved.items() if key.partition(" of ")[2] not in self._skipped}
 

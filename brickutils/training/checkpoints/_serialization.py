@@ -4,10 +4,13 @@ Each function takes a path or an open binary file. A path is written atomically.
 is accepted, and has no effect.
 """
 
+import functools
 import json
 import os
 import pickle
+import platform
 from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -20,24 +23,12 @@ from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
-from brickutils.training._values import (
-    TRAINED_VALUE,
-    ParameterValues,
-    keyed,
-    persistent_variables,
-    value_of,
-)
+from brickutils.training._values import TRAINED_VALUE, ParameterValues, keyed, persistent_values
 from brickutils.training.checkpoints import _archive as archive
 from brickutils.training.checkpoints import _snapshot as snapshot
 from brickutils.training.checkpoints._archive import CheckpointError, File, opened
-from brickutils.training.checkpoints._pickling import (
-    DEFAULT_PROTOCOL,
-    library_versions,
-    pickled,
-    unpickled,
-)
+from brickutils.training.checkpoints._pickling import DEFAULT_PROTOCOL, pickled, unpickled
 from brickutils.training.checkpoints._restoring import Restoration
-from brickutils.training.checkpoints._writing import npz_pieces, write_archive
 
 Parameters = Iterable[SharedVariable] | None
 
@@ -106,7 +97,7 @@ def add_to_dump(
     members[name] = pickled(object_, outside, protocol)
     if not isinstance(file_, str | os.PathLike):
         file_.seek(0)
-    write_archive(file_, manifest, {name: [content] for name, content in members.items()})
+    archive.write_archive(file_, manifest, {name: [content] for name, content in members.items()})
 
 
 def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: Any) -> Any:
@@ -127,7 +118,7 @@ def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: A
                 f"{checkpoint.name} holds no pickle. {way_out} For one, save with "
                 "save_main_loop=True."
             )
-        here = library_versions()
+        here = _library_versions()
         if differing := [
             f"{library} {theirs} (this is {here.get(library)})"
             for library, theirs in manifest["libraries"].items()
@@ -187,21 +178,19 @@ def write_checkpoint(
     if loop:
         state = state or snapshot.take(loop)
     else:
-        persistent = persistent_variables(chosen.values())
-        state = {"persistent": {key: value_of(variable) for key, variable in persistent.items()}}
+        state = {"persistent": persistent_values(chosen.values())}
     values = _arrays(chosen)
-    names = _stored_names(values)
+    names = numbered([key.replace("/", archive.SERIALIZATION_BRICK_DELIMITER) for key in values])
     arrays: dict[str, np.ndarray] = {}
     encoded = (encode := Encoder(arrays))(state)
     members = {
-        archive.PARAMETERS: npz_pieces({names[key]: values[key] for key in values}),
+        archive.PARAMETERS: archive.npz_pieces(dict(zip(names, values.values(), strict=True))),
         archive.STATE: [json.dumps(encoded, allow_nan=False).encode()],
-        archive.ARRAYS: npz_pieces(arrays),
+        archive.ARRAYS: archive.npz_pieces(arrays),
     }
     if loop:
-        members[archive.LOG] = loop.log.encoded.of(
-            loop.log.rows_between, loop.status["iterations_done"]
-        )
+        done = loop.status["iterations_done"]
+        members[archive.LOG] = loop.log.encoded.of(loop.log.rows_between, done)
     shortcomings, not_pickled = [], {}
     if lost := sorted({*encode.lost, *(loop.log.encoded.lost if loop else ())}):
         shortcomings.append(f"The checkpoint keeps {', '.join(lost)} in the log only as text.")
@@ -216,12 +205,12 @@ def write_checkpoint(
     manifest = {
         "format": archive.FORMAT,
         "version": archive.VERSION,
-        "libraries": library_versions(),
-        "keys": {name: key for key, name in names.items()},
+        "libraries": _library_versions(),
+        "keys": dict(zip(names, values, strict=True)),
         "not_pickled": not_pickled,
         "iterations_done": loop.status["iterations_done"] if loop else None,
     }
-    write_archive(file, manifest, members)
+    archive.write_archive(file, manifest, members)
     return shortcomings
 
 
@@ -229,10 +218,11 @@ def _arrays(variables: Mapping[str, SharedVariable]) -> dict[str, np.ndarray]:
     return {key: np.asarray(variable.get_value(borrow=True)) for key, variable in variables.items()}
 
 
-def _stored_names(keys: Iterable[str]) -> dict[str, str]:
-    keys = list(keys)
-    names = numbered([key.replace("/", archive.SERIALIZATION_BRICK_DELIMITER) for key in keys])
-    return dict(zip(keys, names, strict=True))
+@functools.cache
+def _library_versions() -> dict[str, str]:
+    """Return the versions that a pickle depends on."""
+    python = ".".join(platform.python_version_tuple()[:2])
+    return {"python": python, **{name: version(name) for name in ("brickutils", "pytensor")}}
 
 
 def _check_name(name: str) -> None:

@@ -17,7 +17,8 @@ from brickutils.training._loop.algorithm import Algorithm
 from brickutils.training._loop.dispatch import Unfinished, acting
 from brickutils.training._loop.extension import declared
 from brickutils.training._loop.main_loop import MainLoop
-from brickutils.training._tracking.baseline import Baseline, held_by, keyed_extensions
+from brickutils.training._tracking.baseline import Baseline, held_by
+from brickutils.training._tracking.inventory import keyed_extensions
 from brickutils.training._tracking.journal import global_states
 from brickutils.training._values import TRAINED_VALUE
 from brickutils.training.checkpoints._structure import structure_of
@@ -54,22 +55,17 @@ def take(loop: MainLoop) -> State:
         },
         "log": heading,
         "profile": dict(loop.profile.total),
-        "extensions": {
-            key: {
-                "label": tuple(baseline.label_of_extension(x)),
-                **_of_owner(x, key, baseline, parts, obstacles),
-            }
-            for key, x in extensions.items()
-        },
+        "extensions": {},
     }
+    for key, x in extensions.items():
+        section = state["extensions"][key] = {"label": tuple(baseline.label_of_extension(x))}
+        section |= _of_owner(x, key, baseline, parts, obstacles)
     with_batch = False
     if unfinished := loop.unfinished_callback():
         state["unfinished"], with_batch = _of_unfinished(loop, unfinished, extensions)
     state["data"] = loop.position.state_dict(loop.epoch_iterator, with_batch)
-    places = [
-        state["data"],
-        *(x["own"].get("data") for x in state["extensions"].values() if isinstance(x["own"], dict)),
-    ]
+    owns = [x["own"] for x in state["extensions"].values()]
+    places = [state["data"], *(own.get("data") for own in owns if isinstance(own, dict))]
     obstacles += [x["obstacle"] for x in places if isinstance(x, dict) and "obstacle" in x]
     obstacles = [*(f"{x}. {_DECLARE}" for x in obstacles), *baseline.replacements(loop)]
     watches = [*baseline.watches.values(), loop.position.watch]
@@ -82,17 +78,13 @@ def not_finite(loop: MainLoop) -> list[str]:
     """Name the parameters, statistics, buffers and rates that have turned to NaN or inf."""
     baseline, found = loop.watched(), []
     inventory = baseline.inventory
-    for variable in (
-        *inventory.parameters.values(),
-        *inventory.persistent.values(),
-        *inventory.others.values(),
-    ):
+    groups = inventory.parameters, inventory.persistent, inventory.others
+    for variable in (x for group in groups for x in group.values()):
         start = baseline.starts[variable]
         is_other = variable in inventory.in_the_step
         # Data that the script gives may have gaps, and is not saved.
-        if is_generator(variable) or (
-            is_other and variable not in inventory.updated and start.value is None
-        ):
+        is_data = is_other and variable not in inventory.updated and start.value is None
+        if is_data or is_generator(variable):
             continue
         for array in held_by(variable), TRAINED_VALUE.of(variable):
             if array is None or array.dtype.kind not in "fc" or _is_finite(array):
@@ -130,28 +122,21 @@ def _of_variable(variable: SharedVariable, baseline: Baseline) -> State:
     return entry
 
 
-def _of_owner(
-    owner: Any, key: str, baseline: Baseline, parts: State, obstacles: list[str]
-) -> State:
+def _of_owner(owner: Any, key: str, baseline: Baseline, parts: State, faults: list[str]) -> State:
     watch = baseline.watches.get(id(owner))
     changes = watch.entries(named=parts) if watch else []
-    obstacles += unstored(changes)
+    faults += unstored(changes)
     try:
         own = owner.state_dict() if hasattr(owner, "state_dict") else {}
     except Exception as error:
-        obstacles.append(f"it lacks the state of {key}, whose state_dict raised {error!r}")
+        faults.append(f"it lacks the state of {key}, whose state_dict raised {error!r}")
         own = {}
-    if (declares_state(owner) or "state_dict" in getattr(owner, "__dict__", ())) and (
-        lost := _not_plain(own)
-    ):
-        obstacles.append(f"it lacks the state of {key}, as a {lost} is not plain data")
-        own = {}
+    if declares_state(owner) or "state_dict" in getattr(owner, "__dict__", ()):
+        (encode := Encoder({}))(own)
+        if lost := encode.lost:
+            faults.append(f"it lacks the state of {key}, as a {lost[0]} is not plain data")
+            own = {}
     return {"own": own, "changes": [x for x in changes if "unstored" not in x]}
-
-
-def _not_plain(value: object) -> str | None:
-    (encode := Encoder({}))(value)
-    return encode.lost[0] if encode.lost else None
 
 
 def _of_unfinished(loop: MainLoop, unfinished: Unfinished, extensions: State) -> tuple[State, bool]:

@@ -18,15 +18,13 @@ from brickutils.graph._paths import lineage, path_of
 from brickutils.graph.roles import INPUT, OUTPUT, has_roles
 from brickutils.training._loop.populations import training_graph
 
-_COST = "the cost"
-
 
 def structure_of(algorithm: Any) -> State:
     """Describe the graph that ``algorithm`` trains on."""
     graph, walk = training_graph(algorithm), _Walk()
     walk.over(graph.outputs)
     if isinstance(getattr(algorithm, "cost", None), Variable):
-        walk.note(_COST, graph.outputs[0])
+        walk.note("the cost", graph.outputs[0])
     return {
         "classes": {path: " and a ".join(sorted(found)) for path, found in walk.classes.items()},
         "reads": {path: sorted(found) for path, found in walk.reads.items()},
@@ -57,10 +55,8 @@ def changed_constants(saved: State, present: State) -> list[str]:
     for path in present["reads"].keys() & saved["reads"].keys():
         before, now = ({*side["constants"].get(path, ())} for side in (saved, present))
         if before != now:
-            was, is_now = (
-                _listed([format_value(x) for x in sorted(side)])
-                for side in (before - now, now - before)
-            )
+            was = _listed([format_value(x) for x in sorted(before - now)])
+            is_now = _listed([format_value(x) for x in sorted(now - before)])
             lines.append(
                 f"A constant before {path} is {is_now}, as the script now says; it was {was}."
             )
@@ -106,14 +102,13 @@ class _Walk:
             return frozenset().union(*(self._origins.get(x, ()) for x in inputs))
         for brick in lineage(call.brick):
             self.classes[path_of(brick)].add(type(brick).__name__)
-        if not (is_input or is_users(type(call.brick))):
-            settings = {x for x in vars(call.brick).values() if isinstance(x, float)}
-            self.constants[path_of(variable)] |= settings
-            self.reads[path_of(variable)] |= set()
         path = path_of(variable)
-        # How our own bricks compute their outputs is theirs to change.
         if is_input or is_users(type(call.brick)):
             self.note(path, inputs[0])
+        else:
+            # How our own bricks compute their outputs is theirs to change.
+            self.constants[path] |= {x for x in vars(call.brick).values() if isinstance(x, float)}
+            self.reads[path] |= set()
         return frozenset([path])
 
 

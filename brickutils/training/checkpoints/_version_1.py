@@ -42,19 +42,15 @@ _MAX_SETTING_ENTRIES = 100_000
 
 
 class FirstContinuation(Continuation):
-    """A `Continuation` from the state of format 1."""
-
     def apply(self) -> None:
         saved = self.state["algorithm"]
         of_globals = {name: saved[name] for name in ("numpy.random", "random")}
         self.state = {**self.state, "algorithm": {**saved, "changes": [], "globals": of_globals}}
-        self.state["extensions"] = {
-            key: {"own": own, "changes": []} for key, own in self.state["extensions"].items()
-        }
+        owns = self.state["extensions"]
+        self.state["extensions"] = {key: {"own": own, "changes": []} for key, own in owns.items()}
         if unfinished := self.state.get("unfinished"):
-            waiting = with_subextensions(
-                filter(None, map(self.extensions.get, unfinished["extensions"]))
-            )
+            named = filter(None, map(self.extensions.get, unfinished["extensions"]))
+            waiting = with_subextensions(named)
             self.state["unfinished"] = {
                 **unfinished,
                 "batch": next(iter(unfinished["arguments"]), {}),
@@ -217,18 +213,13 @@ def _load_attributes(part: object, state: State) -> None:
 
 def _parts(value: Any) -> list[Any]:
     """Return the generators and objects that an attribute consisted of; a dict for its counters."""
-
-    def saved_itself(x: object) -> bool:
-        return hasattr(type(x), "load_state_dict") or isinstance(x, SortMapping)
-
-    if isinstance(value, GENERATORS) or saved_itself(value):
+    if isinstance(value, (*GENERATORS, SortMapping)) or hasattr(type(value), "load_state_dict"):
         return [value]
     if isinstance(value, list | tuple):
         return list(value)
     owner = getattr(value, "__self__", value)
-    is_object = hasattr(owner, "__dict__") and not isinstance(
-        owner, (type, FunctionType, ModuleType, *GENERATORS)
-    )
+    is_other = isinstance(owner, (type, FunctionType, ModuleType, *GENERATORS))
+    is_object = hasattr(owner, "__dict__") and not is_other
     return [*_generators_of(value), *([vars(owner)] if is_object else [])]
 
 

@@ -24,7 +24,7 @@ from brickutils.training.checkpoints import (
     load_parameters,
     secure_dump,
 )
-from brickutils.training.checkpoints._writing import write_archive
+from brickutils.training.checkpoints._archive import write_archive
 from tests.training.problems import INIT, Do, Regression
 
 W = np.arange(6.0).reshape(2, 3)

@@ -24,9 +24,8 @@ from brickutils.training._log.base import TrainingLogBase
 from brickutils.training._loop.extension import BaseLoop
 from brickutils.training._values import Assignment, keyed, value_of
 from brickutils.training.checkpoints import load_parameters
-from brickutils.training.checkpoints._archive import binary
+from brickutils.training.checkpoints._archive import binary, npz_bytes
 from brickutils.training.checkpoints._pickling import DEFAULT_PROTOCOL, pickled, unpickled
-from brickutils.training.checkpoints._writing import npz_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -1,18 +1,23 @@
-"""What a loop that starts again has to catch up on, and whether it is over for good."""
+"""What ends a run, be it an extension or a signal, and whether it is then over for good."""
 
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 from brickutils._util.console import tell
 from brickutils.training._log.base import TrainingLogBase
-from brickutils.training._loop.dispatch import Unfinished
 from brickutils.training._loop.extension import (
     BaseLoop,
     TrainingExtension,
     declared,
     with_subextensions,
 )
-from brickutils.training._loop.triggers import is_due
+
+
+class TrainingFinish(Exception):
+    """Ends the run at once, and without an error, when an extension raises it."""
 
 
 class Ending:
@@ -20,19 +25,6 @@ class Ending:
 
     def __init__(self, extension: TrainingExtension) -> None:
         self.extension, self.settings = extension, _settings_of(extension)
-
-
-@contextmanager
-def completing(loop: BaseLoop, unfinished: Unfinished) -> Iterator[list[TrainingExtension]]:
-    """Take ``loop`` back into a callback, and yield the extensions that are to get it now."""
-    if unfinished.is_counted:
-        loop.log.current_row.clear()
-        loop.status["iterations_done"] -= 1
-    loop.waiting = unfinished.extensions
-    try:
-        yield [x for x in loop.extensions if is_due(x, loop.waiting)]
-    finally:
-        loop.waiting = None
 
 
 def is_over(loop: BaseLoop, ending: Ending | None) -> bool:
@@ -64,3 +56,36 @@ def forget_ending(log: TrainingLogBase) -> None:
 def _settings_of(extension: TrainingExtension) -> dict[str, str]:
     attributes = vars(extension).items()
     return {k: repr(x) for k, x in attributes if isinstance(x, int | float | str | list | dict)}
+
+
+class Interrupts:
+    """Notes Ctrl-C and SIGTERM, for the loop to act on between batches.
+
+    A handler can run in the middle of anything, so it only sets these flags.
+    """
+
+    after_epoch = after_batch = terminated = False
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Handle the signals inside the block. Only the main thread can."""
+        self.after_epoch = self.after_batch = self.terminated = False
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+        previous = {number: signal.signal(number, self._handle) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and self.after_batch:
+            raise KeyboardInterrupt
+        if number == signal.SIGINT and not self.after_epoch:
+            self.after_epoch = True
+            tell("Stopping after this epoch. Ctrl-C again stops after this batch.")
+        else:
+            self.after_batch = True
+            self.terminated |= number == signal.SIGTERM
+            tell("Stopping after this batch. Ctrl-C stops at once.")
