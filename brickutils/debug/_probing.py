@@ -164,14 +164,20 @@ def _gathered(
     copies: Mapping[Variable, list[Variable]], values: Values, outside: set[Variable]
 ) -> dict[Variable, np.ndarray]:
     return {
-        x: values[found[0]] if x in outside else _by_step([(STEPS.of(c), values[c]) for c in found])
+        x: values[found[0]] if x in outside else _by_step(x, found, values)
         for x, found in copies.items()
         if found[0] in values
     }
 
 
-def _by_step(entries: list[tuple[tuple[int, ...], np.ndarray]]) -> np.ndarray:
+def _by_step(x: Variable, copies: list[Variable], values: Values) -> np.ndarray:
     """Stack values along an axis for each loop; along a single one, if inner lengths vary."""
+    entries = [(STEPS.of(copy), values[copy]) for copy in copies]
+    if len(dict(entries)) < len(entries):
+        raise ValueError(
+            f"{path_of(x)} lies in a loop and in a copy of it that surgery has made, and has other "
+            "values in each. Probe the old output and the new one by themselves."
+        )
     stack = np.stack([value for _, value in entries])
     counts = [last + 1 for last in np.max([steps for steps, _ in entries], axis=0)]
     return stack.reshape(*counts, *stack.shape[1:]) if np.prod(counts) == len(stack) else stack

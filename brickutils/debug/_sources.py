@@ -33,7 +33,9 @@ def outputs_of(obj: GraphSource) -> list[Variable]:
     if isinstance(obj, list | tuple):
         return [output for item in obj for output in outputs_of(item)]
     if isinstance(obj, MainLoop):
-        return outputs_of(obj.model if hasattr(obj, "model") else cost_of(obj.algorithm))
+        # An algorithm of the user's own may have no graph at all.
+        source = obj.model if hasattr(obj, "model") else cost_of(obj.algorithm)
+        return [] if source is None else outputs_of(source)
     if isinstance(obj, Function):
         # Rewriting drops most annotations, so the graph that was compiled says more.
         return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))

@@ -7,6 +7,7 @@ import pytest
 from pytensor.scan.utils import until
 
 from brickutils import (
+    ComputationGraph,
     GradientDescent,
     MainLoop,
     apply_dropout,
@@ -100,3 +101,13 @@ def test_probe_inside_a_loop_is_as_stable_as_the_compiled_loop():
     found = probe(states.sum(), {"x": [0.0, 1000.0]}, "/identity/output", gradients=True)
     np.testing.assert_allclose(found["/identity/output"], [np.log(2), 1000])
     np.testing.assert_allclose(found.gradients["/identity/output"], [1, 1])
+
+
+def test_probe_does_not_join_a_loop_and_its_copy():
+    x, y = pt.matrix("x"), pt.matrix("y")
+    total = scan(Tanh().apply, x)[0].sum()
+    (other,) = ComputationGraph(total).replace({x: y}).outputs
+    batch = {"x": np.ones((2, 3)), "y": np.zeros((2, 3))}
+    with pytest.raises(ValueError, match="/tanh/output lies in a loop and in a copy"):
+        probe(total + other, batch, "/tanh/output")
+    np.testing.assert_array_equal(probe(other, batch)["/tanh/output"], np.zeros((2, 3)))

@@ -9,8 +9,9 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from brickutils import Model, scan
+from brickutils import MainLoop, Model, scan
 from brickutils.bricks import MLP, Brick, Linear, Tanh, application
+from brickutils.data import DataStream, IterableDataset
 from brickutils.debug import report
 from brickutils.debug._statistics import Statistics, histogram_of
 from brickutils.extensions import FinishAfter, NanGuard
@@ -247,3 +248,17 @@ def test_two_thousand_bricks_stay_usable(browse):
         "found": [["/mlp/linear_876"], True, ["/mlp/linear_876/W", "/mlp/linear_876/b"]],
         "unfolded": [2001, 2001],
     }
+
+
+def test_a_loop_without_a_graph_has_its_curves(tmp_path):
+    class Counting:
+        def initialize(self):
+            pass
+
+        def process_batch(self, batch):
+            loop.log.current_row["seen_so_far"] = loop.status["iterations_done"]
+
+    stream = DataStream(IterableDataset({"x": [1, 2, 3]}))
+    loop = MainLoop(Counting(), stream, extensions=[FinishAfter(after_n_epochs=1)])
+    loop.run()
+    assert "seen_so_far" in report(loop, tmp_path / "run.html").read_text()
