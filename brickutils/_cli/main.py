@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from brickutils._cli.cache import cache
 from brickutils._cli.checkpoints import diff, inspect
 from brickutils._cli.scripts import check, demo, run_python
 from brickutils._util.config import ConfigurationError
@@ -75,6 +76,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("earlier", metavar="A", help="the earlier checkpoint")
     parser.add_argument("later", metavar="B", help="the later checkpoint")
     parser.set_defaults(command=diff)
+
+    parser = add_command(
+        "cache",
+        help="show or clear the compiled programs and kernels",
+        description="Show where compiled programs and kernels are kept, and how much room they "
+        "take. To clear them is safe while jobs run: those compile again what they miss.",
+    )
+    parser.add_argument("--clear", action="store_true", help="delete them")
+    parser.set_defaults(command=cache)
 
     parser = add_command(
         "convert",

@@ -4,7 +4,7 @@ import functools
 import io
 import logging
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Self
 
 import numpy as np
@@ -26,15 +26,15 @@ def _shared_console(is_terminal: bool) -> Console:
     return Console(markup=False, emoji=False, highlight=False, force_terminal=is_terminal)
 
 
+def is_watched() -> bool:
+    """Whether this is the process of a job that shows progress, and has a terminal for it."""
+    return is_first() and console().is_terminal
+
+
 def tell(message: str, by: Callable[[str], None] = logger.warning) -> None:
     """Log a warning that all processes of a job come to, but only once."""
     if is_first():
         by(message)
-
-
-def busy(message: str) -> AbstractContextManager[object]:
-    """Show ``message`` in a terminal, for as long as the block takes."""
-    return console().status(message) if is_first() and console().is_terminal else nullcontext()
 
 
 def format_value(value: object) -> str:

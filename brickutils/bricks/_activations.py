@@ -1,6 +1,5 @@
 """Activation functions, and the softmax."""
 
-import math
 from typing import Any
 
 import pytensor.tensor as pt
@@ -13,6 +12,7 @@ from brickutils.bricks._core.wrappers import WithExtraDims
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.entropies import cross_entropy
 from brickutils.engine._ops.expressions import rectify
+from brickutils.engine._ops.layers.gelu import gelu
 
 
 class Identity(Activation):
@@ -79,13 +79,7 @@ class GELU(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
-        dtype = float_dtype(input_)
-        x = as_dtype(input_, dtype)
-        if self.approximate:
-            cubic = x + as_dtype(0.044715, dtype) * x**3
-            return x * (1 + pt.tanh(as_dtype(math.sqrt(2 / math.pi), dtype) * cubic)) / 2
-        # Unlike 1 + erf, erfc keeps its digits far below zero.
-        return x * pt.erfc(as_dtype(-math.sqrt(0.5), dtype) * x) / 2
+        return gelu(as_dtype(input_, float_dtype(input_)), self.approximate)
 
 
 class Softmax(Brick):

@@ -11,7 +11,7 @@ from brickutils.bricks._core.base import Brick
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.checks import within_unit_range
 from brickutils.engine._ops.entropies import binary_cross_entropy, cross_entropy
-from brickutils.engine._ops.expressions import values_at
+from brickutils.engine._ops.layers.classes import values_at
 from brickutils.engine._ops.logarithms import log_of
 from brickutils.engine._types import TensorLike
 from brickutils.graph._paths import path_of

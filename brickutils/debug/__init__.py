@@ -6,7 +6,7 @@ from brickutils.debug._nonfinite.nan_guard import NanGuard
 from brickutils.debug._nonfinite.search import Finding, find_nonfinite
 from brickutils.debug._probing import probe
 from brickutils.debug._report.page import report
-from brickutils.debug._text.descriptors import hex_digest, position_independent_str, var_descriptor
+from brickutils.debug._text.descriptors import position_independent_str, var_descriptor
 from brickutils.debug._text.formulas import (
     DefaultPrinter,
     FunctionPrinter,
@@ -22,6 +22,7 @@ from brickutils.debug._text.formulas import (
 )
 from brickutils.debug._text.printing import debugprint, min_informative_str
 from brickutils.debug._text.summaries import summary
+from brickutils.engine._descriptions import hex_digest
 from brickutils.engine._ops.printing import Print
 from brickutils.training._loop.finiteness import NonFiniteError
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from typing import Any
 
+from brickutils._util.cores import allowed_cores
 from brickutils._util.group import Group, set_group
 from brickutils._util.optional import require
 from brickutils.distributed._mpi import MPIGroup
@@ -82,8 +83,7 @@ def _end_job_on_a_crash() -> None:
 
 def _share_machine(group: Group) -> None:
     """Take a device and a part of the cores, or the ranks of a machine would fight."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    host, cores = socket.gethostname(), set(affinity(0) if affinity else range(os.cpu_count() or 1))
+    host, cores = socket.gethostname(), allowed_cores()
     places = group.gather((host, cores), "starting")
     os.environ[LOCAL_RANK] = str(sum(other == host for other, _ in places[: group.rank]))
     if not any(os.environ.get(name) for name in _THREAD_SETTINGS):

@@ -1,7 +1,6 @@
 """The one place where graphs become functions."""
 
 import copyreg
-import logging
 import threading
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
@@ -16,18 +15,13 @@ from pytensor.graph.traversal import ancestors
 
 from brickutils._util.collections import pack, pairs
 from brickutils._util.config import config
-from brickutils.engine._backends.base import before_call, compiler_for
-from brickutils.engine._backends.numpy import ForDeepGraphs
+from brickutils.engine._backends.base import Backend, before_call, compiler_for
 from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._ops.logarithms import without_bypassing
+from brickutils.engine._progress import showing
 from brickutils.engine._random import generator_updates
-from brickutils.engine._traversal import clone_with, depth_of, room_to_recurse
+from brickutils.engine._traversal import clone_with, room_to_recurse
 from brickutils.engine._types import UpdatePairs, Updates, Variables
-
-logger = logging.getLogger(__name__)
-
-# PyTensor's rewrites take minutes to hours on longer chains.
-MAX_OPTIMIZED_DEPTH = 1200
 
 # Those who can say in which brick a function failed, given it and its inputs' values. The layers
 # that know about bricks lie above this one, and add themselves.
@@ -124,15 +118,9 @@ def function(
     results = [result for result in results if isinstance(result, Variable)]
     supplied = _variables([*inputs, *dict(givens)])
     updates += _implied_updates(results, supplied, dict(updates), no_default_updates)
-    if mode is None and (depth := depth_of(results)) > MAX_OPTIMIZED_DEPTH:
-        logger.warning(
-            "A graph %d operations deep would take too long to optimize, so it runs on NumPy, "
-            "which is slow. Use scan for a loop, or pass mode=.",
-            depth,
-        )
-        mode = ForDeepGraphs().mode()
-    mode = mode or backend_named(backend or config.backend).mode()
-    with compiler_for(mode), room_to_recurse(results):
+    chosen = None if mode else backend_named(backend or config.backend)
+    mode = chosen.mode() if chosen else mode
+    with compiler_for(mode), room_to_recurse(results), showing((chosen or Backend).notice):
         replaced = [*givens, *without_bypassing(results, supplied)]
         compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})

@@ -33,3 +33,9 @@ def as_dtype(value: TensorLike, dtype: str) -> Variable:
     if isinstance(value, Variable):
         return pt.cast(value, dtype)
     return pt.constant(np.asarray(value, dtype=dtype))
+
+
+def are_reals(*variables: Variable) -> bool:
+    """Whether all are arrays of float32, or all of float64, as most kernels need."""
+    is_dense = all(type(x.type) is pt.TensorType for x in variables)
+    return is_dense and {x.dtype for x in variables} in ({"float32"}, {"float64"})

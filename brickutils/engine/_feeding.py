@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from pytensor.tensor.type import TensorType
 from brickutils._util.arguments import ArgumentError
 from brickutils._util.collections import pairs
 from brickutils._util.config import config
-from brickutils._util.console import busy
 from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._compiling import SourcedFunction, function
 from brickutils.engine._loops.loop import IS_STEP_INPUT
+from brickutils.engine._progress import showing
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import Updates
 from brickutils.engine._variables import is_graph_input
@@ -95,25 +94,23 @@ class BatchFunction:
         if self._compiled is None:
             # The feeder has checked the arrays, so PyTensor need not.
             options = {"on_unused_input": "ignore", "trust_input": True, **self.options}
-            with self._status():
-                inputs = self.feeder.inputs
-                self._compiled = function(inputs, self.outputs, updates=self.updates, **options)
+            inputs = self.feeder.inputs
+            self._compiled = function(inputs, self.outputs, updates=self.updates, **options)
         return self._compiled
 
     def run(self, values: list[Any]) -> list[Any]:
         """Return the outputs, given what `feeder` has made of a batch."""
         if self.has_run:
             return self._compiled(*values)
-        compiled = self.compile()
-        # Numba and JAX do most of their compiling on the first call.
-        with self._status():
+        compiled, backend = (
+            self.compile(),
+            backend_named(self.options.get("backend") or config.backend),
+        )
+        # Numba and JAX do some of their compiling on the first call.
+        with showing(backend.notice, backend.is_silent):
             outputs = compiled(*values)
         self.has_run = True
         return outputs
-
-    def _status(self) -> AbstractContextManager[Any]:
-        notice = backend_named(self.options.get("backend") or config.backend).notice
-        return nullcontext() if notice is None else busy(notice)
 
     def __call__(self, batch: Mapping[str, Any]) -> list[Any]:
         return self.run(self.feeder(batch))

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import pytensor
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils._util.locking import settings_lock
+from brickutils._util.locking import making_graphs
 from brickutils.engine._dtypes import dtype_of
 from brickutils.engine._ops.logarithms import bypasses, passing_through
+from brickutils.engine._ops.recipes import Shadow
 from brickutils.engine._ops.shortcuts import Shortcut
 from brickutils.engine._record import DROPPED, RENEWED, Field
 from brickutils.engine._traversal import nodes_of, room_to_recurse
@@ -44,19 +45,31 @@ def grad(
     constants = None if consider_constant is None else list(consider_constant)
     outputs = [*([] if cost is None else [cost]), *(known or ())]
     variables = [wrt] if isinstance(wrt, Variable) else list(wrt)
-    stops, options = [*(constants or ()), *(known or ())], (disconnected_inputs, add_names, known)
+    stops = [*(constants or ()), *(known or ())]
+    shadow = Shadow(outputs, {*variables, *stops})
+    image = shadow.image
+    cost, constants = None if cost is None else image(cost), constants and [*map(image, constants)]
+    options = disconnected_inputs, add_names, known and {image(x): g for x, g in known.items()}
     # A cost's gradient goes straight to the logits. That of a probability is taken apart, so that
     # the others stay stable.
     skipped = {x for route in bypasses(outputs).values() for x in route}
     plain, probabilities = ([x for x in variables if (x in skipped) == y] for y in (False, True))
     found: dict[Variable, Variable] = {}
     # Recording the stack for each new variable takes most of the time, and names no user's line.
-    with settings_lock, room_to_recurse(outputs), pytensor.config.change_flags(traceback__limit=0):
+    with (
+        making_graphs(),
+        room_to_recurse(outputs),
+        pytensor.config.change_flags(traceback__limit=0),
+    ):
         for group, passed in ((plain, []), (probabilities, variables)):
             if group:
-                with passing_through(skipped.intersection([*stops, *passed])):
-                    gradients = pytensor.grad(cost, group, constants, *options, **kwargs)
+                with passing_through(map(image, skipped.intersection([*stops, *passed]))):
+                    gradients = pytensor.grad(
+                        cost, [*map(image, group)], constants, *options, **kwargs
+                    )
                 found.update(zip(group, gradients, strict=True))
+    given = {x: gradient for x, gradient in found.items() if gradient is not None}
+    found.update(zip(given, shadow.undone(list(given.values())), strict=True))
     through = _between(variables, outputs, stops)
     for x, gradient in found.items():
         if gradient is not None and gradient.owner:

@@ -42,13 +42,18 @@ def variables_of(outputs: Iterable[Variable], known: Container[Variable] = ()) -
     return list(dict.fromkeys([*inputs, *outputs]))
 
 
-def depth_of(outputs: Iterable[Variable]) -> int:
-    """Return the number of operations on the longest chain that leads to ``outputs``."""
-    depths: dict[Apply, int] = {}
-    for node in nodes_of(outputs):
-        below = max((depths.get(variable.owner, 0) for variable in node.inputs), default=0)
-        depths[node] = below + (node.op != tensor_copy)
-    return max(depths.values(), default=0)
+def users_of(
+    order: Iterable[Apply], outputs: Iterable[Variable]
+) -> dict[Variable, list[Apply | None]]:
+    """Return the nodes that use each variable of a sorted graph; ``None`` for being an output."""
+    users: dict[Variable, list[Apply | None]] = {}
+    for node in order:
+        for x in node.inputs:
+            users.setdefault(x, []).append(node)
+        users.update((x, []) for x in node.outputs)
+    for x in outputs:
+        users.setdefault(x, []).append(None)
+    return users
 
 
 def behind_copies(variable: Variable) -> Variable:

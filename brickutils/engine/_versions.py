@@ -1,11 +1,14 @@
 """All that differs between the supported versions of PyTensor. No other module asks which it is."""
 
+import copy
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
@@ -23,6 +26,7 @@ except ModuleNotFoundError:  # PyTensor 3.0
     from pytensor.ifelse import IfElse  # noqa: F401
 
 T = TypeVar("T")
+VERSION = pytensor.__version__
 
 # The Ops that index, and those that write to the same places. The first of each takes no arrays.
 # Only PyTensor 3.0 has a third pair, for a single vector of indices.
@@ -68,6 +72,19 @@ def inferred_shapes(node: Apply, shapes: Sequence[Sizes | None]) -> Sequence[Siz
 def is_frozen(op: Op) -> bool:
     """Whether the graph inside ``op`` is frozen, as after 3.0. A mode then rewrites that too."""
     return hasattr(op.fgraph, "unfreeze")
+
+
+def linked_in(op: Scan, mode: Mode) -> Scan:
+    """Return a copy of a loop whose step is rewritten and linked in ``mode``."""
+    op = copy.copy(op)
+    op.mode = mode
+    if is_frozen(op):
+        op.link_mode = functools.partial(_first, mode)
+    return op
+
+
+def _first(mode: Mode, impl: str | None) -> Mode:
+    return mode
 
 
 def inner_graph(op: Op) -> FunctionGraph:
@@ -122,6 +139,6 @@ def _pullback_until(
     return found
 
 
-if pytensor.__version__.startswith("3.0."):
+if VERSION.startswith("3.0."):
     Softmax.infer_shape = LogSoftmax.infer_shape = _same_shape
     Scan.pullback = _pullback_until

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
@@ -12,7 +10,7 @@ from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
-from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._ops.layers.attention import attend
 from brickutils.graph._paths import path_of
 
 
@@ -78,30 +76,11 @@ class MultiHeadAttention(Initializable, Feedforward):
         attended = input_ if attended is None else attended
         if mask is not None:
             _, mask = self._aligned({"the sequence": attended, "its mask": mask}, 2, TIME_MAJOR)
-        queries = self._heads(self.query.apply(input_))
-        keys, values = (self._heads(linear.apply(attended)) for linear in (self.key, self.value))
-        scale = as_dtype((self.dim // self.num_heads) ** -0.5, queries.dtype)
-        weights = self._weights(pt.matmul(queries * scale, keys.swapaxes(2, 3)), mask)
+        operands = [self.query.apply(input_), self.key.apply(attended), self.value.apply(attended)]
+        operands += [] if mask is None else [mask]
+        joined, weights = attend(self.num_heads, self.dim // self.num_heads, self.causal, *operands)
         application_call.add_auxiliary_variable(weights, name="weights")
-        joined = pt.matmul(weights, values).transpose(2, 0, 1, 3)
-        return self.projection.apply(joined.reshape((input_.shape[0], input_.shape[1], self.dim)))
-
-    def _heads(self, x: Variable) -> Variable:
-        """Turn (time, batch, dim) into (batch, head, time, the head's share of dim)."""
-        shape = (x.shape[0], x.shape[1], self.num_heads, self.dim // self.num_heads)
-        return x.reshape(shape).transpose(1, 2, 0, 3)
-
-    def _weights(self, scores: Variable, mask: Variable | None) -> Variable:
-        seen = None if mask is None else pt.neq(mask, 0).dimshuffle(1, "x", "x", 0)
-        if self.causal:
-            rows, columns = scores.shape[2], scores.shape[3]
-            past = pt.arange(columns) <= pt.arange(columns - rows, columns)[:, None]
-            seen = past if seen is None else seen & past
-        if seen is None:
-            return pt.special.softmax(scores, axis=-1)
-        # Finite, since a row of -inf would give NaN; and halved, so that shifting cannot overflow.
-        lowest = as_dtype(np.finfo(scores.dtype).min / 2, scores.dtype)
-        return pt.special.softmax(pt.switch(seen, scores, lowest), axis=-1) * seen
+        return self.projection.apply(joined)
 
     def _check_inputs(
         self, input_: Variable, attended: Variable | None, mask: Variable | None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
@@ -10,6 +9,7 @@ from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable, LinearLike
 from brickutils.bricks._core.laziness import lazy
+from brickutils.engine._ops.layers.affine import affine
 from brickutils.graph.roles import BIAS
 
 
@@ -27,8 +27,7 @@ class Linear(LinearLike, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
-        product = pt.dot(input_, self.W)
-        return product + self.b if self.use_bias else product
+        return affine(input_, self.W, self.b if self.use_bias else None)
 
     def get_dim(self, name: str) -> int:
         if name == "input_":

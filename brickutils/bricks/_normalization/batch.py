@@ -16,6 +16,7 @@ from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv._spatial import Dims, Sizes
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._ops.layers.standardizing import mark_standardized
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph import roles
 from brickutils.graph._annotations import add_annotation
@@ -201,6 +202,8 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
                 variance = self._batch_mean(pt.sqr(result), kept)
                 stdev = pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype))
             result = result / statistic(stdev, roles.BATCH_NORM_DIVISOR, "divisor")
+            if training and kept is None:
+                mark_standardized(source, self._axes(source), self.epsilon, [result, mean, stdev])
         result = tagged(result, roles.BATCH_NORM_GRAPH_VARIABLE, "standardized")
         BY_POPULATION.set(result, not training)
         return result
@@ -217,9 +220,12 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         _, mask = self._aligned({"input_": source, "mask": mask}, leading, advice)
         return pt.broadcast_to(pt.shape_padright(mask, source.ndim - leading), source.shape)
 
+    def _axes(self, x: Variable) -> list[int]:
+        leading = x.ndim - len(self._example_shape)
+        return [*range(leading), *(leading + axis - 1 for axis in self.normalization_axes[1:])]
+
     def _batch_mean(self, x: Variable, kept: Variable | None) -> Variable:
-        leading = range(x.ndim - len(self._example_shape))
-        axes = [*leading, *(len(leading) + axis - 1 for axis in self.normalization_axes[1:])]
+        leading, axes = range(x.ndim - len(self._example_shape)), self._axes(x)
         if kept is None:
             return x.mean(axes, keepdims=True).squeeze(tuple(leading))
         kept = as_dtype(kept, x.dtype)

@@ -11,6 +11,7 @@ from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._ops.layers.standardizing import mark_standardized
 from brickutils.graph.roles import BIAS, PARAMETER
 
 
@@ -56,7 +57,9 @@ class LayerNormalization(Initializable, Feedforward):
     def apply(self, input_: Variable) -> Variable:
         centered = input_ - input_.mean(axis=-1, keepdims=True)
         variance = pt.sqr(centered).mean(axis=-1, keepdims=True)
-        scaled = centered / pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype)) * self.scale
+        result = centered / pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype))
+        mark_standardized(input_, [input_.ndim - 1], self.epsilon, [result])
+        scaled = result * self.scale
         return scaled + self.shift if self.use_bias else scaled
 
     def get_dim(self, name: str) -> int:

@@ -9,11 +9,15 @@ import pytensor
 from pytensor.compile.executor import Function
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import Linker
 
-from brickutils._util.locking import settings_lock
-from brickutils.engine._passes.inlining import EXPANDING_AT, ExpandShortcuts
+from brickutils._util.disk_cache import DiskCache
+from brickutils._util.locking import making_graphs
+from brickutils.engine._backends.making import BackendMode
+from brickutils.engine._backends.programs import cached, program_cache
+from brickutils.engine._passes import pipeline
+from brickutils.engine._progress import progress
+from brickutils.engine._types import Variables
 
 # The environment variable that numbers the ranks of one machine, so that each takes its own device.
 LOCAL_RANK = "BRICKUTILS_LOCAL_RANK"
@@ -25,11 +29,9 @@ class Backend(ABC):
     """A way to run graphs: passes, then a linker that has forms for some Ops."""
 
     # What a terminal shows while a function compiles, if that takes long.
-    notice: str | None = None
-
-    @abstractmethod
-    def passes(self) -> RewriteDatabaseQuery:
-        """Return the shared `pipeline`, with the passes that only this back end needs."""
+    notice = "Compiling"
+    # Whether the first call compiles, and tells nothing of its progress.
+    is_silent = False
 
     @abstractmethod
     def linker(self) -> Linker:
@@ -39,10 +41,27 @@ class Backend(ABC):
         """Whether the back end has its own way to compute ``node``."""
         return False
 
+    def finished(self, outputs: Variables) -> Variables:
+        """Apply the passes that only this back end needs. They come after those of `pipeline`."""
+        return outputs
+
+    def optimized(self, inputs: Variables, outputs: Variables) -> Variables:
+        """Return the graph that is to run."""
+
+        def optimize() -> Variables:
+            lean = pipeline.optimized(outputs, self.has_form)
+            progress("fusing")
+            return self.finished(lean)
+
+        return cached(type(self), inputs, outputs, optimize)
+
+    def caches(self) -> dict[str, DiskCache]:
+        """Return where it keeps compiled code, by what that is."""
+        return {"programs": program_cache()}
+
     def mode(self) -> Mode:
         """Return the back end as PyTensor takes it."""
-        passes = self.passes().register((ExpandShortcuts(self.has_form), EXPANDING_AT))
-        return Mode(self.linker(), passes)
+        return BackendMode.of(self.linker(), self.optimized)
 
 
 @contextmanager
@@ -50,5 +69,5 @@ def compiler_for(mode: Mode | str) -> Iterator[None]:
     """The context to compile in. Even a mode without C would build C helpers."""
     without_c = isinstance(mode, Mode) and getattr(mode.linker, "c_thunks", None) is False
     flags = {"cxx": ""} if without_c else {}
-    with settings_lock, pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
+    with making_graphs(), pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
         yield

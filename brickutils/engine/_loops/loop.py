@@ -153,7 +153,7 @@ class Loop(ABC):
                 [dict(sequence) for sequence in self.sequences],
                 [info and dict(info) for info in self.outputs_info] + counter,
                 [*self.invariants(), *keys],
-                self.n_steps,
+                _unless_one(self.n_steps),
                 **self.options,
             )
         outputs = pack(outputs)[: len(self.outputs)]
@@ -181,6 +181,14 @@ class Loop(ABC):
             else:
                 found.append(x)
         return list(dict.fromkeys(found))
+
+
+def _unless_one(n_steps: Size | None) -> Size | None:
+    """PyTensor makes no loop for a single step, if it can tell. Through a sum it cannot."""
+    if n_steps is None:
+        return None
+    known = pt.get_scalar_constant_value(pt.as_tensor_variable(n_steps), raise_not_constant=False)
+    return n_steps if isinstance(known, Variable) or known != 1 else pt.ones(1, "int64").sum()
 
 
 def _with_unit_axes(state: Variable, info: dict[str, Any] | None) -> Variable:

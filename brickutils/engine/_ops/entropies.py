@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._ops.expressions import values_at
+from brickutils.engine._ops.layers.classes import values_at
 from brickutils.engine._ops.logarithms import log_of
 
 

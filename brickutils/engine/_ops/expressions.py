@@ -32,21 +32,6 @@ def rectify(x: TensorLike) -> Variable | Array:
     return pt.switch(x <= 0, as_dtype(0, x.dtype), x)
 
 
-def values_at(scores: Variable, classes: Variable) -> Variable:
-    """Pick from the last axis of ``scores`` the entry of each of ``classes``."""
-    if classes.ndim != scores.ndim - 1 or not classes.dtype.startswith(("int", "uint")):
-        raise TypeError(
-            f"Class indices for scores of rank {scores.ndim} must be integers of rank "
-            f"{scores.ndim - 1}; got {classes.dtype} of rank {classes.ndim}. "
-            "A column of labels needs .flatten()."
-        )
-    rows = scores if scores.ndim == 2 else scores.reshape((-1, scores.shape[-1]))
-    # Indexing would broadcast a single label over the whole batch.
-    labels = pt.specify_shape(pt.cast(classes.flatten(), "int64"), (rows.shape[0],))
-    picked = rows[pt.arange(rows.shape[0]), in_range(labels, rows.shape[1], "class")]
-    return picked if scores.ndim == 2 else picked.reshape(tuple(classes.shape))
-
-
 def in_range(indices: Variable, size: Size, kind: str) -> Variable:
     """Return ``indices``, checked as they are computed: JAX would take the nearest entry."""
     fit = ((indices < size) & (indices >= -size)).all()

@@ -12,12 +12,9 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import _vectorize_node
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.printing import Print
 from pytensor.scan.op import Scan
 from pytensor.tensor.special import Softmax
@@ -220,12 +217,3 @@ def passing_through(variables: Iterable[Variable]) -> Iterator[None]:
 @_vectorize_node.register(Log)
 def _vectorized(op: Log, node: Apply, p: Variable, *others: Variable) -> Apply:
     return log_of(p, op.complement).owner
-
-
-@node_rewriter([Log])
-def _expanded(fgraph: FunctionGraph, node: Apply) -> Variables:
-    return node.op.definition(node.inputs)
-
-
-# In every mode, and before the other shortcuts, whose definitions would change the routes.
-optdb.register("expand_logs", in2out(_expanded), "fast_run", "fast_compile", position=-0.6)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.shape import Shape_i
 
 from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
@@ -15,12 +16,18 @@ def branches_of(node: Apply) -> tuple[list[Variable], list[Variable]]:
     return node.inputs[1 : 1 + count], node.inputs[1 + count :]
 
 
-def unconditional(order: Sequence[Apply], outputs: Iterable[Variable]) -> list[Apply]:
-    """Return those of the sorted nodes that ``outputs`` need whatever the conditions are."""
+def unconditional(
+    order: Sequence[Apply], outputs: Iterable[Variable], with_shapes: bool = True
+) -> list[Apply]:
+    """Return those of the sorted nodes that ``outputs`` need whatever the conditions are.
+
+    Unless ``with_shapes``, an array is not needed for its size alone.
+    """
     needed, chosen = set(outputs), []
     for node in reversed(order):
         if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs[:1] if isinstance(node.op, IfElse) else node.inputs)
+            if with_shapes or not isinstance(node.op, Shape_i):
+                needed.update(node.inputs[:1] if isinstance(node.op, IfElse) else node.inputs)
             chosen.append(node)
     return chosen[::-1]
 

@@ -1,23 +1,24 @@
 """Moving work back into the branch of an ``ifelse`` that it belongs to."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.printing import Print
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import Alloc, ScalarFromTensor
+from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from brickutils.engine._passes.branches import branches_of, unconditional
-from brickutils.engine._passes.matching import VIEWS, kind_of, number_of, sweep
-from brickutils.engine._traversal import clone_with, nodes_of
+from brickutils.engine._passes.matching import VIEWS, is_zero, kind_of
+from brickutils.engine._passes.rewriting import Rewriter, of_arrays, rewritten
+from brickutils.engine._traversal import clone_with, nodes_of, users_of
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import READS, WRITES, IfElse, step_of
 
 # The position of the operand whose zeros give zeros; None for any.
@@ -29,25 +30,23 @@ _NOTICEABLE = (*READS, Reshape, SpecifyShape, CheckAndRaise, Print)
 _QUIET = (Elemwise, DimShuffle, ScalarFromTensor)
 
 
-class KeepInBranches(GraphRewriter):
-    """Undoes what gradients and loops do to an ``ifelse``.
+def kept_in_branches(outputs: Variables) -> Variables:
+    """Undo what gradients and loops do to an ``ifelse``.
 
     A gradient passes zeros through the branch that was not taken, where an index may be out of
-    range or a slope infinite. A loop computes beforehand whatever is the same in each step.
+    range or a slope infinite. A loop is given, computed beforehand, what is the same in each step.
     """
+    order = nodes_of(outputs)
+    if any(isinstance(node.op, Scan) and _has_branches(node.op) for node in order):
+        users = users_of(order, outputs)
+        outputs = Rewriter(opening=lambda node: _returned_to_step(node, users))(outputs)
+    if any(isinstance(node.op, IfElse) for node in order):
+        outputs = rewritten(outputs, of_arrays(_skipping_zeros))
+    return outputs
 
-    def apply(self, fgraph: FunctionGraph) -> None:
-        for node in fgraph.toposort():
-            if isinstance(node.op, Scan):
-                _return_to_step(fgraph, node)
-        if any(isinstance(node.op, IfElse) for node in fgraph.apply_nodes):
-            sweep(fgraph, _skipping_zeros)
 
-
-def _is_zero(x: Variable) -> bool:
-    while kind_of(x) in (ps.Second, Alloc, DimShuffle, SpecifyShape):
-        x = x.owner.inputs[kind_of(x) is ps.Second]
-    return number_of(x) == 0
+def _has_branches(op: Scan) -> bool:
+    return any(isinstance(inner.op, IfElse) for inner in op.fgraph.apply_nodes)
 
 
 def _sides(x: Variable) -> tuple[Variable, list[Variable], int] | None:
@@ -55,7 +54,7 @@ def _sides(x: Variable) -> tuple[Variable, list[Variable], int] | None:
     if not (x.owner and isinstance(x.owner.op, IfElse)):
         return None
     sides = [branch[x.index] for branch in branches_of(x.owner)]
-    zeros = [i for i, side in enumerate(sides) if _is_zero(side)]
+    zeros = [i for i, side in enumerate(sides) if is_zero(side)]
     return (x.owner.inputs[0], sides, zeros[0]) if zeros else None
 
 
@@ -87,10 +86,12 @@ def _skipping_zeros(x: Variable) -> Variable | None:
     return IfElse(1)(condition, *results)
 
 
-def _return_to_step(fgraph: FunctionGraph, node: Apply) -> None:
+def _returned_to_step(
+    node: Apply, users_by_variable: Mapping[Variable, list[Apply | None]]
+) -> Variables | None:
     op = node.op
-    if not any(isinstance(inner.op, IfElse) for inner in op.fgraph.apply_nodes):
-        return
+    if not (isinstance(op, Scan) and node.outputs[0] in users_by_variable and _has_branches(op)):
+        return None
     inputs, outputs = step_of(op)
     eager = unconditional(nodes_of(outputs), outputs)
     needed = {x for y in eager for x in (y.inputs[:1] if isinstance(y.op, IfElse) else y.inputs)}
@@ -98,17 +99,19 @@ def _return_to_step(fgraph: FunctionGraph, node: Apply) -> None:
     idle = {x: value for x, value in given.items() if x not in needed and x not in outputs}
     moved: set[Apply] = set()
     for before in reversed(nodes_of(idle.values())):
-        users = (user for x in before.outputs for user, _ in fgraph.clients[x])
+        users = (user for x in before.outputs for user in users_by_variable[x])
         is_cheap = isinstance(before.op, (*_NOTICEABLE, *_QUIET))
-        if is_cheap and all(user in moved or isinstance(user.op, Scan) for user in users):
+        if is_cheap and all(
+            user in moved or (user and isinstance(user.op, Scan)) for user in users
+        ):
             moved.add(before)
     if not any(isinstance(before.op, _NOTICEABLE) for before in moved):
-        return
+        return None
     idle = {x: value for x, value in idle.items() if value.owner in moved}
     order = [before for before in nodes_of(idle.values()) if before in moved]
     sources = [x for before in order for x in before.inputs if x.owner not in moved]
     if not all(isinstance(x.type, pt.TensorType) or isinstance(x, Constant) for x in sources):
-        return
+        return None
     images = {x: x.type() for x in sources if not isinstance(x, Constant)}
     given = {x: y for x, y in given.items() if x not in idle} | {x: y for y, x in images.items()}
     for before in order:
@@ -123,5 +126,4 @@ def _return_to_step(fgraph: FunctionGraph, node: Apply) -> None:
         truncate_gradient=op.truncate_gradient,
         name=op.name,
     )
-    results = loop(*node.inputs[:-count], *given.values(), return_list=True)
-    fgraph.replace_all(zip(node.outputs, results, strict=True), reason="in a branch")
+    return loop(*node.inputs[:-count], *given.values(), return_list=True)

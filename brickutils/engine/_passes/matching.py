@@ -1,13 +1,15 @@
 """Telling what computes a variable, and replacing it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
@@ -24,12 +26,12 @@ def kind_of(x: Variable) -> type | None:
     return type(x.owner.op.scalar_op if type(x.owner.op) is Elemwise else x.owner.op)
 
 
-def operands(x: Variable, kind: type) -> list[Variable]:
+def operands(x: Variable, kind: type | None) -> list[Variable]:
     """Return the inputs that ``x`` is computed from, or none unless that is by this ``kind``."""
     return list(x.owner.inputs) if kind_of(x) is kind else []
 
 
-def number_of(x: Variable) -> complex | None:
+def number_of(x: Variable) -> Any:
     """Return the value of a constant with one entry, and ``None`` for anything else."""
     if not (isinstance(x.type, pt.TensorType) and all(x.broadcastable)):
         return None
@@ -69,13 +71,16 @@ def behind_views(x: Variable, change: Callable[[Variable], Variable | None]) -> 
     return changed
 
 
-def sweep(fgraph: FunctionGraph, rule: Callable[[Variable], Variable | None]) -> bool:
-    """Replace each array by what ``rule`` makes of it, from the inputs up. Say whether any was."""
-    changed = False
-    for node in fgraph.toposort():
-        old = node.outputs[0]
-        is_live = node in fgraph.apply_nodes and len(node.outputs) == 1
-        if is_live and type(old.type) is pt.TensorType and (new := rule(old)) is not None:
-            fgraph.replace(old, pt.cast(new, old.dtype), reason=rule.__name__)
-            changed = True
-    return changed
+def is_zero(x: Variable) -> bool:
+    """Whether ``x`` is known to hold nothing but zeros."""
+    while kind_of(x) in (ps.Second, Alloc, DimShuffle, SpecifyShape):
+        x = x.owner.inputs[kind_of(x) is ps.Second]
+    return number_of(x) == 0
+
+
+def is_library(op: Op) -> bool:
+    """Whether ``op`` is PyTensor's or ours, so that it may be run or asked while compiling."""
+    parts = op, getattr(op, "scalar_op", op), getattr(op, "core_op", op)
+    return all(
+        type(x).__module__.startswith(("pytensor.", "brickutils.engine.")) for x in parts
+    ) and not isinstance(op, FromFunctionOp)

@@ -1,35 +1,30 @@
-"""The passes that every back end runs, in order. The numbers place them among PyTensor's."""
+"""The passes that every back end runs, in order."""
 
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.basic import GraphRewriter
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from collections.abc import Callable
 
-from brickutils.engine._passes.fidelity import UNSOUND, SayOutright, Unseal
-from brickutils.engine._passes.laziness import KeepInBranches
-from brickutils.engine._passes.stability import Stabilize
-from brickutils.engine._record import STACKS
+from pytensor.graph.basic import Apply
+from pytensor.tensor.special import LogSoftmax, Softmax
 
-
-class _ForgetStacks(GraphRewriter):
-    """Rewrites join the recorded stacks of what they merge, which can double them at each step.
-
-    Failures are explained from the graph as it was written, which keeps its own.
-    """
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        for variable in fgraph.variables:
-            STACKS.set(variable, [])
+from brickutils.engine._passes.inlining import opening
+from brickutils.engine._passes.laziness import kept_in_branches
+from brickutils.engine._passes.loops import has_loops, leaner
+from brickutils.engine._passes.rewriting import Rewriter
+from brickutils.engine._passes.simplifying import simplified
+from brickutils.engine._passes.stability import stabilized
+from brickutils.engine._progress import progress
+from brickutils.engine._types import Variables
 
 
-def pipeline(include: list[str], exclude: list[str]) -> RewriteDatabaseQuery:
-    """Return those of PyTensor's rewrites, held to the graph as written and made stable."""
-    return RewriteDatabaseQuery(include, exclude=[*exclude, *UNSOUND, "shortcuts"]).register(
-        (_ForgetStacks(), -10),
-        # After what is moved out of loops, and before the first algebra.
-        (KeepInBranches(), 0.06),
-        (Stabilize(), 0.07),
-        (SayOutright(), 0.08),
-        # Again for what was inlined since, until nested sums have been flattened.
-        (SayOutright(), 47.5),
-        (Unseal(), 48.5),
-    )
+def optimized(outputs: Variables, has_form: Callable[[Apply], bool]) -> Variables:
+    """Return a stable and lean graph, in which each Op that a back end lacks has been opened."""
+    progress("stabilizing")
+    # The stabilizations have to see a softmax as one.
+    closed = opening(lambda node: isinstance(node.op, Softmax | LogSoftmax) or has_form(node))
+    outputs = stabilized(kept_in_branches(Rewriter(opening=closed)(outputs)))
+    progress("simplifying")
+    outputs = simplified(outputs, opening(has_form))
+    if has_loops(outputs):
+        outputs = simplified(
+            leaner(outputs, lambda step: optimized(step, has_form)), opening(has_form)
+        )
+    return outputs

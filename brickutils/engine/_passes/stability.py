@@ -5,8 +5,6 @@ import functools
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Max, Sum
 from pytensor.tensor.special import LogSoftmax, Softmax
@@ -20,25 +18,21 @@ from brickutils.engine._passes.matching import (
     kind_of,
     number_of,
     operands,
-    sweep,
 )
+from brickutils.engine._passes.rewriting import of_arrays, rewritten
+from brickutils.engine._traversal import nodes_of
+from brickutils.engine._types import Variables
 
 
-class Stabilize(GraphRewriter):
-    """Serves the softmax, the logistic and one minus it, ``log(1 + x)`` and log-sum-exp."""
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        kinds = {kind_of(node.outputs[0]) for node in fgraph.apply_nodes}
-        if kinds.isdisjoint({ps.Log, ps.Log1p, ps.Exp, ps.Sigmoid, Softmax}):
-            return
-        # The second cancelling is for the logistics that the first has made.
-        for rule in (_uncopied, _named, cancelled, cancelled, _logarithm):
-            if sweep(fgraph, rule):
-                MergeOptimizer().rewrite(fgraph)
-
-
-def _uncopied(x: Variable) -> Variable | None:
-    return x.owner.inputs[0] if kind_of(x) is ps.Identity else None
+def stabilized(outputs: Variables) -> Variables:
+    """Serve the softmax, the logistic and one minus it, ``log(1 + x)`` and log-sum-exp."""
+    kinds = {kind_of(node.outputs[0]) for node in nodes_of(outputs)}
+    if kinds.isdisjoint({ps.Log, ps.Log1p, ps.Exp, ps.Sigmoid, Softmax}):
+        return outputs
+    # The second cancelling is for the logistics that the first has made.
+    for rule in (_named, cancelled, cancelled, _logarithm):
+        outputs = rewritten(outputs, of_arrays(rule))
+    return outputs
 
 
 def _negated(x: Variable) -> Variable:
@@ -99,6 +93,8 @@ def _logarithm(x: Variable) -> Variable | None:
     if (exponent := exponent_of(inner)) is not None:
         return pt.softplus(exponent)
     if kind_of(inner) is ps.Neg:
+        if (exponent := exponent_of(inner.owner.inputs[0])) is not None:
+            return pt.log1mexp(exponent)
         complement = behind_views(inner.owner.inputs[0], _complement)
         return None if complement is None else behind_views(complement, _log_of)
     return None
@@ -114,6 +110,18 @@ def _log_of(x: Variable) -> Variable | None:
     if (other := beside_one(x)) is not None:
         exponent = exponent_of(other)
         return pt.log1p(pt.cast(other, x.dtype)) if exponent is None else pt.softplus(exponent)
+    if (exponent := exponent_of(x)) is not None:
+        return exponent
+    if (exponent := _exponent_of_one_minus(x)) is not None:
+        return pt.log1mexp(exponent)
     if (scaled := as_scaled(x)) is not None:
         return scaled.shift + pt.log(scaled.rest)
     return None
+
+
+def _exponent_of_one_minus(x: Variable) -> Variable | None:
+    """Return ``y`` if ``x`` is ``1 - exp(y)``."""
+    if (terms := operands(x, ps.Sub)) and number_of(terms[0]) == 1:
+        return exponent_of(terms[1])
+    inner = [y for negated in operands(x, ps.Neg) for y in operands(negated, ps.Expm1)]
+    return inner[0] if inner else None

@@ -183,6 +183,8 @@ def test_tools_reach_a_variable_two_loops_deep():
     assert "(5, 2)" in str(summary(model, batch))
     broken = model.replace({deep: pt.log(deep + 1)})
     batch["x"][1, 2] = -1e3
+    # With some signs, the next step would make a number of the infinity again.
+    model.get_parameter_dict()["/outer/inner.W"].set_value([[0.1, 0.1], [-0.1, -0.1]])
     finding = find_nonfinite(broken, batch)
     assert (finding.operation, finding.steps) == ("Log", (1, 2))
     with pytest.raises(ValueError, match="inside a loop"):

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from pytensor.tensor.special import softmax
 
 from brickutils import function, grad, scan
-from brickutils.engine import _compiling as compiling
 from brickutils.engine._interpreter import Interpreter
 
 ROWS, LABELS = np.arange(2), np.array([0, 1])
@@ -32,18 +31,12 @@ EXPRESSIONS = {
 }
 
 
-@pytest.fixture(params=["optimized", "deep"])
-def pipeline(request, monkeypatch):
-    if request.param == "deep":
-        monkeypatch.setattr(compiling, "MAX_OPTIMIZED_DEPTH", 0)
-
-
 def with_slope(expression, x):
     return [value := expression(x), grad(value.sum(), x)]
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
-def test_float32_gives_what_float64_does_as_written(pipeline, name):
+def test_float32_gives_what_float64_does_as_written(name):
     x, wide = pt.fmatrix(), pt.dmatrix()
     compiled = function([x], with_slope(EXPRESSIONS[name], x))
     for logits in LOGITS, LOGITS / 100:
@@ -55,7 +48,7 @@ def test_float32_gives_what_float64_does_as_written(pipeline, name):
 
 @pytest.mark.parametrize("logistic", [pt.sigmoid, lambda x: 1 / (1 + pt.exp(-x))])
 @pytest.mark.parametrize("log_of_rest", [lambda p: pt.log(1 - p), lambda p: pt.log1p(-p)])
-def test_a_binary_cross_entropy(pipeline, logistic, log_of_rest):
+def test_a_binary_cross_entropy(logistic, log_of_rest):
     def likelihood(x):
         p = logistic(x)[::-1]
         return (0.25 * pt.log(p) + 0.75 * log_of_rest(p))[::-1]
@@ -66,7 +59,7 @@ def test_a_binary_cross_entropy(pipeline, logistic, log_of_rest):
     assert_allclose(slope, 0.25 - (1 + np.tanh(logits / 2)) / 2)
 
 
-def test_small_numbers_and_infinities(pipeline):
+def test_small_numbers_and_infinities():
     x = pt.dmatrix()
     assert_allclose(function([x], [pt.log(1 + x), pt.exp(x) - 1])([[1e-30]]), 1e-30)
     totals = function([x], pt.log(pt.exp(x).sum(axis=1)))(
@@ -75,7 +68,7 @@ def test_small_numbers_and_infinities(pipeline):
     assert totals.tolist() == [-np.inf, 3, np.inf]
 
 
-def test_a_softmax_by_hand(pipeline):
+def test_a_softmax_by_hand():
     def by_hand(x):
         return pt.exp(x) / pt.exp(x).sum(axis=1, keepdims=True)
 
@@ -83,3 +76,43 @@ def test_a_softmax_by_hand(pipeline):
     outputs = [by_hand(x), pt.log(by_hand(x)), pt.log(by_hand(x - x.max(axis=1, keepdims=True)))]
     found = function([x], outputs)([[0, 200]])
     assert_allclose(found, [[[0, 1]], [[-200, 0]], [[-200, 0]]])
+
+
+IN_STEPS = {name: f for name, f in EXPRESSIONS.items() if name != "in a loop"} | {
+    "complement": lambda x: pt.log(1 - pt.sigmoid(x)),
+    "near one": lambda x: pt.log(1 + np.float32(1e-30) * x) * np.float32(1e30),
+}
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("name", IN_STEPS)
+def test_a_step_is_as_stable_as_a_graph_without_a_loop(name, depth):
+    def looped(x, depth=depth):
+        return scan(lambda y: looped(y, depth - 1), x[None])[0][0] if depth else IN_STEPS[name](x)
+
+    x = pt.fmatrix()
+    found, expected = (
+        function([x], with_slope(f, x))(LOGITS.astype("float32")) for f in (looped, IN_STEPS[name])
+    )
+    for a, b in zip(found, expected, strict=True):
+        assert np.isfinite(b).all()
+        assert_allclose(a, b, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["logistic", "complement", "the rest", "softmax"])
+def test_a_step_may_return_the_probabilities_beside_their_logarithm(name):
+    def step(row):
+        p = softmax(row, axis=0) if name == "softmax" else pt.sigmoid(row)
+        p = 1 - p if name == "the rest" else p
+        return p, pt.log(1 - p if name == "complement" else p)
+
+    def written_out(x):
+        return pt.stack([step(x[i])[1] for i in range(2)])
+
+    x = pt.fmatrix()
+    found, expected = (
+        function([x], with_slope(f, x))(LOGITS.astype("float32"))
+        for f in (lambda x: scan(step, x)[0][1], written_out)
+    )
+    assert np.isfinite(expected).all()
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-6)

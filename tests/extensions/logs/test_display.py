@@ -84,11 +84,13 @@ def test_printing_keeps_names_as_text_and_hides_private_ones(terminal, capsys):
     assert "_private" not in printed
 
 
-def test_a_terminal_is_told_while_numba_compiles(backend, terminal, capsys):
+@pytest.mark.parametrize("patience", [0, 3600])
+def test_a_terminal_is_told_of_a_long_compilation(terminal, patience, capsys, monkeypatch):
+    monkeypatch.setattr("brickutils.engine._progress._PATIENCE", patience)
     weight = shared_floatx(1.0)
     algorithm = GradientDescent(weight * pt.scalar("data"), [weight])
     MockMainLoop(
         algorithm=algorithm, extensions=[ProgressBar(), FinishAfter(after_epoch=True)]
     ).run()
-    assert ("Compiling" in capsys.readouterr().out) == (terminal and backend == "numba")
+    assert ("Compiling" in capsys.readouterr().out) == (terminal and not patience)
     assert weight.get_value() == 1 - sum(range(10))

@@ -14,7 +14,7 @@ import pytest
 
 from brickutils import Checkpoint, FinishAfter, Load, Model, function, shared_floatx
 from brickutils.bricks import BatchNormalization, Linear, Sequence
-from brickutils.engine._traversal import depth_of
+from brickutils.engine._traversal import nodes_of
 from brickutils.graph.roles import PERSISTENT, add_role
 from brickutils.training.checkpoints import (
     CheckpointError,
@@ -135,7 +135,7 @@ def test_a_graph_5000_operations_deep_is_pickled(tmp_path):
     for _ in range(5000):
         y = pt.tanh(y)
     dump(y, tmp_path / "deep")
-    assert depth_of([load(tmp_path / "deep")]) == 5000
+    assert len(nodes_of([load(tmp_path / "deep")])) == 5000
 
 
 def test_an_open_file_costs_only_the_pickle(tmp_path):

@@ -6,7 +6,7 @@ from pytensor.graph.basic import Variable
 from brickutils.compat._theano.tensor.functions import batched_dot
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.entropies import binary_cross_entropy, weighted
-from brickutils.engine._ops.expressions import values_at
+from brickutils.engine._ops.layers.classes import values_at
 from brickutils.engine._ops.logarithms import log_of
 from brickutils.engine._types import Size, TensorLike
 

@@ -1,27 +1,31 @@
 """The Numba back end and its linker."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pytensor
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.basic import JITLinker
 from pytensor.scan.op import Scan
-from pytensor.tensor.elemwise import Elemwise
 
+from brickutils._util.disk_cache import DiskCache
 from brickutils.engine._backends.base import Backend
 from brickutils.engine._backends.commits import Call, commit, stores, update_targets
 from brickutils.engine._backends.numba import forms
+from brickutils.engine._backends.numba.fusion import fused
+from brickutils.engine._backends.numba.kernels.caching import kernel_cache
+from brickutils.engine._backends.numba.kernels.scalars import formula_of
 from brickutils.engine._backends.numba.kernels.threads import team_in_use
-from brickutils.engine._backends.numba.overwriting import Overwriting
-from brickutils.engine._backends.numba.passes import passes
+from brickutils.engine._backends.numba.overwriting import Overwriting, When
 from brickutils.engine._backends.numba.program import Form, program_of
 from brickutils.engine._backends.numba.scans import looped
-from brickutils.engine._types import Storage
+from brickutils.engine._passes.loops import in_steps
+from brickutils.engine._passes.scheduling import kept_apart, scheduled
+from brickutils.engine._types import Storage, Variables
 from brickutils.engine._versions import step_of
 
 # glibc hands freed memory back to the system, and each step would fault its arrays in again. Once
@@ -34,11 +38,14 @@ class ProgramLinker(JITLinker):
 
     # Tells `compiler_for` that nothing here needs C.
     c_thunks = False
+    required_rewrites = ()
 
     def fgraph_convert(
         self, fgraph: FunctionGraph, order: list[Apply], **kwargs: object
     ) -> Callable[..., list[Any]]:
-        return program_of(fgraph, order, _forms)
+        mapping = fgraph.update_mapping or {}
+        updates = {fgraph.inputs[i]: fgraph.outputs[j] for j, i in mapping.items()}
+        return program_of(fgraph.inputs, fgraph.outputs, updates, order, _forms)
 
     def jit_compile(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         return fn
@@ -78,44 +85,50 @@ def _step(
     return thunk
 
 
-def _forms(node: Apply, fate: Overwriting | None) -> list[Form]:
-    if fate is Overwriting.POSTPONED:
-        return [forms.postponed(node)]
-    if fate is Overwriting.NOTED:
-        return [forms.note_for_undo(node), _form(node)]
-    if fate is None:
-        return [_form(node)]
-    if type(node.op) is Elemwise:
-        fresh = [x.type() for x in node.outputs]
-        return [_form(Apply(Elemwise(node.op.scalar_op), node.inputs, fresh))]
-    form = _form(node)
-    template = form.template
-    for positions in node.op.destroy_map.values():
-        for i in positions:
-            template = template.replace(f"{{a[{i}]}}", f"deepcopy({{a[{i}]}})")
-    return [dataclasses.replace(form, template=template)]
-
-
-def _form(node: Apply) -> Form:
+def _forms(node: Apply, overwriting: Overwriting | None) -> list[Form]:
+    pairs, when = overwriting or Overwriting({})
     if isinstance(node.op, Scan):
-        return forms.call(node, looped(node, _step_program(node.op)))
-    return forms.fast_form(node) or forms.performed(node)
+        return [forms.call(node, looped(node, _step_program(node.op), pairs))]
+    if pairs and (formula := formula_of(node)):
+        form = (
+            forms.postponed(node, formula, pairs)
+            if when is When.POSTPONED
+            else forms.elemwise(node, pairs)
+        )
+        return [form or forms.performed(node)]
+    if pairs:
+        op = copy.copy(node.op)
+        op.inplace, op.destroy_map = True, {0: [0]}
+        node = Apply(op, node.inputs, [x.type() for x in node.outputs])
+    form = forms.fast_form(node) or forms.performed(node)
+    if node.op.destroy_map and not pairs:
+        # A user's own Op may overwrite an operand that others have yet to read.
+        template = form.template
+        for i in chain(*node.op.destroy_map.values()):
+            template = template.replace(f"{{a[{i}]}}", f"deepcopy({{a[{i}]}})")
+        form = dataclasses.replace(form, template=template)
+    return [forms.note_for_undo(node), form] if when is When.NOTED else [form]
 
 
 def _step_program(op: Scan) -> Callable[..., Any]:
-    return pytensor.function(*step_of(op), BACKEND.mode(), on_unused_input="ignore").vm.jit_fn
+    inputs, outputs = step_of(op)
+    outputs = kept_apart(outputs, ())
+    return program_of(inputs, outputs, {}, scheduled(outputs), _forms)
 
 
 class Numba(Backend):
     """A Python program of kernels."""
 
-    notice = "Compiling with Numba; later runs of this model use its cache."
+    notice = "Compiling with Numba; later runs use its cache"
 
-    def passes(self) -> RewriteDatabaseQuery:
-        return passes(self.has_form)
+    def finished(self, outputs: Variables) -> Variables:
+        return fused(in_steps(outputs, self.finished))
 
     def linker(self) -> ProgramLinker:
         return ProgramLinker()
+
+    def caches(self) -> dict[str, DiskCache]:
+        return {**super().caches(), "kernels": kernel_cache()}
 
     def has_form(self, node: Apply) -> bool:
         return forms.fast_form(node) is not None

@@ -5,45 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.basic import GraphRewriter
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.graph.basic import Apply, Variable
 
-from brickutils.engine._passes.branches import branches_of, on_demand, unconditional
-from brickutils.engine._passes.fidelity import Seal
+from brickutils.engine._passes.branches import branches_of, on_demand
 from brickutils.engine._types import Array, Variables
 from brickutils.engine._versions import IfElse
-
-
-class SealBranches(GraphRewriter):
-    """Keeps fusion from joining operations that run under different conditions."""
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        if not any(isinstance(node.op, IfElse) for node in fgraph.apply_nodes):
-            return
-        order = fgraph.toposort()
-        eager = set(unconditional(order, fgraph.outputs))
-        # The nearest branches that need each node, as a condition and a side.
-        sides: dict[Apply, frozenset[tuple[Variable, bool]]] = {}
-        for node in reversed(order):
-            if node not in eager:
-                uses = [use for x in node.outputs for use in fgraph.clients[x]]
-                sides[node] = frozenset().union(
-                    *(
-                        {(client.inputs[0], i <= len(client.outputs))}
-                        if isinstance(client.op, IfElse) and i
-                        else sides[client]
-                        for client, i in uses
-                    )
-                )
-        labels = {side: number for number, side in enumerate(dict.fromkeys(sides.values()))}
-        sealed: dict[tuple[Variable, int], Variable] = {}
-        for node, side in sides.items():
-            for i, x in enumerate(node.inputs if isinstance(node.op, Elemwise) else ()):
-                if not isinstance(x, Constant) and sides.get(x.owner) != side:
-                    seal = sealed.setdefault((x, labels[side]), Seal(labels[side])(x))
-                    fgraph.change_node_input(node, i, seal, reason="in a branch")
 
 
 def needs_of(choice: Apply, lazy: Mapping[Apply, Any]) -> list[Variable]:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,26 @@ from pytensor.tensor.special import LogSoftmax, Softmax
 
 from brickutils.engine._backends.commits import Call
 from brickutils.engine._backends.numba.kernels import (
+    attention,
+    classes,
     convolution,
     pooling,
     products,
     recurrence,
     reductions,
+    standardizing,
 )
 from brickutils.engine._backends.numba.kernels.elementwise import elementwise, postponed_elementwise
-from brickutils.engine._backends.numba.program import Form, is_single, is_tensor
+from brickutils.engine._backends.numba.kernels.scalars import Formula, Fused
+from brickutils.engine._backends.numba.program import Form, is_single
 from brickutils.engine._backends.numpy import fitted_to_numpy
+from brickutils.engine._ops.layers.affine import Affine, WeightGradient
+from brickutils.engine._ops.layers.attention import Attention, AttentionGradient
+from brickutils.engine._ops.layers.classes import PickedLogSoftmax, PickedLogSoftmaxGradient
+from brickutils.engine._ops.layers.standardizing import Standardize, StandardizeGradient
 from brickutils.engine._ops.recurrence.ops import Recurrence, RecurrenceGradient
 from brickutils.engine._passes.matching import is_plain_addition
+from brickutils.engine._passes.rewriting import Retype, is_tensor
 from brickutils.engine._types import Array
 from brickutils.engine._versions import READS, WRITES, index_pattern
 from brickutils.engine.convolution import (
@@ -56,14 +65,16 @@ def _operands(node: Apply) -> str:
     return ", ".join(f"{{{'s' if is_single(x) else 'a'}[{i}]}}" for i, x in enumerate(node.inputs))
 
 
-def _elemwise(node: Apply) -> Form | None:
-    function = None if is_single(node.outputs[0]) else elementwise(node)
+def elemwise(node: Apply, pairs: Mapping[int, int] | None = None) -> Form | None:
+    """Return the form of an elementwise node that writes some outputs over inputs."""
+    is_array = not all(map(is_single, node.inputs))
+    function = elementwise(node, pairs or {}) if is_array else None
     return function and Form(f"{{f}}({_operands(node)})", function)
 
 
-def postponed(node: Apply) -> Form:
-    """Return the form of an ``Elemwise`` whose results are filled in when the step is applied."""
-    return Form(f"{{f}}({_operands(node)}, postponed)", postponed_elementwise(node))
+def postponed(node: Apply, formula: Formula, pairs: Mapping[int, int]) -> Form:
+    """Return the same, for results that are filled in when the step is applied."""
+    return Form(f"{{f}}({_operands(node)}, postponed)", postponed_elementwise(node, formula, pairs))
 
 
 def note_for_undo(node: Apply) -> Form:
@@ -218,7 +229,8 @@ def _method(kernel: Callable[..., Any]) -> Callable[[Apply], Form]:
 
 # By exact type, since a subclass may compute something else. ``None`` declines a node.
 _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
-    Elemwise: _elemwise,
+    **dict.fromkeys([Elemwise, Fused], elemwise),
+    Retype: lambda node: Form("{a[0]}"),
     DimShuffle: _dimshuffle,
     subtensor.Subtensor: _subtensor,
     **dict.fromkeys(READS[1:], _pick),
@@ -240,6 +252,14 @@ _FORMS: dict[Any, Callable[[Apply], Form | None]] = {
     Convolution: _method(convolution.convolve),
     ConvolutionInputGradient: _method(convolution.input_gradient),
     ConvolutionFilterGradient: _method(convolution.filter_gradient),
+    Affine: lambda node: call(node, products.affine),
+    WeightGradient: lambda node: call(node, products.weight_gradient),
+    Standardize: _method(standardizing.standardize),
+    StandardizeGradient: _method(standardizing.gradient),
+    Attention: _method(attention.attend),
+    AttentionGradient: _method(attention.gradients),
+    PickedLogSoftmax: lambda node: call(node, classes.picked),
+    PickedLogSoftmaxGradient: lambda node: call(node, classes.gradient),
     Pool: _method(pooling.pool),
     Unpool: _method(pooling.unpool),
     Recurrence: _method(recurrence.forward),

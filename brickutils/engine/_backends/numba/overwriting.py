@@ -1,79 +1,118 @@
-"""When an operation may write over its operand, so that a step is applied whole or not at all.
+"""Which operation may write over an operand, such that a step is applied whole or not at all."""
 
-The rewrites have chosen what to overwrite, as if every node ran in order and none could fail.
-"""
-
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from enum import Enum, auto
+from typing import NamedTuple
 
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph, Output
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 
-from brickutils.engine._backends.numba.kernels.scalars import Formula
+from brickutils.engine._backends.numba.kernels.scalars import Fused, is_supported
+from brickutils.engine._passes.scheduling import roots_of
+from brickutils.engine._types import Variables
 from brickutils.engine._versions import WRITES
 
 
-class Overwriting(Enum):
-    """What becomes of a node that cannot simply overwrite where it stands."""
+class When(Enum):
+    """When a node overwrites."""
 
-    # It waits until nothing can fail, and runs with the updates.
+    # The operand is an intermediate result that nothing needs any more.
+    AT_ONCE = auto()
+    # The operand is a shared variable's. The kernel waits until nothing can fail.
     POSTPONED = auto()
-    # It first notes the little that it changes, which a failure puts back.
+    # The same, but the node first notes the little that it changes, which a failure puts back.
     NOTED = auto()
-    # It leaves the operand alone.
-    DENIED = auto()
+
+
+class Overwriting(NamedTuple):
+    """``pairs`` has the position of the input that each of some outputs takes the place of."""
+
+    pairs: dict[int, int]
+    when: When = When.AT_ONCE
 
 
 def plan(
-    fgraph: FunctionGraph, order: list[Apply], lazy: Container[Apply]
+    order: list[Apply],
+    outputs: Variables,
+    updates: dict[Variable, Variable],
+    lazy: Container[Apply],
 ) -> dict[Apply, Overwriting]:
-    """Return the nodes that need care. The ``lazy`` ones run late, or not at all."""
-    before = fgraph.orderings()
-    fates: dict[Apply, Overwriting] = {}
-    # What outlives the call, or is a view of that.
-    lasting = set(fgraph.inputs)
-    can_wait = _able_to_wait(fgraph, order, before)
-    waiting: set[Apply] = set()
-    for node in order:
-        for output, positions in node.op.view_map.items():
-            if any(node.inputs[i] in lasting for i in positions):
-                lasting.add(node.outputs[output])
-        if not node.op.destroy_map:
-            continue
-        earlier, is_lasting = before.get(node, ()), not lasting.isdisjoint(overwritten(node))
-        if node in can_wait and (is_lasting or not waiting.isdisjoint(earlier)):
-            fates[node] = Overwriting.POSTPONED
-            waiting.add(node)
-        elif node in lazy or any(other in lazy for other in earlier):
-            fates[node] = Overwriting.DENIED
-        elif is_lasting and isinstance(node.op, (*WRITES, RandomVariable)):
-            fates[node] = Overwriting.NOTED
-            lasting.add(node.outputs[0])
-        elif is_lasting:
-            fates[node] = Overwriting.DENIED
-    return fates
+    """Return the nodes that overwrite. The ``lazy`` ones run late, or not at all."""
+    roots = roots_of(order)
 
+    def roots_among(variables: Iterable[Variable]) -> Variables:
+        return [roots.get(x, x) for x in variables]
 
-def overwritten(node: Apply) -> list[Variable]:
-    """Return the inputs that ``node`` may write over."""
-    return [node.inputs[i] for positions in node.op.destroy_map.values() for i in positions]
-
-
-def _able_to_wait(
-    fgraph: FunctionGraph, order: list[Apply], before: dict[Apply, list[Apply]]
-) -> set[Apply]:
-    """Return the kernels whose results nothing reads, and whose operands stay as they are."""
-    able: set[Apply] = set()
-    hurried: set[Apply] = set()
+    kept = set(roots_among(outputs))
+    kept.update(roots_among(x for node in order if node in lazy for x in node.inputs))
+    # Where an Op does not say which input it is a view of, none of them is safe.
+    kept.update(
+        roots_among(
+            node.inputs[i] for node in order for x in node.op.view_map.values() if x[1:] for i in x
+        )
+    )
+    used = {x for node in order for x in node.inputs}
+    last_use = {root: node for node in order for root in roots_among(node.inputs)}
+    plans: dict[Apply, Overwriting] = {}
+    # What a waiting kernel will read. They run in order, so the last of them chooses first.
+    awaited: set[Variable] = set()
     for node in reversed(order):
-        if not node.op.destroy_map:
+        if node in lazy or not _is_kernel(node) or not used.isdisjoint(node.outputs):
             continue
-        is_last = all(isinstance(c.op, Output) for x in node.outputs for c, _ in fgraph.clients[x])
-        is_kernel = type(node.op) is Elemwise and not all(node.outputs[0].broadcastable)
-        if is_last and is_kernel and node not in hurried and Formula(node).is_supported:
-            able.add(node)
-        else:
-            hurried.update(before.get(node, ()))
-    return able
+        operands = roots_among(node.inputs)
+        pairs = {
+            node.outputs.index(updates[x]): i
+            for i, x in enumerate(node.inputs)
+            if x in updates
+            and updates[x].owner is node
+            and _fits(x, updates[x])
+            and x not in awaited
+            and x not in kept
+            and operands.count(x) == 1
+        }
+        if pairs:
+            plans[node] = Overwriting(pairs, When.POSTPONED)
+            awaited.update(operands)
+    kept |= awaited
+    # What a shared variable holds, or has been written over that.
+    lasting = set(updates)
+    for node in order:
+        if node in lazy or node in plans or node.op.destroy_map:
+            continue
+        operands = roots_among(node.inputs)
+        free = [
+            i
+            for i, root in enumerate(operands)
+            if (root.owner or root in lasting)
+            and root not in kept
+            and last_use[root] is node
+            and operands.count(root) == 1
+        ]
+        if isinstance(node.op, (*WRITES, RandomVariable)) and free[:1] == [0]:
+            is_lasting = operands[0] in lasting
+            plans[node] = Overwriting({0: 0}, When.NOTED if is_lasting else When.AT_ONCE)
+            lasting.update(node.outputs[:is_lasting])
+        elif pairs := _pairs(node, [i for i in free if operands[i] not in lasting]):
+            plans[node] = Overwriting(pairs)
+    return plans
+
+
+def _is_kernel(node: Apply) -> bool:
+    return (type(node.op) is Fused or is_supported(node)) and not all(node.outputs[0].broadcastable)
+
+
+def _fits(x: Variable, result: Variable) -> bool:
+    return (x.dtype, x.broadcastable) == (result.dtype, result.broadcastable)
+
+
+def _pairs(node: Apply, free: list[int]) -> dict[int, int]:
+    if isinstance(node.op, Scan):
+        first = 1 + node.op.info.n_seqs
+        return {i - first: i for i in free if 0 <= i - first < node.op.n_tap_outs}
+    pairs: dict[int, int] = {}
+    for j, result in enumerate(node.outputs if free and _is_kernel(node) else ()):
+        fitting = (i for i in free if i not in pairs.values() and _fits(node.inputs[i], result))
+        if (i := next(fitting, None)) is not None:
+            pairs[j] = i
+    return pairs

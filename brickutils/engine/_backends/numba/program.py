@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._backends.numba.choices import chooser, needs_of
-from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula
+from brickutils.engine._backends.numba.kernels.scalars import NAMES, formula_of
 from brickutils.engine._backends.numba.overwriting import Overwriting, plan
 from brickutils.engine._backends.numba.source import defined
 from brickutils.engine._passes.branches import unconditional
+from brickutils.engine._passes.rewriting import is_tensor
+from brickutils.engine._progress import progress
 from brickutils.engine._types import Variables
 from brickutils.engine._versions import IfElse
 
@@ -34,10 +33,6 @@ class Form:
     template: str
     function: Callable[..., Any] | None = None
     gives_scalar: bool = False
-
-
-def is_tensor(variable: Variable) -> bool:
-    return type(variable.type) is pt.TensorType
 
 
 def is_single(variable: Variable) -> bool:
@@ -91,8 +86,7 @@ class _Writer:
         self.scalars[x] = value
 
     def write(self, number: int, node: Apply, forms_of: Callable[[Apply], list[Form]]) -> None:
-        single = type(node.op) is Elemwise and is_single(node.outputs[0])
-        if single and (formula := Formula(node)).is_supported:
+        if is_single(node.outputs[0]) and (formula := formula_of(node)):
             lines, results = formula.source([self.scalar(x) for x in node.inputs], f"t{number}_")
             self.lines += lines
             for output, result in zip(node.outputs, results, strict=True):
@@ -129,18 +123,20 @@ class _Writer:
 
 
 def program_of(
-    fgraph: FunctionGraph,
+    inputs: Variables,
+    outputs: Variables,
+    updates: dict[Variable, Variable],
     order: list[Apply],
     forms_of: Callable[[Apply, Overwriting | None], list[Form]],
 ) -> Callable[..., Any]:
-    """Return a function from the inputs of ``fgraph`` to a list of its outputs.
+    """Return a function from ``inputs`` to a list of ``outputs``.
 
     If it may overwrite an input, it also takes the lists ``postponed`` and ``undo``, to which it
     adds the calls that finish its work, and those that take it back.
     """
-    eager = unconditional(order, fgraph.outputs)
+    eager = unconditional(order, outputs)
     lazy: dict[Apply, Any] = dict.fromkeys(set(order).difference(eager))
-    fates = plan(fgraph, order, lazy)
+    fates = plan(order, outputs, updates, lazy)
 
     def forms(node: Apply) -> list[Form]:
         return forms_of(node, fates.get(node))
@@ -150,13 +146,14 @@ def program_of(
             alone = _Writer(node.inputs)
             alone.write(0, node, forms)
             lazy[node] = alone.finished(node.outputs)
-    writer = _Writer(fgraph.inputs)
+    writer = _Writer(inputs)
     if any(isinstance(node.op, IfElse) for node in eager):
         writer.lines.append("branches = {}")
     reads = {x: needs_of(x, lazy) if isinstance(x.op, IfElse) else x.inputs for x in eager}
     last_use = {x: node for node in eager for x in (*node.outputs, *reads[node]) if x.owner}
-    last_use |= dict.fromkeys(fgraph.outputs)
+    last_use |= dict.fromkeys(outputs)
     for number, node in enumerate(eager):
+        progress(f"operation {number + 1:,} of {len(eager):,}")
         if isinstance(node.op, IfElse):
             writer.write_choice(number, node, reads[node], lazy)
         else:
@@ -164,4 +161,4 @@ def program_of(
         dead = [x for x in dict.fromkeys([*reads[node], *node.outputs]) if last_use.get(x) is node]
         if names := [writer.arrays[x] for x in dead if x in writer.arrays and not is_single(x)]:
             writer.lines.append(f"del {', '.join(names)}")
-    return writer.finished(fgraph.outputs)
+    return writer.finished(outputs)

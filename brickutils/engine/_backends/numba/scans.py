@@ -1,7 +1,7 @@
 """Running a ``Scan``: a Python loop around the program of its step."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,14 @@ class _Trace:
         return self.buffer[: max(filled, self.size - (planned - done))]
 
 
-def looped(node: Apply, step: Callable[..., Sequence[Any]]) -> Callable[..., Any]:
-    """Return a function that computes the ``Scan`` node. No result of ``step`` may be a view."""
-    info, destroyed = node.op.info, node.op.destroy_map
+def looped(
+    node: Apply, step: Callable[..., Sequence[Any]], destroyed: Container[int]
+) -> Callable[..., Any]:
+    """Return a function that computes the ``Scan`` node. No result of ``step`` may be a view.
+
+    The outputs at the positions ``destroyed`` are written over their inputs.
+    """
+    info = node.op.info
     writes = [*info.mit_mot_out_slices, *[(0,)] * (info.n_mit_sot + info.n_sit_sot)]
     counts = [info.n_seqs, len(writes), info.n_untraced_sit_sot, info.n_nit_sot]
     edges = list(itertools.pairwise([0, *itertools.accumulate(counts), None]))

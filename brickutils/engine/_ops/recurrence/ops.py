@@ -1,17 +1,16 @@
 """The Ops of a recognized loop. Numba has kernels for them; elsewhere they become a ``Scan``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pytensor
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, pullback
+from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 
 from brickutils.engine._ops.recurrence.cells import Cell
-from brickutils.engine._ops.shortcuts import Shortcut
-from brickutils.engine._traversal import clone_with
+from brickutils.engine._ops.shortcuts import Shortcut, or_zeros, pulled_back
 from brickutils.engine._types import Sizes, Variables
 from brickutils.engine._versions import without_graph
 
@@ -58,7 +57,7 @@ class Recurrence(_CellOp):
         return [*((steps, *shape) for shape in states), None]
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
-        given = _or_zeros(cotangents[:-1], outputs[:-1])
+        given = or_zeros(cotangents[:-1], outputs[:-1])
         return RecurrenceGradient(self.cell)(*inputs, *given, *outputs, return_list=True)
 
 
@@ -74,7 +73,7 @@ class RecurrenceGradient(_CellOp):
 
     def definition(self, inputs: Sequence[Variable]) -> Variables:
         operands, cotangents, _ = self.split(inputs)
-        return _pulled_back(self._states, operands, cotangents)
+        return pulled_back(self._states, operands, cotangents)
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
@@ -87,27 +86,9 @@ class RecurrenceGradient(_CellOp):
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         operands, given, results = self.split(inputs)
-        gradients = _pulled_back(
+        gradients = pulled_back(
             lambda needed: self.definition([*needed, *results]),
             [*operands, *given],
-            _or_zeros(cotangents, outputs),
+            or_zeros(cotangents, outputs),
         )
         return [*gradients, *(DisconnectedType()() for _ in results)]
-
-
-def _or_zeros(cotangents: Sequence[Variable], outputs: Sequence[Variable]) -> Variables:
-    return [
-        pt.zeros_like(y) if isinstance(g.type, DisconnectedType) else pt.cast(g, y.dtype)
-        for g, y in zip(cotangents, outputs, strict=True)
-    ]
-
-
-def _pulled_back(
-    function: Callable[[Variables], Variables],
-    inputs: Sequence[Variable],
-    cotangents: Sequence[Variable],
-) -> Variables:
-    """Differentiate by stand-ins, as one of ``inputs`` may be computed from another."""
-    stand_ins = [x.type() for x in inputs]
-    gradients = pullback(function(stand_ins), stand_ins, list(cotangents), None, "ignore")
-    return clone_with(gradients, dict(zip(stand_ins, inputs, strict=True)))

@@ -34,6 +34,7 @@ from pytensor.tensor.sort import ArgSortOp, SortOp
 from brickutils.engine._backends.jax.forms.callbacks import by_callback
 from brickutils.engine._backends.jax.tracing import Trace, Value, is_traced, lower, with_numpy
 from brickutils.engine._passes.matching import kind_of
+from brickutils.engine._passes.rewriting import Retype
 from brickutils.engine._versions import with_axis_apart
 
 # Importing PyTensor's forms switches this setting for the whole process.
@@ -161,6 +162,11 @@ def _shape(op: Shape, node: Apply, trace: Trace, x: Value) -> Value:
 @lower.register(Shape_i)
 def _size(op: Shape_i, node: Apply, trace: Trace, x: Value) -> Value:
     return np.array(x.shape[op.i])
+
+
+@lower.register(Retype)
+def _retype(op: Retype, node: Apply, trace: Trace, x: Value) -> Value:
+    return x
 
 
 @lower.register(SpecifyShape)

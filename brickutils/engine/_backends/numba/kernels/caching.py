@@ -1,20 +1,16 @@
 """Compiling kernels, with a cache on disk that any number of jobs may share.
 
 Numba's own cache numbers a function's files in an index, so two jobs can file different code under
-one number, and it loads whatever it finds there. Here a file is named after all that its code
-depends on, appears whole or not at all, and is checked before it is believed.
+one number, and it loads whatever it finds there.
 """
 
 import functools
 import hashlib
 import importlib.resources
-import os
 import pickle
 import sys
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +28,14 @@ from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.core.typing import Signature
 
+from brickutils._util.disk_cache import DiskCache, digest_of
+from brickutils.engine._progress import progress
+
 # Numba names symbols by a counter, so kernels from two jobs could be linked as one. PyTensor's own
 # Numba mode makes the same change.
 FunctionIdentity._unique_ids = iter(lambda: uuid.uuid4().int, None)
 
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cached_kernel(
@@ -64,7 +62,7 @@ def cached_kernel(
 
 
 class _Cache(NullCache):
-    """The files of one function. One that is missing, damaged or unwritable costs a compilation."""
+    """The entries of one function, each under all that its code depends on."""
 
     def __init__(self, function: Callable[..., Any], description: str) -> None:
         self.function, self.description = function, description
@@ -73,58 +71,31 @@ class _Cache(NullCache):
         self, signature: Signature | tuple, context: BaseContext
     ) -> CompileResult | None:
         context.refresh()
-        if not pytensor.config.numba__cache:
-            return None
-        path = self._path(signature, context.codegen())
-        try:
-            content = path.read_bytes()
-        except OSError:
-            return None
-        digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-        if digest != _digest(path, code):
-            return None
-        return CompileResult._rebuild(context, *pickle.loads(code))
+        key = self._key(signature, context.codegen())
+        if pytensor.config.numba__cache and (code := kernel_cache().get(key)):
+            return CompileResult._rebuild(context, *pickle.loads(code))
+        progress(kernels=1)
+        return None
 
     def save_overload(self, signature: Signature | tuple, compiled: CompileResult) -> None:
-        if not pytensor.config.numba__cache or compiled.library.has_dynamic_globals:
-            return
-        path, code = self._path(signature, compiled.codegen), dumps(compiled._reduce())
-        # Jobs on several machines may share the folder, and a process number too.
-        staging = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-        with suppress(OSError):
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                staging.write_bytes(_digest(path, code) + code)
-                os.replace(staging, path)
-            finally:
-                staging.unlink(missing_ok=True)
+        if pytensor.config.numba__cache and not compiled.library.has_dynamic_globals:
+            kernel_cache().put(self._key(signature, compiled.codegen), dumps(compiled._reduce()))
 
-    def _path(self, signature: Signature | tuple, codegen: Codegen) -> Path:
+    def _key(self, signature: Signature | tuple, codegen: Codegen) -> str:
         function, types = self.function, normalize_signature(signature)
         name = f"{function.__module__}.{function.__qualname__}"
         code = self.description, _module_digest(function.__module__), _KERNELS
-        key = name, code, types, codegen.magic_tuple(), _VERSIONS
-        folder = numba.config.CACHE_DIR or Path(pytensor.config.base_compiledir, "numba")
-        return Path(
-            folder, "brickutils", f"{hashlib.sha256(repr(key).encode()).hexdigest()}.kernel"
-        )
+        return repr((name, code, types, codegen.magic_tuple(), _VERSIONS))
 
 
-def _digest(path: Path, code: bytes) -> bytes:
-    """The name is part of it, so code for another signature does not pass."""
-    return hashlib.sha256(path.name.encode() + code).digest()
-
-
-def _digest_of(item: Traversable) -> bytes:
-    """Return a digest of a file, or of all in a folder."""
-    if item.is_file():
-        return hashlib.sha256(item.read_bytes()).digest()
-    inside = sorted((x.name, _digest_of(x)) for x in item.iterdir() if x.name != "__pycache__")
-    return hashlib.sha256(repr(inside).encode()).digest()
+def kernel_cache() -> DiskCache:
+    """Return the cache, which lies where Numba's or else PyTensor's would."""
+    folder = numba.config.CACHE_DIR or Path(pytensor.config.base_compiledir, "numba")
+    return DiskCache(Path(folder, "brickutils"))
 
 
 # A kernel has the code of all that it calls compiled in, however indirectly.
-_KERNELS = _digest_of(importlib.resources.files(__package__))
+_KERNELS = digest_of(importlib.resources.files(__package__))
 
 
 @functools.cache

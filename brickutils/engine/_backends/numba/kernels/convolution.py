@@ -1,5 +1,7 @@
 """Convolution kernels: a few images at a time are unfolded into a matrix, for BLAS to multiply.
 
+This serves any shape. Where `sliding` pays, that takes over.
+
 The images of a block lie interleaved on a padded canvas, pixel by pixel. What a filter entry meets
 along one line of windows is then a single long run to copy, however small the images are.
 """
@@ -12,6 +14,7 @@ import numba
 import numpy as np
 
 from brickutils._util.types import Shape
+from brickutils.engine._backends.numba.kernels import sliding
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD
 from brickutils.engine._backends.numba.kernels.threads import Work, in_parallel
@@ -195,9 +198,18 @@ def _over_images(work: Work, op: ConvolutionOp, images: Array, filters: Array, m
     )
 
 
+def _sliding_canvas(op: ConvolutionOp, images: Array, window: Shape) -> sliding.Canvas:
+    padding = tuple(padding_of(op.border_mode, window))
+    return sliding.canvas_for(images.shape[1:], window, padding, op.step, op.flip)
+
+
 def convolve(op: ConvolutionOp, images: Array, filters: Array) -> Array:
     maps = np.empty(op.checked(images.shape, filters.shape), images.dtype)
-    _over_images(lambda *part: _convolve(*part[:-1]), op, images, filters, maps)
+    if images.size and sliding.pays(len(filters), maps.itemsize):
+        canvas = _sliding_canvas(op, images, filters.shape[2:])
+        sliding.convolve(canvas, _flat(images, 1), _flat(filters, 1), _flat(maps, 2))
+    else:
+        _over_images(lambda *part: _convolve(*part[:-1]), op, images, filters, maps)
     return maps
 
 
@@ -205,13 +217,31 @@ def input_gradient(op: ConvolutionOp, maps: Array, filters: Array, size: Array) 
     shape = (len(maps), filters.shape[1], *size.tolist())
     op.checked(shape, filters.shape, maps.shape)
     images = np.empty(shape, maps.dtype)
-    _over_images(lambda *part: _input_gradient(*part[:-1]), op, images, filters, maps)
+    window = filters.shape[2:]
+    rest = tuple(
+        k - 1 - pad for k, pad in zip(window, padding_of(op.border_mode, window), strict=True)
+    )
+    # Without strides, this is a convolution of the maps, with the rest of a full padding.
+    if (
+        images.size
+        and maps.size
+        and max(op.step) == 1
+        and min(rest) >= 0
+        and sliding.pays(shape[1], images.itemsize, min(1, maps[0, 0].size / images[0, 0].size))
+    ):
+        canvas = sliding.canvas_for(maps.shape[1:], window, rest, op.step, not op.flip)
+        sliding.convolve(canvas, _flat(maps, 1), _flat(filters.swapaxes(0, 1), 1), _flat(images, 2))
+    else:
+        _over_images(lambda *part: _input_gradient(*part[:-1]), op, images, filters, maps)
     return images
 
 
 def filter_gradient(op: ConvolutionOp, images: Array, maps: Array, window: Array) -> Array:
     shape = (maps.shape[1], images.shape[1], *window.tolist())
     op.checked(images.shape, shape, maps.shape)
+    if images.size and sliding.pays(shape[0], maps.itemsize):
+        canvas = _sliding_canvas(op, images, shape[2:])
+        return sliding.filter_gradient(canvas, _flat(images, 1), _flat(maps, 2)).reshape(shape)
     filters, shares = np.zeros(shape, maps.dtype), {}
 
     def work(stacks: Array, rows: Array, features: Array, layout: _Layout, start: int) -> None:

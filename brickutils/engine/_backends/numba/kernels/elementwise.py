@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
@@ -10,30 +10,33 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing import Signature
 from pytensor.graph.basic import Apply
+from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
-from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula
+from brickutils.engine._backends.numba.kernels.scalars import NAMES, Formula, formula_of
 from brickutils.engine._backends.numba.kernels.threads import MIN_PART, in_parallel, parallel_calls
 from brickutils.engine._backends.numba.source import defined, indented
 
 
-def elementwise(node: Apply) -> Callable[..., Any] | None:
-    """Return a function that computes an ``Elemwise`` node, unless that is left to PyTensor.
+def elementwise(node: Apply, pairs: Mapping[int, int]) -> Callable[..., Any] | None:
+    """Return a function that computes an elementwise node, unless that is left to PyTensor.
 
-    It takes an operand that has a single entry as a scalar.
+    It takes an operand that has a single entry as a scalar. ``pairs`` has the input that each of
+    some outputs is written over.
     """
-    if ufunc := _ufunc_for(node):
-        return _function(node, _ufunc_call(node), ufunc=ufunc)
-    formula = Formula(node)
-    if not formula.is_supported:
+    if type(node.op) is Elemwise and (ufunc := _ufunc_for(node)):
+        return _function(node, _ufunc_call(node, pairs), ufunc=ufunc)
+    if (formula := formula_of(node)) is None:
         return None
-    loops = _Loops(node, formula)
+    loops = _Loops(node, formula, pairs)
     return _function(node, loops.call(), kernel=_kernel(*loops.source()), in_parallel=in_parallel)
 
 
-def postponed_elementwise(node: Apply) -> Callable[..., Any]:
+def postponed_elementwise(
+    node: Apply, formula: Formula, pairs: Mapping[int, int]
+) -> Callable[..., Any]:
     """Like `elementwise`, but the function adds the kernel's calls to a list, its last argument."""
-    loops = _Loops(node, Formula(node))
+    loops = _Loops(node, formula, pairs)
     names = {"kernel": _kernel(*loops.source()), "parallel_calls": parallel_calls, "cold": [True]}
     return _function(node, loops.postponed_call(), "calls", **names)
 
@@ -82,11 +85,9 @@ def _ufunc_for(node: Apply) -> np.ufunc | None:
     return ufunc if f"{dtypes}->{np.dtype(node.outputs[0].dtype).char}" in ufunc.types else None
 
 
-def _ufunc_call(node: Apply) -> list[str]:
+def _ufunc_call(node: Apply, pairs: Mapping[int, int]) -> list[str]:
     arguments = [f"x{i}" for i in range(len(node.inputs))]
-    arguments += [
-        f"out=x{i} if x{i}.flags.writeable else None" for i in node.op.inplace_pattern.values()
-    ]
+    arguments += [f"out=x{i} if x{i}.flags.writeable else None" for i in pairs.values()]
     return [*_checked_shape(node), f"return ufunc({', '.join(arguments)})"]
 
 
@@ -96,7 +97,7 @@ class _Loops:
     So the kernel does not depend on the rank: one serves the update of weights and biases.
     """
 
-    def __init__(self, node: Apply, formula: Formula) -> None:
+    def __init__(self, node: Apply, formula: Formula, pairs: Mapping[int, int]) -> None:
         self.node, self.formula = node, formula
         columns = enumerate(zip(*(x.broadcastable for x in node.inputs), strict=True))
         varying = [(axis, column) for axis, column in columns if not all(column)]
@@ -108,7 +109,7 @@ class _Loops:
             for i in range(len(node.inputs))
         ]
         # A kernel has to name an overwritten operand once, or its loop would not be vectorized.
-        self.overwritten = dict(node.op.inplace_pattern)
+        self.overwritten = pairs
         self.fresh = [j for j in range(len(node.outputs)) if j not in self.overwritten]
         self.targets = [
             f"x{self.overwritten[j]}" if j in self.overwritten else f"y{j}"

@@ -1,4 +1,4 @@
-"""``exp``, ``tanh``, ``sigmoid`` and ``softplus`` as plain arithmetic, for use inside kernels.
+"""``exp``, ``tanh``, ``sigmoid``, ``softplus`` and ``erfc`` as plain arithmetic for kernels.
 
 A loop that calls the C library cannot use SIMD instructions, and is some ten times slower.
 """
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import overload, register_jitable
+from numpy.polynomial import chebyshev
 
 # Inside a kernel, the float is a float32 or a float64.
 Form = Callable[[float], float]
@@ -19,6 +20,21 @@ _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.1219444005469058e-4
 
 
+def _scaled_erfc(u: float) -> float:
+    t = (u + 1) / 2
+    x = 2 / t - 2
+    # Far out, the first terms of the asymptotic series have all the digits of a float32.
+    scaled = (
+        math.erfc(x) * math.exp(x * x)
+        if x < 25
+        else (1 - 0.5 / x**2 + 0.75 / x**4) / (x * math.sqrt(math.pi))
+    )
+    return scaled / t
+
+
+_SCALED_ERFC = chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(_scaled_erfc), 11))[::-1]
+
+
 def _forms(real: Any, integer: Any, degree: int) -> dict[str, Form]:
     """Return the functions for one dtype, with a Taylor polynomial of ``degree``."""
     info = np.finfo(real)
@@ -27,6 +43,7 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Form]:
     coefficients = tuple(real(1 / math.factorial(k)) for k in range(degree, 1, -1))
     odd_reciprocals = tuple(real(1 / (2 * k + 1)) for k in range(info.nmant // 3, -1, -1))
     bias, digits = integer(info.maxexp - 1), integer(info.nmant)
+    scaled_erfc = tuple(map(real, _SCALED_ERFC))
     # Beyond these, exp is 0 or infinite, and tanh is 1.
     limit, saturated = real(1.2 * math.log(info.max)), real(20)
 
@@ -71,7 +88,19 @@ def _forms(real: Any, integer: Any, degree: int) -> dict[str, Form]:
             p = p * square + coefficient
         return doubled * p + (x if x > 0 else real(0))
 
+    def complementary_error(x: float) -> float:
+        # erfc(x) = t · exp(-x²) · (a smooth function of t), where t = 2 / (2 + x).
+        t, p = two / (two + abs(x)), real(0)
+        for coefficient in scaled_erfc:
+            p = p * (two * t - one) + coefficient
+        small = t * p * exponential(-x * x)
+        return two - small if x < 0 else small
+
+    def exact_complementary_error(x: float) -> float:
+        return math.erfc(x)
+
     return {
+        "erfc": complementary_error if real is np.float32 else exact_complementary_error,
         "exp": exponential,
         "tanh": hyperbolic_tangent,
         "sigmoid": logistic,
@@ -110,3 +139,8 @@ def sigmoid(x: float) -> float:
 @_with_kernel_form
 def softplus(x: float) -> float:
     return np.log1p(np.exp(-abs(x))) + (x if x > 0 else 0)
+
+
+@_with_kernel_form
+def erfc(x: float) -> float:
+    return math.erfc(x)

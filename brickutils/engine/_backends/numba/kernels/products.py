@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.threads import in_parallel
 from brickutils.engine._backends.numba.kernels.tiles import (
     LINE_BYTES,
     multiply_rows,
     multiply_stacks,
 )
+from brickutils.engine._types import Array
 
 # Roughly the nanoseconds that one multiplication and addition take in BLAS.
 MULTIPLY_ADD = 0.03
@@ -85,3 +87,31 @@ def _small_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     cost = product.size * a.shape[-1] * MULTIPLY_ADD
     in_parallel(multiply_stacks, count, cost, stacks)
     return product
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def affine(x: Array, weights: Array, biases: Array | None = None) -> Array:
+    """Return ``x @ weights + biases``, over the last axis of ``x``."""
+    product = dot(_rows(x), weights)
+    if biases is not None:
+        if biases.shape != product.shape[1:]:
+            raise ValueError(f"Weights of the shape {weights.shape} got biases of {biases.shape}.")
+        in_parallel(
+            _add_to_rows, len(product), 0.2 * product.size, (product, np.ascontiguousarray(biases))
+        )
+    return product.reshape(*x.shape[:-1], weights.shape[1])
+
+
+@cached_kernel()
+def _add_to_rows(x: Array, biases: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        for j in range(np.uintp(len(biases))):
+            x[i, j] += biases[j]
+
+
+def weight_gradient(x: Array, slope: Array) -> Array:
+    """Return the sum of the outer products of all rows."""
+    return dot(_rows(x).T, _rows(slope))

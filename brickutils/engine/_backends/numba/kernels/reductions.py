@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
@@ -63,12 +64,19 @@ def sum_keeping(x: Array, first: int, last: int) -> Array:
     return totals
 
 
+@numba.njit(fastmath={"nnan", "nsz"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def largest(x: Array) -> float:
+    """Return the maximum, by SIMD. It may miss a NaN, which then shows in the exponentials."""
+    top = x.dtype.type(-np.inf)
+    for j in range(np.uintp(len(x))):
+        top = x[j] if x[j] > top else top
+    return top
+
+
 @_kernel
 def _softmax_rows(x: Array, y: Array, logarithm: bool, start: int, stop: int) -> None:
     for i in range(start, stop):
-        top = x.dtype.type(-np.inf)
-        for j in range(x.shape[1]):
-            top = max(top, x[i, j])
+        top = largest(x[i])
         for j in range(x.shape[1]):
             y[i, j] = x[i, j] - top
     # In one loop, as a row is often too short for SIMD.

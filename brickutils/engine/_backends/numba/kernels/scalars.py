@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.traversal import toposort
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+from pytensor.tensor.elemwise import Elemwise
 
-from brickutils.engine._backends.numba.kernels.functions import exp, sigmoid, softplus, tanh
+from brickutils.engine._backends.numba.kernels.functions import erfc, exp, sigmoid, softplus, tanh
+from brickutils.engine._types import Storage, Variables
 
 _DTYPES = {"bool", "float32", "float64", *(f"{u}int{8 << i}" for u in ("", "u") for i in range(4))}
 NAMES: dict[str, Any] = {
@@ -17,7 +20,7 @@ NAMES: dict[str, Any] = {
     "math": math,
     "nan": math.nan,
     "inf": math.inf,
-    **{function.__name__: function for function in (exp, tanh, sigmoid, softplus)},
+    **{function.__name__: function for function in (erfc, exp, tanh, sigmoid, softplus)},
     **{dtype: np.dtype(dtype).type for dtype in _DTYPES},
 }
 
@@ -61,7 +64,7 @@ _TRANSCENDENTAL = {
     ps.Sin: "np.sin({0})",
     ps.Cos: "np.cos({0})",
     ps.Erf: "{real}(math.erf({0}))",
-    ps.Erfc: "{real}(math.erfc({0}))",
+    ps.Erfc: "{real}(erfc({0}))",
 }
 _JOINED = {ps.Add: " + ", ps.Mul: " * "}
 # These take their operands in the dtype that holds them all.
@@ -75,69 +78,121 @@ _TESTS = {
     ps.IsNan: "{0} != {0}",
     ps.IsInf: "abs({0}) == inf",
 }
+_TEMPLATES = _ARITHMETIC | _REAL | _TRANSCENDENTAL | _TESTS
 
 
-class Formula:
-    """What an ``Elemwise`` computes for one entry, as scalar nodes in order."""
+class Literal(NamedTuple):
+    """A number in a formula. As text, it tells -0.0 from 0.0, and NaN equals itself."""
 
-    def __init__(self, node: Apply) -> None:
-        self.inputs = [ps.get_scalar_type(x.dtype)() for x in node.inputs]
-        self.outputs = _expanded(node.op.scalar_op, self.inputs)
-        self.nodes = list(toposort(self.outputs))
+    dtype: str
+    text: str
 
-    @property
-    def is_supported(self) -> bool:
-        return all(map(_is_supported, self.nodes))
+
+class Step(NamedTuple):
+    """One scalar operation. A number stands for an input, and after those for an earlier step."""
+
+    kind: type[ps.ScalarOp]
+    dtype: str
+    operands: tuple[int | Literal, ...]
+
+
+class Formula(NamedTuple):
+    """What some elementwise operations compute for one entry.
+
+    Attributes:
+        dtypes: Those of the inputs.
+        results: The numbers of the values that it gives.
+    """
+
+    dtypes: tuple[str, ...]
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Apply], inputs: Variables, outputs: Variables) -> Self:
+        """Describe sorted ``Elemwise`` nodes. A constant that is no input has a single entry."""
+        numbers = {x: i for i, x in enumerate([*inputs, *(node.outputs[0] for node in nodes)])}
+        steps = [
+            Step(
+                type(node.op.scalar_op),
+                node.outputs[0].dtype,
+                tuple(
+                    numbers[x] if x in numbers else Literal(x.dtype, repr(x.data.item()))
+                    for x in node.inputs
+                ),
+            )
+            for node in nodes
+        ]
+        return cls(tuple(x.dtype for x in inputs), tuple(steps), tuple(numbers[x] for x in outputs))
 
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one entry takes."""
-        steps = sum(15 if type(node.op) in _TRANSCENDENTAL else 1 for node in self.nodes)
-        return 0.05 * steps + 0.1 * (len(self.inputs) + len(self.outputs))
+        steps = sum(15 if step.kind in _TRANSCENDENTAL else 1 for step in self.steps)
+        return 0.05 * steps + 0.1 * (len(self.dtypes) + len(self.results))
 
     def source(self, operands: Sequence[str], prefix: str = "t") -> tuple[list[str], list[str]]:
         """Return assignments that compute the outputs from ``operands``, and the outputs' names."""
-        names = dict(zip(self.inputs, operands, strict=True))
+        names = [*operands, *(f"{prefix}{i}" for i in range(len(self.steps)))]
+        dtypes = [*self.dtypes, *(step.dtype for step in self.steps)]
 
-        def cast(x: Variable, dtype: str) -> str:
-            if isinstance(x, Constant):
-                return f"{dtype}({np.asarray(x.data).astype(dtype).item()!r})"
-            return names[x] if x.dtype == dtype else f"{dtype}({names[x]})"
+        def cast(x: int | Literal, dtype: str) -> str:
+            if isinstance(x, Literal):
+                value = x.text == "True" if x.dtype == "bool" else x.text
+                return f"{dtype}({np.dtype(x.dtype).type(value).astype(dtype).item()!r})"
+            return names[x] if dtypes[x] == dtype else f"{dtype}({names[x]})"
 
         lines = []
-        for i, node in enumerate(self.nodes):
-            kind, dtype = type(node.op), node.outputs[0].dtype
-            common = ps.upcast(*(x.dtype for x in node.inputs)) if kind in _TESTS else dtype
-            terms = [cast(x, common) for x in node.inputs]
+        for name, (kind, dtype, given) in zip(names[len(operands) :], self.steps, strict=True):
+            own = (x.dtype if isinstance(x, Literal) else dtypes[x] for x in given)
+            common = ps.upcast(*own) if kind in _TESTS else dtype
+            terms = [cast(x, common) for x in given]
             if kind is ps.Switch:
-                value = f"{terms[1]} if {cast(node.inputs[0], 'bool')} else {terms[2]}"
+                value = f"{terms[1]} if {cast(given[0], 'bool')} else {terms[2]}"
             elif kind in _JOINED:
                 value = _JOINED[kind].join(terms)
             else:
-                templates = _ARITHMETIC | _REAL | _TRANSCENDENTAL | _TESTS
-                value = templates[kind].format(*terms, real=dtype)
+                value = _TEMPLATES[kind].format(*terms, real=dtype)
             # Numba widens small integers.
-            lines.append(
-                f"{prefix}{i} = {value if dtype.startswith('float') else f'{dtype}({value})'}"
-            )
-            names[node.outputs[0]] = f"{prefix}{i}"
-        return lines, [cast(x, x.dtype) for x in self.outputs]
+            lines.append(f"{name} = {value if dtype.startswith('float') else f'{dtype}({value})'}")
+        return lines, [names[x] for x in self.results]
 
 
-def _expanded(op: ps.ScalarOp, inputs: list[Variable]) -> list[Variable]:
-    if not isinstance(op, ps.Composite):
-        return op(*inputs, return_list=True)
-    values = dict(zip(op.fgraph.inputs, inputs, strict=True))
-    for node in op.fgraph.toposort():
-        results = _expanded(node.op, [values.get(x, x) for x in node.inputs])
-        values.update(zip(node.outputs, results, strict=True))
-    return [values.get(x, x) for x in op.fgraph.outputs]
+class Fused(Op):
+    """Elementwise operations that one kernel computes. All results have the same shape."""
+
+    __props__ = ("formula",)
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def __str__(self) -> str:
+        return f"Fused{{{', '.join(step.kind.__name__ for step in self.formula.steps)}}}"
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        ones = map(all, zip(*(x.broadcastable for x in inputs), strict=True))
+        shape, (_, steps, results) = [1 if one else None for one in ones], self.formula
+        dtypes = [steps[i - len(inputs)].dtype for i in results]
+        return Apply(self, list(inputs), [pt.tensor(dtype=x, shape=shape) for x in dtypes])
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[Storage]) -> None:
+        raise NotImplementedError("Only the Numba back end runs a graph that it has optimized.")
 
 
-def _is_supported(node: Apply) -> bool:
-    kind = type(node.op)
+def formula_of(node: Apply) -> Formula | None:
+    """Return the formula of an elementwise node, if a kernel can compute that."""
+    if type(node.op) is Fused:
+        return node.op.formula
+    return Formula.of([node], node.inputs, node.outputs) if is_supported(node) else None
+
+
+def is_supported(node: Apply) -> bool:
+    """Whether ``node`` is an ``Elemwise`` that a formula can hold."""
+    if type(node.op) is not Elemwise or node.op.destroy_map:
+        return False
+    kind = type(node.op.scalar_op)
     if not _DTYPES.issuperset(x.dtype for x in (*node.inputs, *node.outputs)):
         return False
     if kind in _REAL or kind in _TRANSCENDENTAL:
         return node.outputs[0].dtype.startswith("float")
-    return kind is ps.Switch or kind in _ARITHMETIC or kind in _JOINED or kind in _TESTS
+    return kind is ps.Switch or kind in _JOINED or kind in _TEMPLATES

@@ -18,10 +18,10 @@ from typing import Any
 
 import numba
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401 (Numba's BLAS, which must be loaded to be found)
-from threadpoolctl import ThreadpoolController
 
+from brickutils._util.cores import allowed_cores
 from brickutils.engine._backends.commits import Call, commit
+from brickutils.engine._backends.numba.kernels.blas import Blas
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._types import Array
 
@@ -63,17 +63,18 @@ class _Team:
     """Workers that take parts of the present job from a shared iterator, as its caller does."""
 
     def __init__(self) -> None:
-        self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.cores = os.cpu_count() or 1
+        self.blas = Blas()
         # The number of the present job, and then whether each worker is busy.
-        self._board = np.zeros(self.cores, np.int64)
+        self._board = np.zeros(os.cpu_count() or 1, np.int64)
         self._workers: dict[int, threading.Thread] = {}
         self._parts: Iterator[Call] = iter(())
         self._errors: list[BaseException] = []
         self._dismissed = False
 
-    def size(self, count: int, cost: float, limits: Sequence[int]) -> int:
-        return max(1, min(count, int(cost // MIN_PART), self.cores, *limits))
+    def size(self, count: int, cost: float) -> int:
+        if (wanted := min(count, int(cost // MIN_PART), len(self._board))) < 2:
+            return 1
+        return min(wanted, len(allowed_cores()), self.blas.threads() or wanted)
 
     def staff(self, size: int) -> None:
         for seat in range(1, size):
@@ -159,25 +160,27 @@ def in_parallel(
         return
     team = _team()
     with team_in_use:
-        allowed = [library.get_num_threads() for library in team.blas[: None if blas else 1]]
-        size = team.size(count, cost, allowed)
-        held = [pair for pair in zip(team.blas, allowed, strict=False) if blas and pair[1] > 1]
-        try:
-            for library, _ in held:
-                library.set_num_threads(1)
-            if size == 1:
-                work(*arguments, 0, count)
-            else:
-                team.run(_parts(work, arguments, count, size))
-        finally:
-            for library, threads in held:
-                library.set_num_threads(threads)
+        size = team.size(count, cost)
+        if blas:
+            team.blas.alone(_beside_blas, team, work, arguments, count, size)
+        elif size == 1:
+            work(*arguments, 0, count)
+        else:
+            team.run(_parts(work, arguments, count, size))
+
+
+def _beside_blas(team: _Team, work: Work, arguments: Sequence[Any], count: int, size: int) -> None:
+    if size > 1 and team.blas.is_held():
+        # A worker may have a limit of its own.
+        team.run(_parts(team.blas.alone, (work, *arguments), count, size))
+    else:
+        work(*arguments, 0, count)
 
 
 def parallel_calls(kernel: Work, count: int, cost: float, arguments: Sequence[Any]) -> list[Call]:
     """Return `in_parallel` of a kernel as calls, to commit while holding ``team_in_use``."""
     team = _team()
-    size = team.size(count, cost, [library.get_num_threads() for library in team.blas[:1]])
+    size = team.size(count, cost)
     parts = _parts(kernel, arguments, count, size)
     if size == 1:
         return parts

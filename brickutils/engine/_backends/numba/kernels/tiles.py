@@ -20,14 +20,17 @@ from brickutils.engine._types import Array
 LINE_BYTES = 64
 _HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 # A tile's sums must fit in the registers, of which AVX-512 has four times as much.
-_ROWS, _LINES = (8, 2) if _HAS_AVX512 else (4, 1)
-_FEW_ROWS, _WIDE_BYTES = _ROWS // 2, _LINES * LINE_BYTES
+_ROWS, _LINES = (8, 2) if _HAS_AVX512 else (6, 1)
+_FEW_ROWS, _WIDE_BYTES = 4, _LINES * LINE_BYTES
+
+# A matrix that is never made. Its entry (i, j) is the first array's at rows[i] + columns[j].
+Gathered = tuple[Array, Array, Array]
 
 
 @intrinsic(prefer_literal=True)
 def _tile(
     typing: object,
-    a: numba.types.Array,
+    a: numba.types.Array | numba.types.BaseTuple,
     b: numba.types.Array,
     c: numba.types.Array,
     row: numba.types.Integer,
@@ -40,27 +43,36 @@ def _tile(
     """Set a tile of ``c`` to ``rows`` rows of ``a`` times ``lines`` lines of columns of ``b``.
 
     Written for LLVM, since no loop in Python would keep the sums in registers. From ``stop`` on,
-    the row before it is computed again.
+    the row before it is computed again. ``a`` may be `Gathered`.
     """
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> None:
-        kinds, (first, end, b_start, c_start) = signature.args[:3], values[3:7]
+        first, end, b_start, c_start = values[3:7]
+        is_gathered = isinstance(a, numba.types.BaseTuple)
+        kinds = [b, c, *(a if is_gathered else [a])]
+        given = cgutils.unpack_tuple(builder, values[0]) if is_gathered else values[:1]
         arrays = [
             context.make_array(k)(context, builder, x)
-            for k, x in zip(kinds, values[:3], strict=True)
+            for k, x in zip(kinds, [*values[1:3], *given], strict=True)
         ]
-        width = LINE_BYTES * 8 // a.dtype.bitwidth
-        line = ir.VectorType(context.get_data_type(a.dtype), width)
+        width = LINE_BYTES * 8 // b.dtype.bitwidth
+        line = ir.VectorType(context.get_data_type(b.dtype), width)
 
-        def entry(which: int, i: ir.Value, j: ir.Value) -> ir.Value:
-            return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], [i, j])
+        def entry(which: int, *index: ir.Value) -> ir.Value:
+            return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], index)
 
         def line_at(which: int, i: ir.Value, j: ir.Value) -> ir.Value:
             return builder.bitcast(entry(which, i, j), line.as_pointer())
 
-        _, depth = cgutils.unpack_tuple(builder, arrays[0].shape)
+        def left_at(i: ir.Value, k: ir.Value) -> ir.Value:
+            if not is_gathered:
+                return builder.load(entry(2, i, k))
+            row = entry(2, builder.load(entry(3, i)))
+            return builder.load(builder.gep(row, [builder.load(entry(4, k))]))
+
+        depth, _ = cgutils.unpack_tuple(builder, arrays[0].shape)
         last = builder.sub(end, end.type(1))
         wanted = [builder.add(first, first.type(i)) for i in range(rows.literal_value)]
         found = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in wanted]
@@ -68,10 +80,10 @@ def _tile(
         sums = [[cgutils.alloca_once_value(builder, line(None)) for _ in offsets] for _ in found]
         everywhere, fused = ir.VectorType(ir.IntType(32), width)(None), ["contract"]
         with cgutils.for_range(builder, depth) as loop:
-            places = [line_at(1, loop.index, builder.add(b_start, j)) for j in offsets]
+            places = [line_at(0, loop.index, builder.add(b_start, j)) for j in offsets]
             rights = [builder.load(place, align=1) for place in places]
             for i, totals in zip(found, sums, strict=True):
-                left = builder.load(entry(0, i, loop.index))
+                left = left_at(i, loop.index)
                 left = builder.insert_element(line(None), left, ir.IntType(32)(0))
                 left = builder.shuffle_vector(left, left, everywhere)
                 for right, total in zip(rights, totals, strict=True):
@@ -79,7 +91,7 @@ def _tile(
                     builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
         for i, totals in zip(found, sums, strict=True):
             for j, total in zip(offsets, totals, strict=True):
-                builder.store(builder.load(total), line_at(2, i, builder.add(c_start, j)), align=1)
+                builder.store(builder.load(total), line_at(1, i, builder.add(c_start, j)), align=1)
 
     return numba.void(a, b, c, *[numba.intp] * 4, rows, lines), generate
 
@@ -153,3 +165,22 @@ def multiply_stacks(a: Array, b: Array, c: Array, start: int, stop: int) -> None
     """Set some ``c[i]`` to ``a[i] @ b[i]``."""
     for i in range(start, stop):
         multiply_rows(a[i], b[i], c[i], np.intp(0), a.shape[1])
+
+
+def whole_panels(columns: int, itemsize: int) -> tuple[int, int]:
+    """Return how many panels of whole lines hold so many columns, and the width of each."""
+    lines = -(-columns * itemsize // LINE_BYTES)
+    at_once = 1 if lines % _LINES else _LINES
+    return lines // at_once, at_once * LINE_BYTES // itemsize
+
+
+@cached_kernel()
+def multiply_gathered(a: Gathered, panels: Array, c: Array) -> None:
+    """Set ``c`` to the product of ``a`` and the `whole_panels`, as they lie side by side."""
+    count, width = len(a[1]), panels.shape[2]
+    for p in range(len(panels)):
+        for row in range(0, count, _ROWS):
+            if _LINES > 1 and width * c.itemsize == _WIDE_BYTES:
+                _tile(a, panels[p], c, row, count, 0, p * width, _ROWS, _LINES)
+            else:
+                _tile(a, panels[p], c, row, count, 0, p * width, _ROWS, 1)

@@ -59,9 +59,9 @@ def test_a_folder_that_cannot_be_written_only_costs_time(folder):
 
 def test_a_change_to_any_file_of_the_kernels_compiles_anew(folder, tmp_path, monkeypatch):
     copy = shutil.copytree(Path(caching.__file__).parent, tmp_path / "kernels")
-    monkeypatch.setattr(caching, "_KERNELS", caching._digest_of(copy))
+    monkeypatch.setattr(caching, "_KERNELS", caching.digest_of(copy))
     assert run("float64") and not run("float64")
     with (copy / "functions.py").open("a") as file:
         file.write("# Changed.")
-    monkeypatch.setattr(caching, "_KERNELS", caching._digest_of(copy))
+    monkeypatch.setattr(caching, "_KERNELS", caching.digest_of(copy))
     assert run("float64")

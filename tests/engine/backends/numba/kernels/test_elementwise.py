@@ -7,6 +7,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from brickutils import GradientDescent, function, shared_floatx
 from brickutils.algorithms import AdaDelta, Adam, Momentum, RMSProp
+from brickutils.engine._backends.numba.kernels.scalars import Fused
 from brickutils.engine._backends.numba.program import is_single
 
 rng = np.random.default_rng(0)
@@ -15,7 +16,7 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-30, 800.0, -800.0, np.inf, -
 
 def passes(compiled):
     nodes = compiled.maker.fgraph.toposort()
-    return [x for x in nodes if isinstance(x.op, Elemwise) and not is_single(x.outputs[0])]
+    return [x for x in nodes if isinstance(x.op, Elemwise | Fused) and not is_single(x.outputs[0])]
 
 
 def real_expressions(x, y):

@@ -1,0 +1,1 @@
+"""What the common layers compute, each as a plain graph that is marked with its `Shortcut`."""
