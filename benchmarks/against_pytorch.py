@@ -18,6 +18,13 @@ from workloads import CONTRACTIONS, MODELS
 
 HERE = Path(__file__).parent
 TARGETS = {name: model.target for name, model in MODELS.items()} | dict.fromkeys(CONTRACTIONS, 1.0)
+SIDES = {
+    "pytorch": ("with_pytorch.py", {}),
+    "numba": ("with_brickutils.py", {"BRICKUTILS_BACKEND": "numba"}),
+    "jax": ("with_brickutils.py", {"BRICKUTILS_BACKEND": "jax"}),
+    "jax.jit": ("with_jax.py", {}),
+    "torch.compile": ("with_pytorch.py", {"BENCH_COMPILE": "1"}),
+}
 
 
 def run(script: str, *arguments: str, **environment: str) -> dict[str, float]:
@@ -32,42 +39,46 @@ def ratio(ours: list[dict], theirs: list[dict], key: str = "step") -> str:
     return f"{medians[0] / medians[1]:.2f} ({min(pairs):.2f} to {max(pairs):.2f})"
 
 
-def row(name: str, rounds: int, backends: list[str]) -> list[str]:
+def row(name: str, rounds: int, sides: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as cache:
         own = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        cold = run("with_brickutils.py", name, BRICKUTILS_BACKEND="numba", BENCH_SECONDS="0", **own)
-        results = {side: [] for side in ("pytorch", *backends)}
+
+        def timed(side: str, **others: str) -> dict[str, float]:
+            script, settings = SIDES[side]
+            return run(script, name, **settings, **own, **others)
+
+        cold = timed("numba", BENCH_FIRST_ONLY="1") if "numba" in sides else None
+        results = {side: [] for side in ("pytorch", *sides)}
         for _ in range(rounds):
-            results["pytorch"].append(run("with_pytorch.py", name))
-            for backend in backends:
-                results[backend].append(
-                    run("with_brickutils.py", name, BRICKUTILS_BACKEND=backend, **own)
-                )
-    theirs, ours = results["pytorch"], results["numba"]
-    memory = [max(result["memory"] for result in side) / 1024 for side in (ours, theirs)]
-    return [
-        name,
-        str(TARGETS[name]),
-        *(ratio(results[backend], theirs) for backend in backends),
-        f"{memory[0] / memory[1]:.2f} ({memory[0]:.0f} of {memory[1]:.0f} MiB)",
-        f"{statistics.median(result['first'] for result in ours):.1f} s, {cold['first']:.1f} s",
-    ]
+            for side, found in results.items():
+                found.append(timed(side))
+    theirs = results["pytorch"]
+    cells = [name, *(ratio(results[side], theirs) for side in sides)]
+    if cold:
+        ours = results["numba"]
+        memory = [max(result["memory"] for result in side) for side in (ours, theirs)]
+        cells += [str(TARGETS[name]), f"{memory[0] / memory[1]:.2f}", ratio(ours, theirs, "first")]
+        cells.append(f"{cold['first']:.0f} s")
+    return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=TARGETS, help=f"of {', '.join(TARGETS)}")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(TARGETS)}")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--no-jax", action="store_true")
+    parser.add_argument("--peers", action="store_true", help="time JAX and torch.compile instead")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(TARGETS):
-        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(TARGETS)}")
-    backends = ["numba"] if options.no_jax else ["numba", "jax"]
-    header = ["Workload", "Target", *(f"`{backend}` ÷ PyTorch" for backend in backends)]
-    header += ["Peak memory ÷ PyTorch", "First step: warm, cold"]
+    known = MODELS if options.peers else TARGETS
+    if unknown := set(options.names) - set(known):
+        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(known)}")
+    sides = ["jax", "jax.jit", "torch.compile"] if options.peers else ["numba"]
+    header = ["Workload", *(f"`{side}` ÷ PyTorch" for side in sides)]
+    header += [] if options.peers else ["Target", "Peak memory", "First step", "With no cache"]
     print(f"| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
-    for name in options.names:
-        print(f"| {' | '.join(row(name, options.rounds, backends))} |", flush=True)
+    for name in options.names or known:
+        print(f"| {' | '.join(row(name, options.rounds, sides))} |", flush=True)
+    if options.peers or options.names:
+        return
     growth = run("long_run.py", BRICKUTILS_BACKEND="numba")["growth"]
     print(f"\nPeak memory after 100,000 steps of small ÷ that after 1,000: {growth:.3f}")
 

@@ -12,6 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 CLASSES = 10
+BY_SGD = ("tiny", "small", "embedding")
+BLOCKS = int(os.environ.get("BENCH_BLOCKS", "4"))
+FIRST_ONLY = "BENCH_FIRST_ONLY" in os.environ
 SECONDS = float(os.environ.get("BENCH_SECONDS", "2"))
 
 
@@ -23,18 +26,30 @@ class Workload:
     batch_size: int
     batches: int
     target: float
+    # If the features are symbols, how many there are; and the shape and the range of a target.
+    symbols: int = 0
+    label: tuple[int, ...] = ()
+    classes: int = CLASSES
 
     def data(self) -> tuple[np.ndarray, np.ndarray]:
         rng, count = np.random.default_rng(0), self.batch_size * self.batches
-        return rng.random((count, *self.example), "float32"), rng.integers(CLASSES, size=count)
+        shape = count, *self.example
+        features = (
+            rng.integers(self.symbols, size=shape) if self.symbols else rng.random(shape, "float32")
+        )
+        return features, rng.integers(self.classes, size=(count, *self.label))
 
 
 MODELS = {
     "tiny": Workload((8,), 16, 500, target=0.2),
     "small": Workload((784,), 50, 200, target=0.5),
-    "wide": Workload((784,), 128, 10, target=0.7),
-    "lstm": Workload((50, 64), 32, 5, target=1.3),
-    "lenet": Workload((1, 28, 28), 100, 5, target=1.0),
+    "wide": Workload((784,), 128, 10, target=0.6),
+    "lstm": Workload((50, 64), 32, 5, target=1.0),
+    "lenet": Workload((1, 28, 28), 100, 5, target=0.6),
+    "gpt": Workload((64,), 16, 5, target=0.8, symbols=256, label=(64,), classes=256),
+    "resnet": Workload((3, 32, 32), 32, 5, target=0.85),
+    "decoder": Workload((20, 128), 32, 5, target=0.7, label=(20,), classes=100),
+    "embedding": Workload((8,), 256, 100, target=0.7, symbols=200_000),
 }
 # The shapes of both operands of a batched product, and how many products are timed together.
 CONTRACTIONS = {
@@ -62,6 +77,9 @@ class Clock:
 
     def after_first_step(self) -> None:
         self.first_step = self.first_step or time.time()
+        if FIRST_ONLY:
+            print(json.dumps({"first": self.first_step}))
+            sys.exit()
 
     def after_epoch(self) -> bool:
         """Return whether there are enough timings."""
