@@ -67,16 +67,20 @@ def test_an_interruption_at_any_point_leaves_a_whole_step(monkeypatch, name, siz
 
     with threadpool_limits(2):
         step([0, 0], np.inf)
-        for moment in itertools.count():  # noqa: B007
+        moment = whole_calls = 0
+        while not (whole_calls and 6 in outcomes) and whole_calls < 50:
             before, events = state(), itertools.count()
             sys.setprofile(interrupt)
             try:
                 step([0, 0], np.inf)
-                break
             except KeyboardInterrupt:
                 outcomes.add(count_changed(before, state()))
+                moment += 1
+                continue
             finally:
                 sys.setprofile(None)
+            # A call that has to start a worker is longer, so the last moments can be missed.
+            moment, whole_calls = max(0, moment - 10), whole_calls + 1
     assert outcomes == {0, 6}
 
 
