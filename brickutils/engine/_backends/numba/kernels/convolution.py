@@ -49,11 +49,7 @@ def _layout(op: ConvolutionOp, size: tuple[int, ...], filters: tuple[int, ...]) 
     window, padding = filters[2:], padding_of(op.border_mode, filters[2:])
     counts = op.checked((1, filters[1], *size), filters)[2:]
     padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
-
-    def positions(shape: Shape, step: int | Shape = 1, start: int | Shape = 0) -> Array:
-        places = np.indices(shape).reshape(len(shape), -1).T * step + start
-        return np.ravel_multi_index(tuple(places.T), padded)
-
+    positions = functools.partial(sliding.positions_in, tuple(padded))
     images = max(_RUN // counts[-1] if op.step[-1] == 1 else 16, _COLUMNS // math.prod(counts), 1)
     columns = max(_COLUMNS, _CACHED // max(1, math.prod(filters[1:])))
     return _Layout(

@@ -41,6 +41,12 @@ def pays(filters: int, itemsize: int, useful: float = 1) -> bool:
     return filters > 0 and filters * useful >= _USEFUL * math.prod(whole_panels(filters, itemsize))
 
 
+def positions_in(plane: Shape, grid: Shape, step: int | Shape = 1, start: int | Shape = 0) -> Array:
+    """Return where each point of a ``grid`` lies in a flat array of the shape ``plane``."""
+    places = np.indices(grid).reshape(len(grid), -1).T * step + start
+    return np.ravel_multi_index(tuple(places.T), plane)
+
+
 @functools.lru_cache(maxsize=128)
 def canvas_for(image: Shape, window: Shape, padding: Shape, step: Shape, flip: bool) -> Canvas:
     """Lay out images of the shape ``image``, which starts with the channels."""
@@ -48,10 +54,7 @@ def canvas_for(image: Shape, window: Shape, padding: Shape, step: Shape, flip: b
     padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
     counts = [(n - k) // s + 1 for n, k, s in zip(padded, window, step, strict=True)]
     plane, images = math.prod(padded), max(1, _WINDOWS // math.prod(counts))
-
-    def positions(shape: Shape, step: int | Shape = 1, start: int | Shape = 0) -> Array:
-        places = np.indices(shape).reshape(len(shape), -1).T * step + start
-        return np.ravel_multi_index(tuple(places.T), padded)
+    positions = functools.partial(positions_in, tuple(padded))
 
     def repeated(places: Array, count: int, distance: int) -> Array:
         return np.add.outer(np.arange(count) * distance, places).ravel()
