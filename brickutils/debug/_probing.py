@@ -148,7 +148,7 @@ def _computed(
 ) -> dict[Variable, Any]:
     """Return the values of ``variables``; ``as_written``, with rewrites only where they matter.
 
-    Rewriting a loop that has been written out takes minutes, and only stabilizes what overflows.
+    A loop that has been written out is large, and rewriting it only stabilizes what overflows.
     """
     results = {}
     if as_written:

@@ -22,6 +22,7 @@ def training_step(size):
     rows, limit = pt.lvector("rows"), pt.scalar("limit")
     w, velocity, other = (shared_floatx(np.ones(size)) for _ in range(3))
     table, count = shared_floatx(np.zeros((3, 2))), shared_floatx(0)
+    unread = shared_floatx(np.zeros((3, size)))
     noise = get_rng(seed=1).normal(())
     moved = 0.9 * velocity + pt.tanh(w) + noise
     updates = {
@@ -29,6 +30,7 @@ def training_step(size):
         w: w - 0.1 * moved,
         other: (halved := other / 2),
         table: (written := table[rows].inc(1.0)),
+        unread: unread[rows].inc(1.0),
         count: count + 1,
     }
     late_check = Assert("too large")(halved.sum(), written.sum() < limit)
@@ -59,7 +61,7 @@ def test_an_interruption_at_any_point_leaves_a_whole_step(monkeypatch, name, siz
         if frame.f_code.co_flags & inspect.CO_GENERATOR:
             return
         # Numba reports its machine code to a profiler as if it were Python.
-        if frame.f_code.co_name in ("kernel", "_await_workers"):
+        if frame.f_code.co_name in ("kernel", "_add", "_await_workers"):
             return
         # A signal's handler runs as a function starts, and after a call into C.
         if event in ("call", "c_return") and next(events) == moment:
@@ -68,7 +70,7 @@ def test_an_interruption_at_any_point_leaves_a_whole_step(monkeypatch, name, siz
     with threadpool_limits(2):
         step([0, 0], np.inf)
         moment = whole_calls = 0
-        while not (whole_calls and 6 in outcomes) and whole_calls < 50:
+        while not (whole_calls and 7 in outcomes) and whole_calls < 50:
             before, events = state(), itertools.count()
             sys.setprofile(interrupt)
             try:
@@ -81,7 +83,7 @@ def test_an_interruption_at_any_point_leaves_a_whole_step(monkeypatch, name, siz
                 sys.setprofile(None)
             # A call that has to start a worker is longer, so the last moments can be missed.
             moment, whole_calls = max(0, moment - 10), whole_calls + 1
-    assert outcomes == {0, 6}
+    assert outcomes == {0, 7}
 
 
 def test_a_step_that_raises_changes_nothing(any_backend):

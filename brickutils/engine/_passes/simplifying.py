@@ -214,6 +214,8 @@ def _sliced(node: Apply) -> Variable | None:
     x, *indices = node.inputs
     if all(entry == slice(None) for entry in node.op.idx_list):
         return x
+    if kind_of(x) is ps.Cast and kind_of(x.owner.inputs[0]) is MakeVector:
+        return x.owner.op(node.op(x.owner.inputs[0], *indices))
     if (
         x.ndim != 1
         or kind_of(x) is not MakeVector

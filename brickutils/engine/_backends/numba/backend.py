@@ -89,13 +89,10 @@ def _forms(node: Apply, overwriting: Overwriting | None) -> list[Form]:
     pairs, when = overwriting or Overwriting({})
     if isinstance(node.op, Scan):
         return [forms.call(node, looped(node, _step_program(node.op), pairs))]
-    if pairs and (formula := formula_of(node)):
-        form = (
-            forms.postponed(node, formula, pairs)
-            if when is When.POSTPONED
-            else forms.elemwise(node, pairs)
-        )
-        return [form or forms.performed(node)]
+    if when is When.POSTPONED:
+        return [forms.postponed(node, pairs)]
+    if pairs and formula_of(node):
+        return [forms.elemwise(node, pairs) or forms.performed(node)]
     if pairs:
         op = copy.copy(node.op)
         op.inplace, op.destroy_map = True, {0: [0]}

@@ -27,10 +27,12 @@ from brickutils.engine._backends.numba.kernels import (
     products,
     recurrence,
     reductions,
+    rows,
     standardizing,
 )
 from brickutils.engine._backends.numba.kernels.elementwise import elementwise, postponed_elementwise
-from brickutils.engine._backends.numba.kernels.scalars import Formula, Fused
+from brickutils.engine._backends.numba.kernels.scalars import Fused, formula_of
+from brickutils.engine._backends.numba.overwriting import adds_rows, is_by_rows
 from brickutils.engine._backends.numba.program import Form, is_single
 from brickutils.engine._backends.numpy import fitted_to_numpy
 from brickutils.engine._ops.layers.affine import Affine, WeightGradient
@@ -72,8 +74,10 @@ def elemwise(node: Apply, pairs: Mapping[int, int] | None = None) -> Form | None
     return function and Form(f"{{f}}({_operands(node)})", function)
 
 
-def postponed(node: Apply, formula: Formula, pairs: Mapping[int, int]) -> Form:
-    """Return the same, for results that are filled in when the step is applied."""
+def postponed(node: Apply, pairs: Mapping[int, int]) -> Form:
+    """Return the form of a kernel whose results are filled in when the step is applied."""
+    if (formula := formula_of(node)) is None:
+        return Form(f"{{f}}({_fields('a', node)} postponed)", rows.add_rows_later)
     return Form(f"{{f}}({_operands(node)}, postponed)", postponed_elementwise(node, formula, pairs))
 
 
@@ -126,17 +130,18 @@ def _pick(node: Apply) -> Form | None:
     plain = index_pattern(node.op) == tuple(range(len(indices)))
     if not plain or not all(x.ndim == indices[0].ndim > 0 and "int" in x.dtype for x in indices):
         return None
+    if is_by_rows(node, indices):
+        return call(node, rows.take_rows)
     return Form(f"{{a[0]}}[{_fields('a', node, 1)}]")
 
 
 def _increment(node: Apply) -> Form | None:
-    op, (x, values, *indices) = node.op, node.inputs
+    op, indices = node.op, node.inputs[2:]
     if not is_plain_addition(op):
         return None
     add: Callable[..., None]
-    by_rows = len(indices) == 1 and index_pattern(op) == (0,) and x.ndim > 1
-    if by_rows and indices[0].dtype.startswith("int") and x.dtype == values.dtype in _REALS:
-        add, index = reductions.add_rows, "{a[2]}"
+    if adds_rows(node):
+        add, index = rows.add_rows, "{a[2]}"
     elif type(op) is subtensor.AdvancedIncSubtensor and all(x.ndim for x in indices):
         add, index = np.add.at, _index(node, 2)
     else:
@@ -196,6 +201,8 @@ def _reduction(node: Apply) -> Form:
         first = min(kept)
         if kept == list(range(first, first + len(kept))):
             return Form(f"{{f}}({{a[0]}}, {first}, {first + len(kept)})", reductions.sum_keeping)
+        if max(axes) - min(axes) < len(axes):
+            return Form(f"{{f}}({{a[0]}}, {min(axes)}, {max(axes) + 1})", reductions.sum_over)
     if isinstance(op, All) and not result.ndim:
         return Form("bool(np.count_nonzero({a[0]}) == {a[0]}.size)", gives_scalar=True)
     reduced = f"{{f}}({{a[0]}}, {axes}, {op.acc_dtype or result.dtype!r})"

@@ -9,9 +9,10 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 
 from brickutils.engine._backends.numba.kernels.scalars import Fused, is_supported
+from brickutils.engine._passes.matching import is_plain_addition
 from brickutils.engine._passes.scheduling import roots_of
 from brickutils.engine._types import Variables
-from brickutils.engine._versions import WRITES
+from brickutils.engine._versions import WRITES, index_pattern
 
 
 class When(Enum):
@@ -58,12 +59,13 @@ def plan(
     # What a waiting kernel will read. They run in order, so the last of them chooses first.
     awaited: set[Variable] = set()
     for node in reversed(order):
-        if node in lazy or not _is_kernel(node) or not used.isdisjoint(node.outputs):
+        targets = node.inputs if _is_kernel(node) else node.inputs[: adds_rows(node)]
+        if node in lazy or not used.isdisjoint(node.outputs):
             continue
         operands = roots_among(node.inputs)
         pairs = {
             node.outputs.index(updates[x]): i
-            for i, x in enumerate(node.inputs)
+            for i, x in enumerate(targets)
             if x in updates
             and updates[x].owner is node
             and _fits(x, updates[x])
@@ -96,6 +98,21 @@ def plan(
         elif pairs := _pairs(node, [i for i in free if operands[i] not in lasting]):
             plans[node] = Overwriting(pairs)
     return plans
+
+
+def is_by_rows(node: Apply, indices: Variables) -> bool:
+    """Whether a read or a write takes whole rows of reals, by one array of signed integers."""
+    table = node.inputs[0]
+    is_table = table.ndim > 1 and table.dtype in ("float32", "float64")
+    is_plain = index_pattern(node.op) == (0,) and len(indices) == 1
+    return is_table and is_plain and indices[0].dtype.startswith("int")
+
+
+def adds_rows(node: Apply) -> bool:
+    """Whether ``node`` adds to such rows."""
+    if type(node.op) not in WRITES[1:] or not is_plain_addition(node.op):
+        return False
+    return is_by_rows(node, node.inputs[2:]) and node.inputs[0].dtype == node.inputs[1].dtype
 
 
 def _is_kernel(node: Apply) -> bool:

@@ -90,6 +90,35 @@ def test_increments_by_index(agree):
         function([table, columns], table[columns].inc(1.0), backend="numba")(np.ones((4, 3)), [4])
 
 
+@pytest.mark.parametrize("count", [0, 5, 3000])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_table_is_read_and_updated_by_rows(two_threads, count, order):
+    expected = rng.normal(size=(50, 8, 9))
+    table = pytensor.shared(np.array(expected, order=order), borrow=True)
+    rows, terms = pt.imatrix(), pt.tensor(shape=(None, None, 1, None))
+    step = function(
+        [rows, terms], table[rows], updates={table: table[rows].inc(terms)}, backend="numba"
+    )
+    for _ in range(2):
+        chosen = rng.integers(-50, 50, (2, count), "int32").T
+        added = rng.normal(size=(count, 2, 1, 9))
+        np.testing.assert_array_equal(step(chosen, added), expected[chosen], strict=True)
+        np.add.at(expected, chosen, added)
+    for wrong in (50, -51):
+        with pytest.raises(IndexError, match=str(wrong)):
+            step([[0, wrong]], np.ones((1, 2, 1, 9)))
+    with pytest.raises(ValueError):
+        step([[0, 1]], np.ones((1, 3, 1, 9)))
+    np.testing.assert_array_equal(table.get_value(), expected)
+
+
+def test_rows_are_added_from_the_old_values_of_other_tables(two_threads):
+    a, b = (pytensor.shared(np.full((2, 3), value)) for value in (1.0, 10.0))
+    rows = pt.lvector()
+    function([rows], [], updates={a: a[rows].inc(b), b: b[rows].inc(a)}, backend="numba")([0, 0])
+    np.testing.assert_array_equal([a.get_value()[:, 0], b.get_value()[:, 0]], [[21, 1], [12, 10]])
+
+
 @pytest.mark.parametrize(
     ("images", "filters", "border_mode", "step"),
     [

@@ -66,14 +66,23 @@ def _weights(queries: Array, keys: Array, mask: Array, reach: int) -> Array:
     weights = np.empty((len(queries), count), queries.dtype)
     _multiply(queries, keys[:, :count], weights)
     for i in range(len(queries)):
-        row, total = weights[i], real(0)
+        row = weights[i]
         for j in range(np.uintp(count)):
             row[j] = row[j] if mask[j] & (np.intp(j) < reach + i) else real(-np.inf)
         top = largest(row)
         # A query with nothing to attend to gets zeros.
         top = real(0) if top == -np.inf else top
         for j in range(np.uintp(count)):
-            row[j] = exp(row[j] - top) if row[j] != -np.inf else real(0)
+            row[j] -= top
+    # In one loop, as a row is often too short for SIMD.
+    flat = weights.ravel()
+    for k in range(np.uintp(len(flat))):
+        # Underflow is slow, so what is masked takes no part in it.
+        is_masked = flat[k] == -np.inf
+        power = exp(real(0) if is_masked else flat[k])
+        flat[k] = real(0) if is_masked else power
+    for i in range(len(queries)):
+        row, total = weights[i], real(0)
         for j in range(np.uintp(count)):
             total += row[j]
         scale = real(1) / total if total != 0 else real(0)

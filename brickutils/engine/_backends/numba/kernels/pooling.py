@@ -5,6 +5,7 @@ compiled once for each dtype, whatever the number of axes, the step and the padd
 """
 
 import functools
+import math
 
 import numba
 import numpy as np
@@ -20,36 +21,50 @@ _kernel = cached_kernel(error_model="numpy")
 
 
 @numba.njit(forceinline=True)
-def _winner(images: Array, plane: int, members: Array, window: int) -> int:
-    """Return the position of a window's first maximum. A NaN beats any number."""
-    winner = members[window, 0]
-    best = images[plane, winner]
-    for k in range(1, members.shape[1]):
-        position = members[window, k]
-        entry = images[plane, position]
-        # Without short cuts, since a branch on the data is mispredicted half of the time.
-        wins = (not entry <= best) & (best == best)
-        winner, best = position if wins else winner, entry if wins else best
-    return winner
+def _find_winners(plane: Array, members: Array, winners: Array, best: Array, seen: Array) -> None:
+    """Set the position of each window's first maximum. A NaN beats any number.
+
+    All windows advance together, by SIMD. A branch on the data would often be mispredicted.
+    """
+    count = np.uintp(members.shape[1])
+    for p in range(count):
+        winners[p], best[p] = members[0, p], plane[members[0, p]]
+    for k in range(1, len(members)):
+        positions = members[k]
+        for p in range(count):
+            seen[p] = plane[positions[p]]
+        for p in range(count):
+            entry, top, position, winner = seen[p], best[p], positions[p], winners[p]
+            wins = (not entry <= top) & (top == top)
+            winners[p], best[p] = position if wins else winner, entry if wins else top
+
+
+@numba.njit(forceinline=True)
+def _two_rows(count: int, like: Array) -> tuple[Array, Array]:
+    return np.empty(count, like.dtype), np.empty(count, like.dtype)
 
 
 @_kernel
 def _pool_max(
     images: Array, values: Array, members: Array, pooled: Array, start: int, stop: int
 ) -> None:
+    winners, (best, seen) = members[0].copy(), _two_rows(members.shape[1], images)
     for i in range(start, stop):
-        for p in range(len(members)):
-            pooled[i, p] = values[i, _winner(images, i, members, p)]
+        _find_winners(images[i], members, winners, best, seen)
+        for p in range(np.uintp(len(winners))):
+            pooled[i, p] = values[i, winners[p]]
 
 
 @_kernel
 def _unpool_max(
     images: Array, values: Array, members: Array, spread: Array, start: int, stop: int
 ) -> None:
+    winners, (best, seen) = members[0].copy(), _two_rows(members.shape[1], images)
     for i in range(start, stop):
+        _find_winners(images[i], members, winners, best, seen)
         spread[i] = 0
-        for p in range(len(members)):
-            spread[i, _winner(images, i, members, p)] += values[i, p]
+        for p in range(np.uintp(len(winners))):
+            spread[i, winners[p]] += values[i, p]
 
 
 @_kernel
@@ -82,15 +97,22 @@ def _layout(op: PoolingOp, size: tuple[int, ...]) -> Layout:
     return members.astype(np.uintp, order="C"), np.ascontiguousarray(inside), divisors
 
 
+@functools.lru_cache(maxsize=32)
+def _by_member(op: PoolingOp, size: tuple[int, ...]) -> Array:
+    """Return a row for each member, with a column for each window."""
+    return op.members(size)[0].T.astype(np.uint32 if math.prod(size) < 2**32 else np.uintp, "C")
+
+
 def _run(by_maximum: Work, by_sum: Work, op: PoolingOp, images: Array, values: Array) -> Array:
     result = np.empty(op.checked(images.shape, values.shape), values.dtype)
-    layout = _layout(op, images.shape[-len(op.window) :])
+    size = images.shape[-len(op.window) :]
     planes, entries, out = (op.planes(np.ascontiguousarray(x)) for x in (images, values, result))
-    cost = len(planes) * layout[0].size
     if op.mode == "max":
-        in_parallel(by_maximum, len(planes), cost, (planes, entries, layout[0], out))
+        members = _by_member(op, size)
+        in_parallel(by_maximum, len(out), len(out) * members.size, (planes, entries, members, out))
     else:
-        in_parallel(by_sum, len(planes), cost, (entries, layout, out))
+        layout = _layout(op, size)
+        in_parallel(by_sum, len(out), len(out) * layout[0].size, (entries, layout, out))
     return result
 
 

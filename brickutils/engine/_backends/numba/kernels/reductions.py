@@ -35,6 +35,20 @@ def _sum_around(x: Array, totals: Array, before: int, start: int, stop: int) -> 
 
 
 @_kernel
+def _sum_within(x: Array, totals: Array, start: int, stop: int) -> None:
+    """Sum over the middle one of three axes in float64."""
+    partial = np.empty(x.shape[2])
+    for i in range(start, stop):
+        partial[:] = 0
+        for k in range(x.shape[1]):
+            row = x[i, k]
+            for j in range(np.uintp(len(partial))):
+                partial[j] += row[j]
+        for j in range(np.uintp(len(partial))):
+            totals[i, j] = partial[j]
+
+
+@_kernel
 def total(x: Array) -> float:
     """Sum a vector in float64."""
     result = 0.0
@@ -62,6 +76,17 @@ def sum_keeping(x: Array, first: int, last: int) -> Array:
     arguments = x.ravel(), totals.ravel(), math.prod(shape[:first])
     in_parallel(_sum_around, totals.size, 0.25 * x.size, arguments)
     return totals
+
+
+def sum_over(x: Array, first: int, last: int) -> Array:
+    """Sum floats over the axes in ``range(first, last)``."""
+    parts = x.shape[:first], x.shape[first:last], x.shape[last:]
+    before, count, after = map(math.prod, parts)
+    totals = np.empty((before, after), x.dtype)
+    in_parallel(
+        _sum_within, before, 0.25 * x.size, (x.ravel().reshape(before, count, after), totals)
+    )
+    return totals.reshape(parts[0] + parts[2])
 
 
 @numba.njit(fastmath={"nnan", "nsz"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -104,20 +129,3 @@ def softmax(x: Array, logarithm: bool) -> Array:
     result = np.empty(x.shape, x.dtype)
     in_parallel(_softmax_rows, len(x), 2 * x.size, (np.ascontiguousarray(x), result, logarithm))
     return result
-
-
-@_kernel
-def _add_rows(table: Array, indices: Array, rows: Array) -> None:
-    for index in indices:
-        if not -len(table) <= index < len(table):
-            raise IndexError("A row to add to is out of range.")
-    for i, index in enumerate(indices):
-        for j in range(table.shape[1]):
-            table[index, j] += rows[i, j]
-
-
-def add_rows(table: Array, indices: Array, rows: Array) -> None:
-    """Do ``numpy.add.at`` for whole rows, as in the gradient of a lookup table."""
-    width = math.prod(table.shape[1:])
-    rows = np.broadcast_to(rows, indices.shape + table.shape[1:]).reshape(indices.size, width)
-    _add_rows(table.reshape(len(table), width), indices.flatten().astype(np.intp), rows)
