@@ -85,7 +85,9 @@ def label_of(variable: Variable, addresses: Addresses) -> str:
         variable = variable.owner.inputs[0]
     if variable.name is not None:
         return addresses.of(variable)
-    return f"the result of {operation_of(variable)}" if variable.owner else "a constant"
+    if variable.owner:
+        return f"the result of {operation_of(variable)}"
+    return "a constant" if isinstance(variable, Constant) else "a variable without a name"
 
 
 def at_steps(steps: tuple[int, ...]) -> str:

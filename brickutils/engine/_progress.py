@@ -21,7 +21,7 @@ class _Display:
     def show(self) -> None:
         if time.monotonic() < self.due:
             return
-        details = [self.stage, f"{self.kernels} new kernels" if self.kernels else ""]
+        details = [self.stage, f"new kernels: {self.kernels}" if self.kernels else ""]
         text = " · ".join(filter(None, [self.notice, *details]))
         if self.status is None:
             self.status = self.resources.enter_context(console().status(text))

@@ -122,7 +122,7 @@ class _Product:
     def _is_viewed(self, x: Variable, path: tuple[Apply, ...]) -> bool:
         """Whether ``x`` is the factor, with its entries where they are at the end of ``path``."""
         for node in reversed(path):
-            if x.owner is None:
+            if (x := _unspecified(x)).owner is None:
                 return False
             if isinstance(node.op, DimShuffle):
                 fits = kind_of(x) is DimShuffle and list(x.owner.op.new_order) == _inverse(node)
@@ -134,7 +134,13 @@ class _Product:
             if not fits:
                 return False
             x = x.owner.inputs[0]
-        return x is self.factor
+        return _unspecified(x) is self.factor
+
+
+def _unspecified(x: Variable) -> Variable:
+    while kind_of(x) is SpecifyShape:
+        x = x.owner.inputs[0]
+    return x
 
 
 def _inverse(node: Apply) -> list[int | str]:

@@ -71,11 +71,16 @@ def behind_views(x: Variable, change: Callable[[Variable], Variable | None]) -> 
     return changed
 
 
-def is_zero(x: Variable) -> bool:
-    """Whether ``x`` is known to hold nothing but zeros."""
+def filling_of(x: Variable) -> Any:
+    """Return the one number that ``x`` is known to be filled with, if there is one."""
     while kind_of(x) in (ps.Second, Alloc, DimShuffle, SpecifyShape):
         x = x.owner.inputs[kind_of(x) is ps.Second]
-    return number_of(x) == 0
+    return number_of(x)
+
+
+def is_zero(x: Variable) -> bool:
+    """Whether ``x`` is known to hold nothing but zeros."""
+    return filling_of(x) == 0
 
 
 def is_library(op: Op) -> bool:

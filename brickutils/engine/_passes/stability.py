@@ -15,6 +15,7 @@ from brickutils.engine._passes.exponentials import as_scaled, axes_of, exponent_
 from brickutils.engine._passes.matching import (
     behind_views,
     beside_one,
+    filling_of,
     kind_of,
     number_of,
     operands,
@@ -50,6 +51,10 @@ def _named(x: Variable) -> Variable | None:
     if terms := operands(x, ps.Sub):
         if number_of(terms[0]) == 1:
             return behind_views(terms[1], _complement)
+        if filling_of(ones := terms[0]) == 1 and terms[1].broadcastable == x.broadcastable:
+            complement = behind_views(terms[1], _complement)
+            sizes = [None if one else ones.shape[i] for i, one in enumerate(ones.broadcastable)]
+            return None if complement is None else pt.specify_shape(complement, sizes)
         if number_of(terms[1]) == 1 and (exponent := exponent_of(terms[0])) is not None:
             return pt.expm1(exponent)
     if (other := beside_one(x)) is not None and kind_of(other) is ps.Neg:

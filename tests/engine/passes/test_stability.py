@@ -47,7 +47,15 @@ def test_float32_gives_what_float64_does_as_written(name):
 
 
 @pytest.mark.parametrize("logistic", [pt.sigmoid, lambda x: 1 / (1 + pt.exp(-x))])
-@pytest.mark.parametrize("log_of_rest", [lambda p: pt.log(1 - p), lambda p: pt.log1p(-p)])
+@pytest.mark.parametrize(
+    "log_of_rest",
+    [
+        lambda p: pt.log(1 - p),
+        lambda p: pt.log1p(-p),
+        lambda p: pt.log(pt.ones_like(p) - p),
+        lambda p: pt.log(pt.ones(3) - p),
+    ],
+)
 def test_a_binary_cross_entropy(logistic, log_of_rest):
     def likelihood(x):
         p = logistic(x)[::-1]

@@ -9,6 +9,9 @@ from pytensor.graph.basic import Apply
 
 from brickutils.engine._types import Array
 
+# A step may read only a little of a larger array.
+_MAX_COPIED = 2**20
+
 
 class _Trace:
     """The values of one output over time, in a buffer that may wrap around."""
@@ -25,6 +28,12 @@ class _Trace:
             return np.roll(self.buffer, -filled, axis=0)
         self.buffer[filled:] = 0
         return self.buffer[: max(filled, self.size - (planned - done))]
+
+
+def _contiguous(x: object) -> object:
+    """Copy once what a kernel would copy in every step, such as transposed weights."""
+    is_worth_it = isinstance(x, np.ndarray) and x.ndim > 1 and x.size <= _MAX_COPIED
+    return np.ascontiguousarray(x) if is_worth_it else x
 
 
 def looped(
@@ -46,6 +55,8 @@ def looped(
         if planned < 0 or any(len(sequence) < planned for sequence in sequences):
             lengths = [len(sequence) for sequence in sequences]
             raise ValueError(f"A loop cannot take {planned} steps over sequences of {lengths}.")
+        if planned > 1:
+            constants = tuple(map(_contiguous, constants))
         traces = [
             _Trace(x if i in destroyed and x.flags.writeable else x.copy(), len(x), *taps)
             for i, (x, *taps) in enumerate(zip(buffers, info.tap_array, writes, strict=True))

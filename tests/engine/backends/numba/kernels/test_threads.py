@@ -54,11 +54,17 @@ def test_blas_is_held_to_one_thread_and_let_go_after_an_error(two_threads):
     meet()
 
 
+def meet_in_child():
+    # OpenMP forgets its limit in a fork.
+    with threadpool_limits(2):
+        meet()
+
+
 def test_both_sides_of_a_fork_can_work(two_threads):
     meet()
     # Python warns if any other library has threads of its own.
     with warnings.catch_warnings(action="ignore"):
-        child = multiprocessing.get_context("fork").Process(target=meet)
+        child = multiprocessing.get_context("fork").Process(target=meet_in_child)
         child.start()
     child.join(60)
     assert child.exitcode == 0
@@ -105,6 +111,8 @@ threading.Thread(target=limited).start()
 
 def test_blas_that_cannot_be_held_gets_the_whole_product(two_threads):
     """The fixture's limit makes this thread the one that controls OpenBLAS."""
+    if in_another_thread(blas_threads) != {2}:
+        pytest.skip("this BLAS has a limit for each thread")
     seen = []
     in_another_thread(
         lambda: in_parallel(lambda *_: seen.append(blas_threads()), 2, MUCH, blas=True)
