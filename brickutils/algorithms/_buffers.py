@@ -20,8 +20,18 @@ def owner_of(variable: SharedVariable) -> SharedVariable:
     return FOR_PARAMETER.of(variable) if FOR_PARAMETER.is_on(variable) else variable
 
 
+def no_parameter(key: object) -> TypeError:
+    """Return the error of a rule that has been given a step under a plain key."""
+    return TypeError(
+        f"This step rule needs the parameter itself, and got {key!r}. "
+        "Use the shared variables as the keys of the steps."
+    )
+
+
 def buffer(parameter: Variable, name: str, scalar: bool = False) -> Variable:
     """Return zeros in which a rule remembers something about ``parameter``."""
+    if not isinstance(parameter, Variable):
+        raise no_parameter(parameter)
     if scalar:
         variable = shared_floatx(0, name, dtype=parameter.dtype)
     else:

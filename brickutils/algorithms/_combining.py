@@ -59,7 +59,7 @@ class Restrict(StepRule):
         self.variables = frozenset(x for x in chosen if not isinstance(x, str | Brick))
 
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
-        paths = [path_of(parameter) for parameter in previous_steps]
+        paths = [path_of(x) if isinstance(x, Variable) else str(x) for x in previous_steps]
         for pattern in self.patterns:
             if not any(_lies_at(parameter, pattern) for parameter in previous_steps):
                 raise NoMatchError(
@@ -77,13 +77,16 @@ class Restrict(StepRule):
         return [self.step_rule]
 
     def _takes(self, parameter: Variable) -> bool:
+        bricks = bricks_of(parameter) if isinstance(parameter, Variable) else ()
         return (
             parameter in self.variables
             or any(_lies_at(parameter, pattern) for pattern in self.patterns)
-            or not set(bricks_of(parameter)).isdisjoint(all_bricks(self.bricks))
+            or not set(bricks).isdisjoint(all_bricks(self.bricks))
         )
 
 
 def _lies_at(parameter: Variable, pattern: str) -> bool:
     """Whether the parameter's path matches, or that of a brick above it."""
+    if not isinstance(parameter, Variable):
+        return parameter == pattern
     return any(Pattern(text).matches(locate(parameter)) for text in (pattern, f"{pattern}/**"))

@@ -2,13 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
+from numbers import Real
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from brickutils.algorithms._buffers import no_parameter
 from brickutils.algorithms._rules import StepAndUpdates, StepRule, Steps, hyperparameter, like
-from brickutils.engine._dtypes import as_dtype, float_dtype
+from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._ops.expressions import l2_norm, l2_norm_over
 from brickutils.engine._types import Scalar, UpdatePairs
 from brickutils.graph._paths import path_of
@@ -58,6 +60,7 @@ class VariableClipping(StepRule):
             raise ValueError(f"axis names an axis twice: {self.axis}.")
 
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
+        parameter = _valued(parameter)
         if any(not -parameter.ndim <= axis < parameter.ndim for axis in self.axis):
             raise ValueError(
                 f"{path_of(parameter)} has rank {parameter.ndim}, so its norm cannot be over the "
@@ -90,7 +93,17 @@ class RemoveNotFinite(StepRule):
 
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         scaler, g = like(parameter, self.scaler, previous_step)
+        parameter = _valued(parameter)
         return pt.switch((pt.isnan(g) | pt.isinf(g)).any(), (1 - scaler) * parameter, g), []
+
+
+def _valued(key: object) -> Variable:
+    """Return the parameter that the key of a step is, or stands for as a number."""
+    if isinstance(key, Variable):
+        return key
+    if isinstance(key, Real):
+        return as_dtype(float(key), floatx())
+    raise no_parameter(key)
 
 
 def _threshold(value: Scalar) -> Variable:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
@@ -11,7 +12,7 @@ from brickutils._util.collections import pairs
 from brickutils._util.patterns import numbered
 from brickutils._util.state import State
 from brickutils.algorithms._buffers import FOR_PARAMETER, RULE, owner_of
-from brickutils.engine._dtypes import as_dtype
+from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._types import Scalar, TensorLike, UpdatePairs
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._paths import path_of
@@ -26,7 +27,7 @@ class StepRule:
 
     A subclass defines `compute_step`, or `compute_steps` if it looks at all parameters together.
     Hyperparameters are shared variables under their arguments' names, so that they can be changed
-    during training.
+    during training. A rule that needs nothing of the parameters takes steps under any keys.
     """
 
     # Whether it only bounds a step, whose size some other rule has to give.
@@ -46,7 +47,7 @@ class StepRule:
         for parameter, previous_step in previous_steps.items():
             steps[parameter], own = self.compute_step(parameter, previous_step)
             updates += pairs(own)
-            for target, _ in pairs(own):
+            for target in _targets(own) if isinstance(parameter, Variable) else ():
                 # One that all parameters share is a rule's counter, and no buffer of the first.
                 is_held = any(target is x for x in vars(self).values())
                 if not (is_held or has_roles(target, [PARAMETER]) or FOR_PARAMETER.is_on(target)):
@@ -86,11 +87,15 @@ class StepRule:
 def steps_by(rule: StepRule, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
     """Call ``compute_steps``, and note for a checkpoint that what it updates is the rule's."""
     steps, updates = rule.compute_steps(previous_steps)
-    own = [target for target, _ in pairs(updates) if not RULE.is_on(target)]
+    own = [target for target in _targets(updates) if not RULE.is_on(target)]
     for target in own:
         RULE.set(target, rule)
     vars(rule)["_updated"] = own
     return steps, updates
+
+
+def _targets(updates: UpdatePairs) -> list[Variable]:
+    return [target for target, _ in pairs(updates) if isinstance(target, Variable)]
 
 
 def rules_for(rule: object, parameter: Variable) -> list[StepRule]:
@@ -116,6 +121,10 @@ def fraction(value: Scalar, name: str, below_one: bool = False) -> Variable:
     return hyperparameter(value, name)
 
 
-def like(parameter: Variable, *values: TensorLike) -> list[Variable]:
-    """Return ``values`` in the dtype of ``parameter``."""
-    return [as_dtype(value, parameter.dtype) for value in values]
+def like(parameter: object, *values: TensorLike) -> list[Variable]:
+    """Return ``values`` in the dtype of ``parameter``; for a plain key, in that of the last."""
+    if isinstance(parameter, Variable):
+        return [as_dtype(value, parameter.dtype) for value in values]
+    last = values[-1]
+    dtype = float_dtype(pt.as_tensor(last if isinstance(last, Variable) else np.asarray(last)))
+    return [as_dtype(value, dtype) for value in values]
