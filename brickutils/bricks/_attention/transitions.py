@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pytensor.graph.basic import Variable
@@ -11,6 +12,7 @@ from brickutils.bricks._attention.content import AbstractAttention
 from brickutils.bricks._composition.parallel import Distribute
 from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._core.laziness import NoneAllocation
 from brickutils.bricks.recurrent import BaseRecurrent, recurrent
 from brickutils.engine._types import Size
 
@@ -82,6 +84,11 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
     def _push_allocation_config(self) -> None:
         self.attention.state_dims = self.transition.get_dims(self.attention.state_names)
         self.attention.attended_dim = self.get_dim(self.attended_name)
+        if self.attention.attended_dim is NoneAllocation:
+            # If the transition does not know it either, allocating says what is missing.
+            with suppress(ValueError):
+                known = self.transition.get_dim(self.attended_name)
+                self.attention.attended_dim = known or NoneAllocation
         self.distribute.source_dim = self.attention.get_dim(self.distribute.source_name)
         self.distribute.target_dims = self.transition.get_dims(self.distribute.target_names)
 

@@ -35,9 +35,13 @@ class Stage(NamedTuple):
     unset: LazyNone
     earlier: tuple[Step, ...] = ()
 
+    def lacking(self, brick: BrickAnnotation, lazy: Sequence[str]) -> list[str]:
+        """Return those of the ``lazy`` arguments that have no value yet."""
+        return [x for x in dict.fromkeys(lazy) if getattr(brick, x, None) is self.unset]
+
     def check(self, brick: BrickAnnotation, lazy: Sequence[str]) -> None:
         """Refuse to start while one of the ``lazy`` arguments has no value."""
-        if lacking := [x for x in dict.fromkeys(lazy) if getattr(brick, x, None) is self.unset]:
+        if lacking := self.lacking(brick, lazy):
             raise ValueError(
                 f"{path_of(brick)} cannot be {self.work.flag} without {', '.join(lacking)}. "
                 "Pass each to the constructor, or set the attribute of that name."

@@ -12,12 +12,13 @@ from brickutils.bricks._composition.sequences import Sequence, Step
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Activation, Feedforward, Initializable
-from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._core.laziness import NoneAllocation, lazy
+from brickutils.bricks._core.stages import ALLOCATION
 from brickutils.bricks.conv._convolutions import Convolutional
 from brickutils.bricks.conv._pooling import MaxPooling
 from brickutils.bricks.conv._spatial import Dims, Sizes, Spatial
 from brickutils.engine._ops.windows import PerAxis, shape_of
-from brickutils.graph._paths import path_of
+from brickutils.graph._paths import all_bricks, path_of
 
 
 class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
@@ -33,6 +34,15 @@ class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
 
     def _output_dim(self) -> Dims:
         raise NotImplementedError
+
+    def _output_of(self, layer: Any) -> Dims:
+        """Return the channels and the size that ``layer`` gives, as far as they are known yet."""
+        try:
+            return (layer.num_output_channels, *layer.get_dim("output")[1:])
+        except (TypeError, ValueError):
+            if not any(ALLOCATION.lacking(x, x.allocation_args) for x in all_bricks(layer)):
+                raise
+            return (getattr(layer, "num_filters", None), *self._sizes("image_size", None))
 
     def _hand_down(self, child: Brick, *names: str) -> None:
         for name in names:
@@ -67,6 +77,9 @@ class ConvolutionalSequence(_SpatialSequence):
     (20, 12, 12)
     """
 
+    # For each layer, `_unknowns` at the last push.
+    _were_unknown: Iterable[object] = ()
+
     @lazy(allocation=["num_channels"])
     def __init__(
         self,
@@ -90,7 +103,8 @@ class ConvolutionalSequence(_SpatialSequence):
         return [layer for layer in self.layers if not isinstance(layer, Activation)]
 
     def _push_allocation_config(self) -> None:
-        channels, size = self.num_channels, self._sizes("image_size", self.image_size)
+        channels: int | None = self.num_channels
+        size = self._sizes("image_size", self.image_size)
         chosen = [key for key in ("border_mode", "tied_biases") if getattr(self, key) is not None]
         for layer in self._shaping_layers():
             if "num_output_channels" not in dir(layer):
@@ -100,13 +114,43 @@ class ConvolutionalSequence(_SpatialSequence):
                     "keeps the shape."
                 )
             self._hand_down(layer, "batch_size", *chosen)
-            layer.num_channels, layer.image_size = channels, size
+            layer.num_channels, layer.image_size = channels or NoneAllocation, size
             layer.push_allocation_config()
-            channels, size = layer.num_output_channels, tuple(layer.get_dim("output")[1:])
+            output = self._output_of(layer)
+            channels, size = output[0], output[1:]
+        self._were_unknown = [_unknowns(layer) for layer in self._shaping_layers()]
+
+    def _hand_on_late_sizes(self) -> None:
+        """Fill in what was unknown at the push. What has been set since then stays."""
+        channels: int | None = self.num_channels
+        size = self._sizes("image_size", self.image_size)
+        for layer, unknown in zip(self._shaping_layers(), self._were_unknown, strict=False):
+            channels = layer.num_channels or channels or NoneAllocation
+            own = self._sizes("image_size", layer.image_size)
+            size = tuple(n or late for n, late in zip(own, size, strict=True))
+            if size != own or (channels and not layer.num_channels):
+                layer.num_channels, layer.image_size = channels, size
+            if unknown != _unknowns(layer):
+                layer.push_allocation_config()
+            output = self._output_of(layer)
+            channels, size = output[0], output[1:]
+        self._were_unknown = [_unknowns(layer) for layer in self._shaping_layers()]
+
+    def allocate(self) -> None:
+        if self.allocation_config_pushed:
+            self._hand_on_late_sizes()
+        super().allocate()
 
     def _output_dim(self) -> Dims:
+        self._hand_on_late_sizes()
         layers = self._shaping_layers()
         return tuple(layers[-1].get_dim("output")) if layers else self.get_dim("input_")
+
+
+def _unknowns(layer: Any) -> tuple[list[str], list[bool]]:
+    """Return which lazy arguments of ``layer`` are unknown, and which sizes of its input."""
+    sizes = () if layer.image_size is None else layer.image_size
+    return ALLOCATION.lacking(layer, layer.allocation_args), [n is None for n in sizes]
 
 
 _INPUT_SETTINGS = ("num_channels", "batch_size", "image_size")
@@ -202,7 +246,7 @@ class ConvolutionalLayer(_SpatialSequence):
         self.convolution.step = self.conv_step
         self.convolution.push_allocation_config()
         self.pooling.pooling_size, self.pooling.step = self.pooling_size, self.pooling_step
-        self.pooling.input_dim = self.convolution.get_dim("output")
+        self.pooling.input_dim = self._output_of(self.convolution)
 
     def _output_dim(self) -> Dims:
         return self.pooling.get_dim("output")

@@ -58,6 +58,8 @@ class BaseSequenceGenerator(Initializable):
         return list(self.transition.take_glimpses.outputs)
 
     def _push_allocation_config(self) -> None:
+        # The sizes of the glimpses may come from the transition.
+        self.transition.push_allocation_config()
         self.readout.source_dims = self.get_dims(self.readout.source_names)
         self.readout.push_allocation_config()
         (feedback,) = self.readout.feedback.outputs
