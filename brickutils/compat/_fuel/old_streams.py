@@ -153,6 +153,16 @@ class SingleMapping(AgnosticSourcewiseTransformer):
         return self.mapping(source_data)
 
 
+class RandomFixedSizeCrop(t.RandomFixedSizeCrop, SourcewiseTransformer):
+    def _may_lack_channels(self, labels: Sequence[str]) -> bool:
+        """Only if the labels say so."""
+        return "height" in labels and "channel" not in labels
+
+
+class Random2DRotation(t.Random2DRotation, SourcewiseTransformer):
+    _may_lack_channels = RandomFixedSizeCrop._may_lack_channels
+
+
 class Merge(t.Merge, AbstractDataStream):
     def _check_all_end(self, ended: int) -> None:
         pass
@@ -201,7 +211,7 @@ def _init_consumer(examples: bool, init: Method, self: object, *args: Any, **kwa
 
 
 def _init_either(init: Method, self: object, *args: Any, **kwargs: Any) -> None:
-    stream = args[0] if args else kwargs.get("data_stream")
+    stream = args[0] if args else kwargs.get("data_stream", kwargs.get("stream"))
     if produces_examples_of(stream) is None:
         _settle(stream, examples=False)
     init(self, *args, **kwargs)
@@ -245,5 +255,7 @@ __all__ = with_descendants(globals(), data, t)
 _wrap_constructors(functools.partial(_init_consumer, True), "Batch")
 _wrap_constructors(functools.partial(_init_consumer, False), "Cache", "Padding", "Unpack")
 _wrap_constructors(_init_either, "Flatten", "ScaleAndShift", "Cast", "ForceFloatX")
+_wrap_constructors(_init_either, "ImagesFromBytes", "MinimumImageDimensions", "ToBytes")
+_wrap_constructors(_init_either, "RandomFixedSizeCrop", "Random2DRotation")
 _wrap_constructors(_init_seeded, "ShuffledScheme", "ShuffledExampleScheme", "Spiral", "SwissRoll")
 _wrap_constructors(_init_seeded, "RandomFixedSizeCrop", "Random2DRotation")

@@ -203,6 +203,6 @@ class DataStream(AbstractDataStream):
 def without_batch_axis(axis_labels: AxisLabels | None) -> AxisLabels | None:
     """Return the axis labels of one example, given those of a batch."""
     return axis_labels and {
-        source: tuple(label for label in labels if label != "batch")
+        source: labels and tuple(label for label in labels if label != "batch")
         for source, labels in axis_labels.items()
     }

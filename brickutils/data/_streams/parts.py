@@ -85,6 +85,6 @@ def produces_examples_of(stream: Any) -> bool | None:
         return None
 
 
-def labels_of(stream: object) -> dict[str, Sequence[str]]:
+def labels_of(stream: object) -> dict[str, Sequence[str] | None]:
     """Return a copy of the axis labels of ``stream``, which may have none."""
     return dict(getattr(stream, "axis_labels", None) or {})

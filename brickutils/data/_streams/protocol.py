@@ -10,7 +10,7 @@ from brickutils._util.types import Data
 
 # What a scheme asks for: the index of an example, those of a batch, or a batch's size.
 Request = int | slice | Sequence[int] | np.ndarray | None
-AxisLabels = Mapping[str, Sequence[str]]
+AxisLabels = Mapping[str, Sequence[str] | None]
 
 
 @runtime_checkable

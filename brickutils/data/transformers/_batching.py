@@ -32,7 +32,10 @@ class Batch(Transformer):
         _check_scheme(self, iteration_scheme)
         if strictness not in (0, 1, 2):
             raise ValueError(f"strictness must be 0, 1 or 2; got {strictness!r}.")
-        labels = {source: ("batch", *axes) for source, axes in labels_of(data_stream).items()}
+        labels = {
+            source: None if axes is None else ("batch", *axes)
+            for source, axes in labels_of(data_stream).items()
+        }
         kwargs.setdefault("axis_labels", labels or None)
         super().__init__(data_stream, iteration_scheme=iteration_scheme, **kwargs)
         self.strictness = strictness

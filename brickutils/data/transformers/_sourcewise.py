@@ -77,7 +77,7 @@ class Flatten(SourcewiseTransformer):
         if "axis_labels" not in kwargs:
             flat = ("feature",) if self.produces_examples else ("batch", "feature")
             labels = labels_of(data_stream)
-            chosen = {source: flat for source in labels if source in self.which_sources}
+            chosen = {x: flat for x in labels if x in self.which_sources and labels[x] is not None}
             self.axis_labels = (labels | chosen) or None
 
     def transform_source_example(self, source_example: ArrayLike, _: str) -> np.ndarray:
@@ -179,8 +179,8 @@ class TimeMajor(SourcewiseTransformer):
         super().__init__(data_stream, False, which_sources, **kwargs)
         if "axis_labels" not in kwargs:
             self.axis_labels = {
-                source: (*axes[:2][::-1], *axes[2:]) if source in self.which_sources else axes
-                for source, axes in labels_of(data_stream).items()
+                name: (*axes[:2][::-1], *axes[2:]) if axes and name in self.which_sources else axes
+                for name, axes in labels_of(data_stream).items()
             } or None
 
     def transform_source_batch(self, source_batch: Examples, source_name: str) -> np.ndarray:

@@ -3,7 +3,7 @@
 import io
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -73,24 +73,36 @@ class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray: ...
 
     def transform_source_example(self, example: ArrayLike, source_name: str) -> np.ndarray:
-        self._verify(_AXES, source_name)
+        self._verify(source_name)
         return self._transform_image(self._image(example, source_name), source_name)
 
     def transform_source_batch(self, source: Examples, source_name: str) -> object:
-        self._verify(("batch", *_AXES), source_name)
+        self._verify(source_name)
+        if not isinstance(source, Iterable) or getattr(source, "ndim", None) == 0:
+            raise ValueError(
+                f"{type(self).__name__} needs a batch of images, and {source_name!r} holds "
+                f"{source!r}. Name the images in which_sources."
+            )
         images = [self._transform_image(self._image(x, source_name), source_name) for x in source]
         if not isinstance(source, np.ndarray):
             return images
         return ragged(images) if source.dtype == object else np.array(images, source.dtype)
 
-    def _verify(self, expected: tuple[str, ...], source_name: str) -> None:
+    def _verify(self, source_name: str) -> None:
+        expected = _AXES if self.produces_examples else ("batch", *_AXES)
         actual = labels_of(self.data_stream).get(source_name)
         if actual is None or tuple(actual) != tuple(a for a in expected if a != "channel"):
             self.verify_axis_labels(expected, actual, source_name)
 
+    def _may_lack_channels(self, labels: Sequence[str]) -> bool:
+        """Whether a matrix is an image. It may also be one channel of a mislaid one."""
+        return "channel" not in labels
+
     def _image(self, example: ArrayLike, source_name: str) -> np.ndarray:
         image = np.asarray(example)
-        if image.ndim not in (2, 3) or not image.size:
+        labels = labels_of(self.data_stream).get(source_name) or ()
+        is_plane = image.ndim == 2 and self._may_lack_channels(labels)
+        if not (image.ndim == 3 or is_plane) or not image.size:
             raise ValueError(
                 f"{type(self).__name__} needs images of the axes {_AXES}, and an example of "
                 f"{source_name!r} has the shape {image.shape}. Name the images in which_sources."
@@ -114,6 +126,10 @@ class MinimumImageDimensions(_Imagewise):
     def transform_source_batch(self, batch: Examples, source_name: str) -> object:
         """Return the enlarged images. Unlike its kin, Fuel calls the first argument ``batch``."""
         return super().transform_source_batch(batch, source_name)
+
+    def _may_lack_channels(self, labels: Sequence[str]) -> bool:
+        # All channels are enlarged alike, so no mistake can come of it.
+        return True
 
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
         (height, width), (min_height, min_width) = image.shape[-2:], self.minimum_shape
@@ -141,7 +157,7 @@ class RandomFixedSizeCrop(_Imagewise):
     def transform_source_batch(self, source: Examples, source_name: str) -> object:
         if not isinstance(source, np.ndarray) or source.ndim != 4:
             return super().transform_source_batch(source, source_name)
-        self._verify(("batch", *_AXES), source_name)
+        self._verify(source_name)
         rows, columns = self._places(source, source_name)
         left, top = self._draw(columns, len(source)), self._draw(rows, len(source))
         windows = np.lib.stride_tricks.sliding_window_view(source, self.window_shape, (2, 3))
