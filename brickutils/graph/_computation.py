@@ -13,6 +13,7 @@ from pytensor.scan.op import Scan
 
 from brickutils._util.collections import pairs
 from brickutils.engine import function
+from brickutils.engine._feeding import input_values
 from brickutils.engine._loops.loop import Loop, has_lost_step, loop_of, warn_of_lost_step
 from brickutils.engine._record import catch_up
 from brickutils.engine._traversal import variables_of
@@ -162,9 +163,13 @@ class ComputationGraph:
         kwargs.setdefault("on_unused_input", "ignore")
         return function(self.inputs, self.outputs, updates=updates, **kwargs)
 
-    def get_snapshot(self, data: Mapping[Variable, ArrayLike]) -> OrderedDict[Variable, np.ndarray]:
-        """Return the value of each variable with a role, given ``data`` by input variable."""
+    def get_snapshot(
+        self, data: Mapping[Variable | str, ArrayLike]
+    ) -> OrderedDict[Variable, np.ndarray]:
+        """Return the value of each variable with a role, given ``data`` by input or by its name."""
         variables = [variable for variable in self.variables if roles_of(variable)]
+        if any(isinstance(key, str) for key in data):
+            data = input_values(variables, data)
         compute = function(list(data), variables, on_unused_input="ignore")
         return OrderedDict(zip(variables, compute(*data.values()), strict=True))
 

@@ -4,9 +4,9 @@ import builtins
 import functools
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, SupportsIndex
 
 from pytensor.graph.basic import Variable
 
@@ -24,6 +24,7 @@ from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, add_role
 
 # A method of a brick, without arguments.
 Getter = Callable[[Any], Any]
+_CONTENTS = "_contents_of_"
 # The call that is building its graph right now.
 _applying: ContextVar["ApplicationCall | None"] = ContextVar("applying", default=None)
 
@@ -36,6 +37,8 @@ def current_call() -> "ApplicationCall | None":
 class Application:
     """A method made by `application`. Read through a brick, it is a `BoundApplication`."""
 
+    _place: tuple[type, str]
+
     def __init__(self, application_function: Callable[..., Any]) -> None:
         self.properties: dict[str, Getter] = {}
         self.delegate_function: Getter | None = None
@@ -46,6 +49,24 @@ class Application:
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.brick = owner
+        if "_place" in vars(self):
+            return
+        self._place, state = (owner, name), vars(self)
+
+        def contents() -> dict[str, Any]:
+            return state
+
+        # A function, as each pickler stores that just as it does the class: by name, or in full.
+        contents.__module__ = owner.__module__
+        contents.__qualname__ = f"{owner.__qualname__}.{_CONTENTS}{name}"
+        setattr(owner, _CONTENTS + name, contents)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # Filters compare applications by identity, so a pickle has to give the class's own back.
+        if "_place" not in vars(self):
+            return super().__reduce_ex__(protocol)
+        owner, name = self._place
+        return _application_at, (owner, name, getattr(owner, _CONTENTS + name))
 
     def __get__(self, brick: object, owner: type | None = None) -> Any:
         if brick is None:
@@ -149,6 +170,16 @@ class Application:
         return outputs if as_list else unpack(outputs)
 
 
+def _application_at(owner: type, name: str, contents: Callable[[], dict[str, Any]]) -> Application:
+    """Return a class's application; a new one if the class itself is being unpickled."""
+    if name in vars(owner):
+        return vars(owner)[name]
+    made = Application.__new__(Application)
+    # The same dictionary, which may still be filling up.
+    made.__dict__ = contents()
+    return made
+
+
 class BoundApplication:
     """An application of one brick, such as ``mlp.apply``.
 
@@ -196,8 +227,15 @@ class BoundApplication:
 
 
 class ApplicationCall(CallAnnotation):
-    """What an application is given as ``application_call``."""
+    """What an application is given as ``application_call``.
 
+    Attributes:
+        inner_inputs: Of a call that loops, what its step took: sequences, states, then contexts.
+        inner_outputs: What that step gave. Both are as written, and do not follow surgery.
+    """
+
+    inner_inputs: Sequence[Variable] = ()
+    inner_outputs: Sequence[Variable] = ()
     application: BoundApplication
     caller: "ApplicationCall | None"
 

@@ -24,6 +24,8 @@ class BrickWrapper(ABC):
                 self.wrap(member, namespace)
         for name, value in namespace.items():
             setattr(brick_class, name, value)
+            if isinstance(value, Application):
+                value.__set_name__(brick_class, name)
 
     @abstractmethod
     def wrap(self, wrapped: Application, namespace: dict[str, object]) -> None:

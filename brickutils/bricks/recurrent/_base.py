@@ -82,7 +82,7 @@ def recurrent(*args: Callable[..., object], **kwargs: Sequence[str]) -> Any:
             raise TypeError(f"{application!r} takes each of {positional} at most once.")
         kwargs.update(zip(positional, args, strict=False))
         if kwargs.pop("iterate", True):
-            return _loop(application, kwargs)
+            return _loop(application_call, kwargs)
         given = {"application": application, "application_call": application_call}
         return step(brick, **kwargs, **{name: given[name] for name in spec.args if name in given})
 
@@ -95,7 +95,8 @@ def _declared(bound: BoundApplication, *kinds: str) -> list[str]:
     return [name for kind in kinds for name in getattr(bound, kind, ())]
 
 
-def _loop(bound: BoundApplication, kwargs: dict[str, Any]) -> list[Variable]:
+def _loop(call: ApplicationCall, kwargs: dict[str, Any]) -> list[Variable]:
+    bound = call.application
     reverse, with_initial = kwargs.pop("reverse", False), kwargs.pop("return_initial_states", False)
     n_steps, batch_size = kwargs.pop("n_steps", None), kwargs.pop("batch_size", None)
     scan_kwargs = kwargs.pop("scan_kwargs", None) or {}
@@ -122,7 +123,11 @@ def _loop(bound: BoundApplication, kwargs: dict[str, Any]) -> list[Variable]:
 
     def one_step(*values: Variable) -> list[Variable]:
         changing = dict(zip([*sequences, *fed_back], values, strict=True))
-        return bound(iterate=False, as_list=True, **{**kwargs, **changing})
+        contexts = [kwargs.get(name) for name in _declared(bound, "contexts")]
+        outputs = bound(iterate=False, as_list=True, **{**kwargs, **changing})
+        call.inner_inputs = [*values, *(x for x in contexts if isinstance(x, Variable))]
+        call.inner_outputs = outputs
+        return outputs
 
     results, _ = scan(
         one_step,

@@ -244,5 +244,5 @@ _NAMES = {
     "blocks.version": ["compat._blocks.configuration:version=__version__"],
 }
 for _root in "blocks.extras", "blocks_extras":
-    _NAMES |= {_root: [], f"{_root}.extensions": [], f"{_root}.extensions.plot": _PLOT}
+    _NAMES |= dict.fromkeys([_root, f"{_root}.extensions", f"{_root}.extensions.plot"], _PLOT)
 MODULES = {module: native(*entries) for module, entries in _NAMES.items()}

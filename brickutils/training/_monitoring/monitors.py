@@ -78,6 +78,7 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
     """Computes its channels within the training step, and aggregates them until it is triggered."""
 
     _buffer_class = AggregationBuffer
+    _is_dispatched = False
 
     def __init__(self, variables: Iterable[Channel], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -97,15 +98,9 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
         self._required = AggregationBuffer(required)
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
-        name = str(callback_invoked)
+        name, self._is_dispatched = str(callback_invoked), True
         if name == "after_batch":
-            self._batches_seen += 1
-            if self._quantities.quantities:
-                *values, applied = self._required.get_aggregated_values().values()
-                self._required.initialize_aggregators()
-                # After a step that a guard has skipped, the values are still the previous batch's.
-                if applied:
-                    self._quantities.aggregate_quantities(values)
+            self._take_in_batch()
         elif self._algorithm is not self.main_loop.algorithm:
             self._attach(self.main_loop.algorithm)
         elif name == "on_resumption":
@@ -115,11 +110,25 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
             self._quantities.release()
 
     def do(self, callback_name: str, *args: object) -> None:
+        # An extension that holds this one may call `do` without `dispatch`.
+        if self._algorithm is None:
+            self._attach(self.main_loop.algorithm)
+        elif not self._is_dispatched:
+            self._take_in_batch()
         # Where two triggers fall together, the second finds nothing new.
         if self._batches_seen:
             self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
             self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
             self._restart()
+
+    def _take_in_batch(self) -> None:
+        self._batches_seen += 1
+        if self._quantities.quantities:
+            *values, applied = self._required.get_aggregated_values().values()
+            self._required.initialize_aggregators()
+            # After a step that a guard has skipped, the values are still the previous batch's.
+            if applied:
+                self._quantities.aggregate_quantities(values)
 
     def watched_objects(self) -> dict[str, Any]:
         return super().watched_objects() | {str(x.name): x for x in self._quantities.quantities}

@@ -1,5 +1,8 @@
 import pickle
+import subprocess
+import sys
 
+import cloudpickle
 import pytensor.tensor as pt
 import pytest
 
@@ -93,3 +96,31 @@ def test_mistakes_are_refused():
 def test_an_application_pickles_with_its_brick():
     method = pickle.loads(pickle.dumps(rebind(Softmax("top").log_probabilities)))
     assert method(pt.vector()).name == "top_log_probabilities_output"
+
+
+SCRIPT = """
+import pickle, sys, cloudpickle
+import pytensor.tensor as pt
+from brickutils.bricks import Brick, application
+
+class Double(Brick):
+    @application
+    def apply(self, x):
+        return 2 * x
+
+    @apply.property("outputs")
+    def apply_outputs(self):
+        return ["twice"]
+
+assert pickle.loads(pickle.dumps(Double.apply, 0)) is Double.apply
+sys.stdout.buffer.write(cloudpickle.dumps((Double.apply, Double())))
+"""
+
+
+def test_an_application_of_a_script_pickles_by_name_or_with_its_class():
+    made = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, check=True).stdout
+    for _ in range(2):
+        own, brick = pickle.loads(made)
+        assert own is type(brick).apply
+        assert brick.apply(pt.vector()).name == "double_apply_twice"
+        made = cloudpickle.dumps((own, brick))

@@ -6,6 +6,8 @@ from typing import Any
 
 from brickutils import extensions
 from brickutils._util.files import PathLike
+from brickutils._util.state import State
+from brickutils.compat._blocks.retired.saving import pickle_separately
 from brickutils.compat._patching import StandsForNative
 from brickutils.extensions._stopping.best import Chooser, RecordReader
 from brickutils.training._loop.extension import with_subextensions
@@ -31,7 +33,7 @@ class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
 
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | None,
         parameters: Any = None,
         save_separately: Iterable[str] | None = None,
         save_main_loop: bool = True,
@@ -42,7 +44,26 @@ class Checkpoint(extensions.Checkpoint, metaclass=StandsForNative):
         is_list = isinstance(parameters, list | tuple)
         if is_list and parameters and all(isinstance(x, str) for x in parameters):
             parameters, save_separately = None, parameters
-        super().__init__(path, parameters, save_separately, save_main_loop, use_cpickle, **kwargs)
+        saved = parameters, save_separately, save_main_loop, use_cpickle
+        super().__init__(path or "", *saved, **kwargs)
+        if path is None:
+            # A subclass may want only the triggers, or choose its paths later.
+            vars(self)["path"] = None
+
+    def claim(self, path: PathLike | None) -> None:
+        super().claim(self._needed(path))
+
+    def save(self, path: PathLike | None) -> None:
+        super().save(self._needed(path))
+
+    def _needed(self, path: PathLike | None) -> PathLike:
+        if path is None:
+            raise ValueError(f"{self.name} is to save, and its path is None. Give it a path.")
+        return path
+
+    def _write(self, path: str, state: State) -> list[str]:
+        shortcomings = super()._write(path, state)
+        return shortcomings + pickle_separately(self, path)
 
     def _lock(self, path: PathLike) -> None:
         pass

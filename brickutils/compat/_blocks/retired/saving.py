@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 
-from brickutils._util.files import PathLike, replacing
+from brickutils._util.files import PathLike, is_device_or_pipe, replacing
 from brickutils.bricks import Brick
 from brickutils.bricks.select import Selector
 from brickutils.compat._blocks.spellings.extensions import save_separately_filenames
 from brickutils.extensions import SimpleExtension, TrainingExtension
-from brickutils.extensions._saving.checkpoint import SAVED_TO
+from brickutils.extensions._saving.checkpoint import SAVED_TO, Checkpoint
 from brickutils.extensions._saving.loading import LOADED_FROM
 from brickutils.graph import ComputationGraph
 from brickutils.training import MainLoop, Model, checkpoints
@@ -42,6 +43,18 @@ def pickle_dump(object_: object, file: IO[Any], protocol: int = DEFAULT_PROTOCOL
 def secure_pickle_dump(object_: object, path: PathLike) -> None:
     """`pickle_dump` to ``path``, which is never half written."""
     checkpoints.secure_dump(object_, path, pickle_dump)
+
+
+def pickle_separately(checkpoint: Checkpoint, path: str) -> list[str]:
+    """Write ``run_log.pkl`` and its kin, which older scripts read. Return what went wrong."""
+    shortcomings = []
+    paths = {} if is_device_or_pipe(path) else save_separately_filenames(checkpoint, path)
+    for name, own_path in paths.items():
+        try:
+            secure_pickle_dump(getattr(checkpoint.main_loop, name), own_path)
+        except pickle.PicklingError:
+            shortcomings.append(f"{own_path} is not written, as the {name} cannot be pickled.")
+    return shortcomings
 
 
 def load_pickle(path: PathLike) -> Any:

@@ -3,13 +3,15 @@
 import functools
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from brickutils._util.console import format_value
 from brickutils.compat._patching import Method, add_aliases, offer, on_subclass, wrap
 from brickutils.extensions import Checkpoint, Printing, SimpleExtension, TrainingExtension
 from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._loop.triggers import Test, always_true, has_done_epochs
 from brickutils.training._monitoring.evaluators import MonitoredQuantityBuffer
 from brickutils.training._monitoring.monitors import MonitoringExtension
 from brickutils.training.aggregation import AggregationScheme, Aggregator, MonitoredQuantity
@@ -36,6 +38,30 @@ def _with_one_callback(native: Method, self: SimpleExtension, *args: Any, **kwar
     elif args and isinstance(args[0], str) and (args[1:] or kwargs):
         args = ([args[0]], *args[1:])
     return native(self, *args, **kwargs)
+
+
+@dataclass(eq=False)
+class _InFirstEpoch:
+    predicate: Test
+    is_plain_object = True
+
+    def __call__(self, log: TrainingLogBase) -> object:
+        return has_done_epochs(log) and self.predicate(log)
+
+
+def _with_first_epoch(
+    native: Method,
+    self: SimpleExtension,
+    callbacks_names: Sequence[str],
+    predicate: Test | None = None,
+    arguments: Iterable[object] | None = None,
+) -> object:
+    """``before_first_epoch`` is a trigger and no callback, but scripts name it as one."""
+    if isinstance(callbacks_names, str) or "before_first_epoch" not in callbacks_names:
+        return native(self, callbacks_names, predicate, arguments)
+    own = tuple(arguments or ())
+    native(self, [x for x in callbacks_names if x != "before_first_epoch"], predicate, own)
+    return native(self, ["before_epoch"], _InFirstEpoch(predicate or always_true), own)
 
 
 def _drop_the_exception(cls: Any) -> None:
@@ -92,6 +118,7 @@ def _forward_to_old_hooks(cls: type) -> None:
 def adapt() -> None:
     wrap(SimpleExtension, "__init__", _with_old_triggers)
     wrap(SimpleExtension, "set_conditions", _with_old_triggers)
+    wrap(SimpleExtension, "add_condition", _with_first_epoch)
     wrap(SimpleExtension, "add_condition", _with_one_callback)
     on_subclass(TrainingExtension, _drop_the_exception)
     offer(Checkpoint, save_separately_filenames=save_separately_filenames)
