@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 import pytensor
@@ -49,6 +50,7 @@ def apply(package: str) -> None:
 
 def _of_theano() -> None:
     """Honour ``THEANO_FLAGS`` and, where that is silent, ``$THEANORC`` or ``~/.theanorc``."""
+    idle: dict[str, dict[str, str | None]] = {}
     for name, (value, origin) in {**_theanorc(), **_theano_flags()}.items():
         if name in KEPT_BY_PYTENSOR:
             try:
@@ -58,7 +60,9 @@ def _of_theano() -> None:
                 raise ConfigurationError(message) from error
         elif (name, value.lower()) not in _ALREADY_SO:
             advice = next((x for key, x in _ADVICE.items() if re.fullmatch(key, name)), None)
-            _tell(origin, f"{name}={value}", advice)
+            idle.setdefault(origin, {})[f"{name}={value}"] = advice
+    for origin, settings in idle.items():
+        _tell(origin, settings)
 
 
 def _theano_flags() -> dict[str, tuple[str, str]]:
@@ -102,8 +106,8 @@ def _load(target: Configuration, variable: str, default: str, keys: dict[str, st
             unknown = target.load_yaml(path, strict=False)
         except ModuleNotFoundError as error:
             raise ConfigurationError(f"{path} cannot be read. {error}") from error
-        for key in unknown:
-            _tell(str(path), key, None)
+        if unknown:
+            _tell(str(path), dict.fromkeys(unknown))
     elif os.environ.get(variable):
         logger.warning("%s names %s, which is no file, so it is not read.", variable, path)
     for name, key in keys.items():
@@ -111,5 +115,10 @@ def _load(target: Configuration, variable: str, default: str, keys: dict[str, st
             target.set_from_file(key, value, name)
 
 
-def _tell(origin: str, setting: str, advice: str | None) -> None:
-    logger.warning("%s: %s has no effect. %s", origin, setting, advice or "You can remove it.")
+def _tell(origin: str, idle: Mapping[str, str | None]) -> None:
+    """Name the idle settings from one place, and the advice for them, in one line."""
+    verb, pronoun = ("has", "it") if len(idle) == 1 else ("have", "them")
+    advice = " ".join(dict.fromkeys(filter(None, idle.values()))) or f"You can remove {pronoun}."
+    # A value in a file may go on over several lines.
+    settings = " ".join(", ".join(map(str, idle)).split())
+    logger.warning("%s: %s %s no effect. %s", origin, settings, verb, advice)

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.patterns import Location, nearest, numbered
-from brickutils._util.state import generator_state
+from brickutils._util.state import generator_state, restore_generator
 from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import is_generator, is_shared_variable
 from brickutils.graph._annotations import bricks_of
@@ -63,9 +63,8 @@ def value_of(variable: SharedVariable) -> Any:
 def set_value(variable: SharedVariable, value: Any) -> None:
     """Set ``variable`` to what `value_of` gave."""
     if is_generator(variable):
-        bit_generator = type(variable.get_value(borrow=True).bit_generator)()
-        bit_generator.state = value
-        variable.set_value(np.random.Generator(bit_generator), borrow=True)
+        restore_generator(generator := variable.get_value(), value)
+        variable.set_value(generator, borrow=True)
     else:
         variable.set_value(np.array(value, variable.dtype), borrow=True)
 

@@ -149,14 +149,10 @@ def test_the_old_files_are_honoured(project):
     project({".theanorc": theanorc, ".blocksrc": "default_seed: 7", ".fuelrc": fuelrc})
     output, lines = printed(SETTINGS)
     assert output.split() == ["float32", "float32", "/data", "7", "5", "False"]
-    assert [line.split()[1] for line in lines] == [
-        "device=gpu0",
-        "lib.cnmem=0.8",
-        "extra_downloaders",
+    assert [line.rpartition("rc: ")[2] for line in lines] == [
+        "device=gpu0, lib.cnmem=0.8 have no effect. For a GPU, set BRICKUTILS_BACKEND=jax.",
+        "extra_downloaders has no effect. You can remove it.",
     ]
-    assert (
-        ".theanorc: device=gpu0 has no effect. For a GPU, set BRICKUTILS_BACKEND=jax." in lines[0]
-    )
 
 
 def test_variables_beat_the_files(project):

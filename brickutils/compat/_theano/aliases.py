@@ -9,7 +9,12 @@ def _own(*entries: str) -> list[str]:
 
 # What changes in this process when the package is first imported.
 ADAPTERS = _own(
-    "tensor.methods:restore_methods", "graph.operations:honour_grad", "tensor.streams:adapt"
+    "tensor.methods:restore_methods",
+    "graph.operations:honour_grad",
+    "tensor.streams:adapt",
+    "tensor.extrema:offer_methods",
+    "tensor.random_states:accept_states",
+    "graph.inner:offer_steps",
 )
 
 _NODES = ["pytensor.graph.basic:Apply Variable Constant", "pytensor.graph.type:Type"]
@@ -23,6 +28,7 @@ _CONFIG = _own("configuration:config change_flags")
 _VIEWS = _own("graph.looping:map reduce foldl foldr")
 _UPDATES = _own("graph.looping:OrderedUpdates")
 _CLONE = _own("graph.walking:clone")
+_INNER = _own("graph.inner:ops_with_inner_function")
 _UNTIL = ["pytensor.scan.utils:until"]
 _GRAPH = ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"]
 _GENERIC = ["pytensor.link.c.type:Generic generic"]
@@ -63,6 +69,7 @@ _TENSOR = [
     "pytensor.gradient:consider_constant=zero_grad numeric_grad",
     "pytensor.graph.basic:Apply",
     "builtins:AsTensorError=TypeError",
+    "theano:compile gof",
     *_ELEMWISE + _SUBTENSOR + _DERIVATIVES,
     *_own("configuration:config", "graph.operations:Op"),
     *native("engine._ops.expressions:batched_tensordot", "debug:pprint"),
@@ -72,6 +79,8 @@ _TENSOR = [
         "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
         "tensor.broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
         "tensor.functions:batched_dot flatten stack reshape split tile mean extract_constant",
+        "tensor.functions:_tensordot_as_dot=tensordot_as_dot",
+        "tensor.extrema:max min argmax argmin max_and_argmax",
     ),
 ]
 _NLINALG = [
@@ -160,18 +169,18 @@ MODULES = {
     "theano.configdefaults": _CONFIG,
     "theano.configparser": _CONFIG,
     "theano.gof": [
-        *_NODES + _OP + _GRAPH + _GENERIC + _REWRITES,
+        *_NODES + _OP + _GRAPH + _GENERIC + _REWRITES + _INNER,
         "pytensor.graph.utils:MethodNotDefined",
         "pytensor.link.basic:Container",
     ],
     "theano.gof.fg": _GRAPH,
     "theano.gof.graph": [
         "pytensor.graph.basic:Apply Variable Constant Node clone clone_get_equiv",
-        *_own("graph.walking:ancestors inputs variables ops is_same_graph"),
+        *_own("graph.walking:ancestors inputs variables ops is_same_graph equal_computations"),
         *_own("graph.walking:io_toposort list_of_nodes=io_toposort"),
     ],
     "theano.gof.null_type": ["pytensor.graph.null_type:NullType null_type"],
-    "theano.gof.op": [*_OP, *_own("graph.walking:get_test_value")],
+    "theano.gof.op": [*_OP, *_INNER, *_own("graph.walking:get_test_value")],
     "theano.gof.opt": _REWRITES,
     "theano.gof.type": ["pytensor.graph.type:Type", *_GENERIC],
     "theano.gof.utils": ["pytensor.graph.utils:MethodNotDefined scratchpad=Scratchpad"],
@@ -193,7 +202,7 @@ MODULES = {
     "theano.sandbox.cuda": _TRANSFERS
     + _own("nnet.cuda:use register_opt cuda_available=available cuda_enabled=available"),
     "theano.sandbox.cuda.basic_ops": _TRANSFERS,
-    "theano.sandbox.cuda.blas": _own("nnet.cuda:GpuCorrMM"),
+    "theano.sandbox.cuda.blas": _own("nnet.cuda:GpuCorrMM", "tensor.functions:batched_dot"),
     "theano.sandbox.cuda.dnn": _DNN,
     "theano.sandbox.cuda.rng_curand": _own("tensor.streams:CURAND_RandomStreams=RandomStreams"),
     "theano.sandbox.linalg": [*_NLINALG, *_SLINALG],
@@ -208,8 +217,12 @@ MODULES = {
     ],
     "theano.scan_module": [*_SCAN, *_VIEWS, *_CLONE, *_UNTIL],
     "theano.scan_module.scan": _SCAN,
-    "theano.scan_module.scan_op": ["pytensor.scan.op:Scan"],
-    "theano.scan_module.scan_utils": [*_CLONE, *_UNTIL],
+    "theano.scan_module.scan_op": _own("graph.inner:Scan"),
+    "theano.scan_module.scan_utils": [
+        *_CLONE,
+        *_UNTIL,
+        *_own("graph.mapping:map_variables", "graph.walking:equal_computations"),
+    ],
     "theano.scan_module.scan_views": _VIEWS,
     "theano.sparse": _SPARSE,
     "theano.sparse.basic": _SPARSE,

@@ -107,7 +107,7 @@ class Surgery:
                 added.append(variable)
             else:
                 record.catch_up([variable])
-                self._link(operands := _operands(variable), variable)
+                self._link(operands := operands_of(variable), variable)
                 stack += [(variable, True), *((operand, False) for operand in operands)]
         return added
 
@@ -140,7 +140,7 @@ class Surgery:
 
     def _rebuild(self, variable: Variable) -> None:
         loop, node = loop_of(variable), variable.owner
-        inputs = [self.image(operand) for operand in _operands(variable)]
+        inputs = [self.image(operand) for operand in operands_of(variable)]
         if (key := (loop or node, *inputs)) not in self._built:
             if loop:
                 self._built[key] = loop.mapped(self.image).build().results
@@ -200,7 +200,8 @@ class Surgery:
             record.move_record(variable, self.image)
 
 
-def _operands(variable: Variable) -> list[Variable]:
+def operands_of(variable: Variable) -> list[Variable]:
+    """Return what ``variable`` is computed from, which for a loop's result includes the step."""
     if loop := loop_of(variable):
         return loop.operands
     return variable.owner.inputs if variable.owner else []

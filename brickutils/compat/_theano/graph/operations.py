@@ -147,6 +147,9 @@ class _Performed(_Identity):
 class OpFromGraph(pytensor.compile.builders.OpFromGraph):
     """A graph as one Op. A ``grad`` of a subclass or of an instance replaces its gradient."""
 
+    # The graph as it was written. In `vars`, all its annotations would enter a program's key.
+    __slots__ = ("inputs", "outputs")
+
     def __init__(
         self,
         inputs: Variables,
@@ -162,6 +165,12 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
         self._with_outputs = lop_overrides if callable(lop_overrides) else None
         if callable(grad_overrides):
             self.grad = grad_overrides
+        self.inputs, self.outputs = list(inputs), list(outputs)
+
+    @property
+    def has_own_gradient(self) -> bool:
+        methods = (getattr(type(self), x) is getattr(OpFromGraph, x) for x in ("grad", "pullback"))
+        return bool(self._with_outputs or "grad" in vars(self) or not all(methods))
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         if isinstance(self._with_outputs, pytensor.graph.op.Op):

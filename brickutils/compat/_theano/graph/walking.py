@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import basic
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.replace import clone_replace
@@ -13,7 +15,7 @@ from pytensor.graph.rewriting.basic import NodeRewriter, node_rewriter
 from brickutils._util.collections import pack, pairs
 from brickutils.engine import function
 from brickutils.engine._record import KEPT, Field
-from brickutils.engine._traversal import nodes_of
+from brickutils.engine._traversal import nodes_of, room_to_recurse
 from brickutils.engine._types import TensorLike, Updates
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._surgery.replacing import Surgery
@@ -54,6 +56,19 @@ def ops(i: Iterable[Variable], o: Iterable[Variable]) -> set[Apply]:
     return set(io_toposort(i, o))
 
 
+def equal_computations(
+    xs: Sequence[Variable],
+    ys: Sequence[Variable],
+    in_xs: Sequence[Variable] | None = None,
+    in_ys: Sequence[Variable] | None = None,
+) -> bool:
+    """Say whether each pair is computed in the same way, taking ``in_xs`` for ``in_ys``."""
+    if isinstance(xs, Variable) or isinstance(ys, Variable):
+        raise TypeError("equal_computations takes two lists of variables, even of one each.")
+    with room_to_recurse(xs):
+        return basic.equal_computations(list(xs), list(ys), list(in_xs or ()), list(in_ys or ()))
+
+
 def is_same_graph(var1: Variable, var2: Variable, givens: Updates | None = None) -> bool:
     """Say whether both compute the same in the same way, once ``givens`` are replaced."""
     first, second = clone([var1, var2], givens)
@@ -78,10 +93,15 @@ def clone(
     else:
         wanted = {old: _replacement(old, new, strict) for old, new in pairs(replace)}
         # By way of stand-ins, so that no replacement is applied to another.
-        between = {old: new.type() for old, new in wanted.items()}
+        between = {old: _stand_in(new) for old, new in wanted.items()}
         outputs = Surgery(outputs, between).outputs
         outputs = Surgery(outputs, {between[old]: new for old, new in wanted.items()}).outputs
     return outputs if isinstance(output, list | tuple) else outputs[0]
+
+
+def _stand_in(variable: Variable) -> Variable:
+    # The update that a loop makes moves only to a variable that is shared.
+    return variable.clone() if isinstance(variable, SharedVariable) else variable.type()
 
 
 def _replacement(old: Variable, new: TensorLike, strict: bool) -> Variable:

@@ -1,7 +1,8 @@
 """The functions of ``theano.tensor`` that PyTensor dropped, or whose arguments it changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
@@ -25,6 +26,37 @@ def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
         rows, columns = a[:, None] if a.ndim == 2 else a, b[..., None] if b.ndim == 2 else b
         return pt.matmul(rows, columns).squeeze(added)
     return batched_tensordot(a, b, [a.ndim - 1, max(1, b.ndim - 2)])
+
+
+def tensordot_as_dot(
+    a: TensorLike,
+    b: TensorLike,
+    axes: int | Sequence[int | Sequence[int]],
+    dot: Callable[[Variable, Variable], Variable],
+    batched: bool,
+) -> Variable:
+    """Contract ``axes`` by one call of ``dot``, on matrices or on batches of them."""
+    a, b = pt.as_tensor_variable(a), pt.as_tensor_variable(b)
+    plain = (batched_tensordot if batched else pt.tensordot)(a, b, axes)
+    if dot is (batched_dot if batched else pt.dot):
+        return plain
+    batch = [[0]] if batched else []
+    if isinstance(axes, int | np.integer):
+        axes = [range(a.ndim - axes, a.ndim), range(len(batch), len(batch) + axes)]
+    of_a, of_b = ([int(i) % x.ndim for i in np.ravel(y)] for x, y in ((a, axes[0]), (b, axes[1])))
+    rows = [i for i in range(len(batch), a.ndim) if i not in of_a]
+    columns = [i for i in range(len(batch), b.ndim) if i not in of_b]
+    product = dot(_grouped(a, [*batch, rows, of_a]), _grouped(b, [*batch, of_b, columns]))
+    kept = [(a, [0] * batched + rows), (b, columns)]
+    return product.reshape([x.type.shape[i] or x.shape[i] for x, left in kept for i in left])
+
+
+def _grouped(x: Variable, groups: Sequence[Sequence[int]]) -> Variable:
+    """Join each group of axes into one."""
+    sizes = [
+        pt.prod([x.shape[i] for i in group], dtype="int64") if group else 1 for group in groups
+    ]
+    return x.dimshuffle([i for group in groups for i in group]).reshape(sizes)
 
 
 def flatten(x: TensorLike, ndim: int | None = None, outdim: int | None = None) -> Variable:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pytensor.graph.basic import Variable
 from pytensor.graph.utils import MetaType
 
+from brickutils.compat._theano.tensor.random_states import shared_state
 from brickutils.engine._types import Size, TensorLike
 
 
@@ -70,6 +71,8 @@ def shared(
     **kwargs: object,
 ) -> Variable:
     """Return a shared variable. The back end decides where it lives, whatever ``target`` says."""
+    if isinstance(value, np.random.RandomState):
+        return shared_state(value, name, bool(kwargs.get("borrow")))
     if broadcastable is not None and len(broadcastable):
         kwargs["shape"] = static_shape(broadcastable)
     if isinstance(value, np.bool_):

@@ -98,3 +98,57 @@ def test_sorting(backend):
     x = T.tensor3()
     found = theano.function([x], [T.sort(x, 1), x.argsort()])(A)
     assert_allclose(found, [np.sort(A, 1), A.argsort()])
+
+
+@pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin"])
+def test_the_axis_of_an_extremum_may_be_symbolic(name):
+    value = np.random.default_rng(0).random((2, 3, 4))
+    x, axis, expected = T.tensor3(), T.iscalar(), getattr(np, name)
+    results = [getattr(T, name)(x, axis), getattr(x, name)(axis=axis, keepdims=True)]
+    results += [getattr(x[0, 0], name)(axis * 0), getattr(x, name)(T.constant(1), keepdims=True)]
+    assert results[-1].broadcastable == (False, True, False)
+    compute = theano.function([x, axis], results)
+    for i in range(-3, 3):
+        wanted = [expected(value, i), expected(value, i, keepdims=True), expected(value[0, 0])]
+        np.testing.assert_equal(compute(value, i), [*wanted, expected(value, 1, keepdims=True)])
+    with pytest.raises(ValueError, match="out of range"):
+        compute(value, 3)
+
+
+def test_several_axes_of_a_maximum_must_be_constant():
+    x = T.constant(np.arange(8.0).reshape(2, 2, 2))
+    for axes in T.constant([0, 2]), (T.constant(0), 2):
+        assert [y.eval().tolist() for y in T.max_and_argmax(x, axes)] == [[5, 7], [3, 3]]
+    for axes in T.ivector(), [T.iscalar(), 1], T.scalar():
+        with pytest.raises(TypeError, match="constant"):
+            x.max(axes)
+
+
+@pytest.mark.parametrize(
+    ("axes", "formula"),
+    [
+        (1, "nijk,nkJl->nijJl"),
+        ([[2], [2]], "nijk,nKjl->nikKl"),
+        ([[3, -2], [1, 2]], "nijk,nkjl->nil"),
+    ],
+)
+def test_a_tensordot_is_made_of_any_dot(axes, formula):
+    rng = np.random.default_rng(0)
+    a, b = rng.random((2, 3, 4, 5)), rng.random((2, 5, 4, 1))
+    expected, contract = np.einsum(formula, a, b), T.basic._tensordot_as_dot
+    batched_dot = theano.sandbox.cuda.blas.batched_dot
+    lower = axes if axes == 1 else [[i - (i > 0) for i in group] for group in axes]
+    results = [
+        contract(a, b, axes, dot=batched_dot, batched=True),
+        contract(a, b, axes, dot=lambda x, y: -batched_dot(x, y), batched=True),
+        contract(a[0], b[0], lower, dot=T.dot, batched=False),
+        contract(a[0], b[0], lower, dot=lambda x, y: -T.dot(x, y), batched=False),
+    ]
+    wanted = [expected, -expected, expected[0], -expected[0]]
+    for found, value in zip(theano.function([], results)(), wanted, strict=True):
+        np.testing.assert_allclose(found, value, strict=True)
+
+
+def test_tensor_shows_the_packages_that_it_imported():
+    assert isinstance(theano.shared(1.0), T.compile.sharedvalue.SharedVariable)
+    assert T.gof is theano.gof
