@@ -162,9 +162,9 @@ class OpFromGraph(pytensor.compile.builders.OpFromGraph):
         super().__init__(inputs, outputs, inline=inline, **kwargs)
         if not all(x == "default" or callable(x) for x in (lop_overrides, grad_overrides)):
             raise NotImplementedError("Give the overrides as one function for all inputs.")
-        self._with_outputs = lop_overrides if callable(lop_overrides) else None
+        self._with_outputs = lop_overrides if callable(lop_overrides) else None  # type: ignore[misc]
         if callable(grad_overrides):
-            self.grad = grad_overrides
+            self.grad = grad_overrides  # type: ignore[misc]
         self.inputs, self.outputs = list(inputs), list(outputs)
 
     @property
