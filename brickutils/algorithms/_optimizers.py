@@ -162,9 +162,12 @@ class Adam(StepRule):
         self.epsilon = hyperparameter(epsilon, "epsilon")
         self.decay_factor = fraction(decay_factor, "decay_factor")
 
+    def _kept_shares(self) -> tuple[Variable, Variable]:
+        return self.beta1, self.beta2
+
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         rate, epsilon, g = like(parameter, self.learning_rate, self.epsilon, previous_step)
-        beta1, beta2, decay = like(parameter, self.beta1, self.beta2, self.decay_factor)
+        beta1, beta2, decay = like(parameter, *self._kept_shares(), self.decay_factor)
         m, v = buffer(parameter, "mean"), buffer(parameter, "variance")
         done = buffer(parameter, "time", scalar=True)
         t, b = done + 1, beta1 * decay**done

@@ -101,7 +101,11 @@ class Softmax(Brick):
         """Return each example's cost, from logits ``x`` and classes or distributions ``y``."""
         log_probabilities = self.log_probabilities(x)
         application_call.add_auxiliary_variable(log_probabilities.copy("log_probabilities"))
-        return cross_entropy(log_probabilities, self._targets_of_classes(y, log_probabilities))
+        targets = self._targets_of_classes(y, log_probabilities)
+        return self._of_batch(cross_entropy(log_probabilities, targets))
+
+    def _of_batch(self, costs: Variable) -> Variable:
+        return costs
 
 
 class NDimensionalSoftmax(Softmax):

@@ -6,6 +6,7 @@ import importlib.abc
 import importlib.machinery
 import sys
 from collections.abc import Sequence
+from datetime import date
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from brickutils.compat._entries import exports, with_old_meanings
 from brickutils.compat._fuel import aliases as of_fuel
 from brickutils.compat._omissions import advice_for, refusal, stand_ins
 from brickutils.compat._theano import aliases as of_theano
+from brickutils.compat._vintages import setting as vintage
 
 MODULES = {**of_theano.MODULES, **of_blocks.MODULES, **of_fuel.MODULES}
 PACKAGES = {"theano": of_theano, "blocks": of_blocks, "fuel": of_fuel}
@@ -79,13 +81,18 @@ def _set_up(package: str) -> None:
         adapt()
 
 
-def install() -> None:
+def install(as_of: str | int | date | None = None) -> None:
     """Make ``import theano``, ``import blocks`` and ``import fuel`` work in this process.
 
     ``blocks`` and ``fuel`` then offer the objects of brickutils, or where a meaning differs their
     subclasses, and ``theano`` those of PyTensor. ``blocks_extras`` and ``picklable_itertools`` come
-    with them. A second call does nothing. If a real package of one of these names is already
+    with them. It can be called again. If a real package of one of these names is already
     imported, this raises ``RuntimeError`` and changes nothing.
+
+    Args:
+        as_of: A day, or a month such as ``"2015-05"`` or a year, which stand for their last day.
+            What is built from now on, here and in child processes, gets that day's meanings.
+            Without it they stay as they are: the last ones, unless a date has been given before.
 
     >>> install()
     >>> import blocks.bricks, brickutils.bricks
@@ -100,5 +107,7 @@ def install() -> None:
                 f"A package named {package} is already imported, from {origin}, and brickutils "
                 "will not shadow it. Call install() before that import, or rename the package."
             )
+    if as_of is not None:
+        vintage.choose(as_of)
     if not any(isinstance(finder, Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, Finder())

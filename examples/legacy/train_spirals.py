@@ -86,7 +86,7 @@ def main(epochs, save_to, resume):
     if resume:
         extensions.append(Load(save_to, load_iteration_state=True, load_log=True))
     main_loop = MainLoop(
-        GradientDescent(cost=cost, params=cg.parameters, step_rule=rule),
+        GradientDescent(cost=cost, parameters=cg.parameters, step_rule=rule),
         stream(1500, ShuffledScheme),
         model=Model(cost),
         extensions=extensions,

@@ -28,7 +28,8 @@ def test_the_legacy_names_are_the_native_objects_or_their_subclasses():
     assert len(sys.meta_path) == hooks
     assert blocks.main_loop.MainLoop.__base__ is brickutils.MainLoop
     assert fuel.streams.DataStream.__base__ is brickutils.data.DataStream
-    assert blocks.algorithms.Adam is brickutils.algorithms.Adam
+    assert blocks.algorithms.RMSProp is brickutils.algorithms.RMSProp
+    assert blocks.algorithms.Adam.__bases__[0] is brickutils.algorithms.Adam
     assert theano.grad is brickutils.grad
     assert theano.pp is theano.pprint is theano.printing.pp is brickutils.debug.pprint
     assert theano.printing.pydotprint is brickutils.debug.pydotprint

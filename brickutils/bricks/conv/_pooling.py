@@ -71,8 +71,12 @@ class Pooling(Spatial, Initializable, Feedforward):
     def _window(self) -> tuple[int, ...]:
         return per_axis("pooling_size", self.pooling_size, self.spatial_ndim)
 
+    def _before_pooling(self, input_: Variable) -> None:
+        """Called with each input, before ``ignore_border`` is read."""
+
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        self._before_pooling(input_)
         with self._naming_errors():
             window = self._window()
             return pool(input_, window, self.step, self.padding, self.mode, self.ignore_border)

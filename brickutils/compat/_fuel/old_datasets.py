@@ -10,8 +10,10 @@ import numpy as np
 
 from brickutils import data
 from brickutils._util.types import Data
+from brickutils.compat._fuel import old_streams
 from brickutils.compat._fuel.datasets import CalTech101Silhouettes
 from brickutils.compat._patching import Computed, Method, add_keywords, offer, rename, wrap
+from brickutils.compat._vintages.changes import MNIST_ROWS
 from brickutils.data._datasets import hdf5_layout, standard
 from brickutils.data._datasets.subset import Subset
 from brickutils.data._settings import find_in_data_path
@@ -54,6 +56,7 @@ def adapt() -> None:
             features=Computed(functools.partial(_whole_source, "features")),
             targets=Computed(functools.partial(_whole_source, "targets")),
         )
+    wrap(vars(old_streams)["MNIST"], "__init__", _init_of_its_day)
 
 
 def _init_dataset(init: Method, self: data.Dataset, *args: Any, **kwargs: Any) -> None:
@@ -74,6 +77,17 @@ def _init_hdf5(init: Method, self: data.H5PYDataset, *args: Any, **kwargs: Any) 
         raise ValueError(f"Cannot flatten {flatten}: the sources are {self.provides_sources}.")
     if flatten and self.axis_labels:
         self.axis_labels = {**self.axis_labels, **dict.fromkeys(flatten, ("batch", "feature"))}
+
+
+def _init_of_its_day(init: Method, self: data.MNIST, *args: Any, **kwargs: Any) -> None:
+    """A call that fits both layouts gets the one of the project's date."""
+    split = args[0] if args else kwargs.get("which_set")
+    fits_both = isinstance(split, str) and kwargs.keys() <= {"which_set", "sources"}
+    if fits_both and "features" in (kwargs.get("sources") or ["features"]):
+        (verdict := MNIST_ROWS.verdict()).meet()
+        if verdict.is_old:
+            kwargs["flatten"] = True
+    init(self, *args, **kwargs)
 
 
 def _init_in_old_layout(init: Method, self: Any, *args: Any, **kwargs: Any) -> None:

@@ -77,6 +77,7 @@ _TENSOR = [
         "tensor.variables:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
         "tensor.variables:TensorType Tensor=TensorType tensor shared _shared=shared",
         "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
+        "tensor.vintages:round iround isnan isinf",
         "tensor.broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
         "tensor.functions:batched_dot flatten stack reshape split tile mean extract_constant",
         "tensor.functions:_tensordot_as_dot=tensordot_as_dot",

@@ -9,13 +9,16 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 
 from brickutils import bricks
-from brickutils._util.stack import warn
+from brickutils._util.stack import user_frame, warn
 from brickutils.bricks import _cost as cost
 from brickutils.bricks import conv, conv3d, generation
 from brickutils.bricks._core import interfaces
 from brickutils.bricks._core.base import Parameters
+from brickutils.compat._blocks.meanings import convolutions, transitions
 from brickutils.compat._blocks.spellings.recurrence import ask_for_each_state
 from brickutils.compat._patching import StandsForNative, same_signature, with_descendants
+from brickutils.compat._vintages.averaging import is_only_averaged
+from brickutils.compat._vintages.changes import MEAN_ENTROPY
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of
 from brickutils.graph._paths import path_of
@@ -112,6 +115,18 @@ class BaseRecurrent(bricks.BaseRecurrent, Brick):
         ask_for_each_state(cls)
 
 
+class Softmax(bricks.Softmax, Brick):
+    """Before August 2015, its cross-entropy is the mean over the batch."""
+
+    def _of_batch(self, costs: Variable) -> Variable:
+        # The wrapper for further axes needs a value for each example.
+        if hasattr(self, "decorators") or (verdict := MEAN_ENTROPY.verdict()).is_settled_as_new:
+            return costs
+        if not is_only_averaged(user_frame()[0]):
+            verdict.meet()
+        return costs.mean() if verdict.is_old else costs
+
+
 class BinaryCrossEntropy(cost.BinaryCrossEntropy, Brick):
     """Its targets may be any numbers."""
 
@@ -166,6 +181,8 @@ def _for_volumes() -> list[str]:
 
 __all__ = with_descendants(globals(), bricks, conv, generation)
 __all__ += _for_volumes()
+convolutions.date_defaults(globals())
+transitions.date_parameters(globals())
 # The children that these make for themselves are old ones too.
 for _parent, _attribute, _child in (
     ("LookupFeedback", "_table_class", "LookupTable"),

@@ -6,9 +6,12 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils import algorithms, training
+from brickutils._util.state import State, UnsavableStateError
 from brickutils.compat._blocks import testing
+from brickutils.compat._blocks.meanings.step_rules import senses_of_betas
 from brickutils.compat._patching import StandsForNative, same_signature
 from brickutils.compat._theano.graph.modes import translated
+from brickutils.compat._vintages.changes import ADAM_BETAS
 from brickutils.training._log import base as log
 
 # NumPy and pandas tell arrays from dictionaries by asking for these.
@@ -31,7 +34,20 @@ class UpdatesAlgorithm(algorithms.UpdatesAlgorithm, metaclass=StandsForNative):
 
 
 class GradientDescent(algorithms.GradientDescent, UpdatesAlgorithm):
-    pass
+    """Other meanings show in a checkpoint's values or shapes. That of Adam's betas does not."""
+
+    def state_dict(self) -> State:
+        senses = senses_of_betas(getattr(self, "step_rule", None))
+        return {"betas_weigh_the_new": senses.pop()} if len(senses) == 1 else {}
+
+    def load_state_dict(self, state: State) -> None:
+        saved = state.get("betas_weigh_the_new")
+        if saved is not None and senses_of_betas(self.step_rule) == {not saved}:
+            side, year = ("before", 2016) if saved else ("since", 2018)
+            raise UnsavableStateError(
+                f"it was saved with Adam's betas as they were {side} {ADAM_BETAS.day}. Give the "
+                f"date that the saved run had, such as --as-of {year}"
+            )
 
 
 class Restrict(algorithms.Restrict, metaclass=StandsForNative):

@@ -7,10 +7,12 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from brickutils.bricks import BaseRecurrent, Brick, GatedRecurrent, application
-from brickutils.bricks._core.applications import Application
+from brickutils.bricks import BaseRecurrent, GatedRecurrent, application
+from brickutils.bricks._core.applications import Application, BoundApplication
 from brickutils.compat._patching import Method
 from brickutils.engine._types import Size
+
+_GATES = "update_inputs", "reset_inputs"
 
 
 def _state_names(brick: Any) -> list[str]:
@@ -50,11 +52,23 @@ def ask_for_each_state(cls: Any) -> None:
 def _with_gates_apart(native: Method) -> Method:
     @functools.wraps(native)
     def apply(
-        brick: Brick, application: object, application_call: object, *args: Any, **kwargs: Any
+        brick: GatedRecurrent,
+        application: BoundApplication,
+        application_call: object,
+        *args: Any,
+        **kwargs: Any,
     ) -> object:
-        if "update_inputs" in kwargs and "reset_inputs" in kwargs and "gate_inputs" not in kwargs:
-            halves = [kwargs.pop("update_inputs"), kwargs.pop("reset_inputs")]
-            kwargs["gate_inputs"] = pt.concatenate(halves, axis=-1)
+        # A brick of an early date declares them apart, and then its loop needs them so.
+        is_apart = _GATES[0] in application.sequences
+        if is_apart and "gate_inputs" not in kwargs:
+            names = "inputs", *_GATES, "states", "mask"
+            args, kwargs = (), dict(**dict(zip(names[: len(args)], args, strict=True)), **kwargs)
+        if is_apart and kwargs.get("iterate", True):
+            if (both := kwargs.pop("gate_inputs", None)) is not None:
+                halves = both[..., : brick.dim], both[..., brick.dim :]
+                kwargs.update(zip(_GATES, halves, strict=True))
+        elif kwargs.keys() >= {*_GATES} and "gate_inputs" not in kwargs:
+            kwargs["gate_inputs"] = pt.concatenate([kwargs.pop(x) for x in _GATES], axis=-1)
         return native(brick, application, application_call, *args, **kwargs)
 
     return apply

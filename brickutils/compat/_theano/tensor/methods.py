@@ -12,6 +12,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.variable import TensorVariable
 
 from brickutils.compat._patching import Method
+from brickutils.compat._theano.tensor import vintages
 from brickutils.compat._theano.tensor.functions import flatten
 from brickutils.compat._theano.tensor.variables import with_narrow_numbers
 from brickutils.engine import function
@@ -79,19 +80,37 @@ def _set_default_update(self: SharedVariable, value: TensorLike) -> None:
     self._default_update = None if value is None else self.type.filter_variable(value)
 
 
+def _operators() -> dict[tuple[type, str], Method]:
+    """Return what scripts get for each operator, by its class and its name."""
+    found: dict[tuple[type, str], Method] = {}
+    if pytensor.config.cast_policy != "custom":
+        operators = [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
+        for key in (Elemwise, "__call__"), *((TensorVariable, x) for x in operators):
+            found[key] = with_narrow_numbers(getattr(*key))
+    for key, dated in (
+        ((Elemwise, "__call__"), vintages.elementwise),
+        ((TensorVariable, "__add__"), vintages.counting),
+        ((TensorVariable, "__invert__"), vintages.counting),
+        ((TensorVariable, "__getitem__"), vintages.indexing),
+    ):
+        found[key] = dated(found.get(key) or getattr(*key))
+    found[TensorVariable, "round"] = vintages.round
+    return found
+
+
 def restore_methods() -> None:
     reshape = TensorVariable.reshape
     _for_scripts(Variable, "eval", functools.partial(_evaluate, Variable.eval))
     TensorVariable._is_comparison = False
     _for_scripts(TensorVariable, "__bool__", _truth)
     for name in ("__lt__", "__le__", "__gt__", "__ge__"):
-        setattr(TensorVariable, name, _marking(getattr(TensorVariable, name)))
+        compare = getattr(TensorVariable, name)
+        setattr(TensorVariable, name, _marking(compare))
+        _for_scripts(TensorVariable, name, _marking(vintages.comparing(compare)))
     # Beneath the next wrapper, which has to see who calls.
     TensorVariable.__sub__ = _signed(TensorVariable.__sub__)
-    if pytensor.config.cast_policy != "custom":
-        operators = [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
-        for owner, name in (Elemwise, "__call__"), *((TensorVariable, x) for x in operators):
-            _for_scripts(owner, name, with_narrow_numbers(getattr(owner, name)))
+    for (owner, name), legacy in _operators().items():
+        _for_scripts(owner, name, legacy)
     # These only take more than they did.
     TensorVariable.__neg__ = _signed(TensorVariable.__neg__)
     TensorVariable.reshape = lambda self, shape, ndim=None: reshape(self, shape, ndim=ndim)
