@@ -7,18 +7,22 @@ from pathlib import Path
 
 from brickutils._cli.cache import cache
 from brickutils._cli.checkpoints import diff, inspect
-from brickutils._cli.scripts import check, demo, run_python
+from brickutils._cli.scripts import check, demo
 from brickutils._util.config import ConfigurationError
 from brickutils.data.converters import DATASETS, convert
+from brickutils._cli.running import add_options, add_python_option, run_python, split_options
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     words = sys.argv[1:] if arguments is None else list(arguments)
-    # All that follows is Python's and the script's, and argparse would take some of it.
-    if words[:1] == ["run"] and words[1:2] not in ([], ["-h"], ["--help"]):
-        return run_python(words[1:], replace_process=arguments is None)
-    options = vars(_parser().parse_args(words))
+    ours, rest = split_options(words[1:])
+    if words[:1] == ["run"] and rest[:1] not in ([], ["-h"], ["--help"]):
+        options = vars(_parser().parse_args(["run", *ours, "script"]))
+        del options["script"]
+        options |= {"arguments": rest, "replace_process": arguments is None}
+    else:
+        options = vars(_parser().parse_args(words))
     try:
         return options.pop("command")(**options) or 0
     except (ValueError, OSError, ImportError, ConfigurationError) as error:
@@ -41,20 +45,23 @@ def _parser() -> argparse.ArgumentParser:
     parser = add_command(
         "run",
         help="run a script that was written for Theano, Blocks and Fuel",
-        usage="brickutils run SCRIPT [ARGS ...]\n       brickutils run -m PACKAGE [ARGS ...]",
+        usage="brickutils run [--python {2,3}] [--as-of DATE] (SCRIPT | -m PACKAGE) [ARGS ...]",
         description="Run Python with these arguments. In it, and in any Python that it starts, "
-        "theano, blocks and fuel can be imported, and names that Python and NumPy have since "
-        "removed are back.",
+        "theano, blocks and fuel can be imported, a project of Python 2 is translated in memory, "
+        "and what Python and NumPy have since removed is back.",
     )
+    add_options(parser)
     parser.add_argument("script", metavar="SCRIPT", help=argparse.SUPPRESS)
+    parser.set_defaults(command=run_python)
 
     parser = add_command(
         "check",
         help="list what would stop an old project from running",
         description="Read a project without running it, and list by file and line each name of "
-        "Theano, Blocks or Fuel that brickutils lacks, with its replacement, and any Python 2. "
-        "The exit status is 1 if there is any.",
+        "Theano, Blocks or Fuel that brickutils lacks, with its replacement, and what cannot be "
+        "translated. The exit status is 1 if there is any.",
     )
+    add_python_option(parser)
     parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a folder or a script")
     parser.set_defaults(command=check)
 

@@ -1,4 +1,4 @@
-"""``brickutils demo``, ``run`` and ``check``: the commands that run or read scripts."""
+"""``brickutils demo`` and ``check``: running our example, and reading a user's scripts."""
 
 import os
 import runpy
@@ -9,7 +9,9 @@ from pathlib import Path
 
 from brickutils._cli.output import say
 from brickutils.compat import _startup
-from brickutils.compat._checking import problems_in, python_files
+from brickutils.compat._checking import problems_in, scripts_at
+from brickutils.compat._startup.sitecustomize.translation.project import root_of
+from brickutils.compat._startup.sitecustomize.translation.verdict import UNKNOWN, version_of
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -23,27 +25,16 @@ def demo() -> None:
     runpy.run_path(str(script), run_name="__main__")
 
 
-def run_python(arguments: Sequence[str], replace_process: bool) -> int:
-    """Run Python with the import names and the habits of old scripts, and return its exit status.
-
-    Where it replaces this process, signals reach the script, and no other process is left over.
-    """
-    command = [sys.executable, *arguments]
-    folders = [os.path.dirname(_startup.__file__), os.environ.get("PYTHONPATH")]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
-    if replace_process and os.name == "posix":
-        os.execve(sys.executable, command, environment)
-    return subprocess.call(command, env=environment)
-
-
-def check(paths: Sequence[Path]) -> int:
+def check(paths: Sequence[Path], python: str | None) -> int:
     """List the problems in these folders and scripts, and return the exit status."""
-    files = list(dict.fromkeys(file for path in paths for file in python_files(path)))
+    files = {file: root_of(path) for path in paths for file in scripts_at(path)}
+    versions = {file: python or version_of(root) for file, root in files.items()}
     count = 0
-    for file in files:
-        for line, subject, advice in problems_in(file):
+    for file, version in versions.items():
+        for line, subject, advice in problems_in(file, version):
             say(f"{file}:{line}: {subject}. {advice}")
             count += 1
     found = f"{count} thing{'s' * (count > 1)} to change" if count else "nothing to change"
-    say(f"Read {len(files)} file{'s' * (len(files) > 1)}, and found {found}.")
+    read_as = " or ".join(x for x in "23" if {x, UNKNOWN} & {*versions.values()})
+    say(f"Read {len(files)} file{'s' * (len(files) > 1)} as Python {read_as}, and found {found}.")
     return int(count > 0)

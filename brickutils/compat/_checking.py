@@ -16,38 +16,12 @@ from typing import NamedTuple
 
 from brickutils.compat._importing import MODULES, install
 from brickutils.compat._omissions import StandIn, advice_for
-from brickutils.compat._startup.sitecustomize.hints import PYTHON_2_METHODS, how_to_convert
 from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
-
-# Enough of Python 2 to let its files parse, each line staying where it is. Nothing of it is run.
-_PYTHON_2 = [
-    (r"(?m)((?:^|[:;])[ ]*(?:print|exec))(?=[ ]+[^ =.,)\]\n#]|['\"])", r"\1,"),
-    (r"(?m)^([ ]*except\b.*?),[ ]*(\w+[ ]*:)", r"\1 as \2"),
-    (r"(?m)((?:^|:)[ ]*)raise[ ]+([\w.]+[ ]*,)", r"\1\2"),
-    (r"\b0+(?=\d)(?<![.\w]0)", ""),
-    (r"\b(\d+|0[xX][\da-fA-F]+)[lL]\b", r"\1"),
-    (r"\b[uU][rR](?=['\"])", "r"),
-    (r"`([^`\n'\"]*)`", r"(\1)"),
-    (r"<>", "!="),
-    (r"\blambda[ ]*\(([\w, ]*)\)", r"lambda \1"),
-    (r"(\bdef \w+\((?:[\w ]*,)*[ ]*)\(([\w, ]*)\)", r"\1\2"),
-    (r"\basync\b(?![ ]+(?:def|for|with)\b)", "async_"),
-]
-
-
-def parse(source: str) -> ast.Module:
-    """Parse Python 3, quietly: old code is full of escapes that now draw a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(source)
-
-
-def parse_python_2(source: str) -> ast.Module:
-    """Parse Python 2, well enough to find its names."""
-    source = source.expandtabs(8)
-    for pattern, replacement in _PYTHON_2:
-        source = re.sub(pattern, replacement, source)
-    return parse(source)
+from brickutils.compat._startup.sitecustomize.translation.compiling import compiled, rewritten, shows_python_2
+from brickutils.compat._startup.sitecustomize.translation.evidence import caught_by
+from brickutils.compat._startup.sitecustomize.translation.project import python_files
+from brickutils.compat._startup.sitecustomize.translation.sources import read
+from brickutils.compat._startup.sitecustomize.translation.verdict import UNKNOWN, integer_divisions
 
 
 class Uses(ast.NodeVisitor):
@@ -88,6 +62,15 @@ class Uses(ast.NodeVisitor):
         self._later[waiting:] = [(method, outer) for method, _ in self._later[waiting:]]
         self._bound = outer
         outer[node.name] = None
+
+    def visit_Try(self, node: ast.Try) -> None:
+        before = len(self.found)
+        self.generic_visit(node)
+        if not {"ImportError", "Exception"}.isdisjoint(caught_by(node)):
+            # The script has its own way to do without these.
+            imports = [x for x in node.body if isinstance(x, ast.Import | ast.ImportFrom)]
+            lines = {alias.lineno for x in imports for alias in x.names}
+            self.found[before:] = [x for x in self.found[before:] if x[0] not in lines]
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -153,57 +136,41 @@ class Problem(NamedTuple):
     advice: str
 
 
-def python_files(path: Path) -> list[Path]:
-    """Return ``path``, or the Python files below it, but for hidden folders and environments."""
+def scripts_at(path: Path) -> list[Path]:
+    """Return ``path``, or the scripts below it."""
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Name a project's folder, or a script.")
-    if not path.is_dir():
-        return [path]
-    found = []
-    for folder, inside, names in os.walk(path):
-        marks = (Path(folder, "pyvenv.cfg"), Path(folder, "conda-meta"))
-        is_environment = any(mark.exists() for mark in marks) and Path(folder) != path
-        inside[:] = [] if is_environment else [x for x in inside if not x.startswith(".")]
-        scripts = [x for x in names if x.endswith(".py") and not x.startswith(".")]
-        found += [] if is_environment else [Path(folder, name) for name in scripts]
-    if not found:
-        raise FileNotFoundError(f"There is no .py file below {path}.")
-    return sorted(found)
+    if not (found := sorted(python_files(path)) if path.is_dir() else [path]):
+        raise FileNotFoundError(f"There is no Python script below {path}.")
+    return found
 
 
-def problems_in(path: Path) -> list[Problem]:
-    """Read one file without running it, and return its problems by line."""
+def problems_in(path: Path, version: str) -> list[Problem]:
+    """Translate one file as ``run`` would, without running it, and return its problems by line."""
     try:
-        source = importlib.util.decode_source(path.read_bytes())
-    except (OSError, SyntaxError, UnicodeError) as error:
-        return [Problem(1, "not read", f"It must be UTF-8, or declare its coding. {error}")]
-    problems, convert = set(), f"Convert it: {how_to_convert(str(path))}"
-    try:
-        tree = parse(source)
-    except (SyntaxError, ValueError) as first:
-        try:
-            tree = parse_python_2(source)
-        except (SyntaxError, ValueError) as error:
-            line, reason = getattr(error, "lineno", None) or 1, error.args[0]
-            return [Problem(line, f"not read ({reason})", f"If it is Python 2: {convert}")]
-        fix = "Turn its tabs into spaces: expand -i" if isinstance(first, TabError) else convert
-        problems.add(Problem(getattr(first, "lineno", None) or 1, "Python 2 syntax", fix))
-    problems.update(Problem(line, f"Python 2's {name}", convert) for line, name in _methods(tree))
+        source = read(path)
+        is_old = version == "2" or (version == UNKNOWN and shows_python_2(source))
+        compiled(rewritten(read(path, is_old), version, is_old), str(path))
+    except SyntaxError as error:
+        advice = "Python cannot run it; mend that line."
+        return [Problem(error.lineno or 1, f"not read ({error.msg})", advice)]
+    except OSError as error:
+        return [Problem(1, f"not read ({error.strerror})", "Make the file readable.")]
+    problems = set()
+    if version == "3" and source.old_line:
+        problems.add(Problem(source.old_line, "Python 2 syntax", "Pass --python 2."))
+    for line in integer_divisions(source) if version == UNKNOWN else ():
+        advice = "The project does not show its version; pass --python 2 or --python 3."
+        problems.add(Problem(line, "a division of integers", advice))
     install()
     uses = Uses()
-    uses.visit(tree)
+    uses.visit(source.tree)
     for line, dotted, is_module in uses.found:
         if lacking := _first_lacking(dotted, is_module):
             problems.add(Problem(line, lacking, _replacement(lacking)))
     return sorted(problems)
 
 
-def _methods(tree: ast.Module) -> Iterator[tuple[int, str]]:
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
-        # With another count of arguments, it is the function of six.
-        if name in PYTHON_2_METHODS and len(call.args) == (name == "has_key"):
-            yield call.lineno, name
 
 
 def _star(module: str) -> list[str]:

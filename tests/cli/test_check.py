@@ -87,14 +87,25 @@ sizes = [tensor.absent for tensor in ()], lambda tensor: tensor.absent
         "if 1:\n\tpass\n        pass",
     ],
 )
-def test_python_2_is_reported_and_still_read(check, line):
-    syntax, name = check(f"import theano\n{line}\ntheano.absent\n")
-    assert "Python 2 syntax" in syntax
+def test_python_2_is_read_and_is_no_problem(check, line):
+    (name,) = check(f"import theano\n{line}\ntheano.absent\n")
     assert subjects([name]) == [f"{3 + line.count(chr(10))}: theano.absent"]
 
 
-def test_methods_of_python_2_are_reported(check):
-    assert subjects(check("d = {}\nd.has_key(1)")) == ["2: Python 2's has_key"]
+def test_a_division_is_reported_only_where_run_would_ask(check):
+    assert subjects(check("n = 7\nn / 2, n / 2.")) == ["2: a division of integers"]
+    assert main(["check", "--python", "2", "."]) == 0
+
+
+def test_what_run_translates_or_the_script_does_without_is_not_reported(check):
+    source = "{}.has_key(7 / 2)\ntry:\n    import blocks.absent\nexcept ImportError:\n    pass"
+    assert check(source) == []
+
+
+def test_a_script_needs_no_extension(check):
+    Path("train").write_text("#!/usr/bin/env python\nimport theano.absent")
+    Path("notes").write_text("import theano.absent")
+    assert subjects(check("")) == ["train:2: theano.absent"]
 
 
 @pytest.mark.parametrize(

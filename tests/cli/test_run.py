@@ -119,18 +119,6 @@ assert not hasattr(np, "nonsense")
     assert "no attribute 'float'" in call(sys.executable, "-c", plain).stderr
 
 
-@pytest.mark.parametrize(
-    ("entry", "culprit"),
-    [("old.py", "old.py"), ("imports.py", "old.py"), ("methods.py", "methods.py")],
-)
-def test_python_2_gets_its_file_its_line_and_a_way_out(project, entry, culprit):
-    project(
-        {"old.py": "x = 1\nprint x\n", "imports.py": "import old", "methods.py": "\n{}.iteritems()"}
-    )
-    result = call(*RUN, entry)
-    assert result.returncode == 1
-    assert f"{culprit}, line 2: this is not Python 3" in result.stderr
-    assert "python -m fissix -w" in result.stderr
 
 
 SETTINGS = """

@@ -3,12 +3,16 @@
 It imports neither NumPy nor brickutils, since a script may first set variables that those read.
 """
 
+import builtins
 import importlib.machinery
 import importlib.util
 import os
 import sys
 
-from . import hints, hooks, old_numpy, old_python
+from pathlib import Path
+
+from . import hints, hooks, old_numpy, old_python, runtime
+from .translation.loading import Translator
 
 
 def _start() -> None:
@@ -19,6 +23,9 @@ def _start() -> None:
     # This package hides the system's own module of the same name.
     if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    vars(builtins)["__old__"] = runtime
+    root = os.environ.get("BRICKUTILS_PROJECT")
+    Translator(Path(root) if root else None, os.environ.get("BRICKUTILS_PYTHON", "3")).install()
     hints.install()
 
 

@@ -1,44 +1,75 @@
-"""Saying how to convert Python 2, when a script ends on an error that comes of it."""
+"""A traceback that shows the project's own lines, with a hint if the error comes of Python 2."""
 
-import shlex
+import os
 import sys
+import traceback
+from pathlib import Path
 from types import TracebackType
 
-# What dictionaries and iterators had, and cannot be given back.
-PYTHON_2_METHODS = ("has_key", "iteritems", "iterkeys", "itervalues")
+from .translation.evidence import OLD_METHODS
+from .translation.project import is_installed
+from .translation.sources import is_sibling, read
 
-
-def how_to_convert(path: str) -> str:
-    """Return the commands that turn a file or a folder of Python 2 into Python 3."""
-    return f"pip install fissix && python -m fissix -w {shlex.quote(path)}"
+_OURS = os.path.dirname(__file__)
 
 
 def install() -> None:
-    """Add the hint below the traceback."""
+    """Replace both hooks, since PyTensor's ends by calling the second."""
     show = sys.excepthook
 
     def show_with_hint(
-        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
-        show(kind, error, traceback)
-        if hint := _hint(error, traceback):
+        shown = _without_ours(trace)
+        show(kind, error.with_traceback(shown), shown)
+        if hint := _hint(error, shown):
             print(f"\nbrickutils: {hint}", file=sys.stderr)
 
-    sys.excepthook = show_with_hint
+    sys.excepthook = sys.__excepthook__ = show_with_hint
 
 
-def _hint(error: BaseException, traceback: TracebackType | None) -> str | None:
-    if isinstance(error, SyntaxError) and not (error.filename or "<").startswith("<"):
-        path, line = str(error.filename), error.lineno
-    elif isinstance(error, AttributeError) and error.name in PYTHON_2_METHODS and traceback:
-        while traceback.tb_next:
-            traceback = traceback.tb_next
-        path, line = traceback.tb_frame.f_code.co_filename, traceback.tb_lineno
+def _without_ours(trace: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while trace:
+        entries.append(trace)
+        trace = trace.tb_next
+    for entry in reversed(entries):
+        file = entry.tb_frame.f_code.co_filename
+        is_loading = file.startswith(("<frozen runpy", "<frozen importlib")) or (
+            file == "<string>" and "execute_command" in entry.tb_frame.f_code.co_names
+        )
+        if file.startswith(os.path.join(_OURS, "translation")):
+            trace = None
+        elif not (is_loading or file.startswith(_OURS)):
+            trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return trace
+
+
+def _is_python_2(path: Path) -> bool:
+    try:
+        return bool(read(path).old_line)
+    except (SyntaxError, OSError):
+        return False
+
+
+def _hint(error: BaseException, trace: TracebackType | None) -> str | None:
+    if isinstance(error, SyntaxError):
+        path, line = Path(error.filename or ""), error.lineno
+        is_old = _is_python_2(path)
+    elif trace:
+        last = traceback.extract_tb(trace)[-1]
+        path, line = Path(last.filename), last.lineno
+        is_old = (isinstance(error, AttributeError) and error.name in OLD_METHODS) or (
+            isinstance(error, ModuleNotFoundError) and is_sibling(path, error.name or "")
+        )
     else:
         return None
-    if isinstance(error, TabError):
-        return f"{path}, line {line}: Python 2 took a tab for 8 spaces. Convert with: expand -i"
-    return (
-        f"{path}, line {line}: this is not Python 3. If it is Python 2, convert it (2to3 does too):"
-        f"\n  {how_to_convert(path)}\n`brickutils check` lists all such files of a project."
-    )
+    if not is_old:
+        return None
+    if is_installed(path.resolve()):
+        advice = "Installed packages are not translated. Put its folder in your project."
+    elif os.environ.get("BRICKUTILS_PYTHON") != "2":
+        advice = "If the project is, say so: brickutils run --python 2"
+    else:
+        return None
+    return f"{path}, line {line}: this looks like Python 2. {advice}"

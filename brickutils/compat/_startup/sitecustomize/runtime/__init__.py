@@ -1,0 +1,40 @@
+"""What translated code calls. It finds this package among the built-ins, as ``__old__``."""
+
+from builtins import StopIteration
+from operator import (
+    add,
+    and_,
+    floordiv,
+    ge,
+    gt,
+    iadd,
+    iand,
+    ifloordiv,
+    ilshift,
+    imod,
+    imul,
+    ior,
+    ipow,
+    isub,
+    itruediv,
+    le,
+    lshift,
+    lt,
+    mod,
+    mul,
+    or_,
+    pow,
+    sub,
+    truediv,
+)
+
+from . import running
+from .arrays import indexed, key, method, promoted, summing, unless_empty
+from .attributes import attribute
+from .classes import by_own_metaclass, metaclass_of_module, still_hashable, with_new_hooks
+from .division import divide, divide_or_ask, idivide, idivide_or_ask
+from .files import Printer, lines
+from .functions import builtin, of_module, start_python_2
+from .ordering import Ordered, ordered
+from .running import exception, execute, execute_command, sibling, start_script
+from .text import as_text, printable

@@ -1,0 +1,145 @@
+"""NumPy's old rules for operands, indices and truth. Nothing here imports NumPy."""
+
+import builtins
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+_PLAIN = frozenset([int, float, bool, str, list, tuple, dict, set, type(None)])
+_NUMBERS = (int, float)
+METHODS = frozenset(["reshape", "repeat", "tostring", "ptp"])
+
+
+def is_array(x: object) -> bool:
+    return type(x) not in _PLAIN and (np := sys.modules.get("numpy")) is not None and (
+        issubclass(type(x), np.ndarray)
+    )
+
+
+def promoted(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return operands that give the dtype which NumPy 1 gave. No array is changed.
+
+    A Python number counted as 64 bits wide beside another scalar, and beside an array any scalar
+    counted only by its value.
+    """
+    if (type(a) in _PLAIN and type(b) in _PLAIN) or (np := sys.modules.get("numpy")) is None:
+        return a, b
+    ranks = [
+        -1 if type(x) in _NUMBERS else x.ndim if issubclass(type(x), np.ndarray | np.number) else None
+        for x in (a, b)
+    ]
+    if ranks[0] is None or ranks[1] is None or ranks[0] == ranks[1] or min(ranks) > 0:  # type: ignore[type-var]
+        return a, b
+    return (a, _beside(np, a, b)) if ranks[0] > ranks[1] else (_beside(np, b, a), b)
+
+
+def _beside(np: Any, other: Any, scalar: Any) -> Any:
+    kind = other.dtype.kind
+    if kind not in "iuf":
+        return scalar
+    if not other.ndim:
+        # An array without axes may be the target of +=, which must keep its dtype.
+        is_narrow = other.dtype.itemsize < 8 and isinstance(other, np.generic)
+        return np.array(scalar)[()] if is_narrow and abs(scalar) < 2**63 else scalar
+    if type(scalar) not in _NUMBERS:
+        if scalar.dtype.kind not in ("iuf" if kind == "f" else "iu") or np.ma.is_masked(scalar):
+            return scalar
+        scalar = scalar.item()
+    if kind == "f" or type(scalar) is float:
+        return scalar
+    is_signed = kind == "i" or scalar < 0
+    for size in (x for x in (1, 2, 4, 8) if x >= other.dtype.itemsize):
+        half = 1 << 8 * size - 1
+        if -half <= scalar < (half if is_signed else 2 * half):
+            return np.dtype(f"{'i' if is_signed else 'u'}{size}").type(scalar)
+    return scalar
+
+
+def _sum(terms: Iterable[Any], /, start: Any = 0) -> Any:
+    terms = terms if type(terms) is list else list(terms)
+    if _PLAIN.issuperset(map(type, terms)):
+        return sum(terms, start)
+    for term in terms:
+        start, term = promoted(start, term)
+        start = start + term
+    return start
+
+
+def summing(function: object) -> object:
+    """Return the ``sum`` that does not wrap around on small integers, if that is what is meant."""
+    return _sum if function is builtins.sum else function
+
+
+def unless_empty(x: Any) -> Any:
+    return False if type(x) not in _PLAIN and is_array(x) and not x.size else x
+
+
+def whole(x: Any) -> Any:
+    """Return a size or an index with its whole floats as integers."""
+    if type(x) in (tuple, list):
+        return type(x)(map(whole, x))
+    if type(x) is slice:
+        return slice(whole(x.start), whole(x.stop), whole(x.step))
+    if is_array(x) and x.dtype.kind == "f" and (x == x.round()).all():
+        return x.astype(int)
+    np = sys.modules.get("numpy")
+    is_real = isinstance(x, float) or (np is not None and isinstance(x, np.floating))
+    return int(x) if is_real and x.is_integer() else x
+
+
+class _Key:
+    def __getitem__(self, index: object) -> object:
+        return index
+
+
+key = _Key()
+
+
+class _Indexed:
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __getitem__(self, index: object) -> object:
+        try:
+            return self.array[index]
+        except (IndexError, TypeError):
+            pass
+        return self.array[whole(index)]
+
+    def __setitem__(self, index: object, value: object) -> None:
+        try:
+            self.array[index] = value
+            return
+        except (IndexError, TypeError):
+            pass
+        self.array[whole(index)] = value
+
+
+def indexed(x: Any) -> Any:
+    """Return what takes whole floats as indices, for an array in memory or in HDF5."""
+    if type(x) in _PLAIN:
+        return x
+    is_stored = type(x).__name__ == "Dataset" and type(x).__module__.startswith("h5py")
+    return _Indexed(x) if is_stored or is_array(x) else x
+
+
+def _with_whole(function: Callable[..., object], *args: object, **kwargs: object) -> object:
+    try:
+        return function(*args, **kwargs)
+    except TypeError:
+        pass
+    return function(*map(whole, args), **kwargs)
+
+
+def method(owner: Any, name: str) -> object:
+    """Return one of the `METHODS`."""
+    if not is_array(owner):
+        return getattr(owner, name)
+    if name == "ptp":
+        return functools.partial(sys.modules["numpy"].ptp, owner)
+    if name == "tostring":
+        return owner.tobytes
+    return functools.partial(_with_whole, getattr(owner, name))

@@ -1,0 +1,47 @@
+"""From a project's source to code that has the old meanings."""
+
+import ast
+from types import CodeType
+
+from .arithmetic import Arithmetic, call
+from .evidence import signs_in
+from .meanings import Meanings
+from .scopes import after_preamble, with_old_scopes
+from .sources import Source, futures_of, imported_names, translating
+from .verdict import UNKNOWN
+
+_DIVISIONS = {"2": "divide", "3": "truediv", UNKNOWN: "divide_or_ask"}
+
+
+def shows_python_2(source: Source) -> bool:
+    """Whether a file, by itself, speaks for Python 2 and not for 3."""
+    return bool(source.old_line) or {sign.version for sign in signs_in(source)} == {"2"}
+
+
+def rewritten(source: Source, version: str, is_old: bool, package: str = "") -> ast.Module:
+    """Return the tree to run. It is that of ``source``, changed in place.
+
+    Args:
+        version: The project's, which says what ``/`` means.
+        is_old: Whether all else has Python 2's meaning.
+    """
+    tree = source.tree
+    with translating():
+        if is_old:
+            with_old_scopes(tree)
+            Meanings(tree, source.path, package).visit(tree)
+        division = "truediv" if "division" in futures_of(tree) else _DIVISIONS[version]
+        # Numba could not compile a function that calls ours.
+        Arithmetic(division, with_numpy="numba" not in imported_names(tree)).visit(tree)
+    return tree
+
+
+def as_script(tree: ast.Module) -> ast.Module:
+    tree.body.insert(after_preamble(tree), ast.Expr(call("start_script")))
+    return tree
+
+
+def compiled(tree: ast.Module | ast.Expression, filename: str) -> CodeType:
+    with translating():
+        mode = "exec" if isinstance(tree, ast.Module) else "eval"
+        return compile(ast.fix_missing_locations(tree), filename, mode, dont_inherit=True)
