@@ -54,6 +54,7 @@ nav:
       - printing.md
   - Old scripts:
       - compatibility.md
+      - python2.md
       - theano.md
   - architecture.md
   - Reference:

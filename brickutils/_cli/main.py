@@ -7,10 +7,10 @@ from pathlib import Path
 
 from brickutils._cli.cache import cache
 from brickutils._cli.checkpoints import diff, inspect
+from brickutils._cli.running import add_options, add_python_option, run_python, split_options
 from brickutils._cli.scripts import check, demo
 from brickutils._util.config import ConfigurationError
 from brickutils.data.converters import DATASETS, convert
-from brickutils._cli.running import add_options, add_python_option, run_python, split_options
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -39,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--as-of",
         metavar="DATE",
-        help="the day whose meanings hold, such as 2015-05; by default its history and names decide",
+        help="the day whose meanings hold, such as 2015-05; by default the project's own",
     )
 
 
@@ -70,7 +70,11 @@ def _files_of(module: str) -> list[Path]:
     """Return those in the working directory that running or importing ``module`` runs."""
     parts = module.split(".")
     stems = [Path(*parts[: i + 1]) for i in range(len(parts))]
-    files = [*(x / "__init__.py" for x in stems), Path(f"{stems[-1]}.py"), stems[-1] / "__main__.py"]
+    files = [
+        *(x / "__init__.py" for x in stems),
+        Path(f"{stems[-1]}.py"),
+        stems[-1] / "__main__.py",
+    ]
     return [x.resolve() for x in files if x.is_file()]
 
 

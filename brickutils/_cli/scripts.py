@@ -1,14 +1,10 @@
 """``brickutils demo`` and ``check``: running our example, and reading a user's scripts."""
 
-import os
 import runpy
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from brickutils._cli.output import say
-from brickutils.compat import _startup
 from brickutils.compat._checking import problems_in, scripts_at
 from brickutils.compat._startup.sitecustomize.translation.project import root_of
 from brickutils.compat._startup.sitecustomize.translation.verdict import UNKNOWN, version_of

@@ -5,11 +5,7 @@ import difflib
 import functools
 import importlib
 import importlib.util
-import os
-import re
-import warnings
 from collections import ChainMap
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -17,7 +13,11 @@ from typing import NamedTuple
 from brickutils.compat._importing import MODULES, install
 from brickutils.compat._omissions import StandIn, advice_for
 from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
-from brickutils.compat._startup.sitecustomize.translation.compiling import compiled, rewritten, shows_python_2
+from brickutils.compat._startup.sitecustomize.translation.compiling import (
+    compiled,
+    rewritten,
+    shows_python_2,
+)
 from brickutils.compat._startup.sitecustomize.translation.evidence import caught_by
 from brickutils.compat._startup.sitecustomize.translation.project import python_files
 from brickutils.compat._startup.sitecustomize.translation.sources import read
@@ -169,8 +169,6 @@ def problems_in(path: Path, version: str) -> list[Problem]:
         if lacking := _first_lacking(dotted, is_module):
             problems.add(Problem(line, lacking, _replacement(lacking)))
     return sorted(problems)
-
-
 
 
 def _star(module: str) -> list[str]:

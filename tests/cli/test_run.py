@@ -119,8 +119,6 @@ assert not hasattr(np, "nonsense")
     assert "no attribute 'float'" in call(sys.executable, "-c", plain).stderr
 
 
-
-
 SETTINGS = """
 import theano, fuel
 from blocks.config import config

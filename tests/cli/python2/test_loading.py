@@ -119,7 +119,8 @@ match Point():
     case Point(x=-1 | 3) if not np.array([]):
         a = np.arange(12).reshape(6 / 2, 4.0)
         a[:2.0, np.float32(1)] += 1
-        print(f"{a[0:4 / 2, 1].tolist()}", np.uint8(200) + 100, Point.__annotations__["x"], Flag.B.value)
+        print(f"{a[0:4 / 2, 1].tolist()}", np.uint8(200) + 100, end=" ")
+        print(Point.__annotations__["x"], Flag.B.value)
 a[:1.5]
 """
 
@@ -139,5 +140,13 @@ print [y.tolist() for y in theano.function([i, x], results)([3, -3, 7], [1, 2, 3
 
 
 def test_symbolic_integers_are_floored(run):
-    expected = [[1, -2, 3], [2, -3, 1], [1.5, -1.5, 3.5], [0.5, 1.0, 1.5], 1, 0, [True, True, False]]
+    expected = [
+        [1, -2, 3],
+        [2, -3, 1],
+        [1.5, -1.5, 3.5],
+        [0.5, 1.0, 1.5],
+        1,
+        0,
+        [True, True, False],
+    ]
     assert run({"main.py": SYMBOLIC}, "--as-of", "2018", "main.py").out == f"{expected}\n"

@@ -8,7 +8,6 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-
 from pathlib import Path
 
 from . import hints, hooks, old_numpy, old_python, runtime

@@ -12,8 +12,10 @@ METHODS = frozenset(["reshape", "repeat", "tostring", "ptp"])
 
 
 def is_array(x: object) -> bool:
-    return type(x) not in _PLAIN and (np := sys.modules.get("numpy")) is not None and (
-        issubclass(type(x), np.ndarray)
+    return (
+        type(x) not in _PLAIN
+        and (np := sys.modules.get("numpy")) is not None
+        and (issubclass(type(x), np.ndarray))
     )
 
 
@@ -25,13 +27,17 @@ def promoted(a: Any, b: Any) -> tuple[Any, Any]:
     """
     if (type(a) in _PLAIN and type(b) in _PLAIN) or (np := sys.modules.get("numpy")) is None:
         return a, b
-    ranks = [
-        -1 if type(x) in _NUMBERS else x.ndim if issubclass(type(x), np.ndarray | np.number) else None
-        for x in (a, b)
-    ]
-    if ranks[0] is None or ranks[1] is None or ranks[0] == ranks[1] or min(ranks) > 0:  # type: ignore[type-var]
+    left, right = _rank(np, a), _rank(np, b)
+    if left is None or right is None or left == right or (left > 0 and right > 0):
         return a, b
-    return (a, _beside(np, a, b)) if ranks[0] > ranks[1] else (_beside(np, b, a), b)
+    return (a, _beside(np, a, b)) if left > right else (_beside(np, b, a), b)
+
+
+def _rank(np: Any, x: Any) -> int | None:
+    """Return the count of axes; -1 for a number of Python's, and ``None`` for no number."""
+    if type(x) in _NUMBERS:
+        return -1
+    return x.ndim if issubclass(type(x), (np.ndarray, np.number)) else None
 
 
 def _beside(np: Any, other: Any, scalar: Any) -> Any:

@@ -4,7 +4,7 @@ What an object has is asked of its type, since a project's ``__getattr__`` may r
 """
 
 import contextlib
-from collections.abc import Callable, Mapping, MappingView
+from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -26,7 +26,16 @@ _OF_STRINGS: dict[str, Callable[..., Any]] = {
     "format": text.formatted,
     "translate": text.translate,
 }
-_TAKING_TEXT = ("endswith", "find", "partition", "replace", "rstrip", "split", "startswith", "strip")
+_TAKING_TEXT = (
+    "endswith",
+    "find",
+    "partition",
+    "replace",
+    "rstrip",
+    "split",
+    "startswith",
+    "strip",
+)
 
 
 def _has(owner: object, name: str) -> bool:
@@ -35,13 +44,15 @@ def _has(owner: object, name: str) -> bool:
 
 def _listed(method: Callable[..., Any], *args: object, **kwargs: object) -> object:
     result = method(*args, **kwargs)
-    return list(result) if isinstance(result, MappingView) else result
+    return list(result) if isinstance(result, KeysView | ValuesView | ItemsView) else result
 
 
 def _view(owner: Any, name: str) -> object:
     found = getattr(owner, name)
     kind = owner if issubclass(type(owner), type) else type(owner)
-    return partial(_listed, found) if issubclass(kind, Mapping | super) and callable(found) else found
+    return (
+        partial(_listed, found) if issubclass(kind, Mapping | super) and callable(found) else found
+    )
 
 
 def _inherited(owner: Any, new: str, old: str) -> Any:
@@ -104,7 +115,9 @@ def _on_bytes(data: bytes, name: str, *args: object) -> object:
 
 
 def _taking_text(owner: Any, name: str) -> object:
-    return partial(_on_bytes, owner, name) if issubclass(type(owner), bytes) else getattr(owner, name)
+    return (
+        partial(_on_bytes, owner, name) if issubclass(type(owner), bytes) else getattr(owner, name)
+    )
 
 
 def _of_file(owner: Any, name: str) -> object:
@@ -112,8 +125,14 @@ def _of_file(owner: Any, name: str) -> object:
         return getattr(owner, name)
     if name == "xreadlines":
         return partial(files.lines, owner)
-    own = {"read": files.read, "write": files.write_by_hand, "writelines": files.write_lines}
-    return partial(own[name], owner) if name in own else partial(files.with_text, getattr(owner, name))
+    own: dict[str, Callable[..., Any]] = {
+        "read": files.read,
+        "write": files.write_by_hand,
+        "writelines": files.write_lines,
+    }
+    return (
+        partial(own[name], owner) if name in own else partial(files.with_text, getattr(owner, name))
+    )
 
 
 def _sort(owner: Any, name: str) -> object:

@@ -27,7 +27,9 @@ def _map(function: Callable[..., Any] | None, *iterables: Iterable[Any]) -> list
 
 def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> object:
     kept = [x for x in items if (x if function is None else function(x))]
-    return "".join(kept) if isinstance(items, str) else tuple(kept) if type(items) is tuple else kept
+    return (
+        "".join(kept) if isinstance(items, str) else tuple(kept) if type(items) is tuple else kept
+    )
 
 
 def _zip(*iterables: Iterable[Any]) -> list[tuple[Any, ...]]:
@@ -139,4 +141,6 @@ def start_python_2() -> None:
     # So a seed gives the old shuffles, choices and integers.
     generator = importlib.import_module("random").Random
     unbiased = generator._randbelow
-    generator._randbelow = lambda self, n: int(self.random() * n) if n < 2**53 else unbiased(self, n)
+    generator._randbelow = lambda self, n: (
+        int(self.random() * n) if n < 2**53 else unbiased(self, n)
+    )

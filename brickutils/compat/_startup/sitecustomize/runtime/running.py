@@ -19,7 +19,10 @@ class Translates(Protocol):
     def file(self, filename: str) -> CodeType: ...
 
 
-translator: Translates
+class Process:
+    """What is set as Python starts."""
+
+    translator: Translates
 
 
 def _run(code: Any, mode: str, caller: FrameType, scope: Names | None, own: Names | None) -> Any:
@@ -31,8 +34,10 @@ def _run(code: Any, mode: str, caller: FrameType, scope: Names | None, own: Name
     code = as_text(code.read() if hasattr(type(code), "read") else code)
     if isinstance(code, str):
         names = caller.f_globals
-        futures = {x for x in __future__.all_feature_names if names.get(x) is getattr(__future__, x)}
-        code = translator.snippet(code, mode, futures)
+        futures = {
+            x for x in __future__.all_feature_names if names.get(x) is getattr(__future__, x)
+        }
+        code = Process.translator.snippet(code, mode, futures)
     return eval(code, scope, own)
 
 
@@ -44,7 +49,7 @@ def execute(code: Any, scope: Names | None = None, own: Names | None = None) -> 
 
 
 def execute_command(text: str) -> None:
-    exec(translator.command(text), sys._getframe(1).f_globals)
+    exec(Process.translator.command(text), sys._getframe(1).f_globals)
 
 
 def evaluate(code: Any, scope: Names | None = None, own: Names | None = None) -> Any:
@@ -52,7 +57,7 @@ def evaluate(code: Any, scope: Names | None = None, own: Names | None = None) ->
 
 
 def execute_file(path: str, scope: Names | None = None, own: Names | None = None) -> None:
-    _run(translator.file(os.fspath(path)), "exec", sys._getframe(1), scope, own)
+    _run(Process.translator.file(os.fspath(path)), "exec", sys._getframe(1), scope, own)
 
 
 def evaluate_input(prompt: str = "") -> Any:

@@ -24,7 +24,7 @@ def as_bytes(x: Any) -> Any:
 
 def encode(text: str | bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
     if encoding.replace("-", "_") == "string_escape":
-        return as_text(codecs.escape_encode(as_bytes(text))[0])  # type: ignore[attr-defined]
+        return as_text(codecs.escape_encode(as_bytes(text))[0])
     if codecs.lookup(encoding).name in _BYTE_CODECS:
         return as_text(codecs.encode(as_bytes(text), encoding))
     errors = "surrogateescape" if errors == "strict" else errors
@@ -33,7 +33,7 @@ def encode(text: str | bytes, encoding: str = "utf-8", errors: str = "strict") -
 
 def decode(text: str | bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
     if encoding.replace("-", "_") == "string_escape":
-        return as_text(codecs.escape_decode(as_bytes(text))[0])  # type: ignore[attr-defined]
+        return as_text(codecs.escape_decode(as_bytes(text))[0])
     return as_text(codecs.decode(as_bytes(text), encoding, errors))
 
 

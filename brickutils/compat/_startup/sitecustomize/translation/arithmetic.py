@@ -1,6 +1,7 @@
 """Rewriting what NumPy has changed in its operators, which no patch of a module can reach."""
 
 import ast
+import copy
 from collections.abc import Iterable
 
 from ..runtime.arrays import METHODS
@@ -33,7 +34,7 @@ def helper(name: str) -> ast.expr:
     return ast.Attribute(load("__old__"), name, ast.Load())
 
 
-def call(name: str, *arguments: ast.expr) -> ast.Call:
+def call(name: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(helper(name), list(arguments), [])
 
 
@@ -49,7 +50,9 @@ class Rewriter(ast.NodeTransformer):
         # These may hold only certain expressions, or are read as text.
         if isinstance(node, ast.pattern):
             return node
-        kept = {x: vars(node).pop(x) for x in ("annotation", "returns") if x in vars(node)}
+        kept: dict[str, object] = {
+            x: vars(node).pop(x) for x in ("annotation", "returns") if x in vars(node)
+        }
         result = super().visit(node)
         vars(node).update(kept)
         for new in result if isinstance(result, list) else [result]:
@@ -92,14 +95,19 @@ class Arithmetic(Rewriter):
             # Only the statement itself appends to a string without copying it.
             pair = ast.Tuple([store(target.id), store("__term__")], ast.Store())
             promote = ast.Assign([pair], call("promoted", load(target.id), node.value))
-            return [promote, ast.AugAssign(target, node.op, load("__term__")), _deleted(["__term__"])]
+            return [
+                promote,
+                ast.AugAssign(target, node.op, load("__term__")),
+                _deleted(["__term__"]),
+            ]
         parts: dict[str, ast.expr] = {}
         if not isinstance(target, ast.Name):
             parts["__owner__"], target.value = target.value, load("__owner__")
         if isinstance(target, ast.Subscript):
             parts["__key__"] = ast.Subscript(helper("key"), target.slice, ast.Load())
             target.slice = load("__key__")
-        read = type(target)(**vars(target) | {"ctx": ast.Load()})
+        read = copy.copy(target)
+        read.ctx = ast.Load()
         value = self._operation(f"i{name.rstrip('_')}", read, node.value)
         statements: list[ast.stmt] = [ast.Assign([store(x)], part) for x, part in parts.items()]
         return [*statements, ast.Assign([target], value), *([_deleted(parts)] if parts else [])]

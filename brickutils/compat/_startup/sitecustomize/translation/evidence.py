@@ -2,9 +2,9 @@
 
 import ast
 import sys
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from .sources import Source, futures_of, imported_names, is_sibling
@@ -89,7 +89,9 @@ def _serves_both(node: ast.AST) -> bool:
     """Whether ``node`` picks between two versions, as by a fallback on ``ImportError``."""
     if isinstance(node, ast.Try):
         is_short = len(node.body) < 3 and "Exception" in caught_by(node)
-        return is_short or bool(caught_by(node) & {"ImportError", "ModuleNotFoundError", "NameError"})
+        return is_short or bool(
+            caught_by(node) & {"ImportError", "ModuleNotFoundError", "NameError"}
+        )
     parts = ast.walk(node.test) if isinstance(node, ast.If | ast.IfExp) else ()
     return any(getattr(x, "attr", getattr(x, "id", "")).lower() in _VERSION_TESTS for x in parts)
 
@@ -167,11 +169,15 @@ def _old_habit(node: ast.AST, bound: set[str], siblings: set[str]) -> str | None
             return name
         case ast.Call(ast.Attribute(attr="sort") | ast.Name("sorted"), keywords=keywords):
             return next(("sorting with cmp=" for x in keywords if x.arg == "cmp"), None)
-        case ast.Subscript(value) | ast.Call(ast.Name("len"), [value]) | ast.BinOp(value, ast.Add()):
+        case (
+            ast.Subscript(value) | ast.Call(ast.Name("len"), [value]) | ast.BinOp(value, ast.Add())
+        ):
             return _as_list(value, bound, may_be_view=isinstance(node, ast.Call))
         case ast.ClassDef(body=body):
             defined = {name for x in body for name in _defined_by(x)}
-            found = (old for old, new in _OLD_HOOKS.items() if old in defined and new not in defined)
+            found = (
+                old for old, new in _OLD_HOOKS.items() if old in defined and new not in defined
+            )
             return next(found, None)
     return None
 

@@ -44,7 +44,9 @@ class Translator:
         is_old = version == "2" or shows_python_2(read(path))
         return self._rewritten(read(path, is_old), version, is_old, package)
 
-    def _rewritten(self, source: Source, version: str, is_old: bool, package: str = "") -> ast.Module:
+    def _rewritten(
+        self, source: Source, version: str, is_old: bool, package: str = ""
+    ) -> ast.Module:
         if is_old:
             runtime.start_python_2()
         return rewritten(source, version, is_old, package)
@@ -88,13 +90,15 @@ class Translator:
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         sys.path_hooks.insert(0, finder_for)
-        runtime.running.translator = self
+        runtime.running.Process.translator = self
         if _TOOLS.intersection(sys.orig_argv) and sys.argv[0] == "-m":
             vars(builtins)["compile"] = functools.partial(self._compile, compile)
 
     def _compile(self, plain: object, source: object, *args: object, **kwargs: object) -> object:
         match args:
-            case (str(name), "exec") if not kwargs and os.path.isfile(name) and self.version_for(name):
+            case (str(name), "exec") if (
+                not kwargs and os.path.isfile(name) and self.version_for(name)
+            ):
                 return self.file(name)
         return plain(source, *args, **kwargs)  # type: ignore[operator]
 

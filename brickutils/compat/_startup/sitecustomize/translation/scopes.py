@@ -100,7 +100,9 @@ class _Executing(_InOneScope):
             return node
         name, names = ast.Constant(node.id), load("__names__")
         is_given = ast.Compare(name, [ast.In()], [names])
-        return ast.copy_location(ast.IfExp(is_given, ast.Subscript(names, name, ast.Load()), node), node)
+        return ast.copy_location(
+            ast.IfExp(is_given, ast.Subscript(names, name, ast.Load()), node), node
+        )
 
 
 def _listed(result: ast.AST | list[ast.stmt]) -> list[ast.stmt]:
@@ -115,7 +117,9 @@ def _placed(text: str, place: ast.AST) -> list[ast.stmt]:
 
 def _end_on_stop_iteration(scope: ast.Module | ast.FunctionDef | ast.ClassDef) -> None:
     first = next(
-        i for i, x in enumerate(scope.body) if i >= after_preamble(scope) and type(x) is not ast.Global
+        i
+        for i, x in enumerate(scope.body)
+        if i >= after_preamble(scope) and type(x) is not ast.Global
     )
     handler = ast.ExceptHandler(helper("StopIteration"), None, [ast.Return(None)])
     scope.body[first:] = [ast.Try(scope.body[first:], [handler], [], [])]
@@ -137,7 +141,9 @@ def _free_names(node: ast.AST, bound: frozenset[str] = frozenset()) -> Iterator[
         yield from _free_names(node.generators[0].iter, bound)
         bound |= {x.id for loop in node.generators for x in _stored(loop.target)}
     for child in ast.iter_child_nodes(node):
-        is_first_loop = isinstance(child, ast.comprehension) and child is vars(node)["generators"][0]
+        is_first_loop = (
+            isinstance(child, ast.comprehension) and child is vars(node)["generators"][0]
+        )
         for part in [child.target, *child.ifs] if is_first_loop else [child]:  # type: ignore[attr-defined]
             yield from _free_names(part, bound)
 
@@ -175,7 +181,9 @@ class _ClassComprehensions(ast.NodeTransformer):
         elif isinstance(node, ast.ListComp):
             names = sorted(self.defined.intersection(_free_names(node)))
             arguments = ast.arguments([], list(map(ast.arg, names)), None, [], [], None, [])
-            return ast.copy_location(ast.Call(ast.Lambda(arguments, node), [*map(load, names)], []), node)
+            return ast.copy_location(
+                ast.Call(ast.Lambda(arguments, node), [*map(load, names)], []), node
+            )
         elif not isinstance(node, (ast.Lambda, *_CLOSED)):
             self.generic_visit(node)
         return node

@@ -5,11 +5,12 @@ import codecs
 import functools
 import io
 from importlib.resources import files
+from typing import TypeAlias
 
 from fissix import pytree
 from fissix.pgen2 import driver, grammar, parse, pgen, token, tokenize
 
-Part = pytree.Node | pytree.Leaf
+Part: TypeAlias = pytree.Node | pytree.Leaf
 
 # Names that are keywords now carry this until they are in the tree.
 _ESCAPED = "__was_a_name__"
@@ -202,7 +203,7 @@ class _Editor:
 
 
 def _unescaped(raw: bytes) -> bytes:
-    return codecs.escape_decode(raw)[0]  # type: ignore[attr-defined]
+    return codecs.escape_decode(raw)[0]
 
 
 class _Finisher(ast.NodeTransformer):

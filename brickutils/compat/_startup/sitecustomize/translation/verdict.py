@@ -45,7 +45,9 @@ def verdict_on(sources: Iterable[Source]) -> Verdict:
         for sign in signs_in(source):
             first.setdefault((sign.is_syntax, sign.version), _quoted(sign, source.path))
     for is_syntax in (True, False):
-        found = {version: first[is_syntax, version] for version in "23" if (is_syntax, version) in first}
+        found = {
+            version: first[is_syntax, version] for version in "23" if (is_syntax, version) in first
+        }
         if len(found) == 2:
             return Verdict(UNKNOWN, f"{found['2']}, but {found['3']}")
         if found:
