@@ -1,6 +1,7 @@
 """How translated files are found, run and reported."""
 
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,9 @@ def test_symbolic_integers_are_floored(run):
         [True, True, False],
     ]
     assert run({"main.py": SYMBOLIC}, "--as-of", "2018", "main.py").out == f"{expected}\n"
+
+
+def test_a_pickled_function_keeps_its_meaning_in_plain_python(run):
+    script = "import cloudpickle\ncloudpickle.dump(lambda n: range(n / 2), open('f', 'w'))\nprint 1"
+    assert run({"main.py": script}).status == 0
+    assert pickle.loads(Path("f").read_bytes())(5) == [0, 1]

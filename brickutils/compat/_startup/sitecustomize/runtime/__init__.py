@@ -1,5 +1,7 @@
 """What translated code calls. It finds this package among the built-ins, as ``__old__``."""
 
+import builtins
+import sys
 from builtins import StopIteration
 from operator import (
     add,
@@ -27,6 +29,7 @@ from operator import (
     sub,
     truediv,
 )
+from types import ModuleType
 
 from . import running
 from .arrays import indexed, key, method, promoted, summing, unless_empty
@@ -38,3 +41,16 @@ from .functions import builtin, of_module, start_python_2
 from .ordering import Ordered, ordered
 from .running import exception, execute, execute_command, sibling, start_script
 from .text import as_text, printable
+
+
+class _Pickled(ModuleType):
+    """cloudpickle saves a script's function with its globals, perhaps for a plain Python to load."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        import pkgutil
+
+        return pkgutil.resolve_name, ("brickutils.compat._startup.sitecustomize.runtime:in_use",)
+
+
+sys.modules[__name__].__class__ = _Pickled
+in_use = vars(builtins).get("__old__", sys.modules[__name__])

@@ -3,7 +3,7 @@
 import ast
 from types import CodeType
 
-from .arithmetic import Arithmetic, call
+from .arithmetic import Arithmetic, call, load, store
 from .evidence import signs_in
 from .meanings import Meanings
 from .scopes import after_preamble, with_old_scopes
@@ -33,6 +33,12 @@ def rewritten(source: Source, version: str, is_old: bool, package: str = "") -> 
         division = "truediv" if "division" in futures_of(tree) else _DIVISIONS[version]
         # Numba could not compile a function that calls ours.
         Arithmetic(division, with_numpy="numba" not in imported_names(tree)).visit(tree)
+    return tree
+
+
+def as_module(tree: ast.Module) -> ast.Module:
+    """Make ``__old__`` one of its globals, which go into a pickle with its functions."""
+    tree.body.insert(after_preamble(tree), ast.Assign([store("__old__")], load("__old__")))
     return tree
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType
 
 from .. import runtime
-from .compiling import as_script, compiled, rewritten, shows_python_2
+from .compiling import as_module, as_script, compiled, rewritten, shows_python_2
 from .project import is_installed, root_of
 from .sources import Source, futures_of, parsed, read
 from .verdict import UNKNOWN, version_of
@@ -79,7 +79,7 @@ class Translator:
                 return plain_code(loader, fullname)
             is_package = os.path.basename(loader.path) == "__init__.py"
             package = fullname if is_package else fullname.rpartition(".")[0]
-            tree = self.tree(loader.path, version, package)
+            tree = as_module(self.tree(loader.path, version, package))
             return compiled(as_script(tree) if type(loader) is _Script else tree, loader.path)
 
         def finder_for(path: str) -> _Script:
