@@ -44,7 +44,7 @@ from .text import as_text, printable
 
 
 class _Pickled(ModuleType):
-    """cloudpickle saves a script's function with its globals, perhaps for a plain Python to load."""
+    """cloudpickle saves a function with its globals, perhaps for a plain Python to load."""
 
     def __reduce__(self) -> tuple[object, ...]:
         import pkgutil
