@@ -79,6 +79,7 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
 
     _buffer_class = AggregationBuffer
     _is_dispatched = False
+    _caught_up_at = 0
 
     def __init__(self, variables: Iterable[Channel], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -110,16 +111,22 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
             self._quantities.release()
 
     def do(self, callback_name: str, *args: object) -> None:
-        # An extension that holds this one may call `do` without `dispatch`.
-        if self._algorithm is None:
-            self._attach(self.main_loop.algorithm)
-        elif not self._is_dispatched:
-            self._take_in_batch()
+        if not self._is_dispatched:
+            self._catch_up()
         # Where two triggers fall together, the second finds nothing new.
         if self._batches_seen:
             self.add_records(self.main_loop.log, self._variables.get_aggregated_values().items())
             self.add_records(self.main_loop.log, self._quantities.get_aggregated_values().items())
             self._restart()
+
+    def _catch_up(self) -> None:
+        """Do the work of `dispatch`, for an extension that holds this one and calls only `do`."""
+        done = self.main_loop.status["iterations_done"]
+        if self._algorithm is None:
+            self._attach(self.main_loop.algorithm)
+        elif done != self._caught_up_at:
+            self._take_in_batch()
+        self._caught_up_at = done
 
     def _take_in_batch(self) -> None:
         self._batches_seen += 1

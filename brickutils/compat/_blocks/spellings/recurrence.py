@@ -46,6 +46,7 @@ def ask_for_each_state(cls: Any) -> None:
         return [of_one(self, name, batch_size, *args, **kwargs) for name in _state_names(self)]
 
     cls.initial_states = application(initial_states, asks_for_each=True)
+    cls.initial_states.__set_name__(cls, "initial_states")
     cls.initial_states.property("outputs")(_state_names)
 
 

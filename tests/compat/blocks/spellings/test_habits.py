@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import theano
-from blocks.bricks import Linear, NDimensionalSoftmax, Tanh
+from blocks.bricks import NDimensionalSoftmax, Tanh
 from blocks.bricks.recurrent import BaseRecurrent, GatedRecurrent, recurrent
 from blocks.extensions import FinishAfter, SimpleExtension, TrainingExtension
 from blocks.extensions.monitoring import TrainingDataMonitoring
@@ -75,9 +75,14 @@ def test_a_snapshot_of_a_batch():
         graph.get_snapshot({"y": BATCHES[0]})
 
 
+class OneByOne(GatedRecurrent):
+    def initial_state(self, name, batch_size):
+        return tensor.zeros((batch_size, self.dim))
+
+
 @pytest.mark.parametrize("protocol", [0, 2, 5])
 def test_applications_in_a_plain_pickle(protocol):
-    for own in Linear.apply, GatedRecurrent.apply, NDimensionalSoftmax.apply:
+    for own in GatedRecurrent.apply, NDimensionalSoftmax.apply, OneByOne.initial_states:
         assert pickle.loads(pickle.dumps(own, protocol)) is own is copy.deepcopy(own)
     bound = pickle.loads(pickle.dumps(Tanh().apply, protocol))
     assert bound is bound.brick.apply
@@ -109,6 +114,9 @@ class Holder(TrainingExtension):
 
     def after_epoch(self):
         self.monitor.do("after_epoch")
+
+    def after_training(self):
+        self.monitor.do("after_training")
 
 
 @pytest.mark.parametrize("held", [lambda monitor: monitor, Holder])
