@@ -45,7 +45,9 @@ def old_open(name: Any, mode: str = "r", buffering: int = -1, **options: Any) ->
 
 
 def is_file(x: object) -> bool:
-    return isinstance(x, _Habits) or type(x).__module__ in _FILE_MODULES
+    # An archive has methods of the same names, which take the names of its members.
+    is_stream = issubclass(type(x), io.IOBase) or type(x).__module__ == "tempfile"
+    return isinstance(x, _Habits) or (is_stream and type(x).__module__ in _FILE_MODULES)
 
 
 class _IsFile(type):
