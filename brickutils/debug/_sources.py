@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from pytensor.compile.executor import Function
 from pytensor.graph.basic import Apply, Variable
 
+from brickutils.engine._feeding import BatchFunction
 from brickutils.graph._computation import ComputationGraph
 from brickutils.training._loop.algorithm import cost_of
 from brickutils.training._loop.main_loop import MainLoop
@@ -36,6 +37,8 @@ def outputs_of(obj: GraphSource) -> list[Variable]:
         # An algorithm of the user's own may have no graph at all.
         source = obj.model if hasattr(obj, "model") else cost_of(obj.algorithm)
         return [] if source is None else outputs_of(source)
+    if isinstance(obj, BatchFunction):
+        return [*obj.outputs, *(new for _, new in obj.updates if isinstance(new, Variable))]
     if isinstance(obj, Function):
         # Rewriting drops most annotations, so the graph that was compiled says more.
         return list(getattr(obj, "source_outputs", obj.maker.fgraph.outputs))

@@ -13,6 +13,7 @@ from pytensor.graph.fg import FunctionGraph
 from brickutils._util.collections import pack
 from brickutils.debug._labels import labels_of, printable, role_names
 from brickutils.debug._sources import GraphSource, is_graph, outputs_of
+from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._traversal import nodes_of, room_to_recurse, variables_of
 from brickutils.graph._annotations import bricks_of
@@ -55,7 +56,7 @@ def debugprint(
     if not (file is None or file == "str" or hasattr(file, "write")):
         raise TypeError(f'file is an open file, None for the terminal, or "str"; got {file!r}.')
     options = {"print_type": print_type, "id_type": ids, "stop_on_name": stop_on_name}
-    items = pack(obj)
+    items = [x.compile() if isinstance(x, BatchFunction) else x for x in pack(obj)]
     functions = [x for x in items if hasattr(x, "maker")]
     parts = [_as_it_runs(x.maker.fgraph, depth, options) for x in functions]
     if written := [x for x in items if hasattr(x, "source_outputs") or not hasattr(x, "maker")]:

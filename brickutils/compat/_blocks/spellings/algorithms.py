@@ -75,3 +75,4 @@ def adapt() -> None:
     wrap(GradientDescent, "__init__", _with_averaged_softmax_cost)
     offer(UpdatesAlgorithm, inputs=Computed(_inputs))
     wrap(BatchFunction, "__call__", _with_arrays_in_order)
+    offer(BatchFunction, maker=Computed(lambda function: function.compile().maker))
