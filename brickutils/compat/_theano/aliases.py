@@ -52,7 +52,7 @@ _ELEMWISE = [
 ]
 _SUBTENSOR = [
     "pytensor.tensor.subtensor:Subtensor IncSubtensor AdvancedSubtensor AdvancedIncSubtensor",
-    "pytensor.tensor:set_subtensor inc_subtensor take",
+    *_own("tensor.vintages:set_subtensor inc_subtensor take"),
 ]
 _TENSOR = [
     "pytensor.tensor.type:all_dtypes complex_dtypes continuous_dtypes discrete_dtypes",
@@ -77,7 +77,7 @@ _TENSOR = [
         "tensor.variables:constant as_tensor_variable as_tensor=as_tensor_variable alloc",
         "tensor.variables:TensorType Tensor=TensorType tensor shared _shared=shared",
         "tensor.variables:scalar vector matrix row col tensor3 tensor4 tensor5 tensor6 tensor7",
-        "tensor.vintages:round iround isnan isinf",
+        "tensor.vintages:round iround isnan isinf dot tensordot cumsum",
         "tensor.broadcasting:addbroadcast unbroadcast patternbroadcast Rebroadcast",
         "tensor.functions:batched_dot flatten stack reshape split tile mean extract_constant",
         "tensor.functions:_tensordot_as_dot=tensordot_as_dot",
@@ -146,7 +146,8 @@ MODULES = {
         "pytensor.gradient:subgraph_grad",
         "pytensor.graph.fg:FunctionGraph",
         *_GENERIC,
-        "pytensor.tensor:dot get_scalar_constant_value=get_underlying_scalar_constant_value",
+        *_own("tensor.vintages:dot"),
+        "pytensor.tensor:get_scalar_constant_value=get_underlying_scalar_constant_value",
         *native("engine:grad", "debug:pp pprint dprint=debugprint"),
         *_own("configuration:__version__=version", "tensor.variables:shared _asarray=asarray"),
         *_own("graph.modes:Mode", "graph.gradients:Rop Lop", "graph.operations:as_op OpFromGraph"),
@@ -230,7 +231,7 @@ MODULES = {
     "theano.tensor": _TENSOR,
     "theano.tensor.basic": _TENSOR,
     "theano.tensor.elemwise": _ELEMWISE,
-    "theano.tensor.extra_ops": ["pytensor.tensor.extra_ops"],
+    "theano.tensor.extra_ops": ["pytensor.tensor.extra_ops", *_own("tensor.vintages:cumsum")],
     "theano.tensor.fft": ["pytensor.tensor.fft:rfft irfft"],
     "theano.tensor.nlinalg": _NLINALG,
     "theano.tensor.nnet": _NNET + _own("nnet.convolution:conv2d conv2d_transpose conv3d") + _BN,

@@ -90,11 +90,14 @@ def _operators() -> dict[tuple[type, str], Method]:
     for key, dated in (
         ((Elemwise, "__call__"), vintages.elementwise),
         ((TensorVariable, "__add__"), vintages.counting),
+        ((TensorVariable, "dot"), vintages.counting),
         ((TensorVariable, "__invert__"), vintages.counting),
         ((TensorVariable, "__getitem__"), vintages.indexing),
     ):
         found[key] = dated(found.get(key) or getattr(*key))
-    found[TensorVariable, "round"] = vintages.round
+    for name in "round", "cumsum":
+        found[TensorVariable, name] = getattr(vintages, name)
+    found[TensorVariable, "take"] = vintages.counting(TensorVariable.take, slice(1, 2))
     return found
 
 

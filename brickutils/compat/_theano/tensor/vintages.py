@@ -14,6 +14,7 @@ from brickutils.engine._types import TensorLike
 
 Builder = Callable[..., Any]
 _COMPARISONS = ps.LogicalComparison, ps.FixedLogicalComparison
+_SMALL = "bool", "int8"
 
 
 def _of_its_day(truth: Variable) -> Variable:
@@ -28,22 +29,28 @@ def _of_its_day(truth: Variable) -> Variable:
 
 def _verdict_on(x: object) -> changes.Verdict | None:
     """Return the verdict on the comparisons that ``x`` is made of, if today it is of bool."""
-    if not isinstance(x, pt.TensorVariable) or x.dtype not in ("bool", "int8") or not x.owner:
+    if not isinstance(x, pt.TensorVariable) or x.dtype not in _SMALL or not x.owner:
         return None
     if verdict := vars(x).get("_verdict_on_dtype"):
         return verdict
-    sources = x.owner.inputs if isinstance(x.owner.op, Elemwise) else x.owner.inputs[:1]
+    kind = getattr(x.owner.op, "scalar_op", None)
+    sources = x.owner.inputs[:1] if kind is None or kind == ps.second else x.owner.inputs
     is_kept = all(getattr(source, "dtype", None) == x.dtype for source in sources)
     return _verdict_on_all(*sources) if is_kept else None
 
 
 def _verdict_on_all(*operands: object) -> changes.Verdict | None:
-    verdicts = list(map(_verdict_on, dict.fromkeys(operands))) if _are_variables(operands) else []
-    return verdicts[0] if verdicts and all(verdicts) else None
+    if not all(isinstance(x, pt.TensorVariable) and x.dtype in _SMALL for x in operands):
+        return None
+    verdicts = [_verdict_on(x) for x in dict.fromkeys(operands)]
+    # Before there was bool, a loop's state of it can only have begun as a comparison.
+    is_bool = all(getattr(x, "dtype", None) == "bool" for x in operands)
+    return next(filter(None, verdicts), None) if is_bool or all(verdicts) else None
 
 
-def _are_variables(operands: tuple[object, ...]) -> bool:
-    return all(isinstance(x, Variable) for x in operands)
+def _meet(*operands: object) -> None:
+    if verdict := _verdict_on_all(*operands):
+        verdict.meet()
 
 
 def comparing(compare: Builder) -> Builder:
@@ -56,13 +63,12 @@ def comparing(compare: Builder) -> Builder:
     return dated
 
 
-def counting(operate: Builder) -> Builder:
-    """Return ``operate``, which gives other numbers if all of its operands are of bool."""
+def counting(operate: Builder, which: slice = slice(2)) -> Builder:
+    """Return ``operate``, which gives other numbers if the operands ``which`` are all of bool."""
 
     @functools.wraps(operate)
     def dated(*operands: object, **options: object) -> Variable:
-        if verdict := _verdict_on_all(*operands):
-            verdict.meet()
+        _meet(*operands[which])
         return operate(*operands, **options)
 
     return dated
@@ -72,8 +78,8 @@ def indexing(get_item: Builder) -> Builder:
     """Return ``get_item``, for which bool is a mask, and int8 is indices."""
 
     def dated(self: Variable, index: object) -> Variable:
-        for verdict in filter(None, map(_verdict_on, index if type(index) is tuple else [index])):
-            verdict.meet()
+        for part in index if isinstance(index, tuple) else [index]:
+            _meet(part)
         return get_item(self, index)
 
     return dated
@@ -83,8 +89,8 @@ def elementwise(call: Builder) -> Builder:
     """Return ``Elemwise.__call__``, which is how a script calls ``eq``, ``add`` and their kin."""
 
     def dated(op: Elemwise, *operands: object, **options: object) -> Variable | list[Variable]:
-        if isinstance(op.scalar_op, ps.Add | ps.Invert) and (verdict := _verdict_on_all(*operands)):
-            verdict.meet()
+        if isinstance(op.scalar_op, ps.Add | ps.Invert):
+            _meet(*operands)
         result = call(op, *operands, **options)
         return _of_its_day(result) if isinstance(op.scalar_op, _COMPARISONS) else result
 
@@ -106,3 +112,7 @@ def iround(a: TensorLike, mode: str | None = None) -> Variable:
 
 
 isnan, isinf = comparing(pt.isnan), comparing(pt.isinf)
+dot, tensordot = counting(pt.dot), counting(pt.tensordot)
+cumsum, take = counting(pt.cumsum, slice(1)), counting(pt.take, slice(1, 2))
+inc_subtensor = counting(pt.inc_subtensor, slice(1))
+set_subtensor = counting(pt.set_subtensor, slice(1))
