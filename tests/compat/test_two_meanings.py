@@ -75,6 +75,15 @@ def test_blocks_counts_each_batch_the_same():
     assert [kind([channel]).evaluate(stream)["mean"] for kind in kinds] == [0.5, 0.2]
 
 
+def test_blocks_gives_the_last_of_labels_that_have_no_mean():
+    from blocks.monitoring.evaluators import DatasetEvaluator
+
+    evaluator = DatasetEvaluator([pt.lvector("x").copy("labels")])
+    for rows, expected in [([[1], [], [2, 3], [4, 5]], [4, 5]), ([[1, 2], [2, 2]], [1.5, 2])]:
+        stream = data.IterableDataset({"x": rows}).get_example_stream()
+        assert evaluator.evaluate(stream)["labels"].tolist() == expected
+
+
 def test_blocks_takes_the_lowest_for_the_best_and_stops_on_nan():
     for values, best in ([2, 1, 3, 3, 3], 1), ([np.nan] * 5, None):
         stopping = blocks.extensions.stopping.EarlyStopping("accuracy", epochs=2)

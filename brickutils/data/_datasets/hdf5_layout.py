@@ -119,7 +119,8 @@ def _rows(h5file: "h5py.Group", split: str) -> dict[str, np.void]:
 def _subset(h5file: "h5py.Group", row: np.void) -> Subset:
     source = _text(row["source"])
     listed = "indices" in (row.dtype.names or ()) and row["indices"]
-    chosen = h5file[listed][:] if listed else slice(int(row["start"]), int(row["stop"]))
+    # A field that was declared with the shape 1 used to be a scalar, and now is a vector.
+    chosen = h5file[listed][:] if listed else slice(row["start"].item(), row["stop"].item())
     try:
         return Subset(chosen, len(h5file[source]))
     except ValueError as error:

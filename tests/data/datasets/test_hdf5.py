@@ -171,3 +171,12 @@ def test_bad_files_are_named(path, tmp_path):
         file.attrs["split"] = d.H5PYDataset.create_split_array({"train": {"x": (0, 1)}})
     with pytest.raises(ValueError, match=r"bad\.hdf5 lists the source 'x'"):
         d.H5PYDataset(bad, ("train",))
+
+
+def test_a_table_whose_fields_have_the_shape_one_is_read(tmp_path):
+    fields = [("split", "S3"), ("source", "S1"), ("start", "i8", (1,)), ("stop", "i8", (1,))]
+    with h5py.File(tmp_path / "set.hdf5", "w") as file:
+        file["x"] = DENSE
+        file.attrs["split"] = np.array([("all", "x", 1, 3, 1)], [*fields, ("available", "?", (1,))])
+    (found,) = d.H5PYDataset(tmp_path / "set.hdf5", ["all"], load_in_memory=True).data_sources
+    assert_same(found, DENSE[1:3])

@@ -4,7 +4,7 @@ What an object has is asked of its type, since a project's ``__getattr__`` may r
 """
 
 import contextlib
-from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -135,6 +135,17 @@ def _of_file(owner: Any, name: str) -> object:
     )
 
 
+def _write_rows(writer: Any, rows: Iterable[Iterable[object]]) -> None:
+    writer.writerows(map(text.as_text, row) for row in rows)
+
+
+def _of_csv(owner: Any, name: str) -> object:
+    """Bytes, as from HDF5, would be written as their ``repr``."""
+    if type(owner).__module__ != "_csv":
+        return getattr(owner, name)
+    return partial(_write_rows, owner) if name == "writerows" else lambda x: _write_rows(owner, [x])
+
+
 def _sort(owner: Any, name: str) -> object:
     if issubclass(type(owner), list) and type(owner).sort is list.sort:
         return partial(ordering.sort, owner)
@@ -158,6 +169,7 @@ ADAPTERS: dict[str, Adapter] = {
     "next": _next,
     "message": _message,
     "sort": _sort,
+    **dict.fromkeys(["writerow", "writerows"], _of_csv),
     "communicate": _communicate,
     **dict.fromkeys(_OF_FUNCTIONS, _of_function),
     **dict.fromkeys(_OF_STRINGS, _of_string),
