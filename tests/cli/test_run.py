@@ -100,7 +100,7 @@ def test_a_projects_own_modules_are_not_hidden(project):
 
 def test_removed_names_are_back_under_run_only(project):
     # A byte string and a long, as Python 2 pickled them.
-    project({"old.pkl": b"(S'caf\\xe9'\nL7L\nt."})
+    project({"old.pkl": b"(S'caf\\xc3\\xa9'\nL7L\nt."})
     code = """
 import collections, cPickle, inspect, Queue, numpy as np
 from itertools import izip

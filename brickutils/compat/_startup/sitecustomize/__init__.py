@@ -10,21 +10,21 @@ import os
 import sys
 from pathlib import Path
 
-from . import hints, hooks, old_numpy, old_python, runtime
+from . import hints, hooks, libraries, runtime
 from .translation.loading import Translator
 
 
 def _start() -> None:
     here = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != here]
-    sys.meta_path.insert(0, hooks.Hooks({"numpy": old_numpy.restore, **old_python.AFTER_IMPORT}))
-    old_python.restore()
+    sys.meta_path.insert(0, hooks.Hooks())
     # This package hides the system's own module of the same name.
     if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
     vars(builtins)["__old__"] = runtime
     root = os.environ.get("BRICKUTILS_PROJECT")
     Translator(Path(root) if root else None, os.environ.get("BRICKUTILS_PYTHON", "3")).install()
+    libraries.install()
     hints.install()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 _PLAIN = frozenset([int, float, bool, str, list, tuple, dict, set, type(None)])
 _NUMBERS = (int, float)
-METHODS = frozenset(["reshape", "repeat", "tostring", "ptp"])
+METHODS = frozenset(["choice", "reshape", "repeat", "tostring", "ptp"])
 
 
 def is_array(x: object) -> bool:
@@ -140,8 +140,22 @@ def _with_whole(function: Callable[..., object], *args: object, **kwargs: object
     return function(*map(whole, args), **kwargs)
 
 
+def choose(
+    choice: Callable[..., object],
+    /,
+    a: object,
+    size: object = None,
+    *args: object,
+    **kwargs: object,
+) -> object:
+    """Draw once: a first try with a float would use up random numbers before it failed."""
+    return choice(a, whole(size), *args, **kwargs)
+
+
 def method(owner: Any, name: str) -> object:
     """Return one of the `METHODS`."""
+    if name == "choice" and type(owner).__module__ == "numpy.random.mtrand":
+        return functools.partial(choose, owner.choice)
     if not is_array(owner):
         return getattr(owner, name)
     if name == "ptp":

@@ -158,7 +158,7 @@ def _communicate(owner: Any, name: str) -> object:
 
 
 def _of_module(owner: Any, name: str) -> object:
-    found = OF_MODULES.get((owner.__name__, name)) if type(owner) is ModuleType else None
+    found = OF_MODULES.get((owner.__name__, name)) if issubclass(type(owner), ModuleType) else None
     return found or getattr(owner, name)
 
 

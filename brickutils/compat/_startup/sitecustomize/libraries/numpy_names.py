@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
+from ..runtime.text import as_bytes
+
 _RENAMED = {
     **dict.fromkeys(["Inf", "Infinity", "PINF", "infty"], "inf"),
     **dict.fromkeys(["NAN", "NaN"], "nan"),
@@ -56,7 +58,7 @@ def restore(np: ModuleType) -> None:
     ) -> object:
         if sep:
             return from_text(string, dtype, count, sep=sep)
-        return np.frombuffer(string, dtype, count).copy()
+        return np.frombuffer(as_bytes(string), dtype, count).copy()
 
     vars(np)["__getattr__"] = lambda name: old[name] if name in old else missing(name)
     vars(np)["fromstring"] = fromstring

@@ -1,0 +1,36 @@
+"""Old calls of libraries work under `brickutils run`, and libraries see no change."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / "old_calls"
+CHECKS = [
+    node.name
+    for node in ast.parse((FOLDER / "checks.py").read_bytes()).body
+    if isinstance(node, ast.FunctionDef) and node.name[0] != "_"
+]
+LIBRARY = """
+def evaluate(code):
+    exec(code, globals())
+"""
+
+
+def test_they_work_and_libraries_see_no_change(tmp_path):
+    project = shutil.copytree(FOLDER, tmp_path / "project")
+    (packages := tmp_path / "site-packages").mkdir()
+    (packages / "library.py").write_text(LIBRARY)
+    path = os.pathsep.join([str(packages), *filter(None, [os.environ.get("PYTHONPATH")])])
+    result = subprocess.run(
+        [sys.executable, "-m", "brickutils", "run", "--python", "3", "checks.py", *CHECKS],
+        capture_output=True,
+        text=True,
+        cwd=project,
+        env=os.environ | {"PYTHONPATH": path},
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.split() == CHECKS
+    assert "Warning" not in result.stderr
