@@ -4,17 +4,14 @@ import ast
 from pathlib import Path
 from types import FrameType
 
+from brickutils.compat._vintages.reading import tree_of
+
 _METHOD = "categorical_cross_entropy"
 
 
 def is_only_averaged(frame: FrameType) -> bool:
     """Whether the result of the call that ``frame`` is making has only its mean taken."""
-    # Only a program with an old date, or an unknown one, needs the parser.
-    from brickutils.compat._startup.sitecustomize.translation import sources
-
-    try:
-        tree = sources.read(Path(frame.f_code.co_filename)).tree
-    except (SyntaxError, OSError):
+    if not (tree := tree_of(Path(frame.f_code.co_filename))):
         return False
     parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
     calls = [

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from brickutils._util.stack import user_frame
@@ -18,6 +18,7 @@ class Verdict:
 
     is_old: bool = False
     line: str = ""
+    reason: str = ""
     question: str = ""
 
     @property
@@ -28,13 +29,16 @@ class Verdict:
         """The meaning changes a number: announce an old one, or stop and ask for the date."""
         if self.question:
             frame = user_frame()[0]
+            # Translated Python 2 makes some of its calls through helpers.
+            while frame.f_back and "sitecustomize." in frame.f_globals.get("__name__", ""):
+                frame = frame.f_back
             message = f"brickutils: {frame.f_code.co_filename}:{frame.f_lineno}: {self.question}"
             if threading.current_thread() is not threading.main_thread():
                 # There, Python drops the message.
                 print(message, file=sys.stderr)
             raise SystemExit(message)
         if self.line:
-            setting.tell_once(f"brickutils: {self.line}")
+            setting.tell_once(f"brickutils: {self.line}", self.reason)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,8 @@ class Change:
             when = period.last if period.first == period.last else f"{period.last} or earlier"
             return Verdict(
                 is_old=True,
-                line=f"{self.subject}: {self.before}, as before {self.day}. "
-                f"The date is {when} ({period.reason}).",
+                line=f"{self.subject}: {self.before}, as before {self.day}. The date is {when}",
+                reason=period.reason,
             )
         return Verdict(
             question=f"{self.subject}: {self.before} before {self.day}, and {self.after} since.\n"
@@ -104,6 +108,6 @@ def untied_layers() -> Verdict:
     """Return the verdict on two classes that were gone before biases became tied."""
     verdict = UNTIED_BIASES.verdict()
     if verdict.is_old or setting.period() is None:
-        return Verdict(is_old=True, line=verdict.line)
+        return replace(verdict, is_old=True)
     subject = "The default tied_biases of ConvolutionalLayer and ConvolutionalActivation"
-    return Verdict(is_old=True, line=f"{subject}: False, as it always was.")
+    return Verdict(is_old=True, line=f"{subject}: False, as it always was")

@@ -5,28 +5,35 @@ from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
-from brickutils.compat._startup.sitecustomize.translation import sources
-from brickutils.compat._startup.sitecustomize.translation.project import python_files
 from brickutils.compat._vintages.dates import Period
 from brickutils.compat._vintages.history import History
-from brickutils.compat._vintages.names import LIBRARIES, Script, Sign, may_have_signs
+from brickutils.compat._vintages.names import (
+    LAST_ARRIVAL,
+    LIBRARIES,
+    Script,
+    Sign,
+    imported_from_libraries,
+    may_have_signs,
+)
+from brickutils.compat._vintages.reading import scripts_in, tree_of
 
 
 def period_of(root: Path) -> Period:
     """Return the days that the project in ``root`` may be of, as far as this program goes."""
     root = root.resolve()
-    files = {x for x in (Path(x).resolve() for x in python_files(root)) if x.is_relative_to(root)}
-    running = _running(root, files)
-    others = [
-        x for path in sorted(files - running.keys()) for x in _read(path, only_with_signs=True)
-    ]
-    scripts = [*running.values(), *others]
+    files = scripts_in(root)
+    texts = {path: _text(path) for path in sorted(files)}
     history = History(root, files)
-    period = history.period({*LIBRARIES, *(name for x in scripts for name in x.of_libraries())})
+    period = history.period(set(LIBRARIES).union(*map(imported_from_libraries, texts.values())))
 
-    names = {name for x in scripts for name in x.defined}
     modules = {part for x in files for part in x.relative_to(root).with_suffix("").parts}
+    running = _running(root, files)
+    names = {name for x in running.values() for name in x.defined}
     near = [sign for x in running.values() for sign in x.signs(names, modules)]
+    is_late = any(x.day == LAST_ARRIVAL and not x.is_gone for x in near)
+    paths = [x for x, text in texts.items() if x not in running and may_have_signs(text, is_late)]
+    others = [script for path in paths for script in _read(path)]
+    names |= {name for x in others for name in x.defined}
     far = [sign for x in others for sign in x.signs(names, modules)]
     # A file that was left behind before a name went does not show that the project kept to it.
     far = [x for x in far if not x.is_gone or (history.last_change(x.path) or x.day) >= x.day]
@@ -87,11 +94,13 @@ def _imports(script: Script, folders: Collection[Path]) -> Iterator[Path]:
                 yield place / "__init__.py"
 
 
-def _read(path: Path, only_with_signs: bool = False) -> list[Script]:
-    """Return the script, unless it cannot be read, or is not worth reading."""
+def _text(path: Path) -> str:
     try:
-        if only_with_signs and not may_have_signs(path.read_text("latin-1")):
-            return []
-        return [Script(path, sources.read(path).tree)]
-    except (SyntaxError, OSError):
-        return []
+        return path.read_text("latin-1")
+    except OSError:
+        return ""
+
+
+def _read(path: Path) -> list[Script]:
+    """Return the script, unless it cannot be read."""
+    return [Script(path, tree)] if (tree := tree_of(path)) else []

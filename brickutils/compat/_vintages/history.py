@@ -12,8 +12,9 @@ from brickutils.compat._vintages.dates import Period
 
 # An earlier commit had a wrong clock, and a later one is no sign of which Blocks was meant.
 _FIRST, _LAST = date(2008, 1, 1), date(2018, 12, 31)
-# These can stand on a line of their own, in a call that begins above.
-_ARGUMENTS = ("beta1", "beta2", "decay_factor", "ignore_border", "tied_biases")
+# These count though no import names them: they may come by a star, or stand on a line of their own.
+_CLASSES = "Adam", "Convolutional", "GradientDescent", "MainLoop", "MaxPooling"
+_ARGUMENTS = "beta1", "beta2", "decay_factor", "ignore_border", "tied_biases"
 # A repository's own settings must neither run a program nor have blobs fetched.
 _GIT = "git", "-c", "protocol.allow=never", "-c", "core.quotePath=false"
 _LOG = "log", "--no-merges", "--no-show-signature", "--no-color", "--format=%x00%as %cs %P"
@@ -53,7 +54,7 @@ class History:
 
     def period(self, names: Collection[str]) -> Period:
         """Date the project by its last commit that wrote a new use of one of the ``names``."""
-        words = "|".join(map(re.escape, [*names, *_ARGUMENTS]))
+        words = "|".join(map(re.escape, [*names, *_CLASSES, *_ARGUMENTS]))
         use = re.compile(rf"\b(?:{words})\b")
         commits = [x for x in self._commits if _adds(use, x.patch)] or self._commits
         if not commits:

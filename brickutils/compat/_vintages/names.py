@@ -28,17 +28,27 @@ _ARRIVED = {
     **dict.fromkeys((f".{name}" for name in _NEW_METHODS), _PARAMS_SPELT_OUT),
 }
 _DAYS = _GONE | _ARRIVED
-_WORDS = "|".join(name.strip(".=") for name in _DAYS)
+LAST_ARRIVAL = max(_ARRIVED.values())
+_IMPORT = re.compile(
+    rf"(?m)^\s*(?:from\s+(?:{'|'.join(LIBRARIES)})\b\S*\s+import\s*(\([^)]*\)|(?:.*\\\n)*.*)"
+    rf"|import\s+(?:{'|'.join(LIBRARIES)})\b\S*(.*))"
+)
 # Many libraries have these, so they count only on a model, a selector or an algorithm of Blocks.
 _COMMON = {"params=", "parameters=", ".get_parameters", *(f".{name}" for name in _OLD_METHODS)}
 _OWNERS = ("Model", "Selector", "GradientDescent")
 
 
-def may_have_signs(text: str) -> bool:
+def imported_from_libraries(text: str) -> set[str]:
+    """Return the names by which a file reaches Blocks, Fuel and Theano, without parsing it."""
+    lists = (re.sub("#.*", "", x[1] or x[2] or "") for x in _IMPORT.finditer(text))
+    return {name for names in lists for name in re.findall(r"\w+", names)} - {"as"}
+
+
+def may_have_signs(text: str, only_gone: bool) -> bool:
     """Whether a file is worth parsing: it seems to use a dated name of Blocks, or to define one."""
-    if re.search(r"(?m)^\s*(from|import)\b.*\b(blocks|fuel)\b", text):
-        return bool(re.search(_WORDS, text))
-    return bool(re.search(rf"\b(class|def)\s+({_WORDS})\b", text))
+    words = "|".join(x.lstrip(".").replace("=", r"\s*=") for x in (_GONE if only_gone else _DAYS))
+    is_user = _IMPORT.search(text)
+    return bool(re.search(words if is_user else rf"\b(class|def)\s+({words})\b", text))
 
 
 class Sign(NamedTuple):
@@ -80,10 +90,6 @@ class Script:
                 for target in node.targets:
                     self.defined.add(_last_name(target))
                     self._assigned.setdefault(_last_name(target), []).append(node.value)
-
-    def of_libraries(self) -> Iterator[str]:
-        """Yield the names by which it reaches Blocks, Fuel and Theano."""
-        return (name for name, x in self.imported.items() if x.partition(".")[0] in LIBRARIES)
 
     def signs(self, own_names: Collection[str], own_modules: Collection[str]) -> Iterator[Sign]:
         """Yield its uses of dated names, but for the project's own and other libraries'."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from brickutils._util.console import tell
 from brickutils.compat._vintages.dates import Period, parse_date
+from brickutils.compat._vintages.evidence import period_of
 
 AS_OF, PROJECT = "BRICKUTILS_AS_OF", "BRICKUTILS_PROJECT"
 # What has been worked out about the project, and a line for each meaning that has been announced.
@@ -31,9 +32,6 @@ def period() -> Period | None:
     if not (root := os.environ.get(PROJECT)):
         return None
     if _decoded(os.environ.get(_FOUND, ""), root) is None:
-        # Only a program under `run` needs the parser.
-        from brickutils.compat._vintages.evidence import period_of
-
         os.environ[_FOUND] = json.dumps([root, *map(str, period_of(Path(root)))])
     return _decoded(os.environ[_FOUND], root)
 
@@ -45,8 +43,12 @@ def _decoded(text: str, root: str) -> Period | None:
     return Period(date.fromisoformat(found[1]), date.fromisoformat(found[2]), found[3])
 
 
-def tell_once(line: str) -> None:
-    """Print ``line``, unless this process or a parent has. A script's logging cannot hide it."""
+def tell_once(line: str, reason: str) -> None:
+    """Print ``line``, unless this process or a parent has. The first comes with its ``reason``.
+
+    It is no log record, which a script's own settings could hide.
+    """
     if line not in (told := os.environ.get(_TOLD, "").splitlines()):
         os.environ[_TOLD] = "\n".join([*told, line])
-        tell(line, lambda text: print(text, file=sys.stderr, flush=True))
+        whole = f"{line} ({reason})." if reason and not told else f"{line}."
+        tell(whole, lambda text: print(text, file=sys.stderr, flush=True))

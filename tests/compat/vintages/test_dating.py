@@ -62,6 +62,15 @@ def test_only_work_on_the_libraries_moves_the_date(project):
     assert project.dates() == ("2017-09-01", None)
 
 
+def test_a_name_counts_whichever_file_imports_it(project):
+    model = "from blocks.bricks import (Tanh,  # x\n  Linear as L)\nimport theano.tensor as T\n"
+    project.write("2015-01-01", train="", model=model)
+    for day, line in ("2015-02-01", "L(2, 3)"), ("2015-03-01", "T.exp(1)"):
+        model += f"{line}\n"
+        assert project.write(day, model=model).dates() == (day, day)
+    assert project.write("2016-01-01", model=f"{model}x = 1\n").dates() == (day, day)
+
+
 def test_histories_that_date_nothing(project, monkeypatch):
     assert project.write(train=PLAIN).dates() == (None, None)
     assert project.write("2019-01-01").dates() == (None, None)
@@ -115,10 +124,8 @@ def test_a_name_that_is_newer_than_the_history_leaves_the_date_open(project):
 
 SCRIPT = """
 import subprocess, sys, theano.tensor as T
-try:
-    print float(T.round(0.5).eval()), int(((T.ones(()) > 0) + (T.ones(()) > 0)).eval())
-except Exception:
-    pass
+count = (T.scalar() > 0) + (T.scalar() > 0)
+print count.dtype
 sys.stdout.flush()
 if not sys.argv[1:]:
     subprocess.check_call([sys.executable, __file__, "child"])
@@ -126,15 +133,9 @@ if not sys.argv[1:]:
 
 
 def test_under_run_with_a_child(project):
-    def run():
-        command = [sys.executable, "-m", "brickutils", "run", "train.py"]
-        return subprocess.run(command, cwd=project.root, capture_output=True, text=True)
-
-    project.write(train=SCRIPT)
-    asked = run()
-    assert (asked.returncode, asked.stdout) == (1, "")
-    assert "train.py:4: Theano's round" in asked.stderr and "--as-of" in asked.stderr
-    project.write("2016-01-01")
-    dated = run()
-    assert dated.stdout.split() == ["1.0", "2"] * 2, dated.stderr
-    assert dated.stderr.count("The date is 2016-01-01 (its git history)") == 2
+    project.write("2016-01-01", train=SCRIPT, other="from blocks.bricks import Sigmoid\nprint 1")
+    command = [sys.executable, "-m", "brickutils", "run", "train.py"]
+    result = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
+    assert result.stdout.split() == ["int8", "int8"], result.stderr
+    assert result.stderr.count("The date is 2015-05-31") == 1
+    assert "Sigmoid in other.py:1" in result.stderr
