@@ -32,13 +32,15 @@ class Verdict:
             # Translated Python 2 makes some of its calls through helpers.
             while frame.f_back and "sitecustomize." in frame.f_globals.get("__name__", ""):
                 frame = frame.f_back
-            message = f"brickutils: {frame.f_code.co_filename}:{frame.f_lineno}: {self.question}"
+            message = setting.signed(
+                f"{frame.f_code.co_filename}:{frame.f_lineno}: {self.question}"
+            )
             if threading.current_thread() is not threading.main_thread():
                 # There, Python drops the message.
                 print(message, file=sys.stderr)
             raise SystemExit(message)
         if self.line:
-            setting.tell_once(f"brickutils: {self.line}", self.reason)
+            setting.tell_once(self.line, self.reason)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def period() -> Period | None:
         try:
             return Period(parse_date(text), parse_date(text), "your choice")
         except ValueError as error:
-            raise SystemExit(f"brickutils: {AS_OF}: {error}") from None
+            raise SystemExit(signed(f"{AS_OF}: {error}")) from None
     if not (root := os.environ.get(PROJECT)):
         return None
     if _decoded(os.environ.get(_FOUND, ""), root) is None:
@@ -43,6 +43,11 @@ def _decoded(text: str, root: str) -> Period | None:
     return Period(date.fromisoformat(found[1]), date.fromisoformat(found[2]), found[3])
 
 
+def signed(message: str) -> str:
+    """Return a message with our name, to stand out in a script's output."""
+    return ": ".join(["brickutils", message])
+
+
 def tell_once(line: str, reason: str) -> None:
     """Print ``line``, unless this process or a parent has. The first comes with its ``reason``.
 
@@ -51,4 +56,4 @@ def tell_once(line: str, reason: str) -> None:
     if line not in (told := os.environ.get(_TOLD, "").splitlines()):
         os.environ[_TOLD] = "\n".join([*told, line])
         whole = f"{line} ({reason})." if reason and not told else f"{line}."
-        tell(whole, lambda text: print(text, file=sys.stderr, flush=True))
+        tell(signed(whole), lambda text: print(text, file=sys.stderr, flush=True))
