@@ -34,3 +34,17 @@ def test_they_work_and_libraries_see_no_change(tmp_path):
     assert result.returncode == 0, result.stderr
     assert result.stdout.split() == CHECKS
     assert "Warning" not in result.stderr
+
+
+def test_python_2_gets_text_where_it_would_meet_words(tmp_path):
+    script = """
+import base64, zlib
+from cStringIO import StringIO
+from types import *
+lines = StringIO(zlib.decompress(zlib.compress("a\\nb\\nc")))
+print [lines.readline(), lines.next(), lines.readlines()], "-" + base64.b64encode("a"), IntType(1)
+"""
+    (tmp_path / "old.py").write_text(script)
+    command = [sys.executable, "-m", "brickutils", "run", "old.py"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert output == "['a\\n', 'b\\n', ['c']] -YQ== 1\n"

@@ -73,6 +73,9 @@ def pickles_among_text():
         assert found == ("é\n", ["a"], 2, "end")
     pickle.Pickler(open("bytes", "w")).dump(b"\xff\r\n")
     assert pickle.load(open("bytes")) == b"\xff\r\n"
+    # A loop has read ahead, so the place of the pickle is lost.
+    next(file := open("mixed"))
+    _refused(OSError, "next()", pickle.load, file)
     _refused(EOFError, "", pickle.load, open(os.devnull))
 
 
@@ -154,6 +157,7 @@ def whole_floats_as_sizes():
 
 
 def ragged_lists():
+    assert sorted(np.random.permutation([[1], [2, 3]])) == [[1], [2, 3]]
     for make in (np.array, np.asarray):
         assert make([[1], [2, 3]]).tolist() == [[1], [2, 3]]
         assert make([np.ones((1, 2)), np.ones((3, 2))], None).shape == (2,)
@@ -257,7 +261,7 @@ def the_standard_library():
     assert exceptions.KeyError is KeyError and issubclass(KeyError, StandardError)
     assert urllib.quote("a b") == "a%20b" and urlparse.urlparse("a://b/c").path == "/c"
     assert issubclass(urllib2.HTTPError, OSError) and urllib2.urlopen is urllib.urlopen
-    assert string.join(string.split("a,b", ",")) == "a b" and string.lowercase[-1] == "z"
+    assert string.join(string.split("a,b", ",")) == "a b" and string.letters[25:27] == "zA"
     assert string.translate("abc", string.maketrans("a", "x"), "b") == "xc"
     assert types.ListType is list and "join" not in string.__all__
     assert apply(int, ("11",), {"base": 2}) == 3 and intern("a") == "a"
@@ -275,7 +279,7 @@ def amended_functions_pass_for_the_real_ones():
 
     zeros = np.zeros
     assert jitted.one() == 1
-    assert pickle.loads(pickle.dumps(zeros)) == copy.deepcopy(zeros) == zeros
+    assert pickle.loads(pickle.dumps(zeros)) is copy.deepcopy(zeros) is zeros
     assert b"sitecustomize" not in pickle.dumps(zeros) and zeros.__name__ == "zeros"
     assert pickle.loads(cloudpickle.dumps(np)) is np
     with mock.patch("numpy.zeros", len):

@@ -15,9 +15,10 @@ from . import callers, python_modules, python_names
 # For each module, the files here and their functions that amend it.
 _AMENDMENTS = {
     **dict.fromkeys(python_names.ADDED, "python_names:add"),
-    **dict.fromkeys(["base64", "bz2", "struct", "zlib"], "binary:take_text"),
+    **dict.fromkeys(["bz2", "struct", "zlib"], "binary:take_text"),
     "PIL.Image": "science:amend_pillow",
     "_pickle": "python_modules:import_pickle",
+    "base64": "binary:amend_base64",
     "fractions": "python_names:add_gcd",
     "h5py": "science:amend_h5py",
     "hashlib": "binary:amend_hashlib",

@@ -9,11 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from ..runtime.text import as_bytes, as_text
-from .callers import amend
+from .callers import IN_PYTHON_2, amend
 
 # The functions that take bytes, and how many of their first arguments do not.
 _TAKE_BYTES = {
-    "base64": dict.fromkeys(["b16encode", "b32encode", "b64encode", "urlsafe_b64encode"], 0),
     "bz2": {"compress": 0, "decompress": 0},
     "struct": {"pack": 1, "unpack": 1, "unpack_from": 1},
     "zlib": dict.fromkeys(["adler32", "compress", "crc32", "decompress"], 0),
@@ -29,6 +28,15 @@ def with_bytes(
 def take_text(module: ModuleType) -> None:
     skips = _TAKE_BYTES[module.__name__]
     amend(module, {name: functools.partial(with_bytes, _skip=n) for name, n in skips.items()})
+
+
+def amend_base64(base64: ModuleType) -> None:
+    def encode(real: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        code = with_bytes(real, *args, _skip=0, **kwargs)
+        return as_text(code) if IN_PYTHON_2 else code
+
+    names = ["b16encode", "b32encode", "b64encode", "urlsafe_b64encode"]
+    amend(base64, dict.fromkeys(names, encode))
 
 
 class _Hash:
@@ -63,9 +71,10 @@ def below(file: Any) -> Any:
     if not hasattr(file, "buffer"):
         return file
     # The text layer reads ahead, and holds back what is written.
-    file.flush()
     if file.readable() and file.seekable():
         file.seek(file.tell())
+    else:
+        file.flush()
     return file.buffer
 
 

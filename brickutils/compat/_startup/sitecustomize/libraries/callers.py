@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import operator
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from ..runtime.running import Process
 
 _RUNTIME = os.path.join(os.path.dirname(os.path.dirname(__file__)), "runtime", "")
+IN_PYTHON_2 = os.environ.get("BRICKUTILS_PYTHON") == "2"
 _LIBRARY_FILES: set[str] = set()
 
 
@@ -55,7 +55,10 @@ def offer(module: ModuleType, names: Mapping[str, object]) -> None:
         _add(module, added)
     # A property is the one thing that is asked before a module's own dictionary.
     if both := {name: _either(module, name, x) for name, x in names.items() if name not in added}:
-        module.__class__ = type("module", (type(module),), {**both, "__reduce__": _by_import})
+        kept = {f"_amended_{name}": x for name, x in names.items() if isinstance(x, Amended)}
+        module.__class__ = type(
+            "module", (type(module),), {**both, **kept, "__reduce__": _by_import}
+        )
 
 
 def _by_import(module: ModuleType) -> tuple[object, ...]:
@@ -96,11 +99,12 @@ def _either(module: ModuleType, name: str, old: object) -> property:
 
 
 class Amended:
-    """Calls ``amendment(real, ...)``, and otherwise passes for the function ``real``."""
+    """Calls ``amendment(real, ...)``, and otherwise passes for that function of ``module``."""
 
-    def __init__(self, real: Callable[..., object], amendment: Callable[..., object]) -> None:
-        functools.update_wrapper(self, real, updated=())
-        self._real, self._amendment = real, amendment
+    def __init__(self, module: ModuleType, name: str, amendment: Callable[..., object]) -> None:
+        self._module, self._name, self._amendment = module, name, amendment
+        self._real = getattr(module, name)
+        functools.update_wrapper(self, self._real, updated=())
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._amendment(self._real, *args, **kwargs)
@@ -121,10 +125,10 @@ class Amended:
         return repr(self._real)
 
     def __reduce__(self) -> tuple[object, ...]:
-        # As the real one, so that the pickle loads in any Python.
-        return operator.getitem, ((self._real,), 0)
+        # A plain Python loads it as the real one.
+        return getattr, (self._module, f"_amended_{self._name}", self._real)
 
 
 def amend(module: ModuleType, amendments: Mapping[str, Callable[..., object]]) -> None:
     """Send the project's calls of these functions to their amendments."""
-    offer(module, {name: Amended(getattr(module, name), x) for name, x in amendments.items()})
+    offer(module, {name: Amended(module, name, x) for name, x in amendments.items()})

@@ -50,7 +50,7 @@ def _with_sizes(
     return real(*first, *args[len(names) :], **kwargs)
 
 
-def with_ragged(real: Callable[..., object], /, *args: object, **kwargs: Any) -> object:
+def _with_ragged(real: Callable[..., object], /, *args: object, **kwargs: Any) -> object:
     """Make an array, which is one of objects if the rows differ in length and no dtype is given."""
     try:
         return real(*args, **kwargs)
@@ -63,6 +63,10 @@ def with_ragged(real: Callable[..., object], /, *args: object, **kwargs: Any) ->
     return real(*args, **kwargs | {"dtype": object})
 
 
+def list_as_array(value: object) -> object:
+    return _with_ragged(np.asanyarray, value) if isinstance(value, list | tuple) else value
+
+
 def amend_random(module: ModuleType) -> None:
     amend(module, {"choice": choose})
 
@@ -71,8 +75,12 @@ def amend_calls(module: ModuleType) -> None:
     calls: dict[str, Callable[..., object]] = {
         name: functools.partial(_with_sizes, sizes.split()) for name, sizes in _SIZES.items()
     }
-    calls |= dict.fromkeys(["array", "asanyarray", "asarray"], with_ragged)
+    calls |= dict.fromkeys(["array", "asanyarray", "asarray"], _with_ragged)
     calls["frombuffer"] = lambda real, /, *args, **kwargs: real(
         *map(as_bytes, args[:1]), *args[1:], **kwargs
+    )
+    # A RandomState's `permutation` asks this of its list.
+    calls["may_share_memory"] = lambda real, /, *args, **kwargs: real(
+        *map(list_as_array, args), **kwargs
     )
     amend(module, calls)

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import IO, Any
 
-import numpy as np
 from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from . import pickles
 from .binary import reading, writing
 from .callers import amend
-from .numpy_calls import with_ragged
+from .numpy_calls import list_as_array
 
 
 def _from_python_2(file: IO[bytes]) -> object:
@@ -66,13 +65,13 @@ def _load(
         return _from_python_2(raw)
 
 
-def _array(value: object) -> object:
-    return with_ragged(np.asanyarray, value) if isinstance(value, list | tuple) else value
-
-
 def _save(real: Callable[..., None], /, file: object, *arrays: object, **named: object) -> None:
     with writing(file) as raw:
-        real(raw, *map(_array, arrays), **{name: _array(x) for name, x in named.items()})
+        real(
+            raw,
+            *map(list_as_array, arrays),
+            **{name: list_as_array(x) for name, x in named.items()},
+        )
 
 
 def amend_files(module: ModuleType) -> None:

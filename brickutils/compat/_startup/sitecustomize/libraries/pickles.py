@@ -101,11 +101,11 @@ def _dump(
 NAMES = {
     "Pickler": Pickler,
     "Unpickler": Unpickler,
-    "dump": Amended(pickle.dump, _dump),
+    "dump": Amended(pickle, "dump", _dump),
     # For the same reason as Pickler.dump.
-    "dumps": Amended(pickle.dumps, lambda real, /, *args, **options: real(*args, **options)),
-    "load": Amended(pickle.load, _load),
-    "loads": Amended(pickle.loads, _loads),
+    "dumps": Amended(pickle, "dumps", lambda real, /, *args, **options: real(*args, **options)),
+    "load": Amended(pickle, "load", _load),
+    "loads": Amended(pickle, "loads", _loads),
 }
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
-from .callers import Later, offer
+from .callers import IN_PYTHON_2, Later, offer
 
 
 def _execfile(
@@ -46,7 +46,7 @@ def _translate(s: str, table: Mapping[int, int] | None, deletions: str = "") -> 
 
 _LOWER = "abcdefghijklmnopqrstuvwxyz"
 _METHODS = """capitalize center count expandtabs find index ljust lower lstrip replace rfind rindex
-    rjust rsplit rstrip split strip swapcase upper zfill"""
+    rjust rsplit rstrip split strip swapcase upper"""
 _TYPES = {
     "Boolean": bool,
     "Class": type,
@@ -78,11 +78,12 @@ ADDED: dict[str, dict[str, object]] = {
         "atol": int,
         "join": _join,
         "joinfields": _join,
-        "letters": _LOWER.upper() + _LOWER,
+        "letters": _LOWER + _LOWER.upper(),
         "lowercase": _LOWER,
         "maketrans": str.maketrans,
         "translate": _translate,
         "uppercase": _LOWER.upper(),
+        "zfill": lambda x, width: str(x).zfill(width),
     },
     "sys": {"exc_clear": lambda: None, "setdefaultencoding": lambda name: None},
     "types": {f"{name}Type": kind for name, kind in _TYPES.items()} | {"StringTypes": (str,)},
@@ -92,7 +93,7 @@ ADDED: dict[str, dict[str, object]] = {
 def add(module: ModuleType) -> None:
     names = ADDED[module.__name__]
     # In Python 3, a star would hide a script's own `join` or `split`.
-    if module.__name__ in ("string", "types") and os.environ.get("BRICKUTILS_PYTHON") == "2":
+    if module.__name__ in ("string", "types") and IN_PYTHON_2:
         names = names | {"__all__": [*module.__all__, *names]}
     offer(module, names)
 

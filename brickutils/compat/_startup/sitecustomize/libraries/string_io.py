@@ -2,13 +2,20 @@
 
 import io
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, Self
 
-from ..runtime.text import as_bytes
+from ..runtime.text import as_bytes, as_text
+from .callers import IN_PYTHON_2, is_project
 
 # A zero, or a byte that is no part of UTF-8.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def _for_caller(line: str | bytes) -> str | bytes:
+    """Python 2 gets lines as text, as from any file, so that a dictionary finds their words."""
+    return as_text(line) if IN_PYTHON_2 and is_project(sys._getframe(1).f_back) else line
 
 
 class StringIO:
@@ -46,10 +53,10 @@ class StringIO:
         return self._file.read(size)
 
     def readline(self, size: int | None = -1) -> str | bytes:
-        return self._file.readline(size)
+        return _for_caller(self._file.readline(size))
 
     def readlines(self, hint: int = -1) -> list[str | bytes]:
-        return self._file.readlines(hint)
+        return list(map(_for_caller, self._file.readlines(hint)))
 
     def getvalue(self) -> str | bytes:
         return self._file.getvalue()
@@ -84,7 +91,7 @@ class StringIO:
         return self
 
     def __next__(self) -> str | bytes:
-        return next(self._file)
+        return _for_caller(next(self._file))
 
     def __enter__(self) -> Self:
         return self
