@@ -20,8 +20,22 @@ from brickutils.compat._startup.sitecustomize.translation.compiling import (
 )
 from brickutils.compat._startup.sitecustomize.translation.evidence import caught_by
 from brickutils.compat._startup.sitecustomize.translation.project import python_files
-from brickutils.compat._startup.sitecustomize.translation.sources import read
+from brickutils.compat._startup.sitecustomize.translation.sources import is_sibling, read
 from brickutils.compat._startup.sitecustomize.translation.verdict import UNKNOWN, integer_divisions
+
+# Python 2's library had these, and `run` does not bring them back.
+_GONE = {
+    **dict.fromkeys(["md5", "sha"], "hashlib"),
+    **dict.fromkeys(["anydbm", "bsddb", "dbhash", "dumbdbm", "gdbm", "whichdb"], "dbm"),
+    **dict.fromkeys(["mimetools", "rfc822"], "email"),
+    **dict.fromkeys(["htmllib", "sgmllib"], "html.parser"),
+    **dict.fromkeys(["tkFileDialog", "tkFont", "tkMessageBox", "ttk"], "tkinter"),
+    "Cookie": "http.cookies",
+    "compiler": "ast",
+    "hotshot": "cProfile",
+    "new": "types",
+    "popen2": "subprocess",
+}
 
 
 class Uses(ast.NodeVisitor):
@@ -125,9 +139,10 @@ class Uses(ast.NodeVisitor):
         self._bound[name] = dotted if dotted.partition(".")[0] in LEGACY_PACKAGES else None
 
     def _note(self, line: int, dotted: str, is_module: bool = False) -> bool:
-        if is_legacy := dotted.partition(".")[0] in LEGACY_PACKAGES:
+        root = dotted.partition(".")[0]
+        if root in LEGACY_PACKAGES or root in _GONE:
             self.found.append((line, dotted, is_module))
-        return is_legacy
+        return root in LEGACY_PACKAGES
 
 
 class Problem(NamedTuple):
@@ -166,7 +181,10 @@ def problems_in(path: Path, version: str) -> list[Problem]:
     uses = Uses()
     uses.visit(source.tree)
     for line, dotted, is_module in uses.found:
-        if lacking := _first_lacking(dotted, is_module):
+        if (root := dotted.partition(".")[0]) in _GONE:
+            if not any(is_sibling(x, root) for x in (path, path.resolve().parent)):
+                problems.add(Problem(line, root, f"Python has removed it. Use {_GONE[root]}."))
+        elif lacking := _first_lacking(dotted, is_module):
             problems.add(Problem(line, lacking, _replacement(lacking)))
     return sorted(problems)
 

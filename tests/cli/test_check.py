@@ -102,6 +102,11 @@ def test_what_run_translates_or_the_script_does_without_is_not_reported(check):
     assert check(source) == []
 
 
+def test_a_module_that_is_gone_is_reported_unless_the_project_has_it(check):
+    Path("new.py").touch()
+    assert subjects(check("import cPickle, new\nfrom md5 import new")) == ["2: md5"]
+
+
 def test_a_script_needs_no_extension(check):
     Path("train").write_text("#!/usr/bin/env python\nimport theano.absent")
     Path("notes").write_text("import theano.absent")

@@ -43,6 +43,18 @@ def test_a_library_is_not_translated(run, monkeypatch, tmp_path):
     assert "old.py, line 1: this looks like Python 2. Installed packages are not" in result.err
 
 
+def test_nor_is_one_that_pip_put_into_the_project_or_one_beside_it(run):
+    files = {
+        "old/.git/HEAD": "",
+        "old/main.py": "import sys; sys.path += ['old/vendor', 'new']\nimport a, b\nprint a.x, b.x",
+        "old/vendor/a.py": "x = f'{1 / 2}'",
+        "old/vendor/a-1.dist-info/RECORD": "a.py,,",
+        "new/.git/HEAD": "",
+        "new/b.py": "x = f'{1 / 2}'",
+    }
+    assert run(files).out == "0.5 0.5\n"
+
+
 def test_a_traceback_shows_the_original_lines_alone(run):
     files = {
         "main.py": 'print """a\n\\x41"""\nimport other\nprint other.f((1,\n  0)), 0777',
@@ -97,7 +109,7 @@ def test_the_profiler_runs_the_translation(run):
     assert run(files, "-m", "cProfile", "-o", "profile", "main.py").out == "4\n"
 
 
-@pytest.mark.parametrize("line", ["import old", "import theano; {}.iteritems()"])
+@pytest.mark.parametrize("line", ["import old", "import theano; {}.iteritems()", "{}.keys()[0]"])
 def test_under_python_3_an_error_of_python_2_gets_a_hint(run, line):
     result = run({"main.py": line, "old.py": "print 1"}, "--python", "3", "main.py")
     assert "line 1: this looks like Python 2" in result.err

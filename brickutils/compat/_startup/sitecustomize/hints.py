@@ -11,6 +11,8 @@ from .translation.project import is_installed
 from .translation.sources import is_sibling, read
 
 _OURS = os.path.dirname(__file__)
+# What was a list, as errors name it.
+_LAZY = ("'dict_keys'", "'dict_values'", "'dict_items'", "'map'", "'zip'", "'filter'", "'range'")
 
 
 def install() -> None:
@@ -59,8 +61,13 @@ def _hint(error: BaseException, trace: TracebackType | None) -> str | None:
     elif trace:
         last = traceback.extract_tb(trace)[-1]
         path, line = Path(last.filename), last.lineno
-        is_old = (isinstance(error, AttributeError) and error.name in OLD_METHODS) or (
-            isinstance(error, ModuleNotFoundError) and is_sibling(path, error.name or "")
+        is_old = (
+            (isinstance(error, AttributeError) and error.name in OLD_METHODS)
+            or (isinstance(error, ModuleNotFoundError) and is_sibling(path, error.name or ""))
+            or (
+                isinstance(error, TypeError | AttributeError)
+                and any(x in str(error) for x in _LAZY)
+            )
         )
     else:
         return None

@@ -190,8 +190,8 @@ def _as_list(value: ast.expr, bound: set[str], may_be_view: bool) -> str | None:
     match value:
         case ast.Call(ast.Name("map" | "zip" | "filter" as name)) if name not in bound:
             return f"{name}() used as a list"
-        case ast.Call(ast.Attribute(attr="keys" | "items" as name), []) if not may_be_view:
-            return f"{name}() used as a list"
+        case ast.Call(ast.Attribute(attr="items"), []) if not may_be_view:
+            return "items() used as a list"
     return None
 
 

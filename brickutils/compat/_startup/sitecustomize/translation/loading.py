@@ -13,7 +13,7 @@ from .. import runtime
 from .compiling import as_module, as_script, compiled, rewritten, shows_python_2
 from .project import is_installed, root_of
 from .sources import Source, futures_of, parsed, read
-from .verdict import UNKNOWN, version_of
+from .verdict import UNKNOWN, is_modern, version_of
 
 # These read and compile a script themselves.
 _TOOLS = {"cProfile", "pdb", "profile", "trace"}
@@ -32,7 +32,11 @@ class Translator:
         if self.root and path.is_relative_to(self.root):
             return self.version
         # A script may add any folder to its path, and one in development is a library too.
-        if self.version == "3" or (own := version_of(root_of(path))) == "3":
+        if (
+            self.version == "3"
+            or is_modern(root := root_of(path))
+            or (own := version_of(root)) == "3"
+        ):
             return None
         return self.version if own == UNKNOWN else own
 

@@ -1,5 +1,6 @@
 """Which files belong to a project, and which are installed."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -16,8 +17,16 @@ _MAX_DATA_FILES = 2000
 
 def is_installed(file: Path) -> bool:
     """Whether a resolved path is Python's, ours, or a package's that was installed."""
-    is_packaged = any(part in _INSTALLED for part in file.parts)
-    return is_packaged or any(file.is_relative_to(x) for x in _LIBRARIES)
+    if any(part in _INSTALLED for part in file.parts) or any(map(file.is_relative_to, _LIBRARIES)):
+        return True
+    return any(x.name in _installed_in(x.parent) for x in (file, *file.parents))
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """Return what pip has put there, as with ``--target``."""
+    records = (x.read_text("utf-8") for x in folder.glob("*.dist-info/RECORD"))
+    return {line.partition(",")[0].partition("/")[0] for x in records for line in x.splitlines()}
 
 
 def _is_shared(folder: Path) -> bool:
@@ -80,7 +89,7 @@ def python_files(root: Path) -> Iterator[Path]:
             continue
         for entry in sorted(entries, key=lambda x: x.name):
             path = Path(entry)
-            if entry.name.startswith(".") or entry.name in _INSTALLED:
+            if entry.name.startswith(".") or entry.name in (*_INSTALLED, *_installed_in(folder)):
                 continue
             if not entry.is_dir(follow_symlinks=False):
                 yield from [path] if _is_script(entry) else []

@@ -42,6 +42,13 @@ def verdict_on(sources: Iterable[Source]) -> Verdict:
     """Go by the syntax, and where that shows nothing, by names and habits."""
     first: dict[tuple[bool, str], str] = {}
     for source in sources:
+        # Beside syntax of Python 3, only that of Python 2 can still count.
+        if (
+            (True, "3") in first
+            and not source.old_line
+            and ">>" not in source.text.replace(">>>", "")
+        ):
+            continue
         for sign in signs_in(source):
             first.setdefault((sign.is_syntax, sign.version), _quoted(sign, source.path))
     for is_syntax in (True, False):
@@ -67,6 +74,13 @@ def project_sources(root: Path, *scripts: Path) -> list[Source]:
 @functools.cache
 def version_of(root: Path) -> str:
     return verdict_on(project_sources(root)).version
+
+
+@functools.cache
+def is_modern(root: Path) -> bool:
+    """Whether any file has syntax that only Python 3 has. It reads no further than that one."""
+    sources = sources_of(islice(python_files(root), _MAX_FILES))
+    return any(x.is_syntax and x.version == "3" for source in sources for x in signs_in(source))
 
 
 def divisions_in(source: Source) -> Iterator[tuple[int, ast.expr, ast.expr]]:
