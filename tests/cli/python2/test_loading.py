@@ -52,7 +52,7 @@ def test_nor_is_one_that_pip_put_into_the_project_or_one_beside_it(run):
         "new/.git/HEAD": "",
         "new/b.py": "x = f'{1 / 2}'",
     }
-    assert run(files).out == "0.5 0.5\n"
+    assert run(files, "old/main.py").out == "0.5 0.5\n"
 
 
 def test_a_traceback_shows_the_original_lines_alone(run):

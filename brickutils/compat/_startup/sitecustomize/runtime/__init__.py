@@ -6,6 +6,7 @@ from builtins import StopIteration
 from operator import (
     add,
     and_,
+    eq,
     floordiv,
     ge,
     gt,
@@ -24,6 +25,7 @@ from operator import (
     lt,
     mod,
     mul,
+    ne,
     or_,
     pow,
     sub,
@@ -38,9 +40,10 @@ from .classes import by_own_metaclass, metaclass_of_module, still_hashable, with
 from .division import divide, divide_or_ask, idivide, idivide_or_ask
 from .files import Printer, lines
 from .functions import builtin, of_module, start_python_2
+from .keys import alike, is_in, keyed
 from .ordering import Ordered, ordered
 from .running import exception, execute, execute_command, sibling, start_script
-from .text import as_text, printable
+from .text import printable
 
 
 class _Pickled(ModuleType):

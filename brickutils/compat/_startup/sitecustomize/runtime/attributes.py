@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from . import files, ordering, text
+from . import files, keys, ordering, text
 from .functions import OF_MODULES
 
 Adapter = Callable[[Any, str], Any]
@@ -73,8 +73,14 @@ def _of_mapping(owner: Any, name: str) -> object:
     new = "__contains__" if name == "has_key" else name[4:]
     if _has(owner, name) or not _has(owner, new):
         return getattr(owner, name)
+    if name == "has_key" and keys.is_plain_table(owner):
+        return partial(keys.is_in, collection=owner)
     found = _inherited(owner, new, name)
     return partial(_iterated, found) if name.startswith("iter") else found
+
+
+def _get(owner: Any, name: str) -> object:
+    return partial(keys.get, owner) if keys.is_plain_table(owner) else getattr(owner, name)
 
 
 def _next(owner: Any, name: str) -> object:
@@ -166,6 +172,7 @@ ADAPTERS: dict[str, Adapter] = {
     **dict.fromkeys(["keys", "values", "items"], _view),
     **{f"{kind}{x}": _of_mapping for kind in ("iter", "view") for x in ("keys", "values", "items")},
     "has_key": _of_mapping,
+    "get": _get,
     "next": _next,
     "message": _message,
     "sort": _sort,

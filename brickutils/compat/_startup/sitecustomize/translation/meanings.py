@@ -13,8 +13,8 @@ from .sources import futures_of, is_sibling
 _ORDERS: dict[type, str] = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
 
-def _is_text(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+def _is_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and not isinstance(node.value, str | bytes)
 
 
 def _names_bound_in(scope: ast.AST) -> set[str]:
@@ -109,6 +109,13 @@ class Meanings(Rewriter):
             return call("attribute", node.value, ast.Constant(node.attr))
         return node
 
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        is_position = _is_number(node.slice) or isinstance(node.slice, ast.Slice | ast.Tuple)
+        if not is_position and not isinstance(node.ctx, ast.Del):
+            node.value = call("keyed", node.value)
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         is_template = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
@@ -119,13 +126,15 @@ class Meanings(Rewriter):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         kinds, operands = [type(op) for op in node.ops], [node.left, *node.comparators]
-        if kinds in ([ast.Eq], [ast.NotEq], [ast.In], [ast.NotIn]):
-            is_equality = kinds[0] in (ast.Eq, ast.NotEq)
-            if any(map(_is_text, operands if is_equality else operands[:1])):
-                node.left, node.comparators[0] = (call("as_text", x) for x in operands)
-        elif len(kinds) == 1 and kinds[0] in _ORDERS:
+        if kinds in ([ast.Eq], [ast.NotEq]) and not any(map(_is_number, operands)):
+            pair = ast.Starred(call("alike", *operands), ast.Load())
+            return call("eq" if kinds == [ast.Eq] else "ne", pair)
+        if kinds in ([ast.In], [ast.NotIn]):
+            found = call("is_in", *operands)
+            return found if kinds == [ast.In] else ast.UnaryOp(ast.Not(), found)
+        if len(kinds) == 1 and kinds[0] in _ORDERS:
             return call("ordered", helper(_ORDERS[kinds[0]]), *operands)
-        elif len(kinds) > 1 and set(kinds) <= set(_ORDERS):
+        if len(kinds) > 1 and set(kinds) <= set(_ORDERS):
             node.left, *node.comparators = (call("Ordered", x) for x in operands)
         return node
 
