@@ -204,7 +204,9 @@ MODULES = {
     "theano.sandbox.cuda": _TRANSFERS
     + _own("nnet.cuda:use register_opt cuda_available=available cuda_enabled=available"),
     "theano.sandbox.cuda.basic_ops": _TRANSFERS,
-    "theano.sandbox.cuda.blas": _own("nnet.cuda:GpuCorrMM", "tensor.functions:batched_dot"),
+    "theano.sandbox.cuda.blas": _own(
+        "nnet.cuda:GpuCorrMM GpuCorr3dMM", "tensor.functions:batched_dot"
+    ),
     "theano.sandbox.cuda.dnn": _DNN,
     "theano.sandbox.cuda.rng_curand": _own("tensor.streams:CURAND_RandomStreams=RandomStreams"),
     "theano.sandbox.linalg": [*_NLINALG, *_SLINALG],

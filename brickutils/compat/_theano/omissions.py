@@ -46,7 +46,6 @@ LEFT_OUT: dict[str, str] = {
     **_each("sandbox.cuda.basic_ops", "GpuFromHost HostFromGpu GpuContiguous GpuElemwise", _CUDA),
     **_each("sandbox.cuda.basic_ops", "GpuAllocEmpty", "Use gpu_alloc_empty."),
     **_each("sandbox.cuda.blas", "GpuCorrMM_gradInputs GpuCorrMM_gradWeights", _CONVOLUTION),
-    **_each("sandbox.cuda.blas", "GpuCorr3dMM", _CONVOLUTION),
     **_each("sandbox.cuda.dnn", "GpuDnnPool GpuDnnPoolDesc GpuDnnPoolGrad", _POOLING),
     **_each("sandbox.cuda.dnn", "GpuDnnSoftmax", "Use theano.tensor.nnet.softmax."),
     **_each("sparse", "sandbox.*", "Use theano.sparse, or dense tensors."),

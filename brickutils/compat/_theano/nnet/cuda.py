@@ -144,8 +144,12 @@ class GpuCorrMM(convolution.AbstractConv2d):
     def __init__(
         self,
         border_mode: Border = "valid",
-        subsample: Steps = (1, 1),
-        filter_dilation: Steps = (1, 1),
+        subsample: Steps | None = None,
+        filter_dilation: Steps | None = None,
         pad: Sequence[int] | None = None,
     ) -> None:
         super().__init__(None, None, pad or border_mode, subsample, False, filter_dilation)
+
+
+class GpuCorr3dMM(GpuCorrMM):
+    ndim = 3

@@ -202,3 +202,14 @@ def test_the_oldest_convolution_tells_its_shapes(mode):
 
     maps = convolve2d(np.ones((8, 7)), np.ones((3, 2)), mode)
     assert ConvOp.getOutputShape((8, 7), (3, 2), (2, 3), mode) == maps[::2, ::3].shape
+
+
+def test_a_correlation_of_volumes():
+    rng = np.random.default_rng(0)
+    volume, kernel = rng.random((4, 5, 3)), rng.random((2, 3, 2))
+    correlate = theano.sandbox.cuda.blas.GpuCorr3dMM(subsample=(2, 1, 1), pad=(1, 0, 0))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(volume, [(1, 1), (0, 0), (0, 0)]), kernel.shape
+    )
+    expected = np.tensordot(windows, kernel, 3)[::2]
+    assert_allclose(correlate(volume[None, None], kernel[None, None]).eval()[0, 0], expected)
