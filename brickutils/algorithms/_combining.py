@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pairs
-from brickutils._util.patterns import NoMatchError, Pattern, nearest
+from brickutils._util.patterns import NoMatchError, nearest
 from brickutils.algorithms._rules import StepRule, Steps, rules_for, steps_by
 from brickutils.bricks._core.base import Brick
 from brickutils.engine._types import UpdatePairs
 from brickutils.graph._annotations import bricks_of
-from brickutils.graph._paths import all_bricks, locate, path_of
+from brickutils.graph._choice import stands_for
+from brickutils.graph._paths import all_bricks, path_of
 
 
 class CompositeRule(StepRule):
@@ -61,7 +62,7 @@ class Restrict(StepRule):
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
         paths = [path_of(x) if isinstance(x, Variable) else str(x) for x in previous_steps]
         for pattern in self.patterns:
-            if not any(_lies_at(parameter, pattern) for parameter in previous_steps):
+            if not any(stands_for(pattern, parameter) for parameter in previous_steps):
                 raise NoMatchError(
                     f"Restrict: {pattern!r} matches no parameter that is trained. "
                     f"The nearest are: {', '.join(nearest(pattern, paths))}"
@@ -80,13 +81,6 @@ class Restrict(StepRule):
         bricks = bricks_of(parameter) if isinstance(parameter, Variable) else ()
         return (
             parameter in self.variables
-            or any(_lies_at(parameter, pattern) for pattern in self.patterns)
+            or any(stands_for(pattern, parameter) for pattern in self.patterns)
             or not set(bricks).isdisjoint(all_bricks(self.bricks))
         )
-
-
-def _lies_at(parameter: Variable, pattern: str) -> bool:
-    """Whether the parameter's path matches, or that of a brick above it."""
-    if not isinstance(parameter, Variable):
-        return parameter == pattern
-    return any(Pattern(text).matches(locate(parameter)) for text in (pattern, f"{pattern}/**"))

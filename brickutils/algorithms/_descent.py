@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytensor
@@ -24,7 +24,10 @@ from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._types import TensorLike, UpdatePairs, Updates
 from brickutils.engine._variables import is_generator, is_shared_variable, shared_floatx
-from brickutils.graph._annotations import TrainingState, get_annotation
+from brickutils.graph._annotations import TrainingState, bricks_of, get_annotation
+from brickutils.graph._bn import Normalizer
+from brickutils.graph._choice import Choice, Chosen
+from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import locate, path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 
@@ -166,11 +169,16 @@ class GradientDescent(UpdatesAlgorithm):
         step_rule: By default ``Scale(1.0)``.
         gradients: A mapping or pairs from parameters to gradients, in place of ``cost``.
         known_grads, consider_constant: As for `brickutils.grad`.
+        freeze: Patterns, bricks or parameters to leave as they are. A main loop then leaves the
+            statistics of batch normalization in those bricks alone too.
 
     Attributes:
+        frozen: The parameters and the statistics that ``freeze`` has chosen.
         gradients, steps: Mappings from each parameter to a variable.
         total_gradient_norm, total_step_norm: Their L2 norms, ready to be monitored.
     """
+
+    frozen: Sequence[Variable] = ()
 
     def __init__(
         self,
@@ -180,6 +188,8 @@ class GradientDescent(UpdatesAlgorithm):
         gradients: Updates | None = None,
         known_grads: Mapping[Variable, Variable] | None = None,
         consider_constant: Iterable[Variable] | None = None,
+        *,
+        freeze: Chosen = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -187,13 +197,14 @@ class GradientDescent(UpdatesAlgorithm):
         if gradients is None:
             if parameters is None or (cost is None and not known_grads):
                 raise ValueError("GradientDescent needs cost= and parameters=, or gradients=.")
-            self.parameters = _trainable(parameters)
+            self._choose(parameters, freeze, [cost, *(known_grads or ())])
             self.gradients = _gradients(cost, self.parameters, known_grads, consider_constant)
         else:
             if known_grads or consider_constant:
                 raise ValueError("With gradients=, known_grads and consider_constant do nothing.")
             self.gradients = OrderedDict(pairs(gradients))
-            self.parameters = _trainable(self.gradients if parameters is None else parameters)
+            given = self.gradients if parameters is None else parameters
+            self._choose(given, freeze, [cost, *self.gradients.values()])
             if missing := [path_of(p) for p in self.parameters if p not in self.gradients]:
                 raise ValueError(f"gradients= lacks the parameters {', '.join(missing)}.")
             # The gradient of what is not trained must not count towards a clipped norm.
@@ -210,6 +221,19 @@ class GradientDescent(UpdatesAlgorithm):
             if state := get_annotation(variable, TrainingState):
                 self.add_updates(state.updates)
 
+    def _choose(self, given: Iterable[Variable], freeze: Chosen, results: list[object]) -> None:
+        parameters, choice = dedup(given), Choice(() if freeze is None else freeze)
+        if choice.items and parameters:
+            graph = ComputationGraph([x for x in results if isinstance(x, Variable)])
+            bricks = dedup(brick for x in graph.all_variables for brick in bricks_of(x))
+            kept = [x for b in bricks if isinstance(b, Normalizer) for x in b.population_statistics]
+            known = dedup([*parameters, *graph.parameters, *kept])
+            choice.check(known, "freeze")
+            self.frozen = [x for x in known if x in choice]
+            if not (parameters := [x for x in parameters if x not in self.frozen]):
+                raise ValueError(f"freeze={choice.items} leaves no parameter to train.")
+        self.parameters = _trainable(parameters)
+
     def _check_rules_reach_all(self) -> None:
         rules = {p: rules_for(self.step_rule, p) for p in self.parameters}
         sized = {p for p, own in rules.items() if not all(rule.is_limit for rule in own)}
@@ -219,7 +243,7 @@ class GradientDescent(UpdatesAlgorithm):
                 f"Restrict leaves {', '.join(left)} to no rule that sets the size of a step, so "
                 "each would take its whole gradient. Give them a rule too, as in "
                 "CompositeRule([Restrict(first, ...), Restrict(second, ...)]), or to freeze them, "
-                "leave them out of parameters=."
+                "name them in freeze=, or leave them out of parameters=."
             )
 
     def _prepared(self, gradient: Variable) -> Variable:

@@ -158,17 +158,23 @@ class Checkpoint(SimpleExtension):
 class SaveBest(Checkpoint, FollowsRecord):
     """After each epoch, saves a checkpoint if a record is the best so far.
 
-    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
-    Other arguments are those of `Checkpoint`.
+    Put it after the extension that writes the record. ``choose_best`` and ``min_delta`` are as for
+    `TrackTheBest`. Other arguments are those of `Checkpoint`.
     """
 
     state_attributes = ("best",)
 
     def __init__(
-        self, record_name: str, path: PathLike, choose_best: Chooser | None = None, **kwargs: Any
+        self,
+        record_name: str,
+        path: PathLike,
+        choose_best: Chooser | None = None,
+        *,
+        min_delta: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(path, **{"after_training": False, "after_epoch": True, **kwargs})
-        self._follow(record_name, choose_best)
+        self._follow(record_name, choose_best, min_delta)
         self.best: object = None
 
     def do(self, callback_name: str, *args: object) -> None:

@@ -76,7 +76,8 @@ class StepDecay(ExponentialDecay):
 class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
     """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
 
-    Put it after the extension that writes the record. ``choose_best`` is as for `TrackTheBest`.
+    Put it after the extension that writes the record. ``choose_best`` and ``min_delta`` are as for
+    `TrackTheBest`.
     """
 
     state_attributes = ("triggered", "best", "waited")
@@ -89,11 +90,13 @@ class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
         patience: int = 10,
         minimum: float | None = None,
         choose_best: Chooser | None = None,
+        *,
+        min_delta: float = 0.0,
         **triggers: Any,
     ) -> None:
         super().__init__(parameter, rate, minimum, **triggers)
         self.patience = checked_count("patience", patience)
-        self._follow(record_name, choose_best)
+        self._follow(record_name, choose_best, min_delta)
         self.best: object = None
         self.waited = 0
 

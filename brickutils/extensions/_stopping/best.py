@@ -106,8 +106,15 @@ def _nearest(reader: RecordReader, names: Iterable[str]) -> str:
 
 class FollowsRecord(SimpleExtension):
     _reader_class = RecordReader
+    min_delta = 0.0
 
-    def _follow(self, record_name: str, choose_best: Chooser | None) -> None:
+    def _follow(self, record_name: str, choose_best: Chooser | None, min_delta: float) -> None:
+        if not 0 <= min_delta < np.inf:
+            raise ValueError(
+                f"min_delta is the size of an improvement, in either direction, so it is finite "
+                f"and at least 0; got {min_delta}."
+            )
+        self.min_delta = min_delta
         self.choose_best = _chooser_for(record_name, choose_best)
         self._reader = self._reader_class(record_name)
 
@@ -115,7 +122,10 @@ class FollowsRecord(SimpleExtension):
         """Whether ``value`` beats ``best``. Either is ``None`` where there is none."""
         if value is None or np.any(value != value):
             return False
-        return best is None or bool(value != best and self.choose_best(value, best) == value)
+        if best is None:
+            return True
+        beats = bool(value != best and self.choose_best(value, best) == value)
+        return beats and (not self.min_delta or abs(float(value) - float(best)) > self.min_delta)
 
     def records_at_stake(self) -> list[str]:
         return [self._reader.record_name]
@@ -139,6 +149,7 @@ class TrackTheBest(FollowsRecord):
     Args:
         choose_best: Returns the better of two values. By default ``max`` for a record that is named
             as an accuracy, and ``min`` for a cost, loss, error or perplexity. Others need it given.
+        min_delta: A value counts only if it beats the best so far by more than this.
     """
 
     def __init__(
@@ -146,13 +157,15 @@ class TrackTheBest(FollowsRecord):
         record_name: str,
         notification_name: str | None = None,
         choose_best: Chooser | None = None,
+        *,
+        min_delta: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"after_epoch": True, **kwargs})
         self.record_name = record_name
         self.notification_name = notification_name or f"{record_name}_best_so_far"
         self.best_name = f"best_{record_name}"
-        self._follow(record_name, choose_best)
+        self._follow(record_name, choose_best, min_delta)
 
     def do(self, which_callback: str, *args: object) -> None:
         value, status = self._reader.read(self), self.main_loop.status

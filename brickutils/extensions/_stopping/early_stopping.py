@@ -19,7 +19,7 @@ class EarlyStopping(CompositeExtension):
     Args:
         checkpoint_filename: Where to save on each new best.
         checkpoint_extension: The `Checkpoint` that does so. If the loop lacks it, it is adopted.
-        choose_best: As for `TrackTheBest`.
+        choose_best, min_delta: As for `TrackTheBest`.
     """
 
     _checkpoint_class: type[Checkpoint] = Checkpoint
@@ -35,12 +35,16 @@ class EarlyStopping(CompositeExtension):
         choose_best: Chooser | None = None,
         iterations: int | None = None,
         epochs: int | None = None,
+        *,
+        min_delta: float = 0.0,
         **kwargs: Any,
     ) -> None:
         if checkpoint_extension is not None and checkpoint_filename is None:
             raise ValueError("With checkpoint_extension=, give checkpoint_filename= for the best.")
         triggers = {"after_epoch": True, **{k: x for k, x in kwargs.items() if self._is_trigger(k)}}
-        tracker = self._tracker_class(record_name, notification_name, choose_best, **triggers)
+        tracker = self._tracker_class(
+            record_name, notification_name, choose_best, min_delta=min_delta, **triggers
+        )
         notification = tracker.notification_name
         stopper = self._stopper_class(notification, iterations, epochs, **triggers)
         super().__init__([tracker, stopper], **kwargs)

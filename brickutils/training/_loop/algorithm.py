@@ -84,6 +84,12 @@ def updates_of(part: object) -> UpdatePairs:
     return pairs(updates) if isinstance(updates, Mapping | Sequence) else []
 
 
+def frozen_by(algorithm: Algorithm) -> set[Variable]:
+    """Return the parameters and the statistics that ``algorithm`` was told to leave alone."""
+    frozen = getattr(algorithm, "frozen", None)
+    return {x for x in frozen if isinstance(x, Variable)} if isinstance(frozen, list) else set()
+
+
 def cost_of(algorithm: Algorithm) -> Variable | None:
     cost = getattr(algorithm, "cost", None)
     return cost if isinstance(cost, Variable) else None

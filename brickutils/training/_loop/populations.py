@@ -16,7 +16,7 @@ from brickutils.graph._annotations import get_brick
 from brickutils.graph._bn import Estimate, Normalizer, batch_estimates, inference_mode_variables
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import path_of
-from brickutils.training._loop.algorithm import Algorithm, Updating, cost_of, updates_of
+from brickutils.training._loop.algorithm import Algorithm, Updating, cost_of, frozen_by, updates_of
 
 IS_MOVING_AVERAGE = Field("is_moving_average", False, surgery=KEPT, cloning=KEPT)
 
@@ -45,7 +45,7 @@ def keep_up_to_date(algorithm: Updating, decay: float, others: Collection[Variab
         by_brick.setdefault(estimate.brick, []).append(estimate)
     # An algorithm that served an earlier loop still has that loop's averages.
     own = _without_averages(algorithm)
-    updated = {*others, *(target for target, _ in own)}
+    updated = {*others, *frozen_by(algorithm), *(target for target, _ in own)}
     averages = [
         update
         for brick, estimates in by_brick.items()
@@ -65,17 +65,32 @@ def frozen_bricks(algorithm: Algorithm) -> list[Any]:
 def check_populations_are_known(algorithm: Algorithm, others: Collection[Variable]) -> None:
     """Refuse to train on statistics that never saw data, and that nothing will update."""
     updated = {*others, *(target for target, _ in updates_of(algorithm))}
-    if unknown := [
-        path_of(brick)
-        for brick in frozen_bricks(algorithm)
-        if updated.isdisjoint(brick.population_statistics)
-        and all((x.get_value() == i).all() for i, x in enumerate(brick.population_statistics))
-    ]:
+    frozen = frozen_by(algorithm)
+    # One that is frozen on purpose does the same in training as afterwards, whatever it holds.
+    if unknown := _unknown(frozen_bricks(algorithm), updated | frozen):
         raise ValueError(
             f"The cost applies the batch normalization {', '.join(unknown)} in inference mode, "
             f"with statistics that have never seen data, so it would normalize nothing. {WAY_OUT} "
             "To keep it frozen, load its statistics first."
         )
+    estimates = batch_estimates(training_graph(algorithm).outputs) if frozen else []
+    held = dedup(x.brick for x in estimates if not frozen.isdisjoint(x.brick.population_statistics))
+    if unknown := _unknown(held, updated):
+        raise ValueError(
+            f"The batch normalization {', '.join(unknown)} is frozen with statistics that have "
+            "never seen data, but the cost uses those of the batch, so the trained model would be "
+            "wrong in inference. Load its statistics first, or train on "
+            "for_training(cost, freeze=...) with the same patterns."
+        )
+
+
+def _unknown(bricks: list[Normalizer], excused: set[Variable]) -> list[str]:
+    return [
+        path_of(brick)
+        for brick in bricks
+        if excused.isdisjoint(brick.population_statistics)
+        and all((x.get_value() == i).all() for i, x in enumerate(brick.population_statistics))
+    ]
 
 
 def _averages(brick: Normalizer, estimates: list[Estimate], decay: float) -> UpdatePairs:

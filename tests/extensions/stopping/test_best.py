@@ -52,3 +52,21 @@ def test_a_record_that_never_came_is_refused_once_the_run_is_saved(tmp_path):
     with pytest.raises(ValueError, match="never found it"):
         Regression().run(*extensions, FinishAfter(after_n_epochs=1))
     assert (tmp_path / "run.tar").exists()
+
+
+@pytest.mark.parametrize(("name", "sign"), [("cost", 1), ("accuracy", -1)])
+def test_min_delta_is_measured_from_the_best_that_counted(name, sign, tmp_path):
+    rate = shared_floatx(1.0, "rate")
+    saving = e.SaveBest(name, tmp_path / "best.tar", min_delta=1)
+    loop = Regression().loop(
+        writer(name, [sign * x for x in (10, 9.25, 8.5, 7.5, 8, 0)]),
+        e.ReduceOnPlateau(rate, name, 0.5, patience=1, min_delta=1),
+        saving,
+        e.EarlyStopping(name, epochs=2, min_delta=1),
+    )
+    loop.run()
+    assert loop.status["epochs_done"] == 5
+    assert loop.status[f"best_{name}"] == saving.best == sign * 8.5
+    assert rate.get_value() == 0.125
+    with pytest.raises(ValueError, match="min_delta"):
+        e.TrackTheBest(name, min_delta=-1)
