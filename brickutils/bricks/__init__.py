@@ -34,6 +34,7 @@ from brickutils.bricks._cost import (
 )
 from brickutils.bricks._dense.linear import Bias, Linear, LinearMaxout, Maxout
 from brickutils.bricks._dense.lookup import LookupTable
+from brickutils.bricks._dropout import Dropout
 from brickutils.bricks._normalization.batch import (
     BatchNormalization,
     BatchNormalizedMLP,
@@ -61,7 +62,8 @@ __all__ = [
     "GELU", "LSTM", "MLP", "AbsoluteError", "Activation", "AveragePooling", "BaseRecurrent",
     "BatchNormalization", "BatchNormalizedMLP", "Bias", "Bidirectional", "BinaryCrossEntropy",
     "Brick", "CategoricalCrossEntropy", "Convolutional", "ConvolutionalSequence",
-    "ConvolutionalTranspose", "Distribute", "Feedforward", "FeedforwardSequence", "Flattener",
+    "ConvolutionalTranspose", "Distribute", "Dropout",
+    "Feedforward", "FeedforwardSequence", "Flattener",
     "Fork", "GatedRecurrent", "Identity", "Initializable", "LayerNormalization", "LeakyRectifier",
     "Linear", "LinearLike", "LinearMaxout", "Logistic", "LookupTable", "MaxPooling", "Maxout",
     "Merge", "MisclassificationRate", "MultiHeadAttention", "NDimensionalSoftmax", "Parallel",

@@ -1,6 +1,6 @@
 """Dropout and Gaussian noise, put into a graph and taken out again."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from brickutils.graph.roles import DROPOUT, add_role, has_roles
 # What stands for a variable without dropout.
 REPLACEMENT_OF: Pointer[Variable] = Pointer("replacement_of", None)
 _IS_MASK = Field("is_dropout_mask", False, surgery=KEPT, cloning=KEPT)
+_IS_NOISY = Field("has_added_noise", False, surgery=KEPT, cloning=KEPT)
+# On what stands where dropout or noise was switched off: the variable with it.
+_IN_TRAINING: Pointer[Variable | None] = Pointer("in_training", None)
 
 
 def get_dropout_mask(
@@ -61,20 +64,29 @@ def apply_dropout(
     A variable inside a loop gets a new mask at each step, or with ``per_sequence`` one for all.
     """
     rng = get_rng(rng, seed)
-    replacements = {}
-    for variable in _listed(variables):
-        dtype = float_dtype(variable)
-        with new_generators() as generators:
-            kept, share = _draw_kept(variable.shape, drop_prob, rng, dtype)
-        for generator in generators:
-            PER_SEQUENCE.set(generator, per_sequence)
-        divisor = share if custom_divisor is None else as_dtype(custom_divisor, dtype)
-        # A gradient multiplies by the mask itself, so `without_dropout` has to know that too.
-        mask = kept / divisor
-        _IS_MASK.set(mask, True)
-        REPLACEMENT_OF.set(mask, pt.ones_like(variable, dtype))
-        replacements[variable] = _marked(variable * mask, variable)
-    return computation_graph.replace(replacements)
+    return computation_graph.replace(
+        {x: dropped(x, drop_prob, rng, per_sequence, custom_divisor) for x in _listed(variables)}
+    )
+
+
+def dropped(
+    variable: Variable,
+    probability: TensorLike,
+    rng: RandomStream,
+    per_sequence: bool,
+    divisor: TensorLike | None = None,
+) -> Variable:
+    """Return ``variable`` with dropout, marked such that it can be taken out again."""
+    dtype = float_dtype(variable)
+    with new_generators() as generators:
+        kept, share = _draw_kept(variable.shape, probability, rng, dtype)
+    for generator in generators:
+        PER_SEQUENCE.set(generator, per_sequence)
+    # A gradient multiplies by the mask itself, so `without_dropout` has to know that too.
+    mask = kept / (share if divisor is None else as_dtype(divisor, dtype))
+    _IS_MASK.set(mask, True)
+    REPLACEMENT_OF.set(mask, pt.ones_like(variable, dtype))
+    return _marked(variable * mask, variable)
 
 
 def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> Any:
@@ -87,17 +99,58 @@ def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> 
     >>> function([x], without_dropout(x * get_dropout_mask(x.shape, 0.5)))([1.0, 2.0])
     array([1., 2.])
     """
-    whole = graph if isinstance(graph, ComputationGraph) else ComputationGraph(graph)
-    for loop in stale_gradients.differentiated_loops(whole.all_variables):
-        if hidden := [x for x in stale_gradients.changing_in(loop) if has_roles(x, [DROPOUT])]:
+    return changed_as_given(graph, lambda whole: _quiet(whole, _is_dropout, _undropped))
+
+
+def changed_as_given(
+    graph: ComputationGraph | Variable | Iterable[Variable],
+    change: Callable[[ComputationGraph], ComputationGraph],
+) -> Any:
+    """Apply ``change``, and return a graph for a graph, a variable for one, and else a list."""
+    if isinstance(graph, ComputationGraph):
+        return change(graph)
+    outputs = change(ComputationGraph(graph)).outputs
+    return outputs[0] if isinstance(graph, Variable) else outputs
+
+
+def _is_dropout(x: Variable) -> bool:
+    return has_roles(x, [DROPOUT]) or _IS_MASK.of(x)
+
+
+def _quiet(
+    graph: ComputationGraph,
+    is_noisy: Callable[[Variable], bool],
+    plain: Callable[[Variable], Variable],
+) -> ComputationGraph:
+    for loop in stale_gradients.differentiated_loops(graph.all_variables):
+        hidden = [
+            x for x in stale_gradients.changing_in(loop) if is_noisy(x) and not _IS_MASK.of(x)
+        ]
+        if hidden:
             raise stale_gradients.gradient_refusal(map(REPLACEMENT_OF.of, hidden))
     # Outside of loops a gradient does follow, as its masks are replaced too.
-    dropped = [x for x in whole.all_variables if has_roles(x, [DROPOUT]) or _IS_MASK.of(x)]
-    undropped = {x: _undropped(x) for x in dropped}
-    plain = whole.with_outputs(Surgery(whole.outputs, undropped).outputs)
-    if isinstance(graph, ComputationGraph):
-        return plain
-    return plain.outputs[0] if isinstance(graph, Variable) else plain.outputs
+    images = {x: plain(x) for x in graph.all_variables if is_noisy(x)}
+    return graph.with_outputs(Surgery(graph.outputs, images).outputs)
+
+
+def noise_switched_off(graph: ComputationGraph) -> ComputationGraph:
+    """Take out dropout and noise, but note where they were."""
+
+    def plain(noisy: Variable) -> Variable:
+        copy = REPLACEMENT_OF.of(noisy).copy()
+        copy.name = noisy.name
+        _IN_TRAINING.set(copy, noisy)
+        return copy
+
+    return _quiet(graph, lambda x: _is_dropout(x) or _IS_NOISY.of(x), plain)
+
+
+def noise_switched_on(graph: ComputationGraph) -> ComputationGraph:
+    """Put back what `noise_switched_off` took out."""
+    # A mask comes into view only once its product is back.
+    while noisy := {x: y for x in graph.all_variables if (y := _IN_TRAINING.of(x)) is not None}:
+        graph = graph.with_outputs(Surgery(graph.outputs, noisy).outputs)
+    return graph
 
 
 def apply_noise(
@@ -108,8 +161,13 @@ def apply_noise(
 ) -> ComputationGraph:
     """Return a graph in which ``variables`` have Gaussian noise of the deviation ``level``."""
     rng = get_rng(seed=seed)
-    noise = {x: rng.normal(x.shape, std=level, dtype=float_dtype(x)) for x in _listed(variables)}
-    return computation_graph.replace({x: x + added for x, added in noise.items()})
+    noisy = {
+        x: x + rng.normal(x.shape, std=level, dtype=float_dtype(x)) for x in _listed(variables)
+    }
+    for plain, x in noisy.items():
+        _IS_NOISY.set(x, True)
+        REPLACEMENT_OF.set(x, plain)
+    return computation_graph.replace(noisy)
 
 
 def _listed(variables: Variable | Iterable[Variable]) -> list[Variable]:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
-from brickutils._util.patterns import Location, numbered
+from brickutils._util.patterns import Location, Pattern, numbered
 from brickutils._util.stack import warn
 from brickutils.graph._annotations import (
     SHORT_NAME,
@@ -179,3 +179,8 @@ def _above(call: CallAnnotation) -> CallAnnotation | None:
     """Return the call around ``call`` of the nearest brick on its path."""
     ancestors = lineage(call.brick)[:-1]
     return next((_whole(x) for x in _outwards(call) if x.brick in ancestors), None)
+
+
+def lies_at(variable: Variable, pattern: str) -> bool:
+    """Whether the variable's path matches, or that of a brick above it."""
+    return any(Pattern(text).matches(locate(variable)) for text in (pattern, f"{pattern}/**"))

@@ -1,0 +1,37 @@
+"""Dropout as a brick."""
+
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.interfaces import Activation, Random
+from brickutils.engine._types import TensorLike
+from brickutils.graph._noise import dropped
+
+
+class Dropout(Activation, Random):
+    """Zeroes each entry with the chance ``probability``, and scales the rest to keep the mean.
+
+    It is on as it is applied. `graph.for_inference` turns it off, as `fit` does to validate.
+
+    Args:
+        probability: At least 0 and below 1. A shared variable can be scheduled.
+        per_sequence: Inside a loop, whether all steps have one mask.
+        theano_seed: The seed of its draws.
+    """
+
+    def __init__(self, probability: TensorLike, per_sequence: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if isinstance(probability, int | float) and not 0 <= probability < 1:
+            raise ValueError(
+                f"The chance to drop must be at least 0 and below 1; got {probability}."
+            )
+        self.probability = probability
+        self.per_sequence = per_sequence
+
+    @application(inputs=["input_"], outputs=["output"])
+    def apply(self, input_: Variable) -> Variable:
+        if isinstance(self.probability, int | float) and not self.probability:
+            return input_
+        return dropped(input_, self.probability, self.theano_rng, self.per_sequence)
