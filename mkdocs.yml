@@ -65,6 +65,7 @@ nav:
       - reference/data.md
       - reference/training.md
       - reference/extensions.md
+      - reference/interchange.md
       - reference/debug.md
       - reference/prob.md
       - reference/distributed.md

@@ -23,6 +23,7 @@ from brickutils.bricks._core.interfaces import (
     LinearLike,
     Random,
 )
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._core.wrappers import WithExtraDims
 from brickutils.bricks._cost import (
@@ -67,6 +68,7 @@ __all__ = [
     "Fork", "GatedRecurrent", "Identity", "Initializable", "LayerNormalization", "LeakyRectifier",
     "Linear", "LinearLike", "LinearMaxout", "Logistic", "LookupTable", "MaxPooling", "Maxout",
     "Merge", "MisclassificationRate", "MultiHeadAttention", "NDimensionalSoftmax", "Parallel",
-    "Random", "Rectifier", "RecurrentStack", "Sequence", "SimpleRecurrent", "Softmax", "Softplus",
-    "SpatialBatchNormalization", "SquaredError", "Tanh", "WithExtraDims", "application", "lazy",
+    "PyTorchModule", "Random", "Rectifier", "RecurrentStack", "Sequence", "SimpleRecurrent",
+    "Softmax", "Softplus", "SpatialBatchNormalization", "SquaredError", "Tanh", "WithExtraDims",
+    "application", "lazy",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import ApplicationCall, application
 from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
 from brickutils.engine._ops.layers.attention import attend
@@ -58,6 +59,15 @@ class MultiHeadAttention(Initializable, Feedforward):
             linear.input_dim = linear.output_dim = self.dim
         self.key.input_dim = self.value.input_dim = self.get_dim("attended")
         self._push_use_bias(maps)
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Take ``nn.MultiheadAttention``, whose three maps may be packed into one."""
+        maps = [self.query.name, self.key.name, self.value.name]
+        for kind in ("weight", "bias"):
+            module.hand_down(f"in_proj_{kind}", *(f"{name}.{kind}" for name in maps))
+        for letter, name in zip("qkv", maps, strict=True):
+            module.hand_down(f"{letter}_proj_weight", f"{name}.weight")
+        module.hand_down("out_proj", self.projection.name)
 
     @application(inputs=["input_", "attended", "mask"], outputs=["output"])
     def apply(

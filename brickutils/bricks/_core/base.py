@@ -10,6 +10,7 @@ from brickutils._util.annotating_list import AnnotatingList
 from brickutils._util.attributes import repr_attrs
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable
@@ -78,6 +79,8 @@ class Brick(Guarded, ABC):
     _children: Children
     # Whether a parameter was replaced from outside, which allocating again would undo.
     _is_tied = False
+    # Whether values were loaded into it, which allocating again would lose.
+    _is_loaded = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -151,10 +154,15 @@ class Brick(Guarded, ABC):
                 f"were put into {', '.join(map(path_of, tied))}. Call allocate() on "
                 f"{path_of(self)} first, and tie the weights after that."
             )
+        if not self.allocated and (full := [x for x in all_bricks(self.children) if x._is_loaded]):
+            raise ValueError(
+                f"Allocating {path_of(self)} would lose the weights that were loaded into "
+                f"{path_of(full[0])}. Put the bricks together first, and load after that."
+            )
         ALLOCATION.complete(self, self._renew_parameters)
         # Ties that were made just now would be made again.
         for brick in all_bricks(self):
-            brick._is_tied = False
+            brick._is_tied = brick._is_loaded = False
 
     def _renew_parameters(self) -> None:
         # Norms of old parameters would drag those into every graph.
@@ -191,6 +199,16 @@ class Brick(Guarded, ABC):
 
     def _push_initialization_config(self) -> None:
         """Give the children what they need to initialize."""
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Say how PyTorch stores this brick's own parameters, for ``load_pytorch``.
+
+        Parents come before their children. A parameter of which nothing is said takes the entry
+        of its own name, as it is.
+
+        Args:
+            module: The entries at this brick's path.
+        """
 
     def get_dim(self, name: str) -> Any:
         """Return the size of the input or output ``name``."""

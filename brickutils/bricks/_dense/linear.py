@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable, LinearLike
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.engine._ops.layers.affine import affine
 from brickutils.graph.roles import BIAS
@@ -24,6 +26,15 @@ class Linear(LinearLike, Feedforward):
 
     def _allocate(self) -> None:
         self._allocate_linear((self.input_dim, self.output_dim), (self.output_dim,))
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Take ``nn.Linear``, or the map that a recurrent module applies to its inputs."""
+        is_recurrent = "weight_ih" in module
+        module.fill(self.W, "weight_ih" if is_recurrent else "weight", convert=np.transpose)
+        if self.use_bias and is_recurrent:
+            module.fill(self.b, "bias_ih", "bias_hh", convert=np.add)
+        elif self.use_bias:
+            module.fill(self.b, "bias")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
@@ -50,6 +61,9 @@ class Bias(Feedforward, Initializable):
 
     def _initialize(self) -> None:
         self._fill(self.parameters[0], "biases_init")
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.fill(self.parameters[0], "bias")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:

@@ -7,6 +7,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.engine._ops.expressions import in_range
 from brickutils.graph._paths import path_of
@@ -44,6 +45,9 @@ class LookupTable(Initializable, Feedforward):
 
     def _initialize(self) -> None:
         self._fill(self.W, "weights_init")
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.fill(self.W, "weight")
 
     @application(inputs=["indices"], outputs=["output"])
     def apply(self, indices: Variable) -> Variable:

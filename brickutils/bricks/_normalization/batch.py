@@ -12,6 +12,7 @@ from brickutils.bricks._composition.sequences import MLP, Sequence, Step
 from brickutils.bricks._core.applications import ApplicationCall, application, copy_and_tag
 from brickutils.bricks._core.base import own_parameters_in
 from brickutils.bricks._core.interfaces import Feedforward, RNGMixin
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv._spatial import Dims, Sizes
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
@@ -22,6 +23,8 @@ from brickutils.graph import roles
 from brickutils.graph._annotations import add_annotation
 from brickutils.graph._bn import BY_POPULATION, IS_SOURCE, Normalizer
 from brickutils.graph._paths import path_of
+
+_EPSILON, _PYTORCH_EPSILON = 1e-4, 1e-5
 
 
 class BatchNormalization(RNGMixin, Feedforward, Normalizer):
@@ -44,6 +47,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
 
     output_dim = alias("input_dim")
     _training_depth = 0
+    _was_given_epsilon = True
 
     @lazy(allocation=["input_dim"])
     def __init__(
@@ -51,7 +55,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         input_dim: int | Dims,
         broadcastable: abc.Sequence[bool] | None = None,
         conserve_memory: bool = True,
-        epsilon: float = 1e-4,
+        epsilon: float = _EPSILON,
         scale_init: NdarrayInitialization | None = None,
         shift_init: NdarrayInitialization | None = None,
         mean_only: bool = False,
@@ -65,6 +69,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         self.broadcastable = broadcastable
         self.conserve_memory = conserve_memory
         self.epsilon = epsilon
+        self._was_given_epsilon = epsilon is not _EPSILON
         self.scale_init = Constant(1) if scale_init is None else scale_init
         self.shift_init = Constant(0) if shift_init is None else shift_init
         self.mean_only = mean_only
@@ -161,6 +166,24 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
             scheme = self.shift_init if parameter is self.shift else self.scale_init
             for own in own_parameters_in(parameter, self):
                 scheme.initialize(own, self.rng)
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """No file holds its epsilon: that is this brick's if one was given, else PyTorch's 1e-5."""
+        is_chosen = self._was_given_epsilon or self.epsilon != _EPSILON
+        epsilon = self.epsilon if is_chosen else _PYTORCH_EPSILON
+
+        def padded(value: np.ndarray) -> np.ndarray:
+            return value[(..., *[None] * (self.population_mean.ndim - 1))]
+
+        module.ignore("num_batches_tracked")
+        module.fill(self.population_mean, "running_mean", convert=padded)
+        if self.learn_shift:
+            module.fill(self.shift, "bias", convert=padded)
+        if self.learn_scale and not self.mean_only:
+            module.fill(self.scale, "weight", convert=padded)
+        if not self.mean_only:
+            stdev = self.population_stdev
+            module.fill(stdev, "running_var", convert=lambda x: padded(np.sqrt(x + epsilon)))
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(

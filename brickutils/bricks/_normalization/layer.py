@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype
@@ -52,6 +53,11 @@ class LayerNormalization(Initializable, Feedforward):
         self._fill(self.scale, "scale_init")
         if self.use_bias:
             self._fill(self.shift, "shift_init")
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.fill(self.scale, "weight")
+        if self.use_bias:
+            module.fill(self.shift, "bias")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:

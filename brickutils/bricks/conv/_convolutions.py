@@ -10,6 +10,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.types import Shape
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import LinearLike
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv._spatial import Dims, Sizes, Spatial
 from brickutils.engine._ops import windows
@@ -91,6 +92,15 @@ class Convolutional(Spatial, LinearLike):
             )
         biases: tuple[Any, ...] = (self.num_filters,) if self.tied_biases else output
         self._allocate_linear(self._filter_shape(), biases, FILTER)
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.fill(self.W, "weight", convert=self._filters_from_pytorch)
+        if self.use_bias:
+            module.fill(self.b, "bias")
+
+    def _filters_from_pytorch(self, weight: np.ndarray) -> np.ndarray:
+        # PyTorch correlates.
+        return np.flip(weight, tuple(range(2, weight.ndim)))
 
     def conv2d_impl(
         self,
@@ -197,6 +207,9 @@ class ConvolutionalTranspose(Convolutional):
 
     def _output_size(self) -> Dims:
         return self.original_image_size
+
+    def _filters_from_pytorch(self, weight: np.ndarray) -> np.ndarray:
+        return super()._filters_from_pytorch(weight).swapaxes(0, 1)
 
     def conv2d_impl(
         self,

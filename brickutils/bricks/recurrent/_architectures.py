@@ -12,6 +12,7 @@ from brickutils.bricks._activations import Logistic, Tanh
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick, own_parameters_in
 from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
 from brickutils.engine._ops.recurrence.cells import carry_over, gru_step, lstm_step, simple_step
@@ -46,6 +47,12 @@ class _Transition(BaseRecurrent, Initializable):
         for parameter in self.parameters[: self._weight_count]:
             self._fill(parameter, "weights_init")
 
+    def _take_recurrent_weights(self, module: PyTorchModule, lacking: list[Variable]) -> None:
+        """PyTorch's gates have our order. Zeros stand for the parameters that it is ``lacking``."""
+        module.fill(self.parameters[0], "weight_hh", convert=np.transpose)
+        for parameter in lacking:
+            module.fill(parameter, convert=lambda: np.zeros(self.dim))
+
     def _learned_states(self) -> list[Variable]:
         return self.parameters[self._weight_count :][:1]
 
@@ -79,6 +86,10 @@ class SimpleRecurrent(_Transition):
     def _allocate(self) -> None:
         self._add_parameter("W", (self.dim, self.dim), WEIGHT)
         self._add_initial_state("initial_state")
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Take ``weight_hh`` of ``nn.RNN``. The rest belongs to the `Linear` in front."""
+        self._take_recurrent_weights(module, self._learned_states())
 
     @recurrent(sequences=["inputs", "mask"], states=["states"], outputs=["states"], contexts=[])
     def apply(self, inputs: Variable, states: Variable, mask: Variable | None = None) -> Variable:
@@ -129,6 +140,11 @@ class LSTM(_Gated):
     def _learned_states(self) -> list[Variable]:
         return [self.initial_state_, self.initial_cells] if hasattr(self, "initial_cells") else []
 
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Take ``weight_hh`` of ``nn.LSTM``. The rest belongs to the `Linear` in front."""
+        peepholes = [self.W_cell_to_in, self.W_cell_to_forget, self.W_cell_to_out]
+        self._take_recurrent_weights(module, [*peepholes, *self._learned_states()])
+
     @recurrent(
         sequences=["inputs", "mask"],
         states=["states", "cells"],
@@ -178,6 +194,13 @@ class GatedRecurrent(_Gated):
             scheme = self._scheme("weights_init", gates)
             halves = [scheme.generate(self.rng, (self.dim, self.dim)) for _ in range(2)]
             gates.set_value(np.hstack(halves).astype(gates.dtype))
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.refuse(
+            "no weights make a GatedRecurrent equal to PyTorch's GRU, which resets the state after "
+            "multiplying it by the weights, not before. Skip this brick and train it, or write "
+            "that step as a brick of your own."
+        )
 
     @recurrent(
         sequences=["mask", "inputs", "gate_inputs"],
