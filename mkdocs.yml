@@ -40,6 +40,7 @@ nav:
       - convolution.md
       - sequences.md
       - normalization.md
+      - transformers.md
       - probabilistic.md
       - distributions.md
   - Running:

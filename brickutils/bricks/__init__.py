@@ -11,7 +11,10 @@ from brickutils.bricks._activations import (
     Softplus,
     Tanh,
 )
+from brickutils.bricks._attention.cache import KeyValueCache
 from brickutils.bricks._attention.multi_head import MultiHeadAttention
+from brickutils.bricks._attention.rotary import RotaryPositions
+from brickutils.bricks._attention.transformer import TransformerBlock
 from brickutils.bricks._composition.parallel import Distribute, Fork, Merge, Parallel
 from brickutils.bricks._composition.sequences import MLP, FeedforwardSequence, Sequence
 from brickutils.bricks._core.applications import application
@@ -42,6 +45,7 @@ from brickutils.bricks._normalization.batch import (
     SpatialBatchNormalization,
 )
 from brickutils.bricks._normalization.layer import LayerNormalization
+from brickutils.bricks._normalization.rms import RMSNorm
 from brickutils.bricks.conv import (
     AveragePooling,
     Convolutional,
@@ -63,12 +67,12 @@ __all__ = [
     "GELU", "LSTM", "MLP", "AbsoluteError", "Activation", "AveragePooling", "BaseRecurrent",
     "BatchNormalization", "BatchNormalizedMLP", "Bias", "Bidirectional", "BinaryCrossEntropy",
     "Brick", "CategoricalCrossEntropy", "Convolutional", "ConvolutionalSequence",
-    "ConvolutionalTranspose", "Distribute", "Dropout",
-    "Feedforward", "FeedforwardSequence", "Flattener",
-    "Fork", "GatedRecurrent", "Identity", "Initializable", "LayerNormalization", "LeakyRectifier",
-    "Linear", "LinearLike", "LinearMaxout", "Logistic", "LookupTable", "MaxPooling", "Maxout",
-    "Merge", "MisclassificationRate", "MultiHeadAttention", "NDimensionalSoftmax", "Parallel",
-    "PyTorchModule", "Random", "Rectifier", "RecurrentStack", "Sequence", "SimpleRecurrent",
-    "Softmax", "Softplus", "SpatialBatchNormalization", "SquaredError", "Tanh", "WithExtraDims",
+    "ConvolutionalTranspose", "Distribute", "Dropout", "Feedforward", "FeedforwardSequence",
+    "Flattener", "Fork", "GatedRecurrent", "Identity", "Initializable", "KeyValueCache",
+    "LayerNormalization", "LeakyRectifier", "Linear", "LinearLike", "LinearMaxout", "Logistic",
+    "LookupTable", "MaxPooling", "Maxout", "Merge", "MisclassificationRate", "MultiHeadAttention",
+    "NDimensionalSoftmax", "Parallel", "PyTorchModule", "RMSNorm", "Random", "Rectifier",
+    "RecurrentStack", "RotaryPositions", "Sequence", "SimpleRecurrent", "Softmax", "Softplus",
+    "SpatialBatchNormalization", "SquaredError", "Tanh", "TransformerBlock", "WithExtraDims",
     "application", "lazy",
 ]  # fmt: skip

@@ -20,6 +20,7 @@ from brickutils.engine._backends.registry import backend_named
 from brickutils.engine._ops.logarithms import without_bypassing
 from brickutils.engine._progress import showing
 from brickutils.engine._random import generator_updates
+from brickutils.engine._storing import stored_values
 from brickutils.engine._traversal import clone_with, room_to_recurse
 from brickutils.engine._types import UpdatePairs, Updates, Variables
 
@@ -98,9 +99,9 @@ def function(
 ) -> SourcedFunction:
     """Compile like ``pytensor.function``, on ``config.backend`` unless given a backend or mode.
 
-    Each call of the result advances the random generators that it draws from. Hold all of
-    them still with ``no_default_updates=True``, or some by listing them. Outputs that are given
-    as a dictionary come back as one.
+    Each call of the result advances the random generators that it draws from, and its caches.
+    Hold all of them still with ``no_default_updates=True``, or some by listing them. Outputs that
+    are given as a dictionary come back as one.
 
     >>> import pytensor.tensor as pt
     >>> x = pt.vector("x")
@@ -144,7 +145,7 @@ def _implied_updates(
     given: Container[Variable],
     held: bool | Iterable[Variable],
 ) -> UpdatePairs:
-    """Return each ``default_update`` and the generators' advances, but for what is ``held``."""
+    """Return each ``default_update``, advance and stored value, but for what is ``held``."""
     still = set() if held is True else set(held or ())
     defaults: dict[Variable, Variable] = {}
     reached = results
@@ -159,4 +160,6 @@ def _implied_updates(
         reached = list(defaults.values())
     advances = {} if held is True else generator_updates([*results, *defaults.values()], supplied)
     advances = {x: new for x, new in advances.items() if x not in given and x not in still}
-    return list({**advances, **defaults}.items())
+    stored = {} if held is True else stored_values(ancestors(results, supplied), still)
+    stored = {x: new for x, new in stored.items() if x not in given and x not in supplied}
+    return list({**advances, **defaults, **stored}.items())

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils._util.attributes import alias
+from brickutils.bricks._attention.cache import KeyValueCache
+from brickutils.bricks._attention.rotary import RotaryPositions
 from brickutils.bricks._core.applications import ApplicationCall, application
 from brickutils.bricks._core.guards import TIME_MAJOR
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
 from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
-from brickutils.engine._ops.layers.attention import attend
+from brickutils.engine._ops.layers.attention import attend, attend_in_place
 from brickutils.graph._paths import path_of
 
 
@@ -24,12 +27,16 @@ class MultiHeadAttention(Initializable, Feedforward):
 
     Args:
         dim: The size of the input and the output, which the heads divide among them.
+        num_heads: The number of heads.
         attended_dim: The size of the attended sequence; by default ``dim``.
         causal: Hide later steps. Sequences of different lengths are aligned at their ends, so
             that the newest steps can attend to all steps so far.
+        rotary: A `RotaryPositions`, which becomes a child, and turns the queries and the keys.
+            Here too, sequences of different lengths are aligned at their ends.
     """
 
     input_dim = output_dim = alias("dim")
+    rotary: RotaryPositions | None = None
 
     @lazy(allocation=["dim", "num_heads"])
     def __init__(
@@ -38,11 +45,16 @@ class MultiHeadAttention(Initializable, Feedforward):
         num_heads: int,
         attended_dim: int | None = None,
         causal: bool = False,
+        rotary: RotaryPositions | None = None,
         **kwargs: Any,
     ) -> None:
         maps = [Linear(name=name) for name in ("query", "key", "value", "projection")]
         self.query, self.key, self.value, self.projection = maps
-        super().__init__(children=[*maps, *kwargs.pop("children", ())], **kwargs)
+        if not isinstance(rotary, RotaryPositions | None):
+            raise TypeError(f"Pass rotary=RotaryPositions(), or leave it out; got {rotary!r}.")
+        children = maps if rotary is None else [*maps, rotary]
+        super().__init__(children=[*children, *kwargs.pop("children", ())], **kwargs)
+        self.rotary = rotary
         self.dim = dim
         self.num_heads = num_heads
         self.attended_dim = attended_dim
@@ -59,6 +71,14 @@ class MultiHeadAttention(Initializable, Feedforward):
             linear.input_dim = linear.output_dim = self.dim
         self.key.input_dim = self.value.input_dim = self.get_dim("attended")
         self._push_use_bias(maps)
+        if self.rotary is not None:
+            width = self.dim // self.num_heads
+            if self.rotary.dim and self.rotary.dim != width:
+                raise ValueError(
+                    f"{path_of(self)} has heads of {width} features, and rotary positions with "
+                    f"dim={self.rotary.dim}. Give it a RotaryPositions() of its own, without a dim."
+                )
+            self.rotary.dim = width
 
     def from_pytorch(self, module: PyTorchModule) -> None:
         """Take ``nn.MultiheadAttention``, whose three maps may be packed into one."""
@@ -76,21 +96,48 @@ class MultiHeadAttention(Initializable, Feedforward):
         input_: Variable,
         attended: Variable | None = None,
         mask: Variable | None = None,
+        cache: KeyValueCache | None = None,
     ) -> Variable:
         """Let each step of ``input_`` attend to ``attended``, which by default is ``input_``.
 
         ``mask`` is (time, batch), and 0 at the steps of the attended sequence that are padding.
-        A step with nothing to attend to gets weights of zero.
+        A step with nothing to attend to gets weights of zero. With a ``cache``, ``input_`` and
+        ``mask`` have only the new steps, which also attend to those of earlier calls.
         """
         self._check_inputs(input_, attended, mask)
+        if cache is not None:
+            self._check_cache(cache, attended)
         attended = input_ if attended is None else attended
         if mask is not None:
             _, mask = self._aligned({"the sequence": attended, "its mask": mask}, 2, TIME_MAJOR)
-        operands = [self.query.apply(input_), self.key.apply(attended), self.value.apply(attended)]
-        operands += [] if mask is None else [mask]
-        joined, weights = attend(self.num_heads, self.dim // self.num_heads, self.causal, *operands)
+        queries, keys = self.query.apply(input_), self.key.apply(attended)
+        values, heads = self.value.apply(attended), (self.num_heads, self.dim // self.num_heads)
+        if self.rotary is not None:
+            end = attended.shape[0]
+            new = (
+                pt.arange(end - input_.shape[0], end) if cache is None else cache.positions(input_)
+            )
+            queries = self.rotary.apply(queries, new)
+            keys = self.rotary.apply(keys, None if cache is None else new)
+        if cache is None:
+            masks = [] if mask is None else [mask]
+            joined, weights = attend(*heads, self.causal, queries, keys, values, *masks)
+        else:
+            stored = cache._extended(self, keys, values, mask)
+            joined, weights = attend_in_place(*heads, queries, *stored)
+            weights = weights[..., : cache.positions(input_)[-1] + 1]
         application_call.add_auxiliary_variable(weights, name="weights")
         return self.projection.apply(joined)
+
+    def _check_cache(self, cache: KeyValueCache, attended: Variable | None) -> None:
+        if not isinstance(cache, KeyValueCache):
+            raise TypeError(f"{path_of(self)} needs a KeyValueCache as its cache; got {cache!r}.")
+        if not self.causal or attended is not None:
+            raise ValueError(
+                f"{path_of(self)} can use a cache only for causal self-attention, where later "
+                "steps do not change earlier ones. Make it with causal=True and pass no attended, "
+                "or leave out the cache."
+            )
 
     def _check_inputs(
         self, input_: Variable, attended: Variable | None, mask: Variable | None

@@ -20,6 +20,14 @@ def attend(heads: int, width: int, causal: bool, *operands: Variable) -> Variabl
     return [marked(result, op, operands) if is_plain else result, weights]
 
 
+def attend_in_place(heads: int, width: int, *operands: Variable) -> Variables:
+    """The same for a few queries and many keys, which the kernel would first copy head by head.
+
+    The mask is (queries' time, keys' time, batch).
+    """
+    return Attention(heads, width, causal=False).with_weights(operands)
+
+
 class _WithHeads(Shortcut):
     """Each of ``heads`` has ``width`` features. A causal one is aligned at the sequences' ends."""
 
@@ -44,7 +52,8 @@ class _WithHeads(Shortcut):
         return x.reshape((x.shape[0], x.shape[1], self.heads, self.width)).transpose(1, 2, 0, 3)
 
     def _weights(self, scores: Variable, mask: Variable | None = None) -> Variable:
-        seen = None if mask is None else pt.neq(mask, 0).dimshuffle(1, "x", "x", 0)
+        axes = (1, "x", "x", 0) if mask is None or mask.ndim == 2 else (2, "x", 0, 1)
+        seen = None if mask is None else pt.neq(mask, 0).dimshuffle(axes)
         if self.causal:
             rows, columns = scores.shape[2], scores.shape[3]
             past = pt.arange(columns) <= pt.arange(columns - rows, columns)[:, None]

@@ -1,0 +1,117 @@
+"""One block of a Transformer."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.attributes import alias
+from brickutils.bricks._activations import GELU
+from brickutils.bricks._attention.cache import KeyValueCache
+from brickutils.bricks._attention.multi_head import MultiHeadAttention
+from brickutils.bricks._attention.rotary import RotaryPositions
+from brickutils.bricks._composition.sequences import MLP
+from brickutils.bricks._core.applications import application
+from brickutils.bricks._core.base import Brick
+from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.laziness import lazy
+from brickutils.bricks._dropout import Dropout
+from brickutils.bricks._normalization.layer import LayerNormalization
+from brickutils.graph._paths import path_of
+
+_EXAMPLES = {"norm": "RMSNorm()", "activation": "Rectifier()", "rotary": "RotaryPositions()"}
+
+
+class TransformerBlock(Initializable, Feedforward):
+    """Self-attention and then an `MLP` of two layers, each normalized and added to its input.
+
+    Sequences are (time, batch, features). The children are ``attention_norm``, ``attention``,
+    ``mlp_norm``, ``mlp`` and ``dropout``.
+
+    Args:
+        dim: The size of the input and the output.
+        num_heads: The number of the attention's heads, which divide ``dim`` among them.
+        hidden_dim: The size of the MLP's hidden layer; by default ``4 · dim``.
+        causal: Hide later steps.
+        pre_norm: Compute ``x + f(norm(x))``. Otherwise it is ``norm(x + f(x))``.
+        norm: The brick that both normalizations are copies of, such as ``RMSNorm()``; by default
+            a `LayerNormalization`.
+        activation: The MLP's is a copy of this brick; by default a `GELU`.
+        rotary: The attention's `RotaryPositions` are a copy of these; by default it has none.
+        dropout: The chance to drop an entry of each ``f(x)``, in training.
+    """
+
+    input_dim = output_dim = alias("dim")
+    num_heads = alias("attention.num_heads")
+
+    @lazy(allocation=["dim", "num_heads"])
+    def __init__(
+        self,
+        dim: int,
+        num_heads: int,
+        hidden_dim: int | None = None,
+        *,
+        causal: bool = False,
+        pre_norm: bool = True,
+        norm: Brick | None = None,
+        activation: Brick | None = None,
+        rotary: RotaryPositions | None = None,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        norm = LayerNormalization() if norm is None else norm
+        self.attention_norm, self.mlp_norm = _copy_of(norm, "norm"), _copy_of(norm, "norm")
+        self.attention_norm.name, self.mlp_norm.name = "attention_norm", "mlp_norm"
+        rotary = None if rotary is None else _copy_of(rotary, "rotary")
+        self.attention = MultiHeadAttention(causal=causal, rotary=rotary, name="attention")
+        self.mlp = MLP([GELU() if activation is None else _copy_of(activation, "activation"), None])
+        self.dropout = Dropout(dropout)
+        children = [self.attention_norm, self.attention, self.mlp_norm, self.mlp, self.dropout]
+        super().__init__(children=[*children, *kwargs.pop("children", ())], **kwargs)
+        self.dim = dim
+        self.num_heads = num_heads
+        self.hidden_dim = hidden_dim
+        self.pre_norm = pre_norm
+
+    def _push_allocation_config(self) -> None:
+        self.attention.dim = self.attention_norm.input_dim = self.mlp_norm.input_dim = self.dim
+        hidden_dim = 4 * self.dim if self.hidden_dim is None else self.hidden_dim
+        self.mlp.dims = [self.dim, hidden_dim, self.dim]
+        self._push_use_bias([self.attention_norm, self.attention, self.mlp_norm, self.mlp])
+
+    @application(inputs=["input_", "mask"], outputs=["output"])
+    def apply(
+        self, input_: Variable, mask: Variable | None = None, cache: KeyValueCache | None = None
+    ) -> Variable:
+        """Transform ``input_``. ``mask`` and ``cache`` are as for `MultiHeadAttention`."""
+
+        def attend(x: Variable) -> Variable:
+            return self.attention.apply(x, mask=mask, cache=cache)
+
+        hidden = self._residual(input_, attend, self.attention_norm)
+        return self._residual(hidden, self.mlp.apply, self.mlp_norm)
+
+    def _residual(self, x: Variable, branch: Callable[[Variable], Variable], norm: Any) -> Variable:
+        total = x + self.dropout.apply(branch(norm.apply(x) if self.pre_norm else x))
+        return total if self.pre_norm else norm.apply(total)
+
+    def get_dim(self, name: str) -> int:
+        if name == "mask":
+            return 0
+        return self.dim if name in ("input_", "output") else super().get_dim(name)
+
+
+def _copy_of(prototype: Brick, argument: str) -> Any:
+    """Copied, so that one brick can be given to all blocks, and each has paths of its own."""
+    if not isinstance(prototype, Brick):
+        raise TypeError(
+            f"The {argument} of a TransformerBlock is a brick, with its parentheses, such as "
+            f"{_EXAMPLES[argument]}; got {prototype!r}."
+        )
+    if prototype.parents:
+        raise ValueError(
+            f"A TransformerBlock copies its {argument}, but {path_of(prototype)} is a part of "
+            f"another brick. Pass a new one, such as {_EXAMPLES[argument]}."
+        )
+    return copy.deepcopy(prototype)
