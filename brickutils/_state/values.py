@@ -109,7 +109,7 @@ class Packer:
         is_long = kind in (list, tuple, set, deque, dict) and len(value) > 64
         if (kind is np.ndarray or is_long) and is_plain(value, np.inf):
             return {"is": "plain", "value": copy.deepcopy(value)}
-        if isinstance(value, GENERATORS) and kinds.is_library(kind.__module__):
+        if isinstance(value, GENERATORS) and kinds.package_of(kind) in ("numpy", "random"):
             return {"is": "generator", "class": kind.__name__, "state": generator_state(value)}
         if kind in _CONTAINERS.values() or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self._container(value)

@@ -4,9 +4,10 @@ import copy
 import functools
 import random
 import sys
+from abc import ABC
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -26,8 +27,16 @@ class _OfTorch:
         torch.set_rng_state(torch.tensor(state))
 
 
+class _TorchGenerator(ABC):  # noqa: B024
+    """A ``torch.Generator``, such as the one that a ``DataLoader`` shuffles with."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return any((x.__module__, x.__name__) == ("torch._C", "Generator") for x in kind.__mro__)
+
+
 _OF_NUMPY = np.random.RandomState, np.random.Generator, np.random.BitGenerator
-GENERATORS = (*_OF_NUMPY, random.Random, _OfTorch)
+GENERATORS = (*_OF_NUMPY, random.Random, _OfTorch, _TorchGenerator)
 
 
 class UnsavableStateError(TypeError):
@@ -128,6 +137,8 @@ def generator_state(generator: Any) -> Any:
         return {**generator.state, **({"spawned": spawned} if spawned else {})}
     if isinstance(generator, random.Random):
         return generator.getstate()
+    if isinstance(generator, _TorchGenerator):
+        return cast(Any, generator).get_state().numpy()
     return generator.get_state(legacy=False)
 
 
@@ -141,6 +152,8 @@ def restore_generator(generator: Any, state: Any) -> None:
             seeds.spawn(state["spawned"] - seeds.n_children_spawned)
     elif isinstance(generator, random.Random):
         generator.setstate(state)
+    elif isinstance(generator, _TorchGenerator):
+        cast(Any, generator).set_state(sys.modules["torch"].tensor(state))
     else:
         generator.set_state(state)
 

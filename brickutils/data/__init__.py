@@ -1,5 +1,6 @@
 """Datasets, the schemes that order their examples, and streams of batches."""
 
+from brickutils.data._adapting.streams import as_stream
 from brickutils.data._datasets.base import Dataset, IndexableDataset, IterableDataset
 from brickutils.data._datasets.hdf5 import H5PYDataset
 from brickutils.data._datasets.standard import CIFAR10, CIFAR100, MNIST, SVHN, BinarizedMNIST
@@ -23,5 +24,5 @@ __all__ = [
     "ConcatenatedScheme", "ConstantScheme", "DataStream", "Dataset", "Digits", "H5PYDataset",
     "IndexableDataset", "IterableDataset", "IterationScheme", "SequentialExampleScheme",
     "SequentialScheme", "ShuffledExampleScheme", "ShuffledScheme", "Spiral", "SwissRoll",
-    "TextFile", "config", "cross_validation",
+    "TextFile", "as_stream", "config", "cross_validation",
 ]  # fmt: skip

@@ -41,19 +41,31 @@ class BatchSizeScheme(IterationScheme):
 
 
 class BatchScheme(IterationScheme):
-    """A scheme whose requests are lists of indices. ``examples`` is a count, or the indices."""
+    """A scheme whose requests are lists of indices.
+
+    Args:
+        examples: A count, or the indices.
+        batch_size: How many of them a request has.
+        drop_last: Whether to leave out a last batch that is short.
+    """
 
     requests_examples = False
+    drop_last = False
 
-    def __init__(self, examples: int | Iterable[int], batch_size: int) -> None:
+    def __init__(
+        self, examples: int | Iterable[int], batch_size: int, *, drop_last: bool = False
+    ) -> None:
         self.indices = _indices(examples)
-        self.batch_size = _checked_size(batch_size)
+        self.batch_size = checked_size(batch_size)
+        if drop_last:
+            _check_one_is_left(len(self.indices), self.batch_size)
+            self.drop_last = True
 
     def epoch_length(self) -> int | None:
         # A subclass may never have called `__init__`.
         if indices_of(self) is None or batch_size_of(self) is None:
             return super().epoch_length()
-        return math.ceil(len(self.indices) / self.batch_size)
+        return count_batches(len(self.indices), self.batch_size, self.drop_last)
 
 
 class IndexScheme(IterationScheme):
@@ -71,46 +83,59 @@ class IndexScheme(IterationScheme):
 class ConstantScheme(BatchSizeScheme):
     """Requests ``batch_size`` examples: ``times`` times, up to ``num_examples``, or without end.
 
-    A limit of 0 is no limit.
+    A limit of 0 is no limit. ``drop_last`` leaves out a short request at the end of
+    ``num_examples``, and has `Batch` leave out a short batch.
     """
 
     num_examples: int | None = None
     times: int | None = None
+    drop_last = False
 
     def __init__(
-        self, batch_size: int, num_examples: int | None = None, times: int | None = None
+        self,
+        batch_size: int,
+        num_examples: int | None = None,
+        times: int | None = None,
+        *,
+        drop_last: bool = False,
     ) -> None:
         if num_examples and times:
             raise ValueError("Give ConstantScheme num_examples= or times=, not both.")
-        self.batch_size = _checked_size(batch_size)
+        self.batch_size = checked_size(batch_size)
         self.num_examples = _whole(num_examples)
         self.times = _whole(times)
+        if drop_last:
+            _check_one_is_left(self.num_examples or self.batch_size, self.batch_size)
+            self.drop_last = True
 
     def get_request_iterator(self) -> Iterator[int]:
         total = self.times * self.batch_size if self.times else self.num_examples or None
+        if total and self.drop_last:
+            total -= total % self.batch_size
         return Cursor(_Sizes(self.batch_size, total))
 
     def epoch_length(self) -> int | None:
         if not self.num_examples:
             return self.times or None
-        return math.ceil(self.num_examples / self.batch_size)
+        return count_batches(self.num_examples, self.batch_size, self.drop_last)
 
 
 class SequentialScheme(BatchScheme):
-    """Batches in order. The last may be short.
+    """Batches in order. The last may be short, unless you pass ``drop_last=True``.
 
     >>> list(SequentialScheme(5, 2).get_request_iterator())
     [[0, 1], [2, 3], [4]]
     """
 
     def get_request_iterator(self) -> Iterator[list[int]]:
-        return Cursor(_Batches(self.indices, self.batch_size))
+        return Cursor(_Batches(self.indices, self.batch_size, drop_last=self.drop_last))
 
 
 class ShuffledScheme(BatchScheme):
-    """Batches in a new order each epoch, drawn from ``rng``. The last may be short.
+    """Batches in a new order each epoch, drawn from ``rng``.
 
-    ``sorted_indices`` sorts within each batch, which reads faster from a disk.
+    The last may be short, unless you pass ``drop_last=True``. ``sorted_indices`` sorts within each
+    batch, which reads faster from a disk.
     """
 
     state_attributes = ("rng",)
@@ -124,7 +149,7 @@ class ShuffledScheme(BatchScheme):
 
     def get_request_iterator(self) -> Iterator[list[int]]:
         order = _shuffled(self.indices, self.rng)
-        return Cursor(_Batches(order, self.batch_size, self.sorted_indices))
+        return Cursor(_Batches(order, self.batch_size, self.sorted_indices, self.drop_last))
 
 
 class SequentialExampleScheme(IndexScheme):
@@ -195,9 +220,11 @@ class _Batches:
     indices: Sequence[int]
     size: int
     sort: bool = False
+    drop_last: bool = False
 
     def __iter__(self) -> Iterator[list[int]]:
-        for start in range(0, len(self.indices), self.size):
+        stop = count_batches(len(self.indices), self.size, self.drop_last) * self.size
+        for start in range(0, stop, self.size):
             batch = self.indices[start : start + self.size]
             yield sorted(batch) if self.sort else list(batch)
 
@@ -223,6 +250,18 @@ class _Chain(Iterator[Request]):
         return next(itertools.chain(*self.iterators))
 
 
+def count_batches(examples: int, batch_size: int, drop_last: bool) -> int:
+    return examples // batch_size if drop_last else math.ceil(examples / batch_size)
+
+
+def _check_one_is_left(examples: int, batch_size: int) -> None:
+    if examples < batch_size:
+        raise ValueError(
+            f"drop_last=True leaves no batch of {batch_size} among {examples} examples. "
+            "Choose a smaller batch_size."
+        )
+
+
 def _whole(number: T) -> T | int:
     """Return a count that was written as ``1e4`` or ``n / 2`` as an integer."""
     return (
@@ -241,7 +280,7 @@ def _indices(examples: Any) -> Sequence[int]:
     return range(examples)
 
 
-def _checked_size(batch_size: int) -> int:
+def checked_size(batch_size: int) -> int:
     batch_size = _whole(batch_size)
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number from 1 up; got {batch_size!r}.")

@@ -6,7 +6,6 @@ from typing import Any
 from brickutils._state.kinds import names_in
 from brickutils._state.reaching import Part
 from brickutils._util.state import State, global_generators
-from brickutils.data._streams.protocol import Stream
 from brickutils.engine._types import Updates
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._monitoring.evaluators import Channel, DatasetEvaluator
@@ -26,7 +25,8 @@ class TrainingDataMonitoring(StepMonitor):
 class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
 
-    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+    That may be any data that `as_stream` takes. Channels whose names clash are named by their
+    paths. ``updates`` are applied on each batch.
     """
 
     reaches_the_data = _is_collective = True
@@ -35,13 +35,15 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
     def __init__(
         self,
         variables: Iterable[Channel],
-        data_stream: Stream,
+        data_stream: object,
         updates: Updates | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"before_first_epoch": True, "after_epoch": True, **kwargs})
         self._evaluator = self._evaluator_class(self._name_channels(variables), updates)
-        self.data_stream, self.updates = data_stream, updates
+        # A script may leave it out at first, and set the attribute later.
+        stream: Any = None if data_stream is None else self._evaluator.stream_of(data_stream)
+        self.data_stream, self.updates = stream, updates
         self.position = Position()
 
     def _attend(self, name: str) -> None:

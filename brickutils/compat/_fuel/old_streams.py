@@ -6,7 +6,6 @@ examples or batches, so here it is taken to give whichever the transformer after
 
 import functools
 import logging
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -184,7 +183,7 @@ def adapt() -> None:
     for scheme in (schemes.BatchScheme, schemes.IndexScheme):
         add_keywords(scheme, num_examples="examples")
         offer(scheme, num_examples=Computed(lambda self: len(self.indices)))
-    batches = Computed(lambda self: math.ceil(len(self.indices) / self.batch_size))
+    batches = Computed(lambda x: schemes.count_batches(len(x.indices), x.batch_size, x.drop_last))
     offer(schemes.BatchScheme, num_batches=batches)
 
 

@@ -22,7 +22,7 @@ class Batch(Transformer):
     """Gathers examples into batches, of the sizes that ``iteration_scheme`` requests.
 
     A short last batch is kept at ``strictness`` 0, dropped at 1, and a ``ValueError`` at 2.
-    Examples of different shapes give a vector of objects.
+    A scheme with ``drop_last`` drops it too. Examples of different shapes give a vector of objects.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Batch(Transformer):
         }
         kwargs.setdefault("axis_labels", labels or None)
         super().__init__(data_stream, iteration_scheme=iteration_scheme, **kwargs)
-        self.strictness = strictness
+        self.strictness = 1 if getattr(iteration_scheme, "drop_last", False) else strictness
 
     def get_data(self, request: Request = None) -> tuple[np.ndarray, ...]:
         request = _size(self, request)

@@ -11,11 +11,11 @@ from brickutils._state.kinds import is_users
 from brickutils._util.config import config
 from brickutils._util.profile import Timer
 from brickutils._util.types import Batch
-from brickutils.data._streams.protocol import Stream
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
 from brickutils.training._loop import endings, populations
 from brickutils.training._loop.algorithm import Algorithm, takes_updates, updates_of
+from brickutils.training._loop.data import stream_for
 from brickutils.training._loop.dispatch import Dispatcher, Unfinished, acting, completing
 from brickutils.training._loop.endings import Interrupts, TrainingFinish, forget_ending
 from brickutils.training._loop.extension import (
@@ -46,6 +46,7 @@ class MainLoop(BaseLoop):
     batch normalization up to date.
 
     Args:
+        data_stream: A stream, or any data that `as_stream` takes. Arrays make a single batch.
         model: Not needed for training; some extensions use it.
         log: A log to write to; by default a new one, of the kind ``log_backend``.
         extensions: Called back in this order.
@@ -62,7 +63,7 @@ class MainLoop(BaseLoop):
     def __init__(
         self,
         algorithm: Algorithm,
-        data_stream: Stream,
+        data_stream: object,
         model: Model | None = None,
         log: TrainingLogBase | None = None,
         log_backend: str | None = None,
@@ -73,8 +74,9 @@ class MainLoop(BaseLoop):
             if kind not in self._backends:
                 raise KeyError(f"There is no log back end {kind!r}; choose from {list(BACKENDS)}.")
             log = self._backends[kind]()
-        super().__init__(algorithm, data_stream, model, log)
-        self.extensions = extensions if isinstance(extensions, list) else list(extensions or ())
+        extensions = extensions if isinstance(extensions, list) else list(extensions or ())
+        super().__init__(algorithm, stream_for(data_stream, algorithm, extensions), model, log)
+        self.extensions = extensions
         self.profile = LoopProfile()
         self.baseline: Baseline | None = None
         self.is_in_doubt = self._restored = self._algorithm_visits = self._has_peers = False

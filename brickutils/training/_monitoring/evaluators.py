@@ -15,6 +15,7 @@ from brickutils._util.group import current_group
 from brickutils._util.state import State
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
+from brickutils.data._adapting.streams import as_stream
 from brickutils.data._streams.iterator import Share
 from brickutils.data._streams.protocol import Stream
 from brickutils.engine._feeding import BatchFunction
@@ -238,12 +239,16 @@ class DatasetEvaluator:
         values.update(self.monitored_quantities_buffer.get_aggregated_values())
         return values
 
-    def evaluate(self, data_stream: Stream) -> dict[str, Any]:
-        """Return the results by name over one epoch of ``data_stream``."""
+    def stream_of(self, data: object) -> Stream:
+        """Return ``data`` as a stream for the inputs of the channels."""
+        return as_stream(data, inputs=self._accumulate.feeder.inputs)
+
+    def evaluate(self, data_stream: object) -> dict[str, Any]:
+        """Return the results by name over one epoch of a stream, or of what `as_stream` takes."""
         self.initialize_aggregators()
         if self._accumulate.updates or self.monitored_quantities:
             batch = None
-            for batch in data_stream.get_epoch_iterator(as_dict=True):
+            for batch in self.stream_of(data_stream).get_epoch_iterator(as_dict=True):
                 self.process_batch(batch)
             if batch is None:
                 names = [channel.name for channel in self.channels]

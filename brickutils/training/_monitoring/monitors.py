@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pytensor.graph.basic import Variable
+
 from brickutils._util.state import State
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph._names import renamed
@@ -97,6 +99,10 @@ class StepMonitor(SimpleExtension, MonitoringExtension):
             AGGREGATION.set(applied, _WasApplied(applied))
             required.append(applied)
         self._required = AggregationBuffer(required)
+
+    def step_inputs(self) -> list[Variable]:
+        """Return the inputs that it adds to the training step."""
+        return [*self._variables.inputs, *self._required.inputs]
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         name, self._is_dispatched = str(callback_invoked), True
