@@ -13,12 +13,12 @@ from pytensor.tensor.type import TensorType
 
 from brickutils._util.optional import require
 from brickutils.debug._labels import printable, role_names
-from brickutils.debug._origins import enclosing_bricks
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._versions import IfElse
 from brickutils.graph import roles
 from brickutils.graph._annotations import BrickAnnotation
 from brickutils.graph._paths import lineage, origin_of, path_of
+from brickutils.graph._regions import enclosing_bricks
 
 # The first role that a variable has decides.
 ROLE_COLORS = {

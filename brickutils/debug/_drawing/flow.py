@@ -7,12 +7,12 @@ from typing import Any
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.shape import Shape, Shape_i
 
-from brickutils.debug._origins import enclosing_bricks
 from brickutils.engine._loops.loop import loop_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, lineage, path_of
+from brickutils.graph._regions import enclosing_bricks
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """One walk from the inputs up, which applies a rule to each node and merges equal ones."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,6 +15,10 @@ from brickutils.engine._types import Storage, Variables
 Rule = Callable[[Apply], Sequence[Variable] | None]
 # Comparing larger constants would cost more than merging them saves.
 _MAX_MERGED = 4096
+# Is told of each node that a pass has been through, with the variables that take its place.
+observer: ContextVar[Callable[[Apply, Variables], None] | None] = ContextVar(
+    "observer", default=None
+)
 
 
 class Retype(Op):
@@ -88,7 +93,7 @@ class Rewriter:
 
     def __call__(self, outputs: Iterable[Variable], is_ruled: bool = True) -> Variables:
         """Return what takes the place of ``outputs``."""
-        outputs, images = list(outputs), self._images
+        outputs, images, tell = list(outputs), self._images, observer.get()
         opened: dict[Apply, Sequence[Variable] | None] = {}
         stack = outputs[::-1]
         while stack:
@@ -107,6 +112,8 @@ class Rewriter:
                 results = ready if opened[node] else self._merged(node, ready, is_ruled)
                 for old, new in zip(node.outputs, results, strict=True):
                     images[old] = self._like(old, new)
+                if tell:
+                    tell(node, [images[old] for old in node.outputs])
         return [images[x] for x in outputs]
 
     def _merged(self, node: Apply, inputs: Variables, is_ruled: bool) -> Sequence[Variable]:
