@@ -32,7 +32,7 @@ _INNER = _own("graph.inner:ops_with_inner_function")
 _UNTIL = ["pytensor.scan.utils:until"]
 _GRAPH = ["pytensor.graph.fg:FunctionGraph", "pytensor.graph.utils:MissingInputError"]
 _GENERIC = ["pytensor.link.c.type:Generic generic"]
-_REWRITES = _own("graph.walking:local_optimizer OpRemove")
+_REWRITES = _own("graph.rewrites:local_optimizer OpRemove")
 _FUNCTION_MODULE = [
     "pytensor.compile.executor:Function",
     "pytensor.compile:UnusedInputError FunctionMaker",
@@ -253,8 +253,8 @@ MODULES = {
     "theano.tensor.opt": [
         "pytensor.raise_op:Assert assert_op assert_=assert_op",
         "pytensor.tensor.basic:MakeVector make_vector",
-        "pytensor.tensor.rewriting.basic:register_canonicalize register_specialize",
-        "pytensor.tensor.rewriting.basic:register_stabilize",
+        *_own("graph.rewrites:register_canonicalize=register register_specialize=register"),
+        *_own("graph.rewrites:register_stabilize=register"),
     ],
     "theano.tensor.raw_random": [
         "pytensor.tensor.random.type:RandomStateType=RandomGeneratorType",

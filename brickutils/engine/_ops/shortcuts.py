@@ -19,6 +19,13 @@ from brickutils.engine._traversal import clone_with
 from brickutils.engine._types import Array, Storage, Variables
 
 
+class Replaceable(Op):
+    """An Op that runs by itself, unless it names a graph to take the place of a node."""
+
+    def replacement(self, node: Apply) -> Variables | None:
+        return None
+
+
 class Shortcut(Op):
     """An Op that a back end without a form for it replaces by its definition."""
 

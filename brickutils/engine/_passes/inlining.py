@@ -9,7 +9,7 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.engine._ops.recipes import match_of
-from brickutils.engine._ops.shortcuts import Shortcut
+from brickutils.engine._ops.shortcuts import Replaceable, Shortcut
 from brickutils.engine._passes.matching import kind_of
 from brickutils.engine._passes.rewriting import Rule
 from brickutils.engine._types import Variables
@@ -37,6 +37,8 @@ def opening(keeps: Callable[[Apply], bool]) -> Rule:
             return node.inputs[:1]
         if kind is ps.Composite:
             return _taken_apart(node)
+        if isinstance(node.op, Replaceable) and (results := node.op.replacement(node)):
+            return results
         if isinstance(node.op, Shortcut | OpFromGraph) and not keeps(node):
             return inlined(node)
         return None

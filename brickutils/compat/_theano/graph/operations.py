@@ -17,7 +17,7 @@ from brickutils._util.collections import pack
 from brickutils._util.types import Number
 from brickutils.compat._patching import Method
 from brickutils.compat._theano.tensor.variables import static_shape
-from brickutils.engine._ops.shortcuts import Shortcut
+from brickutils.engine._ops.shortcuts import Replaceable, Shortcut
 from brickutils.engine._types import TensorLike, Variables
 from brickutils.engine._versions import without_graph
 
@@ -66,7 +66,7 @@ class _CoversAllOps(type(pytensor.graph.op.Op)):  # type: ignore[misc]
         return super().__instancecheck__(instance)
 
 
-class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
+class Op(Replaceable, metaclass=_CoversAllOps):
     """An operation with ``perform``, and optionally ``grad``, ``R_op`` and ``infer_shape``."""
 
     def __init_subclass__(cls, **kwargs: object) -> None:
@@ -77,6 +77,10 @@ class Op(pytensor.graph.op.Op, metaclass=_CoversAllOps):
                 setattr(cls, name, adapter(getattr(cls, name)))
         _keep_hashable(cls)
         super().__init_subclass__(**kwargs)
+
+    def _props(self) -> tuple[object, ...]:
+        """Every Op had this, with or without ``__props__``."""
+        return tuple(getattr(self, name) for name in getattr(self, "__props__", ()))
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         raise NotImplementedError(f"{self} needs a method perform, as its C code is not used.")

@@ -1,16 +1,13 @@
 """Walking and copying graphs, with lists in Theano's order where PyTensor has generators."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import basic
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.op import Op
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.basic import NodeRewriter, node_rewriter
 
 from brickutils._util.collections import pack, pairs
 from brickutils.engine import function
@@ -126,23 +123,3 @@ def get_test_value(v: TensorLike) -> np.ndarray:
         raise AttributeError(f"Set tag.test_value on {lacking} first.")
     values = map(_TEST_VALUE.of, free)
     return function(free, v, no_default_updates=True, backend="numpy")(*values)
-
-
-def local_optimizer(
-    tracks: Sequence[Op | type[Op]] | None, inplace: bool = False
-) -> Callable[[Callable[[Apply], object]], NodeRewriter]:
-    """Make a rewrite of a function of one node."""
-
-    def decorate(rewrite: Callable[[Apply], object]) -> NodeRewriter:
-        def of_graph_and_node(fgraph: FunctionGraph, node: Apply) -> object:
-            return rewrite(node)
-
-        of_graph_and_node.__name__ = rewrite.__name__
-        return node_rewriter(tracks or None, inplace)(of_graph_and_node)
-
-    return decorate
-
-
-def OpRemove(op: Op) -> NodeRewriter:
-    """Return a rewrite that replaces the outputs of ``op`` by its inputs."""
-    return node_rewriter([op])(lambda fgraph, node: list(node.inputs))
