@@ -1,6 +1,7 @@
 """The meanings that graphs and models had in Blocks, where the native ones differ."""
 
 import logging
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,9 @@ from brickutils._util.stack import warn
 from brickutils.bricks import select
 from brickutils.compat._patching import StandsForNative
 from brickutils.graph._annotations import BrickAnnotation
+from brickutils.graph._paths import locate, origin_of
 from brickutils.training import _model as model
+from brickutils.training._values import keyed
 
 __all__ = ["ComputationGraph", "Model", "Selector"]
 
@@ -33,6 +36,13 @@ class ComputationGraph(graph.ComputationGraph, metaclass=StandsForNative):
 
 class Model(model.Model, ComputationGraph):
     """Its `set_parameter_values` logs unknown and missing names, and sets the rest."""
+
+    def get_parameter_dict(self) -> OrderedDict[str, Variable]:
+        """Those that one brick has named alike are numbered, as in a checkpoint."""
+        homes = {(origin_of(x) or x, locate(x)): x for x in self.parameters}
+        # Any other two with one key are refused.
+        select.parameter_dict((location, x) for (_, location), x in homes.items())
+        return OrderedDict(keyed(self.parameters))
 
     def _in_need_of_own_names(self) -> list[BrickAnnotation]:
         return self.top_bricks

@@ -18,6 +18,7 @@ from blocks.bricks.conv import Convolutional
 from blocks.bricks.recurrent import BaseRecurrent, SimpleRecurrent
 from blocks.initialization import IsotropicGaussian
 from blocks.model import Model
+from blocks.roles import WEIGHT, add_role
 from blocks.utils import shared_floatx_zeros
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -121,3 +122,23 @@ def test_old_bricks_pickle_under_their_own_classes():
     for kind in Convolutional, conv3d.Convolutional:
         copy = pickle.loads(pickle.dumps(kind()))
         assert (type(copy), copy.name) == (kind, "convolutional")
+
+
+def test_a_model_keeps_each_of_the_parameters_that_one_brick_names_alike():
+    class Affine(Brick):
+        def _allocate(self):
+            self.parameters = [shared_floatx_zeros((), name="w") for _ in range(2)]
+            for parameter in self.parameters:
+                add_role(parameter, WEIGHT)
+
+        @application
+        def apply(self, x):
+            return self.parameters[0] * x + self.parameters[1]
+
+    x = tensor.scalar()
+    first, second = (Model(Affine().apply(x)) for _ in range(2))
+    first.set_parameter_values({"/affine.w[0]": 2.0, "/affine.w[1]": 3.0})
+    second.set_parameter_values(first.get_parameter_values())
+    assert function([x], second.outputs[0])(10) == 23
+    with pytest.raises(ValueError, match="one path"):
+        Model(first.outputs[0] + second.outputs[0])
