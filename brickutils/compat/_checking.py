@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from brickutils.compat._importing import MODULES, install
-from brickutils.compat._omissions import StandIn, advice_for
+from brickutils.compat._omissions import LEFT_OUT, StandIn, advice_for
 from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
 from brickutils.compat._startup.sitecustomize.translation.compiling import (
     compiled,
@@ -19,7 +19,7 @@ from brickutils.compat._startup.sitecustomize.translation.compiling import (
     shows_python_2,
 )
 from brickutils.compat._startup.sitecustomize.translation.evidence import caught_by
-from brickutils.compat._startup.sitecustomize.translation.project import python_files
+from brickutils.compat._startup.sitecustomize.translation.project import python_files, root_of
 from brickutils.compat._startup.sitecustomize.translation.sources import is_sibling, read
 from brickutils.compat._startup.sitecustomize.translation.verdict import UNKNOWN, integer_divisions
 
@@ -85,6 +85,17 @@ class Uses(ast.NodeVisitor):
             imports = [x for x in node.body if isinstance(x, ast.Import | ast.ImportFrom)]
             lines = {alias.lineno for x in imports for alias in x.names}
             self.found[before:] = [x for x in self.found[before:] if x[0] not in lines]
+
+    def visit_Call(self, node: ast.Call) -> None:
+        match node:
+            case ast.Call(ast.Name("isinstance" | "issubclass"), [subject, kinds]):
+                self.visit(subject)
+                before = len(self.found)
+                self.visit(kinds)
+                # A stand-in is a class, of which nothing is an instance.
+                self.found[before:] = [x for x in self.found[before:] if x[1] not in LEFT_OUT]
+            case _:
+                self.generic_visit(node)
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -184,9 +195,21 @@ def problems_in(path: Path, version: str) -> list[Problem]:
         if (root := dotted.partition(".")[0]) in _GONE:
             if not any(is_sibling(x, root) for x in (path, path.resolve().parent)):
                 problems.add(Problem(line, root, f"Python has removed it. Use {_GONE[root]}."))
-        elif lacking := _first_lacking(dotted, is_module):
+        elif (lacking := _first_lacking(dotted, is_module)) and not _is_carried(lacking, path):
             problems.add(Problem(line, lacking, _replacement(lacking)))
     return sorted(problems)
+
+
+def _is_carried(dotted: str, script: Path) -> bool:
+    """Whether ``dotted`` lies in a module that only the project's own ``blocks_extras`` has."""
+    parts = dotted.split(".")
+    if parts[0] != "blocks_extras":
+        return False
+    count = next(i for i in range(len(parts), 0, -1) if ".".join(parts[:i]) in MODULES)
+    root = root_of(script)
+    folders = [x for x in script.resolve().parents if x.is_relative_to(root)]
+    places = [x.joinpath(*parts[: count + 1]) for x in folders]
+    return any(x.is_dir() or x.with_suffix(".py").is_file() for x in places)
 
 
 def _star(module: str) -> list[str]:

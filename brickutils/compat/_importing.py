@@ -49,12 +49,18 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
+        # Projects carry copies of this package, with modules of their own that need only Blocks.
+        is_extra = fullname.partition(".")[0] == "blocks_extras"
+        own = importlib.machinery.PathFinder.find_spec(fullname, path) if is_extra else None
         if fullname not in MODULES:
-            if advice_for(fullname):
+            if advice_for(fullname) and not own:
                 # Not ModuleNotFoundError, whose message `from package import name` would drop.
                 raise ImportError(refusal(fullname), name=fullname)
             return None
-        return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+        spec = importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+        if own and own.submodule_search_locations:
+            spec.submodule_search_locations = list(own.submodule_search_locations)
+        return spec
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _Facade(spec.name)

@@ -148,3 +148,11 @@ def test_a_path_without_scripts_is_an_error(tmp_path, capsys):
 
 def test_programs_that_run_are_clean():
     assert main(["check", str(ROOT / "examples/legacy"), str(ROOT / "tests/conformance")]) == 0
+
+
+def test_asking_whether_an_op_is_of_a_left_out_class_is_no_problem(check):
+    source = """import theano
+isinstance(op, (theano.sandbox.rng_mrg.GPU_mrg_uniform, theano.sandbox.cuda.GpuOp))
+isinstance(theano.sandbox.cuda.GpuOp(), theano.Absent)
+"""
+    assert subjects(check(source)) == ["3: theano.Absent", "3: theano.sandbox.cuda.GpuOp"]

@@ -185,3 +185,17 @@ def test_the_script_of_2016_trains_saves_and_resumes(project):
 
 def test_each_legacy_package_is_served():
     assert {name.partition(".")[0] for name in MODULES} == LEGACY_PACKAGES
+
+
+def test_a_copy_of_blocks_extras_adds_the_modules_that_the_facade_lacks(project):
+    script = """
+from blocks_extras.bricks import SIZE
+from blocks_extras.extensions.tiles import WIDTH
+from blocks_extras.extensions.plot import Plot
+print(SIZE, WIDTH, Plot.__name__)
+"""
+    own = {"__init__": "", "bricks/__init__": "SIZE = 3", "extensions/__init__": ""}
+    own |= {"extensions/tiles": "WIDTH = 4", "extensions/plot": "import bokeh"}
+    project({"train.py": script, **{f"blocks_extras/{k}.py": x for k, x in own.items()}})
+    assert call(*RUN, "train.py").stdout == "3 4 Plot\n"
+    assert call(*RUN[:-1], "check", ".").returncode == 0

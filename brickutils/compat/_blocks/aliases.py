@@ -42,7 +42,7 @@ _EVALUATORS = [
     "training._monitoring.evaluators:AggregationBuffer DatasetEvaluator MonitoredQuantityBuffer"
 ]
 _SAVING = "compat._blocks.retired.saving"
-_PLOT = ["compat._blocks.retired.plotting:Plot BOKEH_AVAILABLE"]
+_PLOT = ["compat._blocks.retired.plotting:Plot PlotManager Plotter DisplayImage BOKEH_AVAILABLE"]
 # What the original modules imported for themselves, and scripts then imported from there.
 _OF_ANY_BRICKS = [
     *_UTILS,

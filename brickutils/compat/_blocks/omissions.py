@@ -1,7 +1,7 @@
 """What ``blocks`` lacks on purpose, with what to use instead."""
 
 _NO_BOKEH = "There is no Bokeh server. Plot(document, channels) writes a PNG."
-_OF_EXTRAS = "Of blocks.extras there is only Plot."
+_OF_EXTRAS = "Of blocks.extras there are only the plots."
 _COPY_IT = f"{_OF_EXTRAS} Copy this module into your project."
 _EXTRAS = {
     "algorithms.*": f"{_OF_EXTRAS} Write the rule as a subclass of StepRule.",
@@ -16,7 +16,6 @@ _EXTRAS = {
     "extensions.stopping.*": "FinishIfNoImprovementAfter is in blocks.extensions.stopping.",
     "extensions.synchronization.*": "For several processes, use brickutils.distributed.",
     "extensions.timed_finish.*": "Give FinishAfter().add_condition a predicate on the clock.",
-    "extensions.plot.PlotManager": _NO_BOKEH,
     "extensions.plot.PlottingExtension": _NO_BOKEH,
     "extensions.plot.PushThread": _NO_BOKEH,
 }

@@ -40,6 +40,7 @@ LEFT_OUT: dict[str, str] = {
     **_each("sandbox", "fourier.*", "Use theano.tensor.fft."),
     **_each("sandbox.cuda", "GpuOp CudaNdarray CudaNdarrayType CudaNdarraySharedVariable", _CUDA),
     **_each("sandbox.cuda", "opt.* nvcc_compiler.* cuda_ndarray.*", _CUDA),
+    **_each("sandbox.rng_mrg", "GPU_mrg_uniform", _DRAWS),
     **_each("sandbox.cuda.type", "CudaNdarrayType", _CUDA),
     **_each("sandbox.cuda.var", "CudaNdarrayVariable CudaNdarraySharedVariable", _CUDA),
     **_each("sandbox.cuda", "fftconv.*", _CONVOLUTION),

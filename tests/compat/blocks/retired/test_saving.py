@@ -61,3 +61,15 @@ def test_plot_writes_a_png_named_after_the_document(package, tmp_path, monkeypat
     problem.run(monitor, plot, FinishAfter(after_n_epochs=1))
     with Image.open("MNIST 0.1_a.png") as image:
         assert image.format == "PNG"
+
+
+def test_a_plot_manager_writes_curves_and_images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    problem, plot = Problem(), importlib.import_module("blocks_extras.extensions.plot")
+    images = plot.DisplayImage([lambda: np.array([[0.0, 300], [10, 20]])])
+    manager = plot.PlotManager("run", [plot.Plotter([["cost"]], titles=["Cost"]), images])
+    monitor = TrainingDataMonitoring([problem.cost], after_batch=True)
+    problem.run(monitor, manager, FinishAfter(after_n_epochs=1))
+    assert (tmp_path / "run.png").exists()
+    with Image.open("run_0.png") as image:
+        assert np.array(image)[..., 1].tolist() == [[10, 20], [0, 255]]
