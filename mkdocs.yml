@@ -44,6 +44,7 @@ nav:
       - probabilistic.md
       - distributions.md
   - Running:
+      - fit.md
       - data.md
       - training.md
       - checkpoints.md

@@ -7,6 +7,8 @@ import importlib
 from types import ModuleType
 
 from brickutils import compat, debug
+from brickutils._fitting.fitting import fit
+from brickutils._fitting.inference import evaluate, predict
 from brickutils._util.arguments import checkargs, rebind
 from brickutils._util.collections import dedup, equizip, the
 from brickutils._util.config import config
@@ -62,8 +64,10 @@ __all__ = [
     "dedup",
     "equal_computations",
     "equizip",
+    "evaluate",
     "export_onnx",
     "find",
+    "fit",
     "function",
     "get_conv_activation",
     "get_convolution_classes",
@@ -72,6 +76,7 @@ __all__ = [
     "get_rng",
     "grad",
     "load_parameters",
+    "predict",
     "rebind",
     "rectify",
     "scan",

@@ -23,13 +23,15 @@ from brickutils.extensions._schedules.rates import (
 )
 from brickutils.extensions._stopping.best import OnLogRecord, TrackTheBest
 from brickutils.extensions._stopping.early_stopping import EarlyStopping
+from brickutils.extensions._stopping.ending_on_best import EndOnBest
 from brickutils.extensions._stopping.finishing import FinishAfter, FinishIfNoImprovementAfter
 from brickutils.training._loop.extension import TrainingExtension
 from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 
 __all__ = [
     "BatchNormalizationUpdates", "CSVWriter", "Checkpoint", "CompositeExtension", "CosineDecay",
-    "DataStreamMonitoring", "EarlyStopping", "ExponentialDecay", "FinishAfter",
+    "DataStreamMonitoring", "EarlyStopping", "EndOnBest",
+    "ExponentialDecay", "FinishAfter",
     "FinishIfNoImprovementAfter", "JSONLinesWriter", "LayerMonitoring", "LinearDecay", "Load",
     "NanGuard", "OnLogRecord", "ParameterAveraging", "Plot", "Printing", "ProgressBar",
     "ReduceOnPlateau", "Resume", "SaveBest", "SharedVariableModifier", "SimpleExtension",

@@ -60,7 +60,7 @@ def apply_batch_normalization(computation_graph: ComputationGraph) -> Computatio
 
 def in_mode(standardized: Variable, training: bool) -> Variable:
     call = get_application_call(standardized)
-    return _normalizer_of(standardized).standardize(_source_of(standardized), call, training)
+    return normalizer_of(standardized).standardize(_source_of(standardized), call, training)
 
 
 def inference_mode_variables(graph: ComputationGraph) -> list[Variable]:
@@ -124,12 +124,12 @@ def _estimates_among(variables: Iterable[Variable]) -> list[Estimate]:
     for statistics in by_call.values():
         statistics.sort(key=lambda x: not has_roles(x, [BATCH_NORM_OFFSET]))
     return [
-        Estimate(_normalizer_of(found[0]), found, source.size // found[0].size)
+        Estimate(normalizer_of(found[0]), found, source.size // found[0].size)
         for source, found in by_call.items()
     ]
 
 
-def _normalizer_of(variable: Variable) -> Normalizer:
+def normalizer_of(variable: Variable) -> Normalizer:
     return next(brick for brick in bricks_of(variable) if isinstance(brick, Normalizer))
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.graph._annotations import get_brick
-from brickutils.graph._bn import BY_POPULATION, WAS_BY_POPULATION, in_mode
+from brickutils.graph._bn import BY_POPULATION, WAS_BY_POPULATION, in_mode, normalizer_of
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._noise import changed_as_given, noise_switched_off, noise_switched_on
 from brickutils.graph._paths import lies_at
@@ -45,7 +44,7 @@ def _normalizing(graph: ComputationGraph, frozen: list[str] | None) -> Computati
     """Use the populations at the ``frozen`` patterns, or with ``None`` everywhere."""
     switched = {}
     for x in filter(BY_POPULATION.is_on, graph.all_variables):
-        statistic = get_brick(x).population_statistics[0]
+        statistic = normalizer_of(x).population_statistics[0]
         is_frozen = frozen is None or any(lies_at(statistic, pattern) for pattern in frozen)
         if BY_POPULATION.of(x) != is_frozen:
             switched[x] = in_mode(x, training=not is_frozen)

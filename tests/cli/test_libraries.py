@@ -48,3 +48,19 @@ print [lines.readline(), lines.next(), lines.readlines()], "-" + base64.b64encod
     command = [sys.executable, "-m", "brickutils", "run", "old.py"]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert output == "['a\\n', 'b\\n', ['c']] -YQ== 1\n"
+
+
+def test_old_plots_are_drawn_and_python_2_resizes_by_the_nearest_pixel(tmp_path):
+    script = """
+import matplotlib; matplotlib.use("Agg")
+import matplotlib.pyplot as plt, numpy as np
+from PIL import Image
+plt.subplot(111, axisbg="red").hold(True)
+plt.imshow(np.eye(2), shape=(2, 2))
+print plt.hist([0, 4], 1, normed=True)[0], plt.figure().gca(projection="polar").name,
+print np.asarray(Image.fromarray(np.uint8([[0, 200]])).resize((4, 1))).tolist()
+"""
+    (tmp_path / "old.py").write_text(script)
+    command = [sys.executable, "-m", "brickutils", "run", "old.py"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert output == "[0.25] polar [[0, 0, 200, 200]]\n"

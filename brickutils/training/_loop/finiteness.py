@@ -137,15 +137,19 @@ def check_initialized(algorithm: Algorithm, model: object) -> None:
     """Raise `ValueError` if a parameter of either is as its brick allocated it."""
     used = variables_of(x for _, x in updates_of(algorithm) if isinstance(x, Variable))
     parameters = [x for x in used if is_shared_variable(x) and has_roles(x, [PARAMETER])]
-    parameters += [*parameters_of(algorithm), *parameters_of(model)]
-    if unset := [path_of(p) for p in dedup(parameters) if _is_unset(p)]:
+    refuse_unset([*parameters, *parameters_of(algorithm), *parameters_of(model)], "training")
+
+
+def refuse_unset(parameters: list[SharedVariable], use: str) -> None:
+    if unset := [path_of(p) for p in dedup(parameters) if is_unset(p)]:
         raise ValueError(
             "These parameters were never initialized, and are all NaN:\n"
             + "".join(f"  {path}\n" for path in sorted(unset))
-            + "Call initialize() on their bricks, or load their values, before training."
+            + f"Call initialize() on their bricks, or load their values, before {use}."
         )
 
 
-def _is_unset(parameter: SharedVariable) -> bool:
+def is_unset(parameter: SharedVariable) -> bool:
+    """Whether it is all NaN, as its brick allocated it."""
     value = np.asarray(parameter.get_value(borrow=True))
     return value.dtype.kind == "f" and value.size > 0 and bool(np.isnan(value).all())

@@ -111,7 +111,7 @@ class MonitoredQuantityBuffer:
     def _free(self, given: MonitoredQuantity, used: MonitoredQuantity) -> MonitoredQuantity:
         if vars(given).get("_held_by", self._key) is self._key:
             return given
-        return _apart(given) if used is given else used
+        return apart(given) if used is given else used
 
     def aggregate_quantities(self, numerical_values: Sequence[Any]) -> None:
         """Take in one batch, given the value of each of ``requires``."""
@@ -275,11 +275,11 @@ class DatasetEvaluator:
         return [*(target for target, _ in updates), *_generators_of(results)]
 
 
-def _apart(quantity: MonitoredQuantity) -> MonitoredQuantity:
+def apart(quantity: MonitoredQuantity) -> MonitoredQuantity:
     """Return a quantity that has sums of its own, over the same graph."""
     twin, kept = copy.copy(quantity), {id(x): x for x in quantity.requires}
     kept[id(quantity)] = twin
-    del vars(twin)["_held_by"]
+    vars(twin).pop("_held_by", None)
     for name, value in vars(twin).items():
         if not callable(value) and not isinstance(value, Variable | Annotation | ComputationGraph):
             # What cannot be copied, such as a file, holds no sums.

@@ -23,6 +23,7 @@ _AMENDMENTS = {
     "h5py": "science:amend_h5py",
     "hashlib": "binary:amend_hashlib",
     "inspect": "python_names:add_getargspec",
+    "matplotlib.pyplot": "science:amend_pyplot",
     "numpy": "numpy_names:restore numpy_calls:amend_calls numpy_files:amend_files",
     "numpy.random": "numpy_calls:amend_random",
     "pandas": "science:amend_pandas",

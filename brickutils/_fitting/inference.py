@@ -1,0 +1,147 @@
+"""Running a model on data, in batches and in inference mode."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils._fitting.channels import Channels, listed, switched, variables_in
+from brickutils.bricks import MultiHeadAttention
+from brickutils.data import as_stream
+from brickutils.data._streams.protocol import Stream
+from brickutils.engine._feeding import BatchFunction
+from brickutils.engine._loops.loop import loop_of
+from brickutils.graph import ComputationGraph, for_inference
+from brickutils.graph._annotations import bricks_of
+from brickutils.graph.roles import OUTPUT, has_roles
+from brickutils.training import DatasetEvaluator
+from brickutils.training._loop.finiteness import refuse_unset
+from brickutils.training._monitoring.evaluators import Channel
+
+
+def _stream(
+    outputs: list[Variable], data: object, batch_size: int, sources: Sequence[str] | None
+) -> Stream:
+    graph = ComputationGraph(outputs)
+    refuse_unset(graph.parameters, "using the model")
+    return as_stream(data, batch_size, inputs=graph.inputs, sources=sources)
+
+
+def evaluate(
+    channels: Channels,
+    data: object,
+    *,
+    batch_size: int = 32,
+    sources: Sequence[str] | None = None,
+) -> Any:
+    """Return the values of ``channels`` over all of ``data``, in inference mode.
+
+    A mean is that of the examples, however the batches divide. One channel gives its value, and
+    several give a dictionary by name.
+
+    Args:
+        channels: A variable or a `MonitoredQuantity`, a list of named ones, or a dictionary.
+        data, batch_size, sources: As for `data.as_stream`.
+
+    >>> import pytensor.tensor as pt
+    >>> evaluate(pt.vector("x").mean(), {"x": np.arange(5.0)}, batch_size=2)
+    2.0
+    """
+    is_one = isinstance(channels, Channel)
+    chosen = switched(listed({"value": channels} if is_one else channels), for_inference)
+    stream = _stream(variables_in(chosen), data, batch_size, sources)
+    values = DatasetEvaluator(chosen).evaluate(stream)
+    numbers = {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()}
+    return numbers["value"] if is_one else numbers
+
+
+def predict(
+    outputs: Variable | Iterable[Variable] | Mapping[str, Variable],
+    data: object,
+    *,
+    batch_size: int = 32,
+    sources: Sequence[str] | None = None,
+    axis: int | None = None,
+) -> Any:
+    """Return the values of ``outputs`` for all of ``data``, in its order and in inference mode.
+
+    A variable gives an array, a list a list, and a dictionary a dictionary.
+
+    Args:
+        data, batch_size, sources: As for `data.as_stream`.
+        axis: That of the examples in each output. By default it is found, so the states of a
+            recurrent brick come as (time, examples, units).
+
+    >>> import pytensor.tensor as pt
+    >>> predict(2 * pt.vector("x"), {"x": np.arange(3.0)}, batch_size=2)
+    array([0., 2., 4.])
+    """
+    given = outputs.values() if isinstance(outputs, Mapping) else outputs
+    variables = for_inference([given] if isinstance(given, Variable) else list(given))
+    stream = _stream(variables, data, batch_size, sources)
+    results = list(_joined(variables, stream, axis, may_be_by_time=stream is data))
+    if isinstance(outputs, Mapping):
+        return dict(zip(outputs, results, strict=True))
+    return results[0] if isinstance(outputs, Variable) else results
+
+
+def _joined(
+    outputs: list[Variable], stream: Stream, axis: int | None, may_be_by_time: bool
+) -> Iterator[np.ndarray]:
+    by_time = _sequences_in(outputs) if may_be_by_time and axis is None else []
+    function = BatchFunction([*outputs, *(x.shape[0] for x in by_time)])
+    first, results = None, []
+    for batch in stream.get_epoch_iterator(as_dict=True):
+        values = function.feeder(batch)
+        first = first or [np.array(x) for x in values]
+        results.append(function.run(values))
+    if first is None:
+        raise ValueError("The data has no example to predict for.")
+    axes = [axis or 0] * len(outputs)
+    if axis is None and results[1:]:
+        axes = _axes_of_examples(function, first, results[0], len(outputs))
+    for output, along, parts in zip(outputs, axes, zip(*results, strict=True), strict=False):
+        if not output.ndim:
+            raise ValueError(f"{output} has no value for each example. For its mean, use evaluate.")
+        if len(shapes := {tuple(np.delete(x.shape, along).tolist()) for x in parts}) > 1:
+            raise ValueError(
+                f"Apart from the examples, {output} has the shapes {sorted(shapes)[:3]} in its "
+                "batches, which make no array. Pad all to one length, or call predict for each."
+            )
+        yield np.concatenate(parts, along)
+
+
+def _sequences_in(outputs: list[Variable]) -> list[Variable]:
+    """Return variables whose first axis is time."""
+    return [
+        x
+        for x in ComputationGraph(outputs).variables
+        if (loop_of(x) and x.ndim > 1)
+        or (has_roles(x, [OUTPUT]) and any(isinstance(b, MultiHeadAttention) for b in bricks_of(x)))
+    ]
+
+
+def _axes_of_examples(
+    function: BatchFunction, values: list[np.ndarray], results: list[np.ndarray], count: int
+) -> list[int]:
+    """Return for each output the axis that grows when a batch gets one more example."""
+    advice = "Say which axis of the outputs has the examples, as in axis=1."
+    if any(x.ndim and x.type.shape[0] is not None for x in function.feeder.inputs):
+        return [0] * count
+    try:
+        larger = function.run([np.concatenate([x, x[:1]]) if x.ndim else x for x in values])
+    except (ValueError, IndexError, AssertionError) as error:
+        raise ValueError(f"The batches do not have their examples first. {advice}") from error
+    if larger[count:] != results[count:]:
+        raise ValueError(f"The batches have time as their first axis. {advice}")
+    axes = []
+    for output, before, after in zip(function.outputs[:count], results, larger, strict=False):
+        grown = np.flatnonzero(np.not_equal(before.shape, after.shape))
+        if output.ndim and len(grown) != 1:
+            raise ValueError(
+                f"{output} has no one axis for the examples: one more turns its shape "
+                f"{before.shape} into {after.shape}. For a figure over all of them, use evaluate."
+            )
+        axes.append(int(grown.sum()))
+    return axes
