@@ -15,7 +15,7 @@ from brickutils.compat._startup.sitecustomize.translation.sources import importe
 from brickutils.compat._startup.sitecustomize.translation.verdict import (
     UNKNOWN,
     Verdict,
-    divisions_in,
+    depends_on_version,
     integer_divisions,
     project_sources,
     reached_from,
@@ -105,8 +105,8 @@ def _version(root: Path, entries: list[Path], given: str | None) -> str:
             for line in integer_divisions(source):
                 place = f"{os.path.relpath(source.path)}:{line}"
                 raise ValueError(f"Python 2 or 3: {verdict.reason}. {question(place)}")
-    # With neither evidence nor a division, there is nothing to decide.
-    if verdict != verdict_on([]) or any(any(divisions_in(x)) for x in sources):
+    # A project may have no evidence, and nothing to decide either.
+    if verdict != verdict_on([]) or any(map(depends_on_version, sources)):
         print(f"brickutils: {verdict}", file=sys.stderr)
     return verdict.version
 

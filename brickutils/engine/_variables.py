@@ -1,6 +1,6 @@
 """Making and telling apart PyTensor variables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,22 @@ def shared_floatx(
     return pytensor.shared(np.asarray(value, dtype or floatx()), name, borrow=borrow, **kwargs)
 
 
+def whole_sizes(shape: float | Sequence[Any]) -> list[Any]:
+    """Return a shape with its whole floats, such as 1e3 or 512 / 2, as integers."""
+    sizes = shape if isinstance(shape, Iterable) else [shape]
+    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in sizes]
+
+
 def shared_floatx_zeros(shape: int | Sequence[int], **kwargs: Any) -> SharedVariable:
     """Return a shared floatX variable of zeros."""
-    return shared_floatx(np.zeros(shape, kwargs.get("dtype") or floatx()), **kwargs)
+    return shared_floatx(np.zeros(whole_sizes(shape), kwargs.get("dtype") or floatx()), **kwargs)
 
 
 def shared_floatx_nans(shape: int | Sequence[int], **kwargs: Any) -> SharedVariable:
     """Return a shared floatX variable of NaNs, which is how an unset parameter looks."""
-    return shared_floatx(np.full(shape, np.nan, kwargs.get("dtype") or floatx()), **kwargs)
+    return shared_floatx(
+        np.full(whole_sizes(shape), np.nan, kwargs.get("dtype") or floatx()), **kwargs
+    )
 
 
 def shared_floatx_zeros_matching(

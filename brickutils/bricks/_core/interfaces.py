@@ -13,7 +13,7 @@ from brickutils.bricks.initialization import NdarrayInitialization, Shape
 from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import variables_of
-from brickutils.engine._variables import is_shared_variable, shared_floatx_nans
+from brickutils.engine._variables import is_shared_variable, shared_floatx_nans, whole_sizes
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import BIAS, WEIGHT, VariableRole, add_role
 
@@ -133,8 +133,7 @@ class Initializable(RNGMixin, Brick):
                 child.use_bias = self._use_bias
 
     def _add_parameter(self, name: str, shape: Sequence[Any], role: VariableRole) -> Variable:
-        # NumPy once took sizes such as 1e3, or 512 / 2.
-        shape = [int(x) if isinstance(x, float) and x.is_integer() else x for x in shape]
+        shape = whole_sizes(shape)
         if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
             raise ValueError(
                 f"{path_of(self)}/{name} cannot have the shape {tuple(shape)}. "

@@ -134,7 +134,10 @@ match Point():
         a[:2.0, np.float32(1)] += 1
         print(f"{a[0:4 / 2, 1].tolist()}", np.uint8(200) + 100, end=" ")
         print(Point.__annotations__["x"], Flag.B.value)
-a[:1.5]
+try:
+    print(unicode)
+except NameError:
+    a[:1.5]
 """
 
 

@@ -40,6 +40,8 @@ def test_one_file_speaks_for_the_project(run, other, expected):
         {"a.py": "import sys\nif sys.version_info < (3,): unicode"},
         {"a.py": "from __future__ import print_function\nprint(1, end='')"},
         {"env/pyvenv.cfg": "", "env/a.py": "print 1", ".old/a.py": "print 1"},
+        {"a.py": "import pandas\npandas.Series().iteritems()"},
+        {"a.py": "import urllib.request\nxrange(1)"},
         {"a/__init__.py": "import random", "a/random.py": ""},
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runtime.arrays import choose, whole
 from ..runtime.text import as_bytes
-from .callers import amend
+from .callers import IN_PYTHON_2, amend
 
 # Each function's first parameters. Those that hold sizes are named.
 # RandomState hands its sizes to `numpy.empty`, from compiled code, but for those of `choice`.
@@ -52,6 +52,9 @@ def _with_sizes(
 
 def _with_ragged(real: Callable[..., object], /, *args: object, **kwargs: Any) -> object:
     """Make an array, which is one of objects if the rows differ in length and no dtype is given."""
+    if kwargs.get("copy") is False:
+        # It meant: only if need be.
+        kwargs["copy"] = None
     try:
         return real(*args, **kwargs)
     except ValueError as error:
@@ -84,3 +87,6 @@ def amend_calls(module: ModuleType) -> None:
         *map(list_as_array, args), **kwargs
     )
     amend(module, calls)
+    if IN_PYTHON_2:
+        # Scalars in a list print as plain numbers, as in the name of a run.
+        module.set_printoptions(legacy="1.25")

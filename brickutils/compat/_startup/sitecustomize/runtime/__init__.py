@@ -34,15 +34,17 @@ from operator import (
 from types import ModuleType
 
 from . import running
-from .arrays import indexed, key, method, promoted, summing, unless_empty
+from .arrays import indexed, key, method, promoted, unless_empty
 from .attributes import attribute
+from .calls import after_numpy_star, called, unless_added
 from .classes import by_own_metaclass, metaclass_of_module, still_hashable, with_new_hooks
 from .division import divide, divide_or_ask, idivide, idivide_or_ask
 from .files import Printer, lines
-from .functions import builtin, of_module, start_python_2
+from .functions import builtin
 from .keys import alike, is_in, keyed
+from .library import of_module, start_python_2
 from .ordering import Ordered, ordered
-from .running import exception, execute, execute_command, sibling, start_script
+from .running import arguments_of, exception, execute, execute_command, sibling, start_script
 from .text import printable
 
 

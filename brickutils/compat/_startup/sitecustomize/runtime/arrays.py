@@ -1,14 +1,13 @@
 """NumPy's old rules for operands, indices and truth. Nothing here imports NumPy."""
 
-import builtins
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 _PLAIN = frozenset([int, float, bool, str, list, tuple, dict, set, type(None)])
 _NUMBERS = (int, float)
-METHODS = frozenset(["choice", "reshape", "repeat", "tostring", "ptp"])
+METHODS = frozenset(["clip", "choice", "reshape", "repeat", "tostring", "ptp"])
 
 
 def is_array(x: object) -> bool:
@@ -62,19 +61,12 @@ def _beside(np: Any, other: Any, scalar: Any) -> Any:
     return scalar
 
 
-def _sum(terms: Iterable[Any], /, start: Any = 0) -> Any:
-    terms = terms if type(terms) is list else list(terms)
-    if _PLAIN.issuperset(map(type, terms)):
-        return sum(terms, start)
-    for term in terms:
-        start, term = promoted(start, term)
-        start = start + term
-    return start
-
-
-def summing(function: object) -> object:
-    """Return the ``sum`` that does not wrap around on small integers, if that is what is meant."""
-    return _sum if function is builtins.sum else function
+def with_old_dtypes(first: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of NumPy, whose operands begin at the position ``first``."""
+    operands = list(args)
+    for i in range(first + 1, min(len(args), 3)):
+        operands[first], operands[i] = promoted(operands[first], operands[i])
+    return function(*operands, **kwargs)
 
 
 def unless_empty(x: Any) -> Any:
@@ -83,6 +75,8 @@ def unless_empty(x: Any) -> Any:
 
 def whole(x: Any) -> Any:
     """Return a size or an index with its whole floats as integers."""
+    if type(x) is list and any(type(y) is slice for y in x):
+        return whole(tuple(x))
     if type(x) in (tuple, list):
         return type(x)(map(whole, x))
     if type(x) is slice:
@@ -157,7 +151,11 @@ def method(owner: Any, name: str) -> object:
     if name == "choice" and type(owner).__module__ == "numpy.random.mtrand":
         return functools.partial(choose, owner.choice)
     if not is_array(owner):
+        if name == "clip" and owner is sys.modules.get("numpy"):
+            return functools.partial(with_old_dtypes, 0, owner.clip)
         return getattr(owner, name)
+    if name == "clip":
+        return functools.partial(with_old_dtypes, 0, sys.modules["numpy"].clip, owner)
     if name == "ptp":
         return functools.partial(sys.modules["numpy"].ptp, owner)
     if name == "tostring":

@@ -10,7 +10,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from . import files, keys, ordering, text
-from .functions import OF_MODULES
+from .library import OF_MODULES
 
 Adapter = Callable[[Any, str], Any]
 

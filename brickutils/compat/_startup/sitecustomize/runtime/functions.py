@@ -1,10 +1,7 @@
-"""Python 2's built-in functions, and those of its library that have changed their results."""
+"""Python 2's built-in functions."""
 
-import atexit
 import builtins
 import functools
-import importlib
-import io
 import itertools
 import math
 import operator
@@ -13,8 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import files, ordering, running, text
-from .arrays import promoted
-from .division import divide, idivide
+from .arrays import unless_empty
+from .attributes import ADAPTERS, attribute
 
 
 def _map(function: Callable[..., Any] | None, *iterables: Iterable[Any]) -> list[Any]:
@@ -26,7 +23,7 @@ def _map(function: Callable[..., Any] | None, *iterables: Iterable[Any]) -> list
 
 
 def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> object:
-    kept = [x for x in items if (x if function is None else function(x))]
+    kept = [x for x in items if unless_empty(x if function is None else function(x))]
     return (
         "".join(kept) if isinstance(items, str) else tuple(kept) if type(items) is tuple else kept
     )
@@ -55,12 +52,33 @@ def _round(number: float, ndigits: int = 0) -> float:
     return float(context.quantize(decimal.Decimal(number), step))
 
 
+def _getattr(owner: object, name: str, *default: object) -> object:
+    try:
+        if name == "__iter__" and issubclass(type(owner), str):
+            # Scripts tell a string from a list by this.
+            raise AttributeError("'str' object has no attribute '__iter__'")
+        return attribute(owner, name) if name in ADAPTERS else getattr(owner, name)
+    except AttributeError:
+        if not default:
+            raise
+    return default[0]
+
+
 def _hasattr(owner: object, name: str) -> bool:
     try:
-        getattr(owner, name)
+        _getattr(owner, name)
     except Exception:
         return False
     return True
+
+
+def _isinstance(x: object, kinds: Any) -> bool:
+    """NumPy's usual integer was an ``int``, and bytes were a ``str``."""
+    if isinstance(x, kinds):
+        return True
+    np, listed = sys.modules.get("numpy"), kinds if type(kinds) is tuple else (kinds,)
+    was = str if issubclass(type(x), bytes) else int if np and type(x) is np.int64 else None
+    return any(kind is was for kind in listed)
 
 
 REPLACEMENTS: dict[str, Callable[..., Any]] = {
@@ -70,7 +88,9 @@ REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "execfile": running.execute_file,
     "filter": _filter,
     "format": text.old_format,
+    "getattr": _getattr,
     "hasattr": _hasattr,
+    "isinstance": _isinstance,
     "input": running.evaluate_input,
     "map": _map,
     "max": functools.partial(ordering.extreme, max),
@@ -93,54 +113,3 @@ CALLED_ONLY = frozenset(["str", "unicode", "xrange"])
 def builtin(name: str, found: object) -> object:
     """Return the old function, unless the script has given the name to something else."""
     return REPLACEMENTS[name] if found is vars(builtins).get(name, builtin) else found
-
-
-def _as_float(rounding: Callable[[float], int], x: float) -> float:
-    return math.copysign(rounding(x), x) if math.isfinite(x) else float(x)
-
-
-def _numpy_divide(a: object, b: object, *args: object, **kwargs: object) -> object:
-    np = sys.modules["numpy"]
-    are_integers = all(np.asarray(x).dtype.kind in "iub" for x in (a, b))
-    return (np.floor_divide if are_integers else np.divide)(*promoted(a, b), *args, **kwargs)
-
-
-def _check_output(*args: Any, **kwargs: Any) -> object:
-    return files.with_text(sys.modules["subprocess"].check_output, *args, **kwargs)
-
-
-def _writer_for(encoding: str) -> Callable[..., object]:
-    plain = sys.modules["codecs"].getwriter(encoding)
-    return lambda stream, *args: plain(getattr(stream, "buffer", stream), *args)
-
-
-OF_MODULES: dict[tuple[str, str], Callable[..., Any]] = {
-    ("codecs", "getwriter"): _writer_for,
-    ("math", "ceil"): functools.partial(_as_float, math.ceil),
-    ("math", "floor"): functools.partial(_as_float, math.floor),
-    ("numpy", "divide"): _numpy_divide,
-    ("operator", "div"): divide,
-    ("operator", "idiv"): idivide,
-    ("os", "fdopen"): files.old_open,
-    ("subprocess", "check_output"): _check_output,
-}
-
-
-def of_module(module: str, name: str) -> object:
-    return OF_MODULES[module, name]
-
-
-@functools.cache
-def start_python_2() -> None:
-    """Make the few changes that have to hold for the whole process."""
-    vars(builtins)["file"] = files.File
-    atexit.register(files.end_open_line)
-    for stream in (sys.stdin, sys.stdout):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
-    # So a seed gives the old shuffles, choices and integers.
-    generator = importlib.import_module("random").Random
-    unbiased = generator._randbelow
-    generator._randbelow = lambda self, n: (
-        int(self.random() * n) if n < 2**53 else unbiased(self, n)
-    )

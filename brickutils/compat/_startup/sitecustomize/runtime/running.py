@@ -76,6 +76,11 @@ def exception(kind: Any, value: Any, traceback: TracebackType | None = None) -> 
     return value.with_traceback(traceback)
 
 
+def arguments_of(x: Any) -> Any:
+    """An exception could be indexed."""
+    return x.args if isinstance(x, BaseException) else x
+
+
 def sibling(imported: str, bound: str) -> ModuleType:
     importlib.import_module(imported)
     return sys.modules[bound]

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Iterable
 
 from ..runtime.arrays import METHODS
+from ..runtime.calls import CALLED
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -127,9 +128,17 @@ class Arithmetic(Rewriter):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        if self.with_numpy and isinstance(node.func, ast.Name) and node.func.id == "sum":
-            node.func = call("summing", node.func)
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        is_ours = (
+            isinstance(node.func, ast.Attribute) and getattr(node.func.value, "id", "") == "__old__"
+        )
+        if self.with_numpy and name in CALLED and not is_ours:
+            node.func = call("called", ast.Constant(name), node.func)
         return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | list[ast.stmt]:
+        is_star = node.module in ("numpy", "numpy.matlib") and node.names[0].name == "*"
+        return [node, ast.Expr(call("after_numpy_star"))] if is_star else node
 
     def _condition(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.BoolOp):

@@ -3,14 +3,33 @@
 import ast
 from types import CodeType
 
-from .arithmetic import Arithmetic, call, load, store
-from .evidence import signs_in
+from .arithmetic import Arithmetic, Rewriter, call, load, store
+from .evidence import OLD_NAMES, caught_by, signs_in
 from .meanings import Meanings
 from .scopes import after_preamble, with_old_scopes
 from .sources import Source, futures_of, imported_names, translating
 from .verdict import UNKNOWN
 
 _DIVISIONS = {"2": "divide", "3": "truediv", UNKNOWN: "divide_or_ask"}
+
+
+class _VersionProbes(Rewriter):
+    """Hides the built-ins that ``run`` adds from a ``try`` that expects a ``NameError``."""
+
+    is_probing = False
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        before, self.is_probing = self.is_probing, "NameError" in caught_by(node)
+        body = ast.Module(node.body, [])
+        self.generic_visit(body)
+        self.is_probing, node.body = before, []
+        self.generic_visit(node)
+        node.body = body.body
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_probe = self.is_probing and node.id in OLD_NAMES and isinstance(node.ctx, ast.Load)
+        return call("unless_added", ast.Constant(node.id), node) if is_probe else node
 
 
 def shows_python_2(source: Source) -> bool:
@@ -28,8 +47,11 @@ def rewritten(source: Source, version: str, is_old: bool, package: str = "") -> 
     tree = source.tree
     with translating():
         if is_old:
+            meanings = Meanings(tree, source.path, package)
             with_old_scopes(tree)
-            Meanings(tree, source.path, package).visit(tree)
+            meanings.visit(tree)
+        elif version == "3":
+            _VersionProbes().visit(tree)
         division = "truediv" if "division" in futures_of(tree) else _DIVISIONS[version]
         # Numba could not compile a function that calls ours.
         Arithmetic(division, with_numpy="numba" not in imported_names(tree)).visit(tree)

@@ -19,12 +19,14 @@ _NEW_SYNTAX: dict[type, str] = {
     ast.Match: "a match statement",
     ast.TryStar: "except*",
 }
-_OLD_NAMES = {"basestring", "cmp", "execfile", "long", "raw_input", "reduce", "unichr"}
-_OLD_NAMES |= {"unicode", "xrange"}
+OLD_NAMES = {"basestring", "cmp", "execfile", "long", "raw_input", "reduce", "unichr"}
+OLD_NAMES |= {"unicode", "xrange"}
 _OLD_MODULES = {"ConfigParser", "Queue", "StringIO", "__builtin__", "cPickle", "cStringIO"}
 _OLD_MODULES |= {"commands", "copy_reg", "urllib2", "urlparse"}
 _OLD_MEMBERS = {"izip", "imap", "ifilter", "izip_longest", "maxint"}
-_NEW_MODULES = {"asyncio", "brickutils", "dataclasses", "pytensor"}
+_NEW_MODULES = {"asyncio", "brickutils", "configparser", "dataclasses", "pathlib", "pytensor"}
+_NEW_MODULES |= {"queue", "statistics", "tkinter", "typing"}
+_NEW_PARTS = ("collections.abc", "urllib.error", "urllib.parse", "urllib.request")
 # With another count of arguments, it is the function of six.
 OLD_METHODS = {"has_key": 1, "iteritems": 0, "iterkeys": 0, "itervalues": 0}
 # What Python 2 called, and what a class that serves both versions has beside it.
@@ -49,6 +51,8 @@ def signs_in(source: Source) -> Iterator[Sign]:
         if first.startswith("#!") and f"python{version}" in first:
             yield Sign(version, False, 1, f"a first line that names python{version}")
     futures, bound = futures_of(source.tree), _bound_names(source.tree)
+    # pandas had this method under Python 3 too.
+    bound |= {"iteritems"} if "pandas" in imported_names(source.tree) else set()
     siblings = set() if "absolute_import" in futures else _needed_siblings(source)
     stack: list[tuple[ast.AST, bool]] = [(source.tree, False)]
     while stack:
@@ -145,6 +149,8 @@ def _new_habit(node: ast.AST, bound: set[str]) -> str | None:
     match node:
         case ast.Call(ast.Name("super"), []) if "super" not in bound:
             return "super() without arguments"
+        case ast.alias(str(name)) | ast.ImportFrom(str(name)) if name in _NEW_PARTS:
+            return f"an import of {name}"
     return next((f"an import of {x}" for x in _modules(node) if x in _NEW_MODULES), None)
 
 
@@ -157,7 +163,7 @@ def _old_habit(node: ast.AST, bound: set[str], siblings: set[str]) -> str | None
     match node:
         case ast.Name("__metaclass__"):
             return "__metaclass__"
-        case ast.Name(name) if name in _OLD_NAMES and name not in bound and "*" not in bound:
+        case ast.Name(name) if name in OLD_NAMES and name not in bound and "*" not in bound:
             return name
         case ast.Name("xrange" | "basestring" as name) if name not in bound:
             return name
@@ -166,7 +172,7 @@ def _old_habit(node: ast.AST, bound: set[str], siblings: set[str]) -> str | None
         case ast.ImportFrom("itertools", names):
             return next((x.name for x in names if x.name in _OLD_MEMBERS), None)
         case ast.Call(ast.Attribute(attr=name), given) if OLD_METHODS.get(name) == len(given):
-            return name
+            return None if name in bound else name
         case ast.Call(ast.Attribute(attr="sort") | ast.Name("sorted"), keywords=keywords):
             return next(("sorting with cmp=" for x in keywords if x.arg == "cmp"), None)
         case (

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..runtime.attributes import ADAPTERS
 from ..runtime.classes import HOOKS
-from ..runtime.functions import CALLED_ONLY, OF_MODULES, REPLACEMENTS
+from ..runtime.functions import CALLED_ONLY, REPLACEMENTS
+from ..runtime.library import OF_MODULES
 from .arithmetic import Rewriter, call, helper, load, store
 from .scopes import own_nodes
 from .sources import futures_of, is_sibling
@@ -26,6 +27,11 @@ def _names_bound_in(scope: ast.AST) -> set[str]:
     return names
 
 
+def _imported_in(scope: ast.AST) -> set[str]:
+    """Code that imports ``range`` from six, say, wants the lazy one."""
+    return {x.asname or x.name for x in own_nodes(scope) if isinstance(x, ast.alias)}
+
+
 class Meanings(Rewriter):
     """Sends each such construct to the package ``runtime``.
 
@@ -39,10 +45,15 @@ class Meanings(Rewriter):
         self.top_level = set(own_nodes(tree))
         bound = _names_bound_in(tree)
         self.has_metaclass = "__metaclass__" in bound
-        # A file that imports range from six, say, wants the lazy one.
-        imported = {x.asname or x.name for x in ast.walk(tree) if isinstance(x, ast.alias)}
-        self.replaced = set(REPLACEMENTS) - imported - (bound & {"range", "map", "zip", "filter"})
-        self.replaced -= {"input"} & bound
+        rebound = bound & {"range", "map", "zip", "filter", "input"}
+        self.replaced = set(REPLACEMENTS) - _imported_in(tree) - rebound
+        self.caught = {x.name for x in ast.walk(tree) if isinstance(x, ast.ExceptHandler)}
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self.replaced = self.replaced, self.replaced - _imported_in(node)
+        self.generic_visit(node)
+        self.replaced = outer
+        return node
 
     def _is_sibling(self, module: str) -> bool:
         return bool(self.package) and is_sibling(self.path, module)
@@ -112,7 +123,9 @@ class Meanings(Rewriter):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         is_position = _is_number(node.slice) or isinstance(node.slice, ast.Slice | ast.Tuple)
-        if not is_position and not isinstance(node.ctx, ast.Del):
+        if is_position and getattr(node.value, "id", "") in self.caught:
+            node.value = call("arguments_of", node.value)
+        elif not is_position and not isinstance(node.ctx, ast.Del):
             node.value = call("keyed", node.value)
         return node
 

@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
     def __str__(self) -> str:
         if self.version == UNKNOWN:
-            return f"Python 2 or 3: {self.reason}. A division of integers will stop the run."
+            return f"Python 2 or 3: {self.reason}. It runs as 3 until it divides integers."
         return f"Python {self.version}: {self.reason}."
 
 
@@ -89,6 +89,12 @@ def divisions_in(source: Source) -> Iterator[tuple[int, ast.expr, ast.expr]]:
         match node:
             case ast.BinOp(left, ast.Div(), right) | ast.AugAssign(left, ast.Div(), right):
                 yield node.lineno, left, right
+
+
+def depends_on_version(source: Source) -> bool:
+    """Whether a file has something common whose result the two versions would disagree on."""
+    names = {x.id for x in ast.walk(source.tree) if isinstance(x, ast.Name)}
+    return any(divisions_in(source)) or not names.isdisjoint({"filter", "map", "round", "zip"})
 
 
 def integer_divisions(source: Source) -> list[int]:
