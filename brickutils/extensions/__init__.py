@@ -30,8 +30,7 @@ from brickutils.training._loop.triggers import CompositeExtension, SimpleExtensi
 
 __all__ = [
     "BatchNormalizationUpdates", "CSVWriter", "Checkpoint", "CompositeExtension", "CosineDecay",
-    "DataStreamMonitoring", "EarlyStopping", "EndOnBest",
-    "ExponentialDecay", "FinishAfter",
+    "DataStreamMonitoring", "EarlyStopping", "EndOnBest", "ExponentialDecay", "FinishAfter",
     "FinishIfNoImprovementAfter", "JSONLinesWriter", "LayerMonitoring", "LinearDecay", "Load",
     "NanGuard", "OnLogRecord", "ParameterAveraging", "Plot", "Printing", "ProgressBar",
     "ReduceOnPlateau", "Resume", "SaveBest", "SharedVariableModifier", "SimpleExtension",

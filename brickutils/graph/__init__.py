@@ -17,8 +17,7 @@ from brickutils.graph._paths import all_bricks, get_path
 __all__ = [
     "Annotation", "ComputationGraph", "VariableFilter", "add_annotation", "all_bricks",
     "annotated_by_a", "apply_batch_normalization", "apply_dropout", "apply_noise",
-    "batch_normalization", "collect_parameters", "equal_computations", "find",
-    "for_inference", "for_training",
-    "get_batch_normalization_updates", "get_dropout_mask", "get_path", "toposort",
+    "batch_normalization", "collect_parameters", "equal_computations", "find", "for_inference",
+    "for_training", "get_batch_normalization_updates", "get_dropout_mask", "get_path", "toposort",
     "uniqueify_names_last_resort", "uniquify_names", "without_dropout",
 ]  # fmt: skip
