@@ -119,12 +119,12 @@ def _polynomial(x: Value, coefficients: Iterable[float]) -> Value:
 
 
 @functools.cache
-def _erfcx_coefficients(degree: int) -> list[float]:
+def _erfcx_coefficients(degree: int) -> Iterable[float]:
     def scaled(t: np.ndarray) -> np.ndarray:
         x = _CENTER * (1 + t) / (1 - t)
         return (1 + 2 * x) * scipy.special.erfcx(x)
 
-    return Chebyshev.interpolate(scaled, degree).convert(kind=Polynomial).coef.tolist()
+    return Chebyshev.interpolate(scaled, degree).convert(kind=Polynomial).coef.astype(float)
 
 
 def _erfcx_above_zero(x: Value) -> Value:

@@ -24,7 +24,7 @@ _TESTS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", 
 _POSITIONS = {"Shape", "Size", "NonZero", "ArgMax"}
 # ONNX Runtime computes these in the four usual dtypes, but not in all the others.
 _COMPUTING = {
-    *_TESTS, "Abs", "Add", "ArgMax", "CumSum", "Div", "MatMul", "Mod", "Mul", "Neg", "Pad", "Pow",
+    *_TESTS, "Abs", "Add", "ArgMax", "CumSum", "Div", "MatMul", "Mod", "Mul", "Neg", "Pad",
     "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Sign", "Sub", "Where",
 }  # fmt: skip
 
@@ -245,6 +245,7 @@ class Writer:
         inputs: Sequence[Value | None],
         dtypes: Sequence[str | np.dtype],
         name: str | None = None,
+        /,
         **attributes: object,
     ) -> list[Value]:
         """Add a node just as it is given, with an output of each dtype."""

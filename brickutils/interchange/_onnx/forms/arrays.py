@@ -60,7 +60,7 @@ def _checked(x: Value, conditions: Sequence[Value]) -> Value:
         return x
     fails = ~functools.reduce(operator.and_, (y.cast("bool") for y in conditions))
     operands = [x.then("Unsqueeze", [0]), fails.cast("int64")]
-    return x.writer.several("Gather", operands, [x.dtype], name="Check")[0]
+    return x.writer.several("Gather", operands, [x.dtype], "Check")[0]
 
 
 @lower.register(CheckAndRaise)

@@ -66,6 +66,18 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return quotient if safe is b else b.equals(0).where(0, quotient)
 
 
+def _power(base: Value, exponent: Value) -> Value:
+    if base.dtype.kind == "f":
+        return base.then("Pow", exponent)
+    # Bit by bit, since a runtime would round a large power as a float.
+    largest = np.iinfo(base.dtype).max if exponent.data is None else exponent.data.max(initial=0)
+    result = base.writer.value(1, base.dtype)
+    for _ in range(max(1, int(largest).bit_length())):
+        result = result * (_modulo(exponent, base.writer.value(2, base.dtype)) > 0).where(base, 1)
+        base, exponent = base * base, exponent / 2
+    return result
+
+
 def _half_away(x: Value) -> Value:
     whole = abs(x).then("Floor")
     return signed(x, whole + (abs(x) - whole >= 0.5).cast(x.dtype))
@@ -87,7 +99,7 @@ _FORMS: dict[type, Form] = {
     ps.TrueDiv: operator.truediv,
     ps.IntDiv: _floor_divide,
     ps.Mod: _modulo,
-    ps.Pow: _node("Pow"),
+    ps.Pow: _power,
     ps.Neg: operator.neg,
     ps.Abs: lambda x: x if x.dtype.kind in "bu" else abs(x),
     ps.Sign: _sign,
