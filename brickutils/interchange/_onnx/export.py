@@ -14,10 +14,12 @@ from brickutils.engine._passes import pipeline
 from brickutils.engine._passes.matching import number_of
 from brickutils.engine._passes.rewriting import is_tensor, observer
 from brickutils.engine._passes.sizes import Origins
+from brickutils.engine._storing import stored_values
 from brickutils.engine._traversal import room_to_recurse, variables_of
 from brickutils.engine._types import Variables
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph import ComputationGraph, for_inference
+from brickutils.graph._paths import path_of
 from brickutils.interchange._onnx import forms
 from brickutils.interchange._onnx.places import Places
 from brickutils.interchange._onnx.writer import Writer
@@ -55,6 +57,7 @@ def export_onnx(
     inputs = _inputs_by_name(graph.outputs)
     names = _output_names(given.outputs, inputs, outputs if isinstance(outputs, Mapping) else {})
     places = Places(graph)
+    _refuse_state(graph.outputs, places)
     writer = Writer(places, [*inputs, *names])
     for name, x in inputs.items():
         writer.values[x] = writer.take_in(name, x.dtype, _dims(name, x))
@@ -79,6 +82,18 @@ def export_onnx(
 def _has_form(node: Apply) -> bool:
     """Whether a shortcut stays closed. Any other is exported as its definition."""
     return forms.entrywise.is_plain_gelu(node) or forms.reductions.is_plain_softmax(node)
+
+
+def _refuse_state(outputs: Variables, places: Places) -> None:
+    """A compiled function would store these at each call, where the file would hold them still."""
+    variables = variables_of(outputs)
+    found = {path_of(x) for x in variables if getattr(x, "default_update", None) is not None}
+    found |= {places.of(new.owner, "") or path_of(x) for x, new in stored_values(variables).items()}
+    if found:
+        raise ValueError(
+            f"Cannot export {', '.join(sorted(found))}: an ONNX model keeps nothing from one call "
+            "to the next. Build the outputs without a cache or a default_update."
+        )
 
 
 def _inputs_by_name(outputs: Variables) -> dict[str, Variable]:

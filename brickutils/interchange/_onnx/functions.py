@@ -1,10 +1,11 @@
 """Real functions that ONNX lacks, or that ONNX Runtime has in float32 alone, from those it has.
 
-Each keeps its relative precision in both dtypes.
+Each but `gammaln` keeps its relative precision in both dtypes.
 """
 
 import functools
 import math
+import operator
 from collections.abc import Iterable
 
 import numpy as np
@@ -149,3 +150,15 @@ def erf(x: Value) -> Value:
         2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(12)
     ]
     return (abs(x) < 0.5).where(x * _polynomial(x * x, series), signed(x, 1 - erfc(abs(x))))
+
+
+def gammaln(x: Value) -> Value:
+    """Stirling's series, ten further on. Near the zeros it cancels, so it is taken in float64."""
+    x = x.cast("float64")
+    size = (x < 0).where(1 - x, x)
+    far, steps = size + 10, functools.reduce(operator.add, (log(size + n) for n in range(10)))
+    series = [scipy.special.bernoulli(n)[n] / (n * (n - 1)) for n in range(2, 16, 2)]
+    found = (far - 0.5) * log(far) - far + math.log(2 * math.pi) / 2 - steps
+    found = found + _polynomial(1 / (far * far), series) / far
+    mirrored = math.log(math.pi) - log(abs(((x - x.then("Round")) * math.pi).then("Sin"))) - found
+    return x.then("IsInf").where(x, (x < 0).where(mirrored, found))

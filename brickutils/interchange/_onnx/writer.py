@@ -288,5 +288,6 @@ def working_dtype(dtype: np.dtype, is_ordered: bool = False) -> np.dtype:
 
 
 def _dtype_of(x: Variable) -> np.dtype:
-    """Return the dtype, which is ``object`` for a generator or for ``None``."""
-    return np.dtype(getattr(x.type, "dtype", object))
+    """Return the dtype, which is ``object`` for a generator, a list or ``None``."""
+    dtype = getattr(x.type, "dtype", None)
+    return np.dtype(dtype if isinstance(dtype, str) else object)

@@ -119,6 +119,8 @@ def test_recurrent_bricks_with_masks(tmp_path):
 def test_attention_and_the_cost_of_a_generator(tmp_path):
     x, mask, words = pt.tensor3("x"), pt.matrix("mask"), pt.lmatrix("words")
     attended = bricks.MultiHeadAttention(4, 2, causal=True).apply(x, mask=mask)
+    block = bricks.TransformerBlock(4, 1, norm=bricks.RMSNorm(), rotary=bricks.RotaryPositions())
+    attended = block.apply(attended, mask=mask)
     sources = ["states", "feedback", "weighted_averages"]
     readout = g.Readout(
         g.SoftmaxEmitter(), g.LookupFeedback(3, 2), source_names=sources, readout_dim=3

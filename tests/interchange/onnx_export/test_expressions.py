@@ -17,7 +17,7 @@ rng = np.random.default_rng(0)
 NUMPY = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh arcsin arccos arctan "
 NUMPY += "arcsinh arccosh arctanh sign trunc floor ceil deg2rad"
 FUNCTIONS = {name: getattr(np, name) for name in NUMPY.split()}
-FUNCTIONS |= {name: getattr(scipy.special, name) for name in ("erf", "erfc", "erfcx")}
+FUNCTIONS |= {name: getattr(scipy.special, name) for name in ("erf", "erfc", "erfcx", "gammaln")}
 FUNCTIONS |= {"sigmoid": scipy.special.expit, "softplus": lambda x: np.logaddexp(0, x)}
 
 
@@ -39,7 +39,8 @@ def test_functions_keep_their_relative_precision(tmp_path, dtype, tolerance):
     for (name, oracle), found in zip(FUNCTIONS.items(), results, strict=True):
         with np.errstate(all="ignore"):
             expected = oracle(values.astype("float64")).astype(dtype)
-        np.testing.assert_allclose(found, expected, tolerance, np.finfo(dtype).tiny, err_msg=name)
+        floor = 1e-13 if name == "gammaln" else np.finfo(dtype).tiny
+        np.testing.assert_allclose(found, expected, tolerance, floor, err_msg=name)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float64"])

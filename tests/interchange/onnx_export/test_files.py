@@ -55,7 +55,7 @@ def test_an_index_that_we_refuse_stops_the_runtime(tmp_path):
 class Odd(bricks.Brick):
     @bricks.application
     def apply(self, x):
-        return pt.gammaln(x) + get_rng().normal(size=x.shape)
+        return pt.erfinv(x) + get_rng().normal(size=x.shape)
 
 
 def test_all_that_cannot_be_exported_is_listed_by_path(tmp_path):
@@ -67,13 +67,20 @@ def test_all_that_cannot_be_exported_is_listed_by_path(tmp_path):
     with pytest.raises(ValueError, match=r"model\.onnx") as caught:
         export_onnx(outputs, path)
     for line in (
-        "/inside: the function GammaLn",
+        "/inside: the function Erfinv",
         "/inside: a random draw",
         "before volume: the Op Det",
         "/bias/b: it is all NaN",
     ):
         assert line in str(caught.value)
+    assert len(str(caught.value).splitlines()) == 6
     assert contents(tmp_path) == before
+
+
+def test_a_cache_is_refused(tmp_path):
+    attention = bricks.MultiHeadAttention(4, 2, causal=True, name="attention")
+    with pytest.raises(ValueError, match=r"/attention.*keeps nothing"):
+        export_onnx(attention.apply(pt.tensor3("x"), cache=bricks.KeyValueCache(8)), tmp_path / "a")
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ def _floor_divide(a: Value, b: Value) -> Value:
         is_over = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
         return b.equals(0).where(a / b, whole - is_over.cast(a.dtype))
     safe = _divisor(b)
-    quotient = (a - a.then("Mod", safe)) / safe
+    # ONNX rounds toward zero.
+    quotient = a / safe
+    quotient = quotient - (~(quotient * safe).equals(a) & ((a < 0) ^ (b < 0))).cast(a.dtype)
     return quotient if safe is b else b.equals(0).where(0, quotient)
 
 
@@ -132,6 +134,7 @@ _FORMS: dict[type, Form] = {
         for kind in (
             "Log1p", "Expm1", "Sigmoid", "Softplus", "Log1mexp", "Sinh", "Cosh", "ArcSinh",
             "ArcCosh", "ArcTanh", "ArcSin", "ArcCos", "ArcTan", "ArcTan2", "Erf", "Erfc", "Erfcx",
+            "GammaLn",
         )
     },
 }  # fmt: skip
