@@ -123,8 +123,6 @@ _FORMS: dict[type, Form] = {
     ps.Exp2: lambda x: x.writer.value(2, x.dtype).then("Pow", x),
     ps.Log2: lambda x: log(x) / math.log(2),
     ps.Log10: lambda x: log(x) / math.log(10),
-    ps.Deg2Rad: lambda x: x * (math.pi / 180),
-    ps.Rad2Deg: lambda x: x * (180 / math.pi),
     ps.Tan: lambda x: x.then("Sin") / x.then("Cos"),
     ps.Exp: exp,
     ps.Log: log,
@@ -138,6 +136,9 @@ _FORMS: dict[type, Form] = {
         )
     },
 }  # fmt: skip
+# Later versions of PyTensor write these as products.
+if "Deg2Rad" in vars(ps):
+    _FORMS |= {ps.Deg2Rad: lambda x: x * (math.pi / 180), ps.Rad2Deg: lambda x: x * (180 / math.pi)}
 # These compute in the dtype that holds all of their operands.
 _TESTS: dict[type, Form] = {
     ps.LT: operator.lt,
