@@ -11,7 +11,8 @@ from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._util.collections import pack
 from brickutils.engine._dtypes import floatx
-from brickutils.graph._paths import path_of
+from brickutils.graph._paths import origin_of, path_of
+from brickutils.graph.roles import FILTER, has_roles
 
 Rng = np.random.RandomState
 Shape = Sequence[int]
@@ -167,6 +168,15 @@ class _FanScaled(NdarrayInitialization):
 
     @abstractmethod
     def _variance(self, fan_in: int, fan_out: int) -> float: ...
+
+    def initialize(self, var: SharedVariable, rng: Rng, shape: Shape | None = None) -> None:
+        groups = getattr(origin_of(var), "groups", 1) if has_roles(var, [FILTER]) else 1
+        if groups == 1:
+            return super().initialize(var, rng, shape)
+        # A channel feeds the filters of its own group alone.
+        count, *rest = shape or var.get_value(borrow=True).shape
+        parts = [self.generate(rng, (count // groups, *rest)) for _ in range(groups)]
+        var.set_value(np.concatenate(parts, dtype=var.dtype))
 
     def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
         if len(shape) > 2:

@@ -1,11 +1,10 @@
 """Convolution over any number of spatial axes, as matrix products.
 
-Images are (batch, channels, *size), and filters are (filters, channels, *window). The convolution
-and its two gradients are each linear in two operands, and are each other's gradients.
+Images are (batch, channels, *size), and filters are (filters, channels / groups, *window). The
+convolution and its two gradients are each linear in two operands, and are each other's gradients.
 """
 
-import math
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pytensor.tensor.basic import MakeVector
 from brickutils._util.types import Shape
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._ops import windows
+from brickutils.engine._ops.unfolding import Unfolding, as_rows, batch_last
 from brickutils.engine._ops.windows import BorderMode, PerAxis
 from brickutils.engine._types import Array, Sizes, Storage, TensorLike, Variables
 from brickutils.engine._versions import without_graph
@@ -33,20 +33,49 @@ WRONG_MAPS = (
     "In a transposed convolution, make the channels and the sizes agree with its input"
 )
 EMPTY = "A convolution needs images and filters of at least one entry along each spatial axis"
-# The most entries of unfolded images to hold at once.
-_MAX_UNFOLDED = 2**21
 
 
 class ConvolutionOp(Op):
     """What the three Ops share: their settings, their checks, and unfolding in NumPy."""
 
-    __props__ = ("step", "border_mode", "flip")
+    __props__ = ("step", "border_mode", "flip", "dilation", "groups")
+    groups = 1
 
-    def __init__(self, step: tuple[int, ...], border_mode: BorderMode, flip: bool) -> None:
-        self.step, self.border_mode, self.flip = step, border_mode, flip
+    def __init__(
+        self,
+        step: Shape,
+        border_mode: BorderMode,
+        flip: bool,
+        dilation: Shape | None = None,
+        groups: int = 1,
+    ) -> None:
+        self.step, self.border_mode, self.flip, self.groups = step, border_mode, flip, groups
+        if dilation is not None:
+            self.dilation = dilation
+
+    @cached_property
+    def dilation(self) -> Shape:
+        """The distance between the pixels that neighbouring entries of a filter meet."""
+        return (1,) * len(self.step)
+
+    def padding(self, window: Sizes) -> tuple[Any, ...]:
+        """Return how many zeros go on both ends of each axis, for filters of that size."""
+        return windows.padding_of(self.border_mode, windows.dilated(window, self.dilation))
+
+    def images_shape(self, maps: Sizes, filters: Sizes, size: Sizes) -> tuple[Any, ...]:
+        """Return the shape of the images of ``size`` that go with the other two."""
+        return (maps[0], self._in_all_groups(filters[1]), *size)
+
+    def filters_shape(self, images: Sizes, maps: Sizes, window: Sizes) -> tuple[Any, ...]:
+        """Return the shape of the filters of the size ``window`` that go with the other two."""
+        is_whole = images[1] is None or self.groups == 1
+        return (maps[1], images[1] if is_whole else images[1] // self.groups, *window)
+
+    def _in_all_groups(self, channels: Any) -> Any:
+        return channels if channels is None or self.groups == 1 else channels * self.groups
 
     def _sibling(self, kind: type["ConvolutionOp"]) -> Op:
-        return kind(self.step, self.border_mode, self.flip)
+        return kind(self.step, self.border_mode, self.flip, self.dilation, self.groups)
 
     def _operands(self, first: TensorLike, second: TensorLike) -> Variables:
         operands = windows.as_floats(first, second)
@@ -58,8 +87,8 @@ class ConvolutionOp(Op):
         return operands
 
     def _maps_shape(self, images: Sizes, filters: Sizes) -> tuple[Any, ...]:
-        padding = windows.padding_of(self.border_mode, filters[2:])
-        counts = windows.window_counts(images[2:], filters[2:], self.step, padding)
+        reach, padding = windows.dilated(filters[2:], self.dilation), self.padding(filters[2:])
+        counts = windows.window_counts(images[2:], reach, self.step, padding)
         return (images[0], filters[0], *counts)
 
     def checked(self, images: Sizes, filters: Sizes, maps: Sizes | None = None) -> tuple[Any, ...]:
@@ -67,7 +96,11 @@ class ConvolutionOp(Op):
         shapes = f"the images are {images} and the filters are {filters}"
         if any(n is not None and n < 1 for n in (*images[2:], *filters[2:])):
             raise ValueError(f"{EMPTY}: {shapes}.")
-        if windows.differ(images[1:2], filters[1:2]):
+        if self.groups > 1:
+            shapes += f", in {self.groups} groups that each have their own channels"
+        if filters[0] is not None and filters[0] % self.groups:
+            raise ValueError(f"The groups must divide the number of filters: {shapes}.")
+        if windows.differ(images[1:2], [self._in_all_groups(filters[1])]):
             raise ValueError(f"{WRONG_CHANNELS}: {shapes}.")
         expected = self._maps_shape(images, filters)
         if maps is not None and windows.differ(maps, expected):
@@ -93,7 +126,8 @@ class Convolution(ConvolutionOp):
         unfolding = Unfolding(self, images.shape, filters.shape, maps.shape)
         for part in unfolding.parts():
             target = batch_last(maps[part])
-            target[...] = (as_rows(filters) @ unfolding.unfold(images[part])).reshape(target.shape)
+            columns = as_rows(unfolding.unfold(images[part]), self.groups)
+            target[...] = (as_rows(filters, self.groups) @ columns).reshape(target.shape)
         outputs[0][0] = maps
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
@@ -133,22 +167,23 @@ class ConvolutionInputGradient(_GradientOp):
     def make_node(self, maps: TensorLike, filters: TensorLike, size: Variable | Sizes) -> Apply:
         maps, filters = self._operands(maps, filters)
         size, known = self._size(size)
-        shape = (maps.type.shape[0], filters.type.shape[1], *known)
+        shape = self.images_shape(maps.type.shape, filters.type.shape, known)
         self.checked(shape, filters.type.shape, maps.type.shape)
         return Apply(self, [maps, filters, size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
-        return [(shapes[0][0], shapes[1][1], *self._entries(node))]
+        return [self.images_shape(shapes[0], shapes[1], self._entries(node))]
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         maps, filters, image_size = inputs
-        shape = (len(maps), filters.shape[1], *image_size.tolist())
+        shape = self.images_shape(maps.shape, filters.shape, image_size.tolist())
         self.checked(shape, filters.shape, maps.shape)
         images = np.empty(shape, maps.dtype)
         unfolding = Unfolding(self, shape, filters.shape, maps.shape)
         for part in unfolding.parts():
-            unfolding.fold(as_rows(filters).T @ as_rows(batch_last(maps[part])), images[part])
+            rows = as_rows(batch_last(maps[part]), self.groups)
+            unfolding.fold(as_rows(filters, self.groups).mT @ rows, images[part])
         outputs[0][0] = images
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
@@ -166,23 +201,23 @@ class ConvolutionFilterGradient(_GradientOp):
     def make_node(self, images: TensorLike, maps: TensorLike, size: Variable | Sizes) -> Apply:
         images, maps = self._operands(images, maps)
         size, known = self._size(size)
-        shape = (maps.type.shape[1], images.type.shape[1], *known)
+        shape = self.filters_shape(images.type.shape, maps.type.shape, known)
         self.checked(images.type.shape, shape, maps.type.shape)
         return Apply(self, [images, maps, size], [pt.tensor(dtype=maps.dtype, shape=shape)])
 
     @without_graph
     def infer_shape(self, node: Apply, shapes: list[Sizes]) -> list[Sizes]:
-        return [(shapes[1][1], shapes[0][1], *self._entries(node))]
+        return [self.filters_shape(shapes[0], shapes[1], self._entries(node))]
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[Storage]) -> None:
         images, maps, filter_size = inputs
-        shape = (maps.shape[1], images.shape[1], *filter_size.tolist())
+        shape = self.filters_shape(images.shape, maps.shape, filter_size.tolist())
         self.checked(images.shape, shape, maps.shape)
         filters = np.zeros(shape, maps.dtype)
         unfolding = Unfolding(self, images.shape, shape, maps.shape)
         for part in unfolding.parts():
-            product = as_rows(batch_last(maps[part])) @ unfolding.unfold(images[part]).T
-            filters += product.reshape(shape)
+            columns = as_rows(unfolding.unfold(images[part]), self.groups)
+            filters += (as_rows(batch_last(maps[part]), self.groups) @ columns.mT).reshape(shape)
         outputs[0][0] = filters
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
@@ -195,7 +230,12 @@ class ConvolutionFilterGradient(_GradientOp):
 
 
 def _settings(
-    images: Variable, border_mode: str | PerAxis, subsample: PerAxis, flip: bool
+    images: Variable,
+    border_mode: str | PerAxis,
+    subsample: PerAxis,
+    flip: bool,
+    dilation: PerAxis,
+    groups: int,
 ) -> tuple[Any, ...]:
     ndim = images.ndim - 2
     if ndim < 1:
@@ -203,7 +243,9 @@ def _settings(
             f"Images are (batch, channels, ...), with at least 3 axes; these have {images.ndim}."
         )
     step = windows.per_axis("subsample", subsample, ndim)
-    return step, windows.checked_border_mode(border_mode, ndim), bool(flip)
+    mode = windows.checked_border_mode(border_mode, ndim)
+    gaps = windows.per_axis("dilation", dilation, ndim)
+    return step, mode, bool(flip), gaps, windows.checked_groups(groups)
 
 
 def convolve(
@@ -212,6 +254,8 @@ def convolve(
     border_mode: str | PerAxis = "valid",
     subsample: PerAxis = 1,
     filter_flip: bool = True,
+    dilation: PerAxis = 1,
+    groups: int = 1,
 ) -> Variable:
     """Convolve ``images`` (batch, channels, ...) with ``filters`` (filters, channels, ...).
 
@@ -220,13 +264,17 @@ def convolve(
             ``"half"``, ``k - 1`` for ``"full"``, or else their number.
         subsample: The step between windows, for all axes or for each.
         filter_flip: Whether filters are reversed along each axis. If not, this is a correlation.
+        dilation: The distance between the pixels that neighbouring entries of a filter meet.
+        groups: Into how many parts the channels and the filters are cut. A filter sees its own
+            part alone, so axis 1 of ``filters`` is ``channels / groups``.
 
     >>> from brickutils import function
     >>> function([], convolve([[[1.0, 2.0, 4.0]]], [[[1.0, -1.0]]]))().tolist()
     [[[1.0, 2.0]]]
     """
     images = pt.as_tensor_variable(images)
-    return Convolution(*_settings(images, border_mode, subsample, filter_flip))(images, filters)
+    settings = _settings(images, border_mode, subsample, filter_flip, dilation, groups)
+    return Convolution(*settings)(images, filters)
 
 
 def convolve_transposed(
@@ -236,6 +284,8 @@ def convolve_transposed(
     border_mode: str | PerAxis = "valid",
     subsample: PerAxis = 1,
     filter_flip: bool = True,
+    dilation: PerAxis = 1,
+    groups: int = 1,
 ) -> Variable:
     """Return the gradient of `convolve` for images of ``image_size``, given that of its result.
 
@@ -245,57 +295,5 @@ def convolve_transposed(
     [[[1.0, 1.0, 2.0, 2.0]]]
     """
     maps = pt.as_tensor_variable(maps)
-    op = ConvolutionInputGradient(*_settings(maps, border_mode, subsample, filter_flip))
-    return op(maps, filters, tuple(image_size))
-
-
-class Unfolding:
-    """Lays images out as a matrix with a row for each entry of a filter, and back.
-
-    The batch axis goes last, which gives NumPy long runs to copy however small the images are.
-    """
-
-    def __init__(self, op: ConvolutionOp, images: Shape, filters: Shape, maps: Shape) -> None:
-        window, self.counts = filters[2:], maps[2:]
-        self.batch_size, self.channels = images[:2]
-        edges = list(zip(images[2:], windows.padding_of(op.border_mode, window), strict=True))
-        self.padded_size = [n + 2 * pad for n, pad in edges]
-        self.interior = (slice(None), *(slice(pad, pad + n) for n, pad in edges))
-        # For each entry of a filter, the pixels that it meets.
-        reaches = [
-            [slice(start, start + (count - 1) * stride + 1, stride) for start in range(k)]
-            for k, count, stride in zip(window, self.counts, op.step, strict=True)
-        ]
-        self.taps = [
-            (slice(None), *(reach[i] for reach, i in zip(reaches, offset, strict=True)))
-            for offset in np.ndindex(window)
-        ][:: -1 if op.flip else 1]
-
-    def parts(self) -> Iterator[slice]:
-        per_image = self.channels * len(self.taps) * math.prod(self.counts)
-        length = max(1, _MAX_UNFOLDED // max(1, per_image))
-        return (slice(start, start + length) for start in range(0, self.batch_size, length))
-
-    def unfold(self, images: np.ndarray) -> np.ndarray:
-        padded = self._canvas(images)
-        padded[self.interior] = batch_last(images)
-        columns = np.stack([padded[tap] for tap in self.taps], axis=1)
-        return columns.reshape(self.channels * len(self.taps), math.prod(columns.shape[2:]))
-
-    def fold(self, matrix: np.ndarray, images: np.ndarray) -> None:
-        padded = self._canvas(images)
-        columns = matrix.reshape(self.channels, len(self.taps), *self.counts, len(images))
-        for i, tap in enumerate(self.taps):
-            padded[tap] += columns[:, i]
-        batch_last(images)[...] = padded[self.interior]
-
-    def _canvas(self, images: np.ndarray) -> np.ndarray:
-        return np.zeros((self.channels, *self.padded_size, len(images)), images.dtype)
-
-
-def batch_last(array: np.ndarray) -> np.ndarray:
-    return np.moveaxis(array, 0, -1)
-
-
-def as_rows(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), math.prod(array.shape[1:]))
+    settings = _settings(maps, border_mode, subsample, filter_flip, dilation, groups)
+    return ConvolutionInputGradient(*settings)(maps, filters, tuple(image_size))

@@ -14,6 +14,10 @@ def as_path(name: str) -> str:
     return "".join(f"/{part}" for part in name.replace(".", "/").split("/") if part)
 
 
+def _located(name: str) -> Location:
+    return Location(tuple(as_path(name).split("/")[1:]))
+
+
 class Covering:
     """A pattern that stands for what it matches, and for all that lies below that."""
 
@@ -21,11 +25,11 @@ class Covering:
         self._itself, self._below = Pattern(as_path(text)), Pattern(f"{as_path(text)}/**")
 
     def matches(self, name: str) -> bool:
-        location = Location.of_key(as_path(name))
+        location = _located(name)
         return self._itself.matches(location) or self._below.matches(location)
 
     def rewrite(self, name: str, template: str) -> str:
         """Return the path that a matching ``name`` gets."""
-        location, path = Location.of_key(as_path(name)), as_path(template)
+        location, path = _located(name), as_path(template)
         whole = self._itself.rewrite(location, path)
         return as_path(whole or str(self._below.rewrite(location, f"{path}/**")))

@@ -34,10 +34,17 @@ class Convolutional(Spatial, LinearLike):
         border_mode: The zeros on both ends of each axis: none for ``"valid"``, ``k // 2`` for
             ``"half"``, ``k - 1`` for ``"full"``, or else their number.
         tied_biases: Whether there is one bias for each filter, or one for each entry of the output.
+        dilation: The distance between the pixels that neighbouring entries of a filter meet. The
+            filter then reaches over ``k = dilation·(filter_size - 1) + 1`` pixels.
+        groups: Into how many parts the channels and the filters are cut. A filter sees its own
+            part alone, so ``W`` is (filters, channels / groups, rows, columns).
 
     >>> Convolutional((5, 5), 20, 1, image_size=(28, 28)).get_dim("output")
     (20, 24, 24)
     """
+
+    dilation: PerAxis = 1
+    groups = 1
 
     @lazy(allocation=["filter_size", "num_filters", "num_channels"])
     def __init__(
@@ -50,6 +57,8 @@ class Convolutional(Spatial, LinearLike):
         step: PerAxis = (1, 1),
         border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
+        dilation: PerAxis = 1,
+        groups: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,22 +70,36 @@ class Convolutional(Spatial, LinearLike):
         self.step = step
         self.border_mode = border_mode
         self.tied_biases = tied_biases
+        self.dilation = dilation
+        self.groups = groups
 
     @property
     def num_output_channels(self) -> int:
         """The number of filters."""
         return self.num_filters
 
-    def _geometry(self) -> tuple[Shape, Shape, Shape]:
-        """Return the filter's size, the step and the padding, each with an entry for each axis."""
+    def _per_axis(self, name: str) -> Shape:
         with self._naming_errors():
-            window = windows.per_axis("filter_size", self.filter_size, self.spatial_ndim)
-            step = windows.per_axis("step", self.step, self.spatial_ndim)
+            return windows.per_axis(name, getattr(self, name), self.spatial_ndim)
+
+    def _geometry(self) -> tuple[Shape, Shape, Shape]:
+        """Return the filter's reach, the step and the padding, each with an entry for each axis."""
+        window = windows.dilated(self._per_axis("filter_size"), self._per_axis("dilation"))
+        step = self._per_axis("step")
+        with self._naming_errors():
             border_mode = windows.checked_border_mode(self.border_mode, self.spatial_ndim)
         return window, step, windows.padding_of(border_mode, window)
 
     def _filter_shape(self) -> tuple[int, ...]:
-        return (self.num_filters, self.num_channels, *self._geometry()[0])
+        with self._naming_errors():
+            groups = windows.checked_groups(self.groups)
+        if groups > 1 and (self.num_filters % groups or self.num_channels % groups):
+            raise ValueError(
+                f"{path_of(self)} cannot cut {self.num_channels} channels and {self.num_filters} "
+                f"filters into {groups} groups. Choose a number of groups that divides both."
+            )
+        channels = self.num_channels if groups == 1 else self.num_channels // groups
+        return (self.num_filters, channels, *self._per_axis("filter_size"))
 
     def _output_size(self) -> Dims:
         with self._naming_errors():
@@ -112,7 +135,8 @@ class Convolutional(Spatial, LinearLike):
         filter_shape: Shape,
     ) -> Variable:
         """Return the output without biases. Override this to convolve in another way."""
-        return convolve(input_, pt.specify_shape(W, filter_shape), border_mode, subsample)
+        filters = pt.specify_shape(W, filter_shape)
+        return convolve(input_, filters, border_mode, subsample, True, self.dilation, self.groups)
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
@@ -149,11 +173,12 @@ class ConvolutionalTranspose(Convolutional):
     """The input gradient of a convolution, as a layer that makes images larger.
 
     ``num_channels`` and ``image_size`` describe this brick's input, and ``W`` is laid out as in
-    `Convolutional`. ``step`` and ``border_mode`` are those of the convolution that it transposes.
+    `Convolutional`. ``step``, ``border_mode``, ``dilation`` and ``groups`` are those of the
+    convolution that it transposes.
 
     Args:
         original_image_size: The size of the output. By default, for an input of size ``i``, it is
-            ``step·(i - 1) + filter_size - 2·padding + unused_edge``.
+            ``step·(i - 1) + k - 2·padding + unused_edge``, where ``k`` is the filter's reach.
         unused_edge: The rows and columns at the far ends which that convolution leaves over.
 
     >>> ConvolutionalTranspose((4, 4), 3, 16, image_size=(7, 7), step=(2, 2)).get_dim("output")
@@ -209,7 +234,7 @@ class ConvolutionalTranspose(Convolutional):
         return self.original_image_size
 
     def _filters_from_pytorch(self, weight: np.ndarray) -> np.ndarray:
-        return super()._filters_from_pytorch(weight).swapaxes(0, 1)
+        return windows.exchanged(super()._filters_from_pytorch(weight), weight.shape, self.groups)
 
     def conv2d_impl(
         self,
@@ -221,6 +246,8 @@ class ConvolutionalTranspose(Convolutional):
         filter_shape: Shape,
     ) -> Variable:
         input_ = pt.as_tensor_variable(input_)
-        filters = pt.specify_shape(W, filter_shape).swapaxes(0, 1)
+        filters = windows.exchanged(pt.specify_shape(W, filter_shape), filter_shape, self.groups)
         size = self._enlarged(windows.shape_of(input_)[2:])
-        return convolve_transposed(input_, filters, size, border_mode, subsample)
+        return convolve_transposed(
+            input_, filters, size, border_mode, subsample, True, self.dilation, self.groups
+        )

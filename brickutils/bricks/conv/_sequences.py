@@ -154,7 +154,14 @@ def _unknowns(layer: Any) -> tuple[list[str], list[bool]]:
 
 
 _INPUT_SETTINGS = ("num_channels", "batch_size", "image_size")
-_FILTER_SETTINGS = ("filter_size", "num_filters", "border_mode", "tied_biases")
+_FILTER_SETTINGS = (
+    "filter_size",
+    "num_filters",
+    "border_mode",
+    "tied_biases",
+    "dilation",
+    "groups",
+)
 
 
 class ConvolutionalActivation(_SpatialSequence):
@@ -177,6 +184,8 @@ class ConvolutionalActivation(_SpatialSequence):
         step: PerAxis = 1,
         border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
+        dilation: PerAxis = 1,
+        groups: int = 1,
         **kwargs: Any,
     ) -> None:
         self.convolution = self._convolution_class()
@@ -189,6 +198,8 @@ class ConvolutionalActivation(_SpatialSequence):
         self.step = step
         self.border_mode = border_mode
         self.tied_biases = tied_biases
+        self.dilation = dilation
+        self.groups = groups
 
     def _push_allocation_config(self) -> None:
         self._hand_down(self.convolution, "step", *_INPUT_SETTINGS, *_FILTER_SETTINGS)
@@ -224,6 +235,8 @@ class ConvolutionalLayer(_SpatialSequence):
         image_size: Sizes | None = None,
         border_mode: str | PerAxis = "valid",
         tied_biases: bool = True,
+        dilation: PerAxis = 1,
+        groups: int = 1,
         **kwargs: Any,
     ) -> None:
         self.convolution, self.pooling = self._convolution_class(activation), self._pooling_class()
@@ -240,6 +253,8 @@ class ConvolutionalLayer(_SpatialSequence):
         self.image_size = image_size
         self.border_mode = border_mode
         self.tied_biases = tied_biases
+        self.dilation = dilation
+        self.groups = groups
 
     def _push_allocation_config(self) -> None:
         self._hand_down(self.convolution, *_INPUT_SETTINGS, *_FILTER_SETTINGS)

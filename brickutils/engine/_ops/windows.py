@@ -52,6 +52,31 @@ def checked_border_mode(border_mode: Any, ndim: int) -> BorderMode:
     return (0,) * ndim if border_mode == "valid" else border_mode
 
 
+def checked_groups(groups: int) -> int:
+    if not isinstance(groups, int | np.integer) or groups < 1:
+        raise ValueError(f"groups is {groups!r}. Give a whole number of at least 1.")
+    return int(groups)
+
+
+def dilated(window: Sizes, dilation: Shape) -> tuple[Any, ...]:
+    """Return how far a filter reaches along each axis.
+
+    >>> dilated((3, 3, None), (1, 2, 2))
+    (3, 5, None)
+    """
+    axes = zip(window, dilation, strict=True)
+    return tuple(k if k is None or gap == 1 else (k - 1) * gap + 1 for k, gap in axes)
+
+
+def exchanged(filters: Any, shape: Shape, groups: int) -> Any:
+    """Let filters and channels change places within each group, in an array or a variable."""
+    if groups == 1:
+        return filters.swapaxes(0, 1)
+    count, channels, *window = shape
+    grouped = filters.reshape((groups, count // groups, channels, *window)).swapaxes(1, 2)
+    return grouped.reshape((groups * channels, count // groups, *window))
+
+
 def padding_of(border_mode: BorderMode, window: Sizes) -> tuple[Any, ...]:
     """Return how many zeros go on both ends of each axis."""
     if not isinstance(border_mode, str):

@@ -169,7 +169,7 @@ def test_unpooling_is_the_adjoint_of_pooling(seed, ndim):
 
 
 def test_a_large_batch_is_unfolded_in_parts(monkeypatch):
-    monkeypatch.setattr("brickutils.engine.convolution._MAX_UNFOLDED", 500)
+    monkeypatch.setattr("brickutils.engine._ops.unfolding._MAX_UNFOLDED", 500)
     rng = np.random.default_rng(0)
     arrays = rng.normal(size=(5, 2, 5, 6)), rng.normal(size=(3, 2, 3, 3))
     check(convolve, arrays, convolved(*arrays, "valid", (1, 1), True))

@@ -1,6 +1,6 @@
 """Theano's convolutions. Shapes that were hints to its compiler are accepted, and not needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,19 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from brickutils.compat._patching import either
-from brickutils.engine._ops.windows import checked_border_mode, padding_of, per_axis, shape_of
+from brickutils.engine._ops.windows import (
+    checked_border_mode,
+    dilated,
+    padding_of,
+    per_axis,
+    shape_of,
+)
 from brickutils.engine._types import Size, Sizes, TensorLike
 from brickutils.engine.convolution import ConvolutionFilterGradient, convolve, convolve_transposed
 
 Steps = int | Sequence[int]
 # The name of a mode, or the padding of all axes or of each; a pair is the zeros before and after.
 Border = str | int | Sequence[int | tuple[int, int]]
-
-
-def _dilated_size(size: Size | None, dilation: int) -> Size | None:
-    return None if size is None else (size - 1) * dilation + 1
 
 
 def _paddings(border_mode: Border, window: Sizes) -> list[tuple[Any, Any]]:
@@ -38,7 +40,7 @@ def get_conv_output_shape(
     """Return the shape of the feature maps, with ``None`` for what is not known."""
     ndim = len(subsample)
     dilation = filter_dilation or (1,) * ndim
-    window = [_dilated_size(kernel_shape[i - ndim], dilation[i]) for i in range(ndim)]
+    window = dilated([kernel_shape[i - ndim] for i in range(ndim)], tuple(dilation))
     axes = zip(image_shape[2:], window, _paddings(border_mode, window), subsample, strict=True)
     sizes = [
         None if n is None or k is None else (n + sum(pads) - k) // step + 1
@@ -58,19 +60,6 @@ class ConvOp:
         inshp: Sizes, kshp: Sizes, stride: Sequence[int] = (1, 1), mode: str = "valid"
     ) -> Sizes:
         return get_conv_output_shape((1, 1, *inshp), (1, 1, *kshp), mode, stride)[2:]
-
-
-def _groups(count: int, *operands: tuple[Variable, int]) -> Iterator[tuple[Variable, ...]]:
-    """Cut each operand along its axis, and give the parts that belong together."""
-    parts = (
-        [x] if count == 1 else pt.split(x, [x.shape[i] // count] * count, n_splits=count, axis=i)
-        for x, i in operands
-    )
-    return zip(*parts, strict=True)
-
-
-def _joined(parts: list[Variable], axis: int) -> Variable:
-    return parts[0] if len(parts) == 1 else pt.concatenate(parts, axis)
 
 
 class _Convolution:
@@ -104,11 +93,8 @@ class _Convolution:
     @property
     def _settings(self) -> tuple[Any, ...]:
         border_mode = checked_border_mode(0 if self._uneven else self.border_mode, self.ndim)
-        return border_mode, self.subsample, bool(self.filter_flip)
-
-    @property
-    def _taps(self) -> tuple[Any, ...]:
-        return (..., *(slice(None, None, step) for step in self.filter_dilation))
+        flip = bool(self.filter_flip)
+        return border_mode, self.subsample, flip, self.filter_dilation, self.num_groups
 
     def _operands(self, *operands: TensorLike) -> list[Variable]:
         tensors = [pt.as_tensor_variable(x) for x in operands]
@@ -116,16 +102,6 @@ class _Convolution:
             ranks = " and ".join(str(x.ndim) for x in tensors)
             raise TypeError(f"This convolution takes {self.ndim + 2} axes in both; got {ranks}.")
         return tensors
-
-    def _window(self, size: Sizes) -> Sizes:
-        return [_dilated_size(size[i], step) for i, step in enumerate(self.filter_dilation)]
-
-    def _dilated(self, filters: Variable) -> Variable:
-        if max(self.filter_dilation) == 1:
-            return filters
-        shape = shape_of(filters)
-        zeros = pt.zeros((*shape[:2], *self._window(shape[2:])), filters.dtype)
-        return zeros[self._taps].set(filters)
 
     def _canvas(self, size: Sequence[Size]) -> tuple[list[Any], tuple[Any, ...]]:
         """Return the size of images with their uneven padding, and where they lie in that."""
@@ -147,8 +123,7 @@ class AbstractConv2d(_Convolution):
 
     def __call__(self, img: TensorLike, kern: TensorLike) -> Variable:
         images, filters = self._operands(img, kern)
-        groups = _groups(self.num_groups, (self._padded(images), 1), (self._dilated(filters), 0))
-        return _joined([convolve(*group, *self._settings) for group in groups], 1)
+        return convolve(self._padded(images), filters, *self._settings)
 
 
 class AbstractConv2d_gradInputs(_Convolution):
@@ -157,8 +132,7 @@ class AbstractConv2d_gradInputs(_Convolution):
     def __call__(self, kern: TensorLike, topgrad: TensorLike, shape: Sequence[Size]) -> Variable:
         filters, maps = self._operands(kern, topgrad)
         size, inside = self._canvas(shape)
-        groups = _groups(self.num_groups, (maps, 1), (self._dilated(filters), 0))
-        images = _joined([convolve_transposed(x, y, size, *self._settings) for x, y in groups], 1)
+        images = convolve_transposed(maps, filters, size, *self._settings)
         return images[inside] if self._uneven else images
 
 
@@ -167,10 +141,11 @@ class AbstractConv2d_gradWeights(_Convolution):
 
     def __call__(self, img: TensorLike, topgrad: TensorLike, shape: Sequence[Size]) -> Variable:
         images, maps = self._operands(img, topgrad)
-        border_mode, step, flip = self._settings
-        op = ConvolutionFilterGradient(step, border_mode, flip)
-        groups = _groups(self.num_groups, (self._padded(images), 1), (maps, 1))
-        return _joined([op(*group, self._window(shape)) for group in groups], 0)[self._taps]
+        border_mode, step, *others = self._settings
+        window = [shape[i] for i in range(self.ndim)]
+        return ConvolutionFilterGradient(step, border_mode, *others)(
+            self._padded(images), maps, window
+        )
 
 
 class AbstractConv3d(AbstractConv2d):

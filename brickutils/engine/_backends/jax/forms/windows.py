@@ -13,7 +13,7 @@ from pytensor.graph.basic import Apply
 
 from brickutils._util.types import Shape
 from brickutils.engine._backends.jax.tracing import Trace, Value, lower
-from brickutils.engine._ops.windows import padding_of
+from brickutils.engine._ops.windows import dilated, exchanged
 from brickutils.engine.convolution import (
     Convolution,
     ConvolutionFilterGradient,
@@ -36,25 +36,35 @@ def _is_smaller(first: Sequence[int], second: Sequence[int]) -> bool:
 
 
 def _convolve(op: ConvolutionOp, images: Any, filters: Any, may_swap: bool = False) -> Value:
-    padding = padding_of(op.border_mode, filters.shape[2:])
+    padding = op.padding(filters.shape[2:])
     if may_swap:
         images, padding = _padded(images, [(pad, pad, 0) for pad in padding]), (0,) * len(padding)
     if op.flip:
         filters = jnp.flip(filters, range(2, filters.ndim))
-    return lax.conv_general_dilated(images, filters, op.step, [(pad, pad) for pad in padding])
+    return _correlate(op, images, filters, op.step, [(pad, pad) for pad in padding])
+
+
+def _correlate(op: ConvolutionOp, images: Any, filters: Any, step: Shape, padding: Any) -> Value:
+    return lax.conv_general_dilated(
+        images, filters, step, padding, rhs_dilation=op.dilation, feature_group_count=op.groups
+    )
+
+
+def _reach(op: ConvolutionOp, filters: Value) -> Shape:
+    return (*filters.shape[:2], *dilated(filters.shape[2:], op.dilation))
 
 
 def _spread(op: ConvolutionOp, maps: Value, filters: Value, shape: Sequence[int]) -> Value:
     """Return the transposed convolution as a plain one, over maps that are spaced out."""
-    window = filters.shape[2:]
-    padding = padding_of(op.border_mode, window)
+    window, padding = _reach(op, filters)[2:], op.padding(filters.shape[2:])
     axes = zip(shape[2:], maps.shape[2:], window, op.step, padding, strict=True)
     edges = [
         (k - 1 - pad, n + pad - 1 - (count - 1) * step, step - 1) for n, count, k, step, pad in axes
     ]
     if not op.flip:
         filters = jnp.flip(filters, range(2, filters.ndim))
-    return lax.conv(_padded(maps, edges), jnp.swapaxes(filters, 0, 1), (1,) * len(window), "VALID")
+    filters = exchanged(filters, filters.shape, op.groups)
+    return _correlate(op, _padded(maps, edges), filters, (1,) * len(window), "VALID")
 
 
 def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Value) -> Value:
@@ -66,16 +76,16 @@ def _transposed(linear: Callable[[Any], Any], shape: Sequence[int], values: Valu
 @lower.register(Convolution)
 def _maps(op: ConvolutionOp, node: Apply, trace: Trace, images: Value, filters: Value) -> Value:
     op.checked(images.shape, filters.shape)
-    return _convolve(op, images, filters, _is_smaller(images.shape, filters.shape))
+    return _convolve(op, images, filters, _is_smaller(images.shape, _reach(op, filters)))
 
 
 @lower.register(ConvolutionInputGradient)
 def _images(
     op: ConvolutionOp, node: Apply, trace: Trace, maps: Value, filters: Value, size: Value
 ) -> Value:
-    shape = (len(maps), filters.shape[1], *trace.known(size).tolist())
+    shape = op.images_shape(maps.shape, filters.shape, trace.known(size).tolist())
     op.checked(shape, filters.shape, maps.shape)
-    if _is_smaller(maps.shape, filters.shape):
+    if _is_smaller(maps.shape, _reach(op, filters)):
         return _spread(op, maps, filters, shape)
     return _transposed(lambda images: _convolve(op, images, filters), shape, maps)
 
@@ -84,7 +94,7 @@ def _images(
 def _filters(
     op: ConvolutionOp, node: Apply, trace: Trace, images: Value, maps: Value, size: Value
 ) -> Value:
-    shape = (maps.shape[1], images.shape[1], *trace.known(size).tolist())
+    shape = op.filters_shape(images.shape, maps.shape, trace.known(size).tolist())
     op.checked(images.shape, shape, maps.shape)
     may_swap = _is_smaller(images.shape, maps.shape)
     return _transposed(lambda filters: _convolve(op, images, filters, may_swap), shape, maps)

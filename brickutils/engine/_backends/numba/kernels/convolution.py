@@ -18,7 +18,7 @@ from brickutils.engine._backends.numba.kernels import sliding
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD
 from brickutils.engine._backends.numba.kernels.threads import Work, in_parallel
-from brickutils.engine._ops.windows import padding_of
+from brickutils.engine._ops.windows import dilated
 from brickutils.engine._types import Array
 from brickutils.engine.convolution import ConvolutionOp
 
@@ -42,25 +42,27 @@ class _Layout(NamedTuple):
     step: int  # Along a line.
     images_at_once: int
     lines_at_once: int
+    groups: int
 
 
 @functools.lru_cache(maxsize=64)
 def _layout(op: ConvolutionOp, size: tuple[int, ...], filters: tuple[int, ...]) -> _Layout:
-    window, padding = filters[2:], padding_of(op.border_mode, filters[2:])
-    counts = op.checked((1, filters[1], *size), filters)[2:]
+    window, padding = filters[2:], op.padding(filters[2:])
+    counts = op.checked((1, None, *size), filters)[2:]
     padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
     positions = functools.partial(sliding.positions_in, tuple(padded))
     images = max(_RUN // counts[-1] if op.step[-1] == 1 else 16, _COLUMNS // math.prod(counts), 1)
-    columns = max(_COLUMNS, _CACHED // max(1, math.prod(filters[1:])))
+    columns = max(_COLUMNS, _CACHED // max(1, op.groups * math.prod(filters[1:])))
     return _Layout(
         rows=positions((*size[:-1], 1), start=padding),
         lines=positions((*counts[:-1], 1), op.step),
-        taps=positions(window)[:: -1 if op.flip else 1].copy(),
+        taps=positions(window, op.dilation)[:: -1 if op.flip else 1].copy(),
         pixels=math.prod(padded),
         windows=counts[-1],
         step=op.step[-1],
         images_at_once=images,
         lines_at_once=max(1, columns // (images * counts[-1])),
+        groups=op.groups,
     )
 
 
@@ -138,6 +140,13 @@ def _side_by_side(maps: Array, start: int, length: int) -> Array:
     return matrix
 
 
+@_part
+def _group(matrix: Array, number: int, layout: _Layout) -> Array:
+    """Return the rows, of channels or of filters, that belong to one group."""
+    count = len(matrix) // layout.groups
+    return matrix[number * count : (number + 1) * count]
+
+
 @_kernel
 def _convolve(images: Array, filters: Array, maps: Array, layout: _Layout) -> None:
     for n in range(0, len(images), layout.images_at_once):
@@ -145,8 +154,11 @@ def _convolve(images: Array, filters: Array, maps: Array, layout: _Layout) -> No
         canvas = _canvas(images[block], layout)
         for first in range(0, len(layout.lines), layout.lines_at_once):
             lines = layout.lines[first : first + layout.lines_at_once]
-            product = np.dot(filters, _unfold(canvas, lines, layout))
             length = len(lines) * layout.windows
+            product = np.empty((len(filters), length * len(images[block])), images.dtype)
+            for g in range(layout.groups):
+                matrix = _unfold(_group(canvas, g, layout), lines, layout)
+                np.dot(_group(filters, g, layout), matrix, _group(product, g, layout))
             _separate(maps[block], first * layout.windows, length, product, np.intp(0))
 
 
@@ -159,7 +171,9 @@ def _input_gradient(images: Array, filters: Array, maps: Array, layout: _Layout)
         for first in range(0, len(layout.lines), layout.lines_at_once):
             lines = layout.lines[first : first + layout.lines_at_once]
             part = _side_by_side(maps[block], first * layout.windows, len(lines) * layout.windows)
-            _fold(np.dot(filters.T, part), canvas, lines, layout)
+            for g in range(layout.groups):
+                matrix = np.dot(_group(filters, g, layout).T, _group(part, g, layout))
+                _fold(matrix, _group(canvas, g, layout), lines, layout)
         for row in range(len(layout.rows)):
             _separate(images[block], row * width, width, canvas, layout.rows[row])
 
@@ -172,10 +186,12 @@ def _filter_gradient(images: Array, filters: Array, maps: Array, layout: _Layout
         for first in range(0, len(layout.lines), layout.lines_at_once):
             lines = layout.lines[first : first + layout.lines_at_once]
             part = _side_by_side(maps[block], first * layout.windows, len(lines) * layout.windows)
-            product = np.dot(part, _unfold(canvas, lines, layout).T)
-            for f in range(len(filters)):
-                for i in range(filters.shape[1]):
-                    filters[f, i] += product[f, i]
+            for g in range(layout.groups):
+                matrix = _unfold(_group(canvas, g, layout), lines, layout)
+                product, own = np.dot(_group(part, g, layout), matrix.T), _group(filters, g, layout)
+                for f in range(len(own)):
+                    for i in range(own.shape[1]):
+                        own[f, i] += product[f, i]
 
 
 def _flat(array: Array, kept: int) -> Array:
@@ -195,13 +211,13 @@ def _over_images(work: Work, op: ConvolutionOp, images: Array, filters: Array, m
 
 
 def _sliding_canvas(op: ConvolutionOp, images: Array, window: Shape) -> sliding.Canvas:
-    padding = tuple(padding_of(op.border_mode, window))
-    return sliding.canvas_for(images.shape[1:], window, padding, op.step, op.flip)
+    padding = op.padding(window)
+    return sliding.canvas_for(images.shape[1:], window, padding, op.step, op.dilation, op.flip)
 
 
 def convolve(op: ConvolutionOp, images: Array, filters: Array) -> Array:
     maps = np.empty(op.checked(images.shape, filters.shape), images.dtype)
-    if images.size and sliding.pays(len(filters), maps.itemsize):
+    if images.size and op.groups == 1 and sliding.pays(len(filters), maps.itemsize):
         canvas = _sliding_canvas(op, images, filters.shape[2:])
         sliding.convolve(canvas, _flat(images, 1), _flat(filters, 1), _flat(maps, 2))
     else:
@@ -210,22 +226,21 @@ def convolve(op: ConvolutionOp, images: Array, filters: Array) -> Array:
 
 
 def input_gradient(op: ConvolutionOp, maps: Array, filters: Array, size: Array) -> Array:
-    shape = (len(maps), filters.shape[1], *size.tolist())
+    shape = op.images_shape(maps.shape, filters.shape, size.tolist())
     op.checked(shape, filters.shape, maps.shape)
     images = np.empty(shape, maps.dtype)
     window = filters.shape[2:]
-    rest = tuple(
-        k - 1 - pad for k, pad in zip(window, padding_of(op.border_mode, window), strict=True)
-    )
+    reach = dilated(window, op.dilation)
+    rest = tuple(k - 1 - pad for k, pad in zip(reach, op.padding(window), strict=True))
     # Without strides, this is a convolution of the maps, with the rest of a full padding.
     if (
         images.size
         and maps.size
-        and max(op.step) == 1
+        and max(op.step) == op.groups == 1
         and min(rest) >= 0
         and sliding.pays(shape[1], images.itemsize, min(1, maps[0, 0].size / images[0, 0].size))
     ):
-        canvas = sliding.canvas_for(maps.shape[1:], window, rest, op.step, not op.flip)
+        canvas = sliding.canvas_for(maps.shape[1:], window, rest, op.step, op.dilation, not op.flip)
         sliding.convolve(canvas, _flat(maps, 1), _flat(filters.swapaxes(0, 1), 1), _flat(images, 2))
     else:
         _over_images(lambda *part: _input_gradient(*part[:-1]), op, images, filters, maps)
@@ -233,9 +248,9 @@ def input_gradient(op: ConvolutionOp, maps: Array, filters: Array, size: Array) 
 
 
 def filter_gradient(op: ConvolutionOp, images: Array, maps: Array, window: Array) -> Array:
-    shape = (maps.shape[1], images.shape[1], *window.tolist())
+    shape = op.filters_shape(images.shape, maps.shape, window.tolist())
     op.checked(images.shape, shape, maps.shape)
-    if images.size and sliding.pays(shape[0], maps.itemsize):
+    if images.size and op.groups == 1 and sliding.pays(shape[0], maps.itemsize):
         canvas = _sliding_canvas(op, images, shape[2:])
         return sliding.filter_gradient(canvas, _flat(images, 1), _flat(maps, 2)).reshape(shape)
     filters, shares = np.zeros(shape, maps.dtype), {}

@@ -15,6 +15,7 @@ from brickutils.engine._backends.numba.kernels.caching import cached_kernel
 from brickutils.engine._backends.numba.kernels.products import MULTIPLY_ADD
 from brickutils.engine._backends.numba.kernels.threads import in_parallel
 from brickutils.engine._backends.numba.kernels.tiles import multiply_gathered, whole_panels
+from brickutils.engine._ops.windows import dilated, window_counts
 from brickutils.engine._types import Array
 
 # The windows in one product, whose result then stays in the CPU's first cache.
@@ -48,11 +49,13 @@ def positions_in(plane: Shape, grid: Shape, step: int | Shape = 1, start: int | 
 
 
 @functools.lru_cache(maxsize=128)
-def canvas_for(image: Shape, window: Shape, padding: Shape, step: Shape, flip: bool) -> Canvas:
+def canvas_for(
+    image: Shape, window: Shape, padding: Shape, step: Shape, dilation: Shape, flip: bool
+) -> Canvas:
     """Lay out images of the shape ``image``, which starts with the channels."""
     channels, *size = image
     padded = [n + 2 * pad for n, pad in zip(size, padding, strict=True)]
-    counts = [(n - k) // s + 1 for n, k, s in zip(padded, window, step, strict=True)]
+    counts = window_counts(size, dilated(window, dilation), step, padding)
     plane, images = math.prod(padded), max(1, _WINDOWS // math.prod(counts))
     positions = functools.partial(positions_in, tuple(padded))
 
@@ -61,8 +64,8 @@ def canvas_for(image: Shape, window: Shape, padding: Shape, step: Shape, flip: b
 
     return Canvas(
         rows=repeated(positions((*size[:-1], 1), start=padding), channels, plane),
-        windows=repeated(positions(tuple(counts), step), images, channels * plane),
-        taps=repeated(positions(window)[:: -1 if flip else 1], channels, plane),
+        windows=repeated(positions(counts, step), images, channels * plane),
+        taps=repeated(positions(window, dilation)[:: -1 if flip else 1], channels, plane),
         pixels=channels * plane,
         images=images,
     )
