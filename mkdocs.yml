@@ -48,6 +48,7 @@ nav:
       - data.md
       - training.md
       - checkpoints.md
+      - interchange.md
       - backends.md
       - distributed.md
       - performance.md

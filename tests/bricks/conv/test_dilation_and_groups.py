@@ -9,6 +9,7 @@ from brickutils.bricks import Tanh, conv, conv3d
 from brickutils.bricks.initialization import Constant, Glorot, He
 from brickutils.engine.convolution import convolve
 from tests.engine.ops.test_windows import check, convolved, symbols
+from tests.interchange.onnx_export.runtime import assert_same
 
 # Images, filters, border mode, step, flip, dilation and groups. Sixteen filters or channels are
 # enough for Numba's tiles; in the last case, a filter reaches further than the images.
@@ -91,3 +92,12 @@ def test_channels_that_the_groups_do_not_cover_are_refused():
     images = pt.tensor3()
     with pytest.raises(ValueError, match="in 2 groups"):
         function([images], convolve(images, np.ones((2, 2, 1)), groups=2))(np.ones((1, 5, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_onnx_runtime_agrees(dtype, tmp_path):
+    arrays = [x.astype(dtype) for x in arrays_and_maps(CASES[0])[0]]
+    images, filters = pt.tensor4("images", dtype=dtype), pt.as_tensor(arrays[1])
+    maps = convolve(images, filters, *CASES[0][2:])
+    outputs = [maps, *grad(None, [images, filters], known_grads={maps: maps})]
+    assert_same(outputs, tmp_path, {images: arrays[0]})

@@ -11,7 +11,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
-from brickutils.engine._ops.windows import padding_of
 from brickutils.engine._passes.sizes import Origins, size_of
 from brickutils.engine._types import Size, Variables
 from brickutils.engine.convolution import (
@@ -85,10 +84,9 @@ class _Unfolding:
     def __init__(
         self, op: ConvolutionOp, images: list[Size], filters: list[Size], maps: list[Size]
     ) -> None:
-        self.images, self.filters, self.maps, self.groups = images, filters, maps, 1
+        self.images, self.filters, self.maps, self.groups = images, filters, maps, op.groups
         self.pixels, self.counts = math.prod(images[2:]), math.prod(maps[2:])
-        padding = padding_of(op.border_mode, filters[2:])
-        dilation = [1] * len(op.step)
+        padding, dilation = op.padding(filters[2:]), op.dilation
         positions, inside = _members(images[2:], maps[2:], filters[2:], op.step, padding, dilation)
         self.members = pt.switch(inside, positions, self.pixels)[:: -1 if op.flip else 1]
         self.width, self.height = math.prod(filters[1:]), filters[0] // self.groups
@@ -112,7 +110,7 @@ class _Unfolding:
 
 
 def _settings(op: ConvolutionOp, window: Sequence[Size]) -> dict[str, object]:
-    settings: dict[str, object] = {"strides": op.step}
+    settings: dict[str, object] = {"strides": op.step, "dilations": op.dilation, "group": op.groups}
     return settings | ({"kernel_shape": window} if _are_fixed(window) else {})
 
 
@@ -126,7 +124,7 @@ def _convolution(
         unfolding = _Unfolding(op, shape, kernel, maps := list(op._maps_shape(shape, kernel)))
         product = unfolding.weights(node.inputs[1]) @ unfolding.columns(node.inputs[0])
         return writer.compute([product.reshape(maps)])
-    padding = padding_of(op.border_mode, kernel[2:])
+    padding = op.padding(kernel[2:])
     if not _are_fixed(padding):
         images = images.then("Pad", _values([0, 0, *padding] * 2, writer))
         padding = (0,) * len(padding)
@@ -144,20 +142,22 @@ def _transposed(
     kernel, ndim = _shape(node.inputs[1], writer), len(op.step)
     if maps.dtype != "float32":
         shape = _shape(node.inputs[0], writer)
-        unfolding = _Unfolding(op, [shape[0], kernel[1], *_own_size(node)], kernel, shape)
+        images = list(op.images_shape(shape, kernel, _own_size(node)))
+        unfolding = _Unfolding(op, images, kernel, shape)
         columns = unfolding.weights(node.inputs[1]).mT @ unfolding.rows(node.inputs[0])
         return writer.compute([unfolding.folded(columns)])
     # The size may be free, which no attribute can say. So it is cut out of the largest there is.
     whole = maps.then("ConvTranspose", _flipped(op, filters), **_settings(op, kernel[2:]))
     whole = whole.then("Pad", [0] * (ndim + 4) + [n - 1 for n in op.step])
-    start = _values(padding_of(op.border_mode, kernel[2:]), writer)
+    start = _values(op.padding(kernel[2:]), writer)
     return whole.then("Slice", start, start + size.cast("int64"), range(2, 2 + ndim))
 
 
 @lower.register(ConvolutionFilterGradient)
 def _filter_gradient(op: ConvolutionOp, node: Apply, writer: Writer, *inputs: Value) -> list[Value]:
     images, maps = (_shape(x, writer) for x in node.inputs[:2])
-    unfolding = _Unfolding(op, images, kernel := [maps[1], images[1], *_own_size(node)], maps)
+    kernel = list(op.filters_shape(images, maps, _own_size(node)))
+    unfolding = _Unfolding(op, images, kernel, maps)
     products = unfolding.rows(node.inputs[1]) @ unfolding.columns(node.inputs[0]).mT
     return writer.compute([products.sum(0).reshape(kernel)])
 
