@@ -76,7 +76,8 @@ def export_onnx(
             "Export outputs that do not need these, or put an input in the place of one with "
             "ComputationGraph.replace."
         )
-    write(writer.graph, writer.initializers, path)
+    used = writer.graph.prune()
+    write(writer.graph, {name: x for name, x in writer.initializers.items() if name in used}, path)
 
 
 def _has_form(node: Apply) -> bool:

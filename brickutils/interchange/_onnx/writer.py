@@ -87,6 +87,8 @@ class Value:
         return self.writer.add("Where", self, *(self.writer.value(x, dtype) for x in (yes, no)))
 
     def size(self, axis: int) -> "Value":
+        if (stored := self.writer.initializers.get(self.name)) is not None:
+            return self.writer.value(stored.shape[axis])
         return self.then("Shape").then("Gather", axis)
 
     def reshape(self, shape: Operand) -> "Value":
@@ -121,6 +123,17 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
+
+    def prune(self) -> set[str]:
+        """Drop the nodes that no output needs, and return the names that are still read."""
+        needed, kept = {port.name for port in self.outputs}, []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                inner = (x.prune() for x in node.attributes.values() if isinstance(x, Graph))
+                needed.update(node.inputs, *inner)
+                kept.append(node)
+        self.nodes = kept[::-1]
+        return needed
 
 
 @functools.singledispatch

@@ -41,6 +41,7 @@ def test_names_and_free_axes(tmp_path):
     nodes = {node.name for node in graph.node}
     assert {"/mlp/linear_0/MatMul", "/mlp/tanh/Tanh", "/mlp/rectifier/Relu"} < nodes
     stored = {x.name: onnx.numpy_helper.to_array(x) for x in graph.initializer}
+    assert set(stored) < {name for node in graph.node for name in node.input}
     np.testing.assert_array_equal(stored["/mlp/linear_1/W"], mlp.children[2].W.get_value())
     assert [x.name for x in exported({"scores": y}, tmp_path).get_outputs()] == ["scores"]
 

@@ -70,8 +70,9 @@ def _check(op: Op, node: Apply, writer: Writer, x: Value, *conditions: Value) ->
 
 @lower.register(SpecifyShape)
 def _specify_shape(op: Op, node: Apply, writer: Writer, x: Value, *sizes: Value) -> Value:
-    given = [(axis, n) for axis, n in enumerate(sizes) if n.dtype != object]
-    return _checked(x, [x.size(axis).equals(n.cast("int64")) for axis, n in given])
+    pairs = [(x.size(axis), n.cast("int64")) for axis, n in enumerate(sizes) if n.dtype != object]
+    # Equal constants are one value.
+    return _checked(x, [size.equals(wanted) for size, wanted in pairs if size is not wanted])
 
 
 @lower.register(Shape)
@@ -81,8 +82,7 @@ def _shape(op: Op, node: Apply, writer: Writer, x: Value) -> Value:
 
 @lower.register(Shape_i)
 def _size(op: Shape_i, node: Apply, writer: Writer, x: Value) -> Value:
-    is_stored = x.name in writer.initializers
-    return writer.value(writer.initializers[x.name].shape[op.i]) if is_stored else x.size(op.i)
+    return x.size(op.i)
 
 
 @lower.register(Reshape)

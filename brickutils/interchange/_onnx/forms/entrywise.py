@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.graph.basic import Apply
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from brickutils.engine._ops.layers.gelu import Gelu
 from brickutils.engine._passes.matching import number_of, operands
@@ -165,6 +166,10 @@ def _entrywise(op: Op, node: Apply, writer: Writer, *inputs: Value) -> Value:
         if _is_rectifier(node):
             return inputs[2].then("Relu")
         return inputs[0].cast("bool").where(inputs[1].cast(dtype), inputs[2].cast(dtype))
+    if kind in (ps.Sub, ps.TrueDiv) and _is_by_channel(node):
+        # A runtime folds sums and products into the convolution before them, but not these.
+        x, stored = inputs
+        return x + -stored if kind is ps.Sub else x * stored.then("Reciprocal")
     if kind in _TESTS:
         dtype = np.result_type(*(x.dtype for x in inputs))
     if (form := _TESTS.get(kind) or _FORMS.get(kind)) is None:
@@ -178,6 +183,18 @@ def _is_rectifier(node: Apply) -> bool:
     compared = operands(test, ps.LE)
     is_real = x.type.dtype == node.outputs[0].type.dtype and x.type.dtype in ("float32", "float64")
     return is_real and compared[:1] == [x] and number_of(compared[1]) == number_of(zero) == 0
+
+
+def _is_by_channel(node: Apply) -> bool:
+    """Whether the second operand is a stored number for each channel, as a population's mean is."""
+    x = node.inputs[1]
+    (source,) = operands(x, DimShuffle) or [x]
+    is_single = all(y.type.dtype == "float32" for y in node.inputs)
+    return is_single and isinstance(source, SharedVariable) and _is_one_but_for_channels(x)
+
+
+def _is_one_but_for_channels(x: Variable) -> bool:
+    return x.ndim > 2 and all(x.broadcastable[:1] + x.broadcastable[2:])
 
 
 def is_plain_gelu(node: Apply) -> bool:
