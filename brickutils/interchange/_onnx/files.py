@@ -4,7 +4,7 @@ import glob
 import os
 import secrets
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,9 @@ def write(graph: Graph, initializers: Mapping[str, Array], path: PathLike) -> No
             onnx.checker.check_model(staging)
         undo.pop_all()
     for data in outdated:
-        data.unlink(missing_ok=True)
+        # The model is in place by now, and a runtime may still hold the file open.
+        with suppress(OSError):
+            data.unlink()
 
 
 def _data_files_of(model: Path) -> list[Path]:
