@@ -1,7 +1,7 @@
 """Training algorithms, and the step rules that turn gradients into steps."""
 
-from brickutils.algorithms._combining import CompositeRule, Restrict
-from brickutils.algorithms._descent import GradientDescent, TrainingAlgorithm, UpdatesAlgorithm
+from brickutils.algorithms._combining import CompositeRule, GroupRates, Restrict
+from brickutils.algorithms._descent import GradientDescent
 from brickutils.algorithms._limits import RemoveNotFinite, StepClipping, VariableClipping
 from brickutils.algorithms._optimizers import (
     AdaDelta,
@@ -15,9 +15,11 @@ from brickutils.algorithms._optimizers import (
     Scale,
 )
 from brickutils.algorithms._rules import StepRule
+from brickutils.algorithms._updates import TrainingAlgorithm, UpdatesAlgorithm
 
 __all__ = [
     "AdaDelta", "AdaGrad", "Adam", "AdamW", "BasicMomentum", "BasicRMSProp", "CompositeRule",
-    "GradientDescent", "Momentum", "RMSProp", "RemoveNotFinite", "Restrict", "Scale",
-    "StepClipping", "StepRule", "TrainingAlgorithm", "UpdatesAlgorithm", "VariableClipping",
+    "GradientDescent", "GroupRates", "Momentum", "RMSProp", "RemoveNotFinite", "Restrict",
+    "Scale", "StepClipping", "StepRule", "TrainingAlgorithm", "UpdatesAlgorithm",
+    "VariableClipping",
 ]  # fmt: skip

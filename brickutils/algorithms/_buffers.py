@@ -13,6 +13,8 @@ FOR_PARAMETER: Field[SharedVariable] = Field("for_parameter", None, surgery=KEPT
 RULE: Field[object] = Field("rule", None, surgery=KEPT, cloning=KEPT)
 # Whether it rides on the step for someone else, who saves it.
 IS_ACCUMULATOR = Field("is_accumulator", False, surgery=KEPT, cloning=KEPT)
+# Whether a NaN in it does no harm, as a step rule is yet to remove that.
+MAY_BE_NONFINITE = Field("may_be_nonfinite", False, surgery=KEPT, cloning=KEPT)
 
 
 def owner_of(variable: SharedVariable) -> SharedVariable:

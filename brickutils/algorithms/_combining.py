@@ -1,17 +1,18 @@
 """Step rules that hand the steps to others."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pairs
 from brickutils._util.patterns import NoMatchError, nearest
-from brickutils.algorithms._rules import StepRule, Steps, rules_for, steps_by
+from brickutils.algorithms._rules import StepRule, Steps, hyperparameter, like, rules_for, steps_by
 from brickutils.bricks._core.base import Brick
-from brickutils.engine._types import UpdatePairs
+from brickutils.engine._types import Scalar, UpdatePairs
 from brickutils.graph._annotations import bricks_of
-from brickutils.graph._choice import stands_for
+from brickutils.graph._choice import Choice, Item, stands_for
 from brickutils.graph._paths import all_bricks, path_of
 
 
@@ -84,3 +85,68 @@ class Restrict(StepRule):
             or any(stands_for(pattern, parameter) for pattern in self.patterns)
             or not set(bricks).isdisjoint(all_bricks(self.bricks))
         )
+
+
+class GroupRates(StepRule):
+    """Gives groups of parameters a multiple of the learning rate of ``step_rule``.
+
+    So one schedule on ``learning_rate`` drives all groups.
+
+    Args:
+        step_rule: Its steps are multiplied, so a limit on the finished step goes after this rule.
+        factors: By pattern, brick or parameter. What is in no group has the factor 1. Where one
+            group lies within another, its factor holds; other overlaps are an error.
+
+    >>> from brickutils import GradientDescent, shared_floatx
+    >>> from brickutils.algorithms import Scale
+    >>> v, w = shared_floatx(1.0, "v"), shared_floatx(1.0, "w")
+    >>> GradientDescent(v + w, [v, w], GroupRates(Scale(0.5), {"v": 0.1})).process_batch({})
+    >>> print(v.get_value().round(3), w.get_value().round(3))
+    0.95 0.5
+    """
+
+    def __init__(self, step_rule: StepRule, factors: Mapping[Item, Scalar]) -> None:
+        if not isinstance(factors, Mapping):
+            raise TypeError(f"factors is a dictionary, such as {{'/body': 0.1}}; got {factors!r}.")
+        self.step_rule, self._choice = step_rule, Choice(factors)
+        self.factors: dict[Item, Variable] = {}
+        for item, factor in factors.items():
+            name = f"factor of {item if isinstance(item, str) else path_of(item)}"
+            self.factors[item] = hyperparameter(factor, name)
+            if not isinstance(factor, Variable) and not 0 <= factor < float("inf"):
+                raise ValueError(f"The {name} must be finite and at least 0; got {factor}.")
+
+    @property
+    def learning_rate(self) -> Variable:
+        """That of ``step_rule``."""
+        return self.step_rule.learning_rate  # type: ignore[attr-defined]
+
+    def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
+        steps, updates = steps_by(self.step_rule, previous_steps)
+        groups = {x: {p for p in steps if stands_for(x, p)} for x in self.factors}
+        scaled = OrderedDict(steps)
+        for parameter, step in steps.items():
+            if own := [x for x, group in groups.items() if parameter in group]:
+                inner = [x for x in own if all(x is y or groups[x] < groups[y] for y in own)]
+                if not inner:
+                    names = " and ".join(x if isinstance(x, str) else path_of(x) for x in own)
+                    raise ValueError(
+                        f"GroupRates: {path_of(parameter)} is in the groups {names}, of which none "
+                        "is the narrowest. Change the patterns, or add one for what they share."
+                    )
+                factor, step = like(parameter, self.factors[inner[0]], step)
+                scaled[parameter] = factor * step
+        return scaled, updates
+
+    def check_paths(self, parameters: Collection[Variable]) -> None:
+        self._choice.check(parameters, "GroupRates")
+
+    def state_variables(self) -> dict[str, SharedVariable]:
+        own = {str(x.name): x for x in self.factors.values() if isinstance(x, SharedVariable)}
+        return super().state_variables() | own
+
+    def rules_for(self, parameter: Variable) -> list[StepRule]:
+        return rules_for(self.step_rule, parameter)
+
+    def inner_rules(self) -> list[StepRule]:
+        return [self.step_rule]

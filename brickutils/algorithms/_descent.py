@@ -1,163 +1,31 @@
-"""Algorithms that apply a list of updates for each batch."""
+"""Gradient descent."""
 
-from abc import ABC, abstractmethod
-from collections import Counter, OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pytensor
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedInputError, DisconnectedType
+from pytensor.gradient import DisconnectedInputError
 from pytensor.graph.basic import Variable
 
+from brickutils._util.arguments import checked_count
 from brickutils._util.collections import dedup, pairs
-from brickutils._util.patterns import numbered
-from brickutils._util.stack import warn
 from brickutils._util.types import Batch
-from brickutils.algorithms._buffers import IS_ACCUMULATOR, owner_of
+from brickutils.algorithms._accumulation import Accumulation, connected_gradients
+from brickutils.algorithms._limits import RemoveNotFinite
 from brickutils.algorithms._optimizers import Scale
-from brickutils.algorithms._rules import StepRule, rules_for, steps_by
-from brickutils.engine import grad
+from brickutils.algorithms._rules import StepRule, Steps, rules_for, steps_by, with_inner_rules
+from brickutils.algorithms._updates import UpdatesAlgorithm
 from brickutils.engine._dtypes import as_dtype
-from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._traversal import variables_of
-from brickutils.engine._types import TensorLike, UpdatePairs, Updates
-from brickutils.engine._variables import is_generator, is_shared_variable, shared_floatx
+from brickutils.engine._types import UpdatePairs, Updates
+from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._annotations import TrainingState, bricks_of, get_annotation
 from brickutils.graph._bn import Normalizer
 from brickutils.graph._choice import Choice, Chosen
 from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._paths import locate, path_of
-from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
-
-
-class TrainingAlgorithm(ABC):
-    """What a main loop trains with."""
-
-    is_saved_by_the_loop = True
-
-    @property
-    def will_compile(self) -> bool:
-        """Whether the next step compiles, so that a profile can tell it from the others."""
-        return False
-
-    @abstractmethod
-    def initialize(self, **kwargs: Any) -> None:
-        """Get ready for the first batch."""
-
-    @abstractmethod
-    def process_batch(self, batch: Batch) -> None:
-        """Learn from one batch, given as a dictionary by source name."""
-
-
-class UpdatesAlgorithm(TrainingAlgorithm):
-    """Applies ``updates``, pairs of a shared variable and its next value, for each batch.
-
-    Sources are matched to the inputs of the updates by name.
-
-    Args:
-        theano_func_kwargs: Further arguments for `brickutils.function`.
-        on_unused_sources: ``"raise"``, ``"warn"`` or ``"ignore"``, for a source without input.
-    """
-
-    _function: BatchFunction | None
-
-    def __init__(
-        self,
-        updates: Updates | None = None,
-        theano_func_kwargs: Mapping[str, Any] | None = None,
-        on_unused_sources: str = "raise",
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        if on_unused_sources not in ("raise", "warn", "ignore"):
-            raise ValueError(
-                f"on_unused_sources must be 'raise', 'warn' or 'ignore'; got {on_unused_sources!r}."
-            )
-        self.updates = updates
-        self.theano_func_kwargs = dict(theano_func_kwargs or {})
-        self.on_unused_sources = on_unused_sources
-        self._warned_of_sources = False
-        self._guards: UpdatePairs = []
-
-    @property
-    def updates(self) -> UpdatePairs:
-        """The pairs of a shared variable and its next value."""
-        return self._updates
-
-    @updates.setter
-    def updates(self, value: Updates | None) -> None:
-        self._updates = pairs(value)
-        self._function = None
-
-    def add_updates(self, updates: Updates) -> None:
-        """Apply ``updates`` too. All updates are computed from the values before any of them."""
-        if not isinstance(updates, Mapping | list | tuple | ItemsView | Iterator):
-            raise ValueError(f"Updates are a mapping or a list of pairs; got {updates!r}.")
-        # A script may pass all of a graph's updates, of which some have been taken in already.
-        present = {(variable, id(value)) for variable, value in self._updates}
-        self._updates += [(x, new) for x, new in pairs(updates) if (x, id(new)) not in present]
-        self._function = None
-
-    def skip_unless(self, condition: Variable) -> Variable:
-        """Apply no update on a batch where ``condition`` is false.
-
-        Return a shared variable that holds the condition's value on the last batch.
-        """
-        held = shared_floatx(True, "held", dtype="bool")
-        self._guards.append((held, condition))
-        self._function = None
-        return held
-
-    def watched_objects(self) -> dict[str, Variable]:
-        """Return the shared variables, for a checkpoint of a loop whose extension runs this."""
-        ends = [x for pair in self._updates for x in pair if isinstance(x, Variable)]
-        shared = [x for x in variables_of(ends) if is_shared_variable(x)]
-        shared = [x for x in shared if not IS_ACCUMULATOR.of(x)]
-        names = [f"{x.name} of {locate(owner_of(x)).key}" for x in shared]
-        return dict(zip(numbered(names), shared, strict=True))
-
-    def initialize(self, **kwargs: Any) -> None:
-        """Compile the updates."""
-        self._compiled()
-
-    def process_batch(self, batch: Batch) -> None:
-        step = self._function or self._compiled()
-        values = step.feeder(batch)
-        if len(batch) > len(values) and self.on_unused_sources != "ignore":
-            self._report_unused([name for name in batch if name not in step.feeder.names])
-        self._run(step, values, batch)
-
-    def _run(self, step: BatchFunction, values: list[Any], batch: Batch) -> None:
-        step.run(values)
-
-    def _function_of(self, updates: UpdatePairs) -> BatchFunction:
-        return BatchFunction([], guarded(updates, self._guards), **self.theano_func_kwargs)
-
-    @property
-    def will_compile(self) -> bool:
-        return self._function is None or not self._function.has_run
-
-    def _compiled(self) -> BatchFunction:
-        counts = Counter(variable for variable, _ in self.updates)
-        if twice := [path_of(variable) for variable, count in counts.items() if count > 1]:
-            raise ValueError(f"These variables are updated more than once: {', '.join(twice)}.")
-        self._function = function = self._function_of(self.updates)
-        self.inputs = function.feeder.inputs
-        function.compile()
-        return function
-
-    def _report_unused(self, sources: list[str]) -> None:
-        message = (
-            f"No input takes the sources {sources}; the inputs are {self.inputs}. "
-            "Drop them with FilterSources, or pass on_unused_sources='ignore'."
-        )
-        if self.on_unused_sources == "raise":
-            raise ValueError(message)
-        if not self._warned_of_sources:
-            self._warned_of_sources = True
-            warn(message)
+from brickutils.graph._paths import path_of
 
 
 class GradientDescent(UpdatesAlgorithm):
@@ -171,6 +39,8 @@ class GradientDescent(UpdatesAlgorithm):
         known_grads, consider_constant: As for `brickutils.grad`.
         freeze: Patterns, bricks or parameters to leave as they are. A main loop then leaves the
             statistics of batch normalization in those bricks alone too.
+        accumulate: Take one step for so many batches: that of a single batch with all of their
+            examples. ``gradients`` and ``steps`` are then those of the group so far.
 
     Attributes:
         frozen: The parameters and the statistics that ``freeze`` has chosen.
@@ -179,6 +49,7 @@ class GradientDescent(UpdatesAlgorithm):
     """
 
     frozen: Sequence[Variable] = ()
+    accumulation: Accumulation | None = None
 
     def __init__(
         self,
@@ -190,36 +61,102 @@ class GradientDescent(UpdatesAlgorithm):
         consider_constant: Iterable[Variable] | None = None,
         *,
         freeze: Chosen = (),
+        accumulate: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.cost = cost
+        self.step_rule = step_rule or Scale()
+        if checked_count("accumulate", accumulate) > 1 and (gradients is not None or known_grads):
+            raise ValueError(
+                "accumulate= weighs each batch by the means in the cost, which gradients= and "
+                "known_grads= hide. Give cost= and parameters=, and edit gradients in a step rule."
+            )
         if gradients is None:
             if parameters is None or (cost is None and not known_grads):
                 raise ValueError("GradientDescent needs cost= and parameters=, or gradients=.")
             self._choose(parameters, freeze, [cost, *(known_grads or ())])
-            self.gradients = _gradients(cost, self.parameters, known_grads, consider_constant)
+            constants = list(consider_constant or ())
+            self.gradients = self._differentiated(cost, known_grads, constants, accumulate)
         else:
             if known_grads or consider_constant:
                 raise ValueError("With gradients=, known_grads and consider_constant do nothing.")
-            self.gradients = OrderedDict(pairs(gradients))
-            given = self.gradients if parameters is None else parameters
-            self._choose(given, freeze, [cost, *self.gradients.values()])
-            if missing := [path_of(p) for p in self.parameters if p not in self.gradients]:
+            given = OrderedDict(pairs(gradients))
+            self._choose(
+                given if parameters is None else parameters, freeze, [cost, *given.values()]
+            )
+            if missing := [path_of(p) for p in self.parameters if p not in given]:
                 raise ValueError(f"gradients= lacks the parameters {', '.join(missing)}.")
             # The gradient of what is not trained must not count towards a clipped norm.
-            self.gradients = OrderedDict((p, self.gradients[p]) for p in self.parameters)
-        self.gradients = OrderedDict((p, self._prepared(g)) for p, g in self.gradients.items())
-        self.step_rule = step_rule or Scale()
+            self.gradients = self._prepared({p: given[p] for p in self.parameters}, None, [])
+        for rule in with_inner_rules(self.step_rule):
+            rule.check_paths([*self.parameters, *self.frozen])
         self.steps, self.step_rule_updates = steps_by(self.step_rule, self.gradients)
         self._check_rules_reach_all()
         self.total_gradient_norm = l2_norm(self.gradients.values()).copy("total_gradient_norm")
         self.total_step_norm = l2_norm(self.steps.values()).copy("total_step_norm")
-        self.add_updates([(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters])
-        self.add_updates(self.step_rule_updates)
+        step = [(p, p - as_dtype(self.steps[p], p.dtype)) for p in self.parameters]
+        step += pairs(self.step_rule_updates)
+        self.add_updates(
+            step if self.accumulation is None else self.accumulation.updates_with(step)
+        )
         for variable in variables_of([cost] if isinstance(cost, Variable) else []):
             if state := get_annotation(variable, TrainingState):
                 self.add_updates(state.updates)
+
+    def process_batch(self, batch: Batch) -> None:
+        super().process_batch(batch)
+        if self.accumulation is not None and self.accumulation.is_full:
+            self.finish_group()
+
+    def finish_group(self) -> bool:
+        """Take the step of the batches that ``accumulate`` holds back, and say if there were any.
+
+        A main loop does so at the end of each epoch.
+        """
+        if self.accumulation is None or not self.accumulation.pending:
+            return False
+        self.accumulation.step(self.updates, self.theano_func_kwargs)
+        return True
+
+    def is_within_group(self, after_batch: bool) -> bool:
+        """Whether the last batch took no step, or else, whether the next joins earlier ones."""
+        if self.accumulation is None:
+            return False
+        was_skipped = after_batch and not all(held.get_value() for held, _ in self._guards)
+        return was_skipped or self.accumulation.pending > 0
+
+    def _of_each_batch(self) -> UpdatePairs:
+        late = () if self.accumulation is None else self.accumulation.stepped
+        return [(x, new) for x, new in self.updates if x not in late]
+
+    def _differentiated(
+        self,
+        cost: Variable | None,
+        known_grads: Mapping[Variable, Variable] | None,
+        constants: list[Variable],
+        accumulate: int,
+    ) -> OrderedDict[Variable, Variable]:
+        if cost is not None and pt.as_tensor(cost).ndim:
+            raise TypeError(f"The cost must be a scalar; {path_of(cost)} has rank {cost.ndim}.")
+
+        def of_batch(x: Variable | None) -> OrderedDict[Variable, Variable]:
+            found = connected_gradients(x, self.parameters, constants, known_grads)
+            return self._prepared(found, None if known_grads else x, constants)
+
+        if accumulate == 1:
+            gradients = of_batch(cost)
+        else:
+            is_mended = any(
+                isinstance(x, RemoveNotFinite) for x in with_inner_rules(self.step_rule)
+            )
+            self.accumulation = Accumulation(accumulate, is_mended)
+            gradients = self.accumulation.gradients(cost, self.parameters, constants, of_batch)
+        if idle := [path_of(p) for p in self.parameters if p not in gradients]:
+            raise DisconnectedInputError(
+                f"The cost does not depend on {', '.join(idle)}. Leave them out of parameters=."
+            )
+        return gradients
 
     def _choose(self, given: Iterable[Variable], freeze: Chosen, results: list[object]) -> None:
         parameters, choice = dedup(given), Choice(() if freeze is None else freeze)
@@ -246,26 +183,11 @@ class GradientDescent(UpdatesAlgorithm):
                 "name them in freeze=, or leave them out of parameters=."
             )
 
-    def _prepared(self, gradient: Variable) -> Variable:
-        """Return what the step rule is to see of ``gradient``."""
-        return gradient
-
-
-def guarded(updates: UpdatePairs, guards: UpdatePairs) -> UpdatePairs:
-    """Return ``updates`` that apply only where each guard's condition holds, and the guards."""
-    for _, condition in guards:
-        updates = [(x, _guarded(condition, new, x)) for x, new in updates]
-    return [*updates, *guards]
-
-
-def _guarded(condition: Variable, new: TensorLike, old: Variable) -> Variable:
-    if is_generator(old):
-        return new
-    new = old.type.filter_variable(new)
-    # A switch joins the update's own pass over the array, but needs the shape to stay.
-    if not old.ndim or has_roles(old, [PARAMETER, ALGORITHM_BUFFER]):
-        return pt.switch(condition, new, old)
-    return pytensor.ifelse(condition, new, old)
+    def _prepared(
+        self, gradients: Steps, cost: Variable | None, constants: list[Variable]
+    ) -> OrderedDict[Variable, Variable]:
+        """Return what to use of a batch's ``gradients``, those of ``cost`` if that is given."""
+        return OrderedDict(gradients)
 
 
 def _trainable(parameters: Iterable[Variable]) -> list[Variable]:
@@ -281,27 +203,3 @@ def _trainable(parameters: Iterable[Variable]) -> list[Variable]:
                 "away. Make it with shared_floatx."
             )
     return parameters
-
-
-def _gradients(
-    cost: Variable | None,
-    parameters: list[Variable],
-    known_grads: Mapping[Variable, Variable] | None,
-    consider_constant: Iterable[Variable] | None,
-) -> OrderedDict[Variable, Variable]:
-    if cost is not None and pt.as_tensor(cost).ndim:
-        raise TypeError(f"The cost must be a scalar; {path_of(cost)} has rank {cost.ndim}.")
-    found = grad(
-        cost,
-        parameters,
-        consider_constant,
-        disconnected_inputs="ignore",
-        known_grads=known_grads,
-        return_disconnected="disconnected",
-    )
-    gradients = OrderedDict(zip(parameters, found, strict=True))
-    if idle := [path_of(p) for p, g in gradients.items() if isinstance(g.type, DisconnectedType)]:
-        raise DisconnectedInputError(
-            f"The cost does not depend on {', '.join(idle)}. Leave them out of parameters=."
-        )
-    return gradients

@@ -1,5 +1,7 @@
 """Step rules that set the size of a step: by a rate, or by the history of the gradient."""
 
+from collections.abc import Collection
+
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
@@ -7,6 +9,7 @@ from brickutils.algorithms._buffers import buffer
 from brickutils.algorithms._combining import CompositeRule
 from brickutils.algorithms._rules import StepAndUpdates, StepRule, fraction, hyperparameter, like
 from brickutils.engine._types import Scalar
+from brickutils.graph._choice import Choice, Chosen
 
 
 class Scale(StepRule):
@@ -28,20 +31,26 @@ class Scale(StepRule):
 
 
 class BasicMomentum(StepRule):
-    """``v = momentum · v + g``."""
+    """``v = momentum · v + g``. With ``nesterov``, the step is ``momentum · v + g`` once more."""
 
-    def __init__(self, momentum: Scalar = 0.0) -> None:
+    nesterov = False
+
+    def __init__(self, momentum: Scalar = 0.0, *, nesterov: bool = False) -> None:
+        self.nesterov = nesterov
         self.momentum = hyperparameter(momentum, "momentum")
 
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         momentum, g = like(parameter, self.momentum, previous_step)
         velocity = buffer(parameter, "velocity")
         step = momentum * velocity + g
-        return step, [(velocity, step)]
+        return momentum * step + g if self.nesterov else step, [(velocity, step)]
 
 
 class Momentum(CompositeRule):
     """``v = momentum · v + learning_rate · g``.
+
+    With ``nesterov``, ``v = momentum · v + g`` and the step is
+    ``learning_rate · (momentum · v + g)``, as in PyTorch.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -50,9 +59,11 @@ class Momentum(CompositeRule):
     0.9
     """
 
-    def __init__(self, learning_rate: Scalar = 1.0, momentum: Scalar = 0.0) -> None:
-        scale, accumulate = Scale(learning_rate), BasicMomentum(momentum)
-        super().__init__([scale, accumulate])
+    def __init__(
+        self, learning_rate: Scalar = 1.0, momentum: Scalar = 0.0, *, nesterov: bool = False
+    ) -> None:
+        scale, accumulate = Scale(learning_rate), BasicMomentum(momentum, nesterov=nesterov)
+        super().__init__([accumulate, scale] if nesterov else [scale, accumulate])
         self.learning_rate, self.momentum = scale.learning_rate, accumulate.momentum
 
 
@@ -180,12 +191,17 @@ class Adam(StepRule):
 class AdamW(Adam):
     """`Adam`'s step plus ``learning_rate · weight_decay · parameter``.
 
+    ``no_decay`` are the patterns, bricks or parameters that take `Adam`'s step alone, such as
+    ``"/**/b"`` for the biases.
+
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
     >>> GradientDescent(w**2 / 2, [w], AdamW(0.1, weight_decay=0.5)).process_batch({})
     >>> print(w.get_value().round(3))
     0.85
     """
+
+    no_decay = Choice(())
 
     def __init__(
         self,
@@ -195,14 +211,22 @@ class AdamW(Adam):
         epsilon: Scalar = 1e-8,
         decay_factor: Scalar = 1,
         weight_decay: Scalar = 0.01,
+        *,
+        no_decay: Chosen = (),
     ) -> None:
         if not isinstance(weight_decay, Variable) and weight_decay < 0:
             raise ValueError(f"weight_decay cannot be negative; got {weight_decay}.")
         super().__init__(learning_rate, beta1, beta2, epsilon, decay_factor)
         self.weight_decay = hyperparameter(weight_decay, "weight_decay")
+        self.no_decay = Choice(no_decay)
+
+    def check_paths(self, parameters: Collection[Variable]) -> None:
+        self.no_decay.check(parameters, "no_decay")
 
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
         step, updates = super().compute_step(parameter, previous_step)
+        if parameter in self.no_decay:
+            return step, updates
         rate, decay = like(parameter, self.learning_rate, self.weight_decay)
         return step + rate * decay * parameter, updates
 

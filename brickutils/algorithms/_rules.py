@@ -1,7 +1,7 @@
 """What a step rule is, and its hyperparameters."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pytensor.tensor as pt
@@ -75,6 +75,9 @@ class StepRule:
             found |= {f"{name}.{key}": x for key, x in inner if x not in held.values()}
         return found
 
+    def check_paths(self, parameters: Collection[Variable]) -> None:
+        """Refuse a pattern of its own that matches none of ``parameters``, trained or frozen."""
+
     def inner_rules(self) -> list["StepRule"]:
         """Return the rules that this one hands steps to."""
         return []
@@ -92,6 +95,13 @@ def steps_by(rule: StepRule, previous_steps: Steps) -> tuple[Steps, UpdatePairs]
         RULE.set(target, rule)
     vars(rule)["_updated"] = own
     return steps, updates
+
+
+def with_inner_rules(rule: object) -> list[StepRule]:
+    """Return ``rule`` and all within it, as far as they are of our class."""
+    if not isinstance(rule, StepRule):
+        return []
+    return [rule, *(x for inner in rule.inner_rules() for x in with_inner_rules(inner))]
 
 
 def _targets(updates: UpdatePairs) -> list[Variable]:

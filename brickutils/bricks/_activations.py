@@ -9,6 +9,7 @@ from brickutils.bricks._core.applications import ApplicationCall, application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Activation
 from brickutils.bricks._core.wrappers import WithExtraDims
+from brickutils.bricks._labels import Labels, checked_smoothing
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.entropies import cross_entropy
 from brickutils.engine._ops.expressions import rectify
@@ -96,13 +97,24 @@ class Softmax(Brick):
 
     @application(inputs=["y", "x"], outputs=["output"])
     def categorical_cross_entropy(
-        self, application_call: ApplicationCall, y: Variable, x: Variable
+        self,
+        application_call: ApplicationCall,
+        y: Variable,
+        x: Variable,
+        *,
+        ignore_label: int | None = None,
+        label_smoothing: float = 0.0,
     ) -> Variable:
-        """Return each example's cost, from logits ``x`` and classes or distributions ``y``."""
+        """Return each example's cost, from logits ``x`` and classes or distributions ``y``.
+
+        The options are those of `CategoricalCrossEntropy`. An ignored example costs 0, so for the
+        mean of the others, use that brick.
+        """
+        labels, smoothing = Labels(self, y, ignore_label), checked_smoothing(label_smoothing)
         log_probabilities = self.log_probabilities(x)
         application_call.add_auxiliary_variable(log_probabilities.copy("log_probabilities"))
-        targets = self._targets_of_classes(y, log_probabilities)
-        return self._of_batch(cross_entropy(log_probabilities, targets))
+        targets = self._targets_of_classes(labels.classes, log_probabilities)
+        return self._of_batch(labels.zeroed(cross_entropy(log_probabilities, targets, smoothing)))
 
     def _of_batch(self, costs: Variable) -> Variable:
         return costs

@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
+from brickutils.bricks._labels import Labels, checked_smoothing
 from brickutils.engine._dtypes import as_dtype, float_dtype
 from brickutils.engine._ops.checks import within_unit_range
 from brickutils.engine._ops.entropies import binary_cross_entropy, cross_entropy
@@ -86,28 +87,50 @@ class CategoricalCrossEntropy(Cost):
     """The mean cross-entropy of probabilities ``y_hat``, against classes or distributions ``y``.
 
     If a `Softmax` or a `Logistic` gave the probabilities, it is computed from the logits.
+
+    Args:
+        ignore_label: Examples with this label, such as -100 for padding, are left out of the mean.
+            A batch of nothing else costs 0.
+        label_smoothing: The share of each target that is spread evenly over all classes.
     """
+
+    ignore_label: int | None = None
+    label_smoothing = 0.0
+
+    def __init__(
+        self,
+        *args: Any,
+        ignore_label: int | None = None,
+        label_smoothing: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.ignore_label, self.label_smoothing = ignore_label, checked_smoothing(label_smoothing)
 
     @application(outputs=["cost"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
-        logs = log_of(y_hat)
-        return cross_entropy(logs, self._targets_of_classes(y, logs)).mean()
+        labels, logs = Labels(self, y, self.ignore_label), log_of(y_hat)
+        targets = self._targets_of_classes(labels.classes, logs)
+        return labels.mean(cross_entropy(logs, targets, self.label_smoothing))
 
 
 class MisclassificationRate(Cost):
     """The share of examples whose class is not among the ``top_k`` scores.
 
-    A tie, or a NaN, counts against the true class.
+    A tie, or a NaN, counts against the true class. Examples with ``ignore_label`` do not count.
     """
 
-    def __init__(self, top_k: int = 1, **kwargs: Any) -> None:
+    ignore_label: int | None = None
+
+    def __init__(self, top_k: int = 1, *, ignore_label: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.top_k = top_k
+        self.top_k, self.ignore_label = top_k, ignore_label
 
     @application(outputs=["error_rate"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
-        beaten = (y_hat < self._true_scores(y, y_hat)[..., None]).sum(axis=-1)
-        return as_dtype(y_hat.shape[-1] - beaten > self.top_k, float_dtype(y_hat)).mean()
+        labels = Labels(self, y, self.ignore_label)
+        beaten = (y_hat < self._true_scores(labels.classes, y_hat)[..., None]).sum(axis=-1)
+        return labels.mean(as_dtype(y_hat.shape[-1] - beaten > self.top_k, float_dtype(y_hat)))
 
     def _true_scores(self, y: Variable, y_hat: Variable) -> Variable:
         return values_at(y_hat, self._targets_of_classes(y, y_hat))

@@ -1,5 +1,6 @@
 """Gradient descent on batches that are divided among the ranks."""
 
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from brickutils._util.collections import dedup
 from brickutils._util.group import current_group
 from brickutils._util.state import State
 from brickutils.algorithms._descent import GradientDescent
-from brickutils.algorithms._rules import StepRule
+from brickutils.algorithms._rules import Steps
 from brickutils.distributed._objectives import Objective
 from brickutils.distributed._splitting import SplitFunction
 from brickutils.distributed._tracing import GRADIENT_OF
@@ -33,23 +34,6 @@ class DataParallel(GradientDescent):
     # The rank whose draws the generators give. Rank 0 draws what a single process would.
     _seeded_for = 0
 
-    def __init__(
-        self,
-        cost: Variable | None = None,
-        parameters: Iterable[Variable] | None = None,
-        step_rule: StepRule | None = None,
-        gradients: Any = None,
-        known_grads: Mapping[Variable, Variable] | None = None,
-        consider_constant: Iterable[Variable] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        constants = tuple(consider_constant or ())
-        super().__init__(cost, parameters, step_rule, gradients, known_grads, constants, **kwargs)
-        is_known = cost is not None and gradients is None and not known_grads
-        for parameter, gradient in self.gradients.items():
-            objective = Objective(cost, constants) if is_known else None
-            GRADIENT_OF.set(gradient, (objective, parameter))
-
     def state_dict(self) -> State:
         """Return what a checkpoint needs besides the shared variables."""
         return {"seeded_for": self._seeded_for}
@@ -62,9 +46,15 @@ class DataParallel(GradientDescent):
         # The copy may run among another number of ranks.
         return {**vars(self), "_function": None}
 
-    def _prepared(self, gradient: Variable) -> Variable:
-        # A variable of its own, to be tagged.
-        return pt.as_tensor_variable(gradient).copy()
+    def _prepared(
+        self, gradients: Steps, cost: Variable | None, constants: list[Variable]
+    ) -> OrderedDict[Variable, Variable]:
+        objective = None if cost is None else Objective(cost, tuple(constants))
+        # Variables of their own, to be tagged.
+        own = OrderedDict((p, pt.as_tensor_variable(g).copy()) for p, g in gradients.items())
+        for parameter, gradient in own.items():
+            GRADIENT_OF.set(gradient, (objective, parameter))
+        return own
 
     def _function_of(self, updates: UpdatePairs) -> Any:
         if current_group().size == 1:

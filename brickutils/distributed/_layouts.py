@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from brickutils.training._monitoring.fields import BATCH_AXIS
+from brickutils.graph._means import BATCH_AXIS
 
 # For each input the axis of its examples, or None if all ranks are fed the same.
 Layout = tuple[int | None, ...]

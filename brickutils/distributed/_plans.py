@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.group import current_group
 from brickutils.algorithms._buffers import IS_ACCUMULATOR
-from brickutils.algorithms._descent import guarded
+from brickutils.algorithms._updates import guarded
 from brickutils.distributed._cutting import Cut, Rule, Rules, Way, combined
 from brickutils.distributed._layouts import Fed, Layout, check_alike, fitting
 from brickutils.distributed._objectives import Objective, SplitObjective

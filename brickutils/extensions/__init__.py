@@ -17,6 +17,7 @@ from brickutils.extensions._schedules.rates import (
     CosineDecay,
     ExponentialDecay,
     LinearDecay,
+    OneCycle,
     ReduceOnPlateau,
     StepDecay,
     WarmUp,
@@ -24,16 +25,20 @@ from brickutils.extensions._schedules.rates import (
 from brickutils.extensions._stopping.best import OnLogRecord, TrackTheBest
 from brickutils.extensions._stopping.early_stopping import EarlyStopping
 from brickutils.extensions._stopping.ending_on_best import EndOnBest
-from brickutils.extensions._stopping.finishing import FinishAfter, FinishIfNoImprovementAfter
+from brickutils.extensions._stopping.finishing import (
+    FinishAfter,
+    FinishAfterTime,
+    FinishIfNoImprovementAfter,
+)
 from brickutils.training._loop.extension import TrainingExtension
 from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
 
 __all__ = [
     "BatchNormalizationUpdates", "CSVWriter", "Checkpoint", "CompositeExtension", "CosineDecay",
     "DataStreamMonitoring", "EarlyStopping", "EndOnBest", "ExponentialDecay", "FinishAfter",
-    "FinishIfNoImprovementAfter", "JSONLinesWriter", "LayerMonitoring", "LinearDecay", "Load",
-    "NanGuard", "OnLogRecord", "ParameterAveraging", "Plot", "Printing", "ProgressBar",
-    "ReduceOnPlateau", "Resume", "SaveBest", "SharedVariableModifier", "SimpleExtension",
-    "StepDecay", "TensorBoardWriter", "Timestamp", "Timing", "TrackTheBest",
+    "FinishAfterTime", "FinishIfNoImprovementAfter", "JSONLinesWriter", "LayerMonitoring",
+    "LinearDecay", "Load", "NanGuard", "OnLogRecord", "OneCycle", "ParameterAveraging", "Plot",
+    "Printing", "ProgressBar", "ReduceOnPlateau", "Resume", "SaveBest", "SharedVariableModifier",
+    "SimpleExtension", "StepDecay", "TensorBoardWriter", "Timestamp", "Timing", "TrackTheBest",
     "TrainingDataMonitoring", "TrainingExtension", "WarmUp",
 ]  # fmt: skip

@@ -12,12 +12,13 @@ from brickutils.graph._paths import path_of
 from brickutils.training._loop import populations
 from brickutils.training._loop.algorithm import Algorithm, descending, updating
 from brickutils.training._loop.extension import TrainingExtension
-from brickutils.training._loop.triggers import CompositeExtension, SimpleExtension
+from brickutils.training._loop.steps import PerStep
+from brickutils.training._loop.triggers import CompositeExtension
 from brickutils.training._values import TRAINED_VALUE, keyed
 
 
-class ParameterAveraging(SimpleExtension):
-    """After each batch, ``average = decay · average + (1 - decay) · parameter``.
+class ParameterAveraging(PerStep):
+    """After each step, ``average = decay · average + (1 - decay) · parameter``.
 
     The averages start as the parameters that training starts with. ``parameters`` are by default
     those that the algorithm trains. With a trigger given, it runs on that alone.

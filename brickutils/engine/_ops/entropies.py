@@ -28,8 +28,17 @@ def are_distributions(targets: Variable, scores: Variable) -> bool:
     return targets.ndim == scores.ndim and not is_column
 
 
-def cross_entropy(log_probabilities: Variable, targets: Variable) -> Variable:
-    """Return the cross-entropy over the last axis, against class indices or distributions."""
+def cross_entropy(
+    log_probabilities: Variable, targets: Variable, smoothing: float = 0.0
+) -> Variable:
+    """Return the cross-entropy over the last axis, against class indices or distributions.
+
+    The share ``smoothing`` of each target is spread evenly over the classes.
+    """
+    if smoothing:
+        even, own = (as_dtype(x, log_probabilities.dtype) for x in (smoothing, 1 - smoothing))
+        spread = log_probabilities.sum(axis=-1) / as_dtype(log_probabilities.shape[-1], even.dtype)
+        return own * cross_entropy(log_probabilities, targets) - even * spread
     if not are_distributions(targets, log_probabilities):
         return -values_at(log_probabilities, targets)
     return -weighted(as_dtype(targets, log_probabilities.dtype), log_probabilities).sum(axis=-1)

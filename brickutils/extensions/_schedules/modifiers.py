@@ -17,19 +17,20 @@ from brickutils.engine._record import KEPT, Field
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._paths import path_of
 from brickutils.training._loop.extension import with_subextensions
-from brickutils.training._loop.triggers import SimpleExtension, always_true
+from brickutils.training._loop.steps import PerStep, steps_done
+from brickutils.training._loop.triggers import always_true
 
 _LEFT: Field["_Left | None"] = Field("left_by_schedule", None, surgery=KEPT, cloning=KEPT)
 
 
-class _Modifier(SimpleExtension):
+class _Modifier(PerStep):
     """An extension that changes a shared variable.
 
     The variable's value is a *level*, which all that change it share, times their factors.
     """
 
     reaches_the_data = True
-    # Below 1 only while a warm-up lasts.
+    # Below 1 only in a warm-up or a cycle.
     factor = 1.0
     # In full precision, so that small changes add up and a warm-up ends where it should.
     _level: Any = None
@@ -120,7 +121,8 @@ class SharedVariableModifier(_Modifier):
     """After each batch, sets ``parameter`` to ``function(iterations_done)``, in its own dtype.
 
     A function of two arguments, even if the second has a default, is also given the old value.
-    ``num_args`` says which it is, where its signature does not.
+    ``num_args`` says which it is, where its signature does not. With ``accumulate``, it runs after
+    each step, and counts the steps.
     """
 
     def __init__(
@@ -151,7 +153,7 @@ class SharedVariableModifier(_Modifier):
         return self._function(*args)
 
     def do(self, which_callback: str, *args: object) -> None:
-        done = self.main_loop.status["iterations_done"]
+        done = steps_done(self.main_loop)
         if self.num_args == 1:
             self._set_level(self.function(done))
         else:

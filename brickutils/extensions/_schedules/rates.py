@@ -1,6 +1,7 @@
 """Schedules for a shared variable, such as a learning rate."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -171,11 +172,8 @@ class CosineDecay(LinearDecay):
         return (1 + math.cos(math.pi * progress)) / 2
 
 
-class WarmUp(Schedule):
-    """Raises ``parameter`` to the value that it was given, in ``steps`` equal steps.
-
-    Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
-    """
+class _ByFactor(Schedule):
+    """Gives the variable a share of its level, from the start of training on."""
 
     _has_started = False
 
@@ -186,7 +184,11 @@ class WarmUp(Schedule):
     @property
     def factor(self) -> float:  # type: ignore[override]
         """The share of its value that the variable has now."""
-        return min((self.triggered + 1) / (self.steps + 1), 1.0) if self._has_started else 1.0
+        return self._share() if self._has_started else 1.0
+
+    @abstractmethod
+    def _share(self) -> float:
+        """Return the factor after ``triggered`` triggers. It is never 0."""
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -203,6 +205,78 @@ class WarmUp(Schedule):
 
     def _check_outlasts(self, other: SharedVariableModifier) -> None:
         pass
+
+
+class WarmUp(_ByFactor):
+    """Raises ``parameter`` to the value that it was given, in ``steps`` equal steps.
+
+    Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
+    """
+
+    def _share(self) -> float:
+        return min((self.triggered + 1) / (self.steps + 1), 1.0)
+
+
+class OneCycle(_ByFactor):
+    """Takes ``parameter`` up to the value that it was given and far down again, along two cosines.
+
+    The values are those of PyTorch's ``OneCycleLR``. With no trigger given it runs after each step.
+
+    Args:
+        steps: How many triggers the cycle lasts. The variable then keeps its last value.
+        pct_start: The share of those in which it rises.
+        div_factor: It starts at the given value divided by this.
+        final_div_factor: It ends at its start divided by this.
+        momentum: A shared variable, such as ``adam.beta1``, that goes from ``max_momentum`` down to
+            ``base_momentum`` and back meanwhile.
+    """
+
+    _fallback_trigger = "after_batch"
+
+    def __init__(
+        self,
+        parameter: SharedVariable,
+        steps: int,
+        *,
+        pct_start: float = 0.3,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        momentum: SharedVariable | None = None,
+        base_momentum: float = 0.85,
+        max_momentum: float = 0.95,
+        **triggers: Any,
+    ) -> None:
+        super().__init__(parameter, steps, **triggers)
+        if not 0 <= pct_start <= 1:
+            raise ArgumentError(f"pct_start is a share, from 0 to 1; got {pct_start}.")
+        if not (momentum is None or isinstance(momentum, SharedVariable)):
+            raise ArgumentError(f"momentum is a step rule's shared variable; got {momentum!r}.")
+        if not 0 <= base_momentum <= max_momentum < 1:
+            raise ArgumentError(
+                f"Expected 0 <= base_momentum <= max_momentum < 1; got {base_momentum} and "
+                f"{max_momentum}."
+            )
+        first = 1 / float(_positive("div_factor", div_factor))
+        self._shares = first, 1.0, first / float(_positive("final_div_factor", final_div_factor))
+        self._momenta = max_momentum, base_momentum, max_momentum
+        self.pct_start, self.momentum = pct_start, momentum
+
+    def _share(self) -> float:
+        return self._along(*self._shares)
+
+    def _along(self, first: float, middle: float, last: float) -> float:
+        peak, end = self.pct_start * self.steps - 1, self.steps - 1
+        now = min(self.triggered, end)
+        if now == peak:
+            return middle
+        start, goal = (first, middle) if now < peak else (middle, last)
+        progress = now / peak if now < peak else (now - peak) / (end - peak)
+        return goal + (start - goal) * (1 + math.cos(math.pi * progress)) / 2
+
+    def _change_to(self, level: np.ndarray) -> None:
+        super()._change_to(level)
+        if self.momentum is not None:
+            self.momentum.set_value(np.asarray(self._along(*self._momenta), self.momentum.dtype))
 
 
 def _positive(name: str, value: ArrayLike) -> float | np.ndarray:

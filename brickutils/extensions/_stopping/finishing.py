@@ -1,7 +1,12 @@
 """Extensions that end a run."""
 
+from datetime import timedelta
+from numbers import Real
+from time import monotonic
 from typing import Any, Self
 
+from brickutils._util.types import Batch
+from brickutils.training._loop.extension import TrainingExtension, sits_out
 from brickutils.training._loop.triggers import Condition, Predicate, SimpleExtension, always_true
 
 
@@ -32,6 +37,56 @@ class FinishAfter(SimpleExtension):
         done, ends = log.status["iterations_done"], log.status["_epoch_ends"]
         due = callback == "after_batch" or (callback == "after_epoch" and done in ends)
         return bool(due and test is not always_true and done and test(log))
+
+
+class FinishAfterTime(TrainingExtension):
+    """Ends the run after the batch or the epoch in which its time runs out.
+
+    All the time in ``run()`` counts, compiling and validation too. Of several ranks, the first
+    keeps the clock, and all stop at the same batch.
+
+    Args:
+        duration: Seconds, or a ``timedelta``.
+        across_resumes: Whether a resumed run goes on from the time that its checkpoint had spent.
+            Otherwise each ``run()`` has the whole duration, as a job in a queue does.
+
+    Attributes:
+        spent: The seconds so far.
+    """
+
+    first_rank_only = True
+    state_attributes = ("spent",)
+
+    def __init__(
+        self, duration: float | timedelta, across_resumes: bool = True, name: str | None = None
+    ) -> None:
+        super().__init__(name)
+        seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        if not (isinstance(seconds, Real) and float(seconds) > 0):
+            raise ValueError(f"duration must be seconds or a timedelta, above 0; got {duration!r}.")
+        self.seconds, self.across_resumes = float(seconds), across_resumes
+        self.spent = 0.0
+
+    def before_training(self) -> None:
+        self._since = monotonic()
+
+    def on_resumption(self) -> None:
+        self._since = monotonic()
+        if not self.across_resumes:
+            self.spent = 0.0
+
+    def after_batch(self, batch: Batch) -> None:
+        self.after_epoch()
+
+    def after_epoch(self) -> None:
+        now = monotonic()
+        self.spent, self._since = self.spent + now - self._since, now
+        if self.limit_reached():
+            self.main_loop.log.current_row["training_finish_requested"] = True
+
+    def limit_reached(self) -> bool:
+        # The other ranks hear of it from the first.
+        return not sits_out(self) and self.spent >= self.seconds
 
 
 class FinishIfNoImprovementAfter(FinishAfter):

@@ -11,7 +11,7 @@ from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils._util.types import Batch
 from brickutils.algorithms import CompositeRule, GradientDescent, StepClipping, StepRule
-from brickutils.algorithms._descent import guarded
+from brickutils.algorithms._updates import guarded
 from brickutils.debug import NonFiniteError
 from brickutils.engine import grad
 from brickutils.engine._dtypes import as_dtype

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.types import Batch
-from brickutils.algorithms._buffers import owner_of
+from brickutils.algorithms._buffers import MAY_BE_NONFINITE, owner_of
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable, storage_of
 from brickutils.graph._paths import path_of
@@ -43,7 +43,8 @@ class FiniteWatch:
         targets = [target for target, _ in updates_of(algorithm)]
         trained = [x for x in targets if has_roles(x, [PARAMETER])]
         self._parameters = _floats([*parameters_of(algorithm), *trained])
-        self._buffers = _floats([x for x in targets if has_roles(x, [ALGORITHM_BUFFER])])
+        buffers = [x for x in targets if has_roles(x, [ALGORITHM_BUFFER])]
+        self._buffers = _floats([x for x in buffers if not MAY_BE_NONFINITE.of(x)])
         # A parameter may start with infinities on purpose, as a mask does.
         self._masks = {x for x in self._parameters if np.isinf(_array(x)).any()}
         sized = [x for x in self._parameters if _array(x).size]

@@ -13,7 +13,7 @@ from brickutils._util.profile import Timer
 from brickutils._util.types import Batch
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
-from brickutils.training._loop import endings, populations
+from brickutils.training._loop import endings, populations, steps
 from brickutils.training._loop.algorithm import Algorithm, takes_updates, updates_of
 from brickutils.training._loop.data import stream_for
 from brickutils.training._loop.dispatch import Dispatcher, Unfinished, acting, completing
@@ -241,6 +241,7 @@ class MainLoop(BaseLoop):
             while (batch := self._read_batch()) is not None:
                 self._run_extensions("before_batch", batch)
                 self._train_on(batch)
+            steps.finish_group(self)
         status, self.position.batches = self.status, None
         status["epoch_started"] = False
         status["epochs_done"] += 1

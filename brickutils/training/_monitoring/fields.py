@@ -5,7 +5,7 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.engine._record import KEPT, Field, Pointer
+from brickutils.engine._record import Pointer
 from brickutils.engine._traversal import Image
 
 
@@ -24,5 +24,3 @@ class _SchemeField(Pointer[Any]):
 
 
 AGGREGATION = _SchemeField("aggregation_scheme", None)
-# Users set this on an input whose examples lie along an unusual axis.
-BATCH_AXIS: Field[int | None] = Field("batch_axis", None, surgery=KEPT, cloning=KEPT)
