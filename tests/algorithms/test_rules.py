@@ -57,6 +57,10 @@ RULES = {
     "Scale": (lambda _: a.Scale(0.3), lambda w, g, s, t: 0.3 * g),
     "BasicMomentum": (lambda _: a.BasicMomentum(0.7), momentum),
     "Momentum": (lambda _: a.Momentum(0.1, 0.7), lambda w, g, s, t: momentum(w, 0.1 * g, s, t)),
+    "Momentum-nesterov": (
+        lambda _: a.Momentum(0.1, 0.7, nesterov=True),
+        lambda w, g, s, t: 0.1 * (g + 0.7 * momentum(w, g, s, t)),
+    ),
     "AdaGrad": (lambda _: a.AdaGrad(0.1, 0.01), adagrad),
     "AdaDelta": (lambda _: a.AdaDelta(0.8, 0.01), adadelta),
     "BasicRMSProp": (lambda _: a.BasicRMSProp(0.8, 3), rmsprop),
@@ -75,6 +79,10 @@ RULES = {
     "CompositeRule": (
         lambda _: a.CompositeRule([a.BasicMomentum(0.7), a.AdaGrad(0.1, 0.01)]),
         lambda w, g, s, t: adagrad(w, momentum(w, g, s, t), s, t),
+    ),
+    "GroupRates": (
+        lambda parameters: a.GroupRates(a.BasicMomentum(0.7), {parameters[0]: 0.25}),
+        lambda w, g, s, t: momentum(w, g, s, t) * (0.25 if w.shape == SHAPES[0] else 1),
     ),
     "Restrict": (
         lambda parameters: a.CompositeRule(
@@ -157,6 +165,8 @@ def test_a_zero_gradient_gives_no_nan(name):
 def test_hyperparameters_are_shared_variables_that_take_effect(rule):
     algorithm = descent(lambda _: rule())
     for name, argument in inspect.signature(rule).parameters.items():
+        if name in ("nesterov", "no_decay"):  # These are no numbers.
+            continue
         variable = getattr(algorithm.step_rule, name)
         assert variable.get_value() == argument.default
         assert has_roles(variable, [ALGORITHM_HYPERPARAMETER])
