@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from pytensor.graph.basic import Variable
 
-from brickutils._util.patterns import NoMatchError, Pattern, nearest
+from brickutils._util.patterns import NoMatchError, nearest
 from brickutils.graph._annotations import BrickAnnotation, bricks_of
-from brickutils.graph._paths import all_bricks, locate, path_of
+from brickutils.graph._paths import all_bricks, lies_at, path_of
 
 Item = str | Variable | BrickAnnotation
 Chosen = Item | Iterable[Item]
@@ -41,5 +41,5 @@ def stands_for(item: Item, variable: object) -> bool:
     if not isinstance(variable, Variable) or isinstance(item, Variable):
         return item == variable
     if isinstance(item, str):
-        return any(Pattern(text).matches(locate(variable)) for text in (item, f"{item}/**"))
+        return lies_at(variable, item)
     return not set(bricks_of(variable)).isdisjoint(all_bricks([item]))
