@@ -1,6 +1,7 @@
 """Choosing parameters and statistics: by their paths, by their bricks, or as themselves."""
 
 from collections.abc import Collection, Iterable
+from typing import TypeAlias
 
 from pytensor.graph.basic import Variable
 
@@ -8,8 +9,8 @@ from brickutils._util.patterns import NoMatchError, nearest
 from brickutils.graph._annotations import BrickAnnotation, bricks_of
 from brickutils.graph._paths import all_bricks, lies_at, path_of
 
-Item = str | Variable | BrickAnnotation
-Chosen = Item | Iterable[Item]
+Item: TypeAlias = str | Variable | BrickAnnotation
+Chosen: TypeAlias = Item | Iterable[Item]
 
 
 class Choice:

@@ -1,9 +1,10 @@
 """Extensions that end a run."""
 
 from datetime import timedelta
-from numbers import Real
 from time import monotonic
 from typing import Any, Self
+
+import numpy as np
 
 from brickutils._util.types import Batch
 from brickutils.training._loop.extension import TrainingExtension, sits_out
@@ -62,7 +63,7 @@ class FinishAfterTime(TrainingExtension):
     ) -> None:
         super().__init__(name)
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-        if not (isinstance(seconds, Real) and float(seconds) > 0):
+        if not (isinstance(seconds, int | float | np.number) and seconds > 0):
             raise ValueError(f"duration must be seconds or a timedelta, above 0; got {duration!r}.")
         self.seconds, self.across_resumes = float(seconds), across_resumes
         self.spent = 0.0
