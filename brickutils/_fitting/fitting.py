@@ -22,6 +22,7 @@ from brickutils.extensions import (
 )
 from brickutils.graph import ComputationGraph, for_inference, for_training
 from brickutils.graph._annotations import get_application_call
+from brickutils.graph._choice import Choice, Chosen
 from brickutils.graph._paths import SHORT_NAME
 from brickutils.training import MainLoop, Model, TrainingExtension
 
@@ -40,7 +41,8 @@ def fit(
     patience: int | None = None,
     min_delta: float = 0,
     monitor: str | None = None,
-    freeze: str | Iterable[str] = (),
+    freeze: Chosen = (),
+    accumulate: int = 1,
     sources: Sequence[str] | None = None,
     progress: bool = True,
 ) -> MainLoop:
@@ -62,7 +64,8 @@ def fit(
         patience: Stop after so many epochs without a new best, and end on the best weights.
         min_delta: What a new best has to gain, for the patience.
         monitor: The record that says what is best. By default the cost, on ``valid`` if given.
-        freeze: Patterns of the parameters, or bricks, to leave as they are.
+        freeze: Patterns, bricks or parameters to leave as they are.
+        accumulate: How many batches make one step.
         sources: The names of a tuple's items, where the inputs leave those in doubt.
         progress: Whether to show a bar, and a line for each epoch.
     """
@@ -72,7 +75,7 @@ def fit(
         raise ValueError("monitor= and min_delta= are for stopping early. Give patience= too.")
     name = _own_name(cost) or "cost"
     channels = listed([under(name, cost), *(x for x in listed(metrics) if x is not cost)])
-    freeze = [freeze] if isinstance(freeze, str) else list(freeze)
+    freeze = Choice(freeze).items
     trained = switched(channels, lambda variables: for_training(variables, freeze))
     inputs = ComputationGraph(variables_in(channels)).inputs
     stream = as_stream(train, batch_size, inputs=inputs, sources=sources, shuffle=True)
@@ -106,6 +109,7 @@ def fit(
         Adam() if step_rule is None else step_rule,
         on_unused_sources="ignore",
         freeze=freeze,
+        accumulate=accumulate,
     )
     loop = MainLoop(descent, stream, model, extensions=parts)
     loop.run()

@@ -6,23 +6,22 @@ from typing import Any
 from pytensor.graph.basic import Variable
 
 from brickutils.graph._bn import BY_POPULATION, WAS_BY_POPULATION, in_mode, normalizer_of
+from brickutils.graph._choice import Choice, Chosen
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._noise import changed_as_given, noise_switched_off, noise_switched_on
-from brickutils.graph._paths import lies_at
 
 
 def for_training(
-    graph: ComputationGraph | Variable | Iterable[Variable], freeze: str | Iterable[str] = ()
+    graph: ComputationGraph | Variable | Iterable[Variable], freeze: Chosen = ()
 ) -> Any:
     """Return ``graph`` with its dropout and noise on, normalizing by the statistics of the batch.
 
     That holds inside loops too. A variable gives a variable, a list a list, and a graph a graph.
 
     Args:
-        freeze: Patterns of the bricks whose batch normalization is to use its population.
+        freeze: Bricks, or patterns of their paths, whose batch normalization uses its population.
     """
-    patterns = [freeze] if isinstance(freeze, str) else list(freeze)
-    return changed_as_given(graph, lambda x: _normalizing(noise_switched_on(x), patterns))
+    return changed_as_given(graph, lambda x: _normalizing(noise_switched_on(x), Choice(freeze)))
 
 
 def for_inference(graph: ComputationGraph | Variable | Iterable[Variable]) -> Any:
@@ -40,12 +39,12 @@ def for_inference(graph: ComputationGraph | Variable | Iterable[Variable]) -> An
     return changed_as_given(graph, lambda x: _normalizing(noise_switched_off(x), None))
 
 
-def _normalizing(graph: ComputationGraph, frozen: list[str] | None) -> ComputationGraph:
-    """Use the populations at the ``frozen`` patterns, or with ``None`` everywhere."""
+def _normalizing(graph: ComputationGraph, frozen: Choice | None) -> ComputationGraph:
+    """Use the populations that are ``frozen``, or with ``None`` all."""
     switched = {}
     for x in filter(BY_POPULATION.is_on, graph.all_variables):
         statistic = normalizer_of(x).population_statistics[0]
-        is_frozen = frozen is None or any(lies_at(statistic, pattern) for pattern in frozen)
+        is_frozen = frozen is None or statistic in frozen
         if BY_POPULATION.of(x) != is_frozen:
             switched[x] = in_mode(x, training=not is_frozen)
             WAS_BY_POPULATION.set(switched[x], not is_frozen)

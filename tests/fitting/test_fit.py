@@ -175,3 +175,13 @@ def test_predict_asks_for_the_axis_of_batches_that_are_by_time():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(Net())
+
+
+def test_accumulated_batches_equal_a_large_one():
+    def trained(**options):
+        linear = Linear(3, 1, weights_init=Constant(1))
+        cost = ((linear.apply(pt.matrix("x"))[:, 0] - pt.vector("y")) ** 2).mean()
+        fit(cost, TRAIN, epochs=2, progress=False, **options)
+        return linear.W.get_value()
+
+    assert_allclose(trained(batch_size=20, accumulate=3), trained(batch_size=50))

@@ -152,7 +152,7 @@ def method(owner: Any, name: str) -> object:
         return functools.partial(choose, owner.choice)
     if not is_array(owner):
         if name == "clip" and owner is sys.modules.get("numpy"):
-            return functools.partial(with_old_dtypes, 0, owner.clip)
+            return functools.partial(with_old_dtypes, 0, sys.modules["numpy"].clip)
         return getattr(owner, name)
     if name == "clip":
         return functools.partial(with_old_dtypes, 0, sys.modules["numpy"].clip, owner)

@@ -40,7 +40,7 @@ def _histogram(real: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 _OF_PYTHON: dict[str, Callable[..., Any]] = {
     "all": lambda items: all(map(unless_empty, items)),
     "any": lambda items: any(map(unless_empty, items)),
-    "bool": lambda x=False: bool(unless_empty(x)),
+    "bool": lambda *x: bool(*map(unless_empty, x)),
     "sum": _sum,
 }
 _OF_NUMPY: dict[str, Callable[..., Any]] = {
