@@ -10,8 +10,10 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
+from pytensor.scalar import ScalarType
 
 from brickutils.engine._passes.branches import unconditional
+from brickutils.engine._passes.rewriting import is_tensor
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._types import Array, Variables
 from brickutils.graph._paths import path_of
@@ -20,6 +22,8 @@ from brickutils.interchange._onnx.places import Places
 Operand: TypeAlias = "Value | Array | float | Sequence[int]"
 # The size of each axis: a number, a name, or unknown.
 Dims: TypeAlias = Sequence[int | str | None]
+# A protocol buffer is read to a depth of 100, and a graph inside another takes three levels.
+_MAX_DEPTH = 30
 _TESTS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
 _POSITIONS = {"Shape", "Size", "NonZero", "ArgMax"}
 # ONNX Runtime computes these in the four usual dtypes, but not in all the others.
@@ -282,6 +286,8 @@ class Writer:
 
     def inner(self, name: str, build: Callable[[], Iterable[tuple[Value, int]]]) -> Graph:
         """Return the graph of a step or a branch. ``build`` gives each output with its rank."""
+        if len(self.values.maps) > _MAX_DEPTH:
+            raise Unsupported(f"a file cannot nest more than {_MAX_DEPTH} branches or loops")
         around, self.graph = self.graph, (graph := Graph(self.named(name)))
         self.values = self.values.new_child()
         try:
@@ -301,6 +307,5 @@ def working_dtype(dtype: np.dtype, is_ordered: bool = False) -> np.dtype:
 
 
 def _dtype_of(x: Variable) -> np.dtype:
-    """Return the dtype, which is ``object`` for a generator, a list or ``None``."""
-    dtype = getattr(x.type, "dtype", None)
-    return np.dtype(dtype if isinstance(dtype, str) else object)
+    """Return the dtype, which is ``object`` for all but dense arrays and scalars."""
+    return np.dtype(x.type.dtype if is_tensor(x) or isinstance(x.type, ScalarType) else object)

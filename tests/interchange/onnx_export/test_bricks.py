@@ -102,6 +102,7 @@ def test_pooling(tmp_path, mode):
     assert_same(outputs, tmp_path, {x: tied}, {x: rng.normal(size=(1, 3, 4, 1))})
 
 
+@pytest.mark.parametrize("floatx", ["float32"], indirect=True)
 def test_recurrent_bricks_with_masks(tmp_path):
     x, mask = pt.tensor3("x"), pt.matrix("mask")
     simple = bricks.SimpleRecurrent(2, bricks.Tanh())
@@ -116,6 +117,7 @@ def test_recurrent_bricks_with_masks(tmp_path):
     assert_same(outputs, tmp_path, *batches)
 
 
+@pytest.mark.parametrize("floatx", ["float64"], indirect=True)
 def test_attention_and_the_cost_of_a_generator(tmp_path):
     x, mask, words = pt.tensor3("x"), pt.matrix("mask"), pt.lmatrix("words")
     attended = bricks.MultiHeadAttention(4, 2, causal=True).apply(x, mask=mask)

@@ -7,6 +7,7 @@ import onnx
 import pytensor.tensor as pt
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from pytensor import ifelse
 
 from brickutils import bricks, export_onnx, get_rng, scan
 from brickutils.bricks.initialization import Constant, IsotropicGaussian
@@ -76,6 +77,15 @@ def test_all_that_cannot_be_exported_is_listed_by_path(tmp_path):
         assert line in str(caught.value)
     assert len(str(caught.value).splitlines()) == 6
     assert contents(tmp_path) == before
+
+
+def test_branches_nest_as_deep_as_a_file_can(tmp_path):
+    levels = [x := pt.scalar("x")]
+    for i in range(31):
+        levels.append(ifelse(x > i, x, levels[-1]))
+    export_onnx(levels[30], tmp_path / "model.onnx")
+    with pytest.raises(ValueError, match="more than 30 branches"):
+        export_onnx(levels[31], tmp_path / "model.onnx")
 
 
 def test_a_cache_is_refused(tmp_path):
