@@ -1,4 +1,4 @@
-"""The guide of a latent that was given none: independent, and on its support."""
+"""The guide of a latent that was given none: on its support, and independent of other sites."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +20,9 @@ from brickutils.prob.distributions._base import Distribution, without_events
 from brickutils.prob.distributions._categorical import Categorical, RelaxedOneHotCategorical
 from brickutils.prob.distributions._counts import Bernoulli, Poisson
 from brickutils.prob.distributions._location_scale import LogNormal, Normal
+from brickutils.prob.distributions._scaled import StudentT
+from brickutils.prob.distributions._vectors import Dirichlet, MultivariateNormal
+from brickutils.prob.distributions.shapes import broadcast
 
 # The first draws of a wide guide give huge gradients, which Adam then takes long to forget.
 _NARROW = 0.1
@@ -68,8 +71,10 @@ def automatic_guide(
     for axis in reversed(picks):
         shape[axis] = shape.pop()
 
-    def learned(name: str, start: ArrayLike, *extra: int, **options: Constraint) -> Variable:
-        value = param(name, np.full([*shape, *extra], start), **options)
+    def learned(
+        name: str, start: ArrayLike, *extra: int, rank: int | None = None, **options: Constraint
+    ) -> Variable:
+        value = param(name, np.full([*shape[:rank], *extra], start), **options)
         for axis, frame in picks.items():
             value = pt.take(value, frame.index, axis)
         return value
@@ -85,11 +90,23 @@ def automatic_guide(
         return found.mean(axis=tuple(picks), keepdims=True)
 
     guide: Distribution
+    family = without_events(fn)
     if support is constraints.boolean:
         guide = Bernoulli(logits=learned("logits", 0))
     elif support is constraints.nonnegative_integer:
         rate = np.maximum(from_prior(lambda: fn.mean, 1), 1)
         guide = Poisson(learned("rate", rate, constraint=constraints.positive))
+    elif isinstance(family, Dirichlet):
+        # Apart, since the data move the sum of the concentrations far, and their shares little.
+        prior = np.full(
+            shape, from_prior(lambda: broadcast(family.concentration, fn._extended_shape()), 1)
+        )
+        prior = np.maximum(prior, 1 / _NARROW)
+        total = prior.sum(axis=-1, keepdims=True)
+        mean = learned("mean", prior / total, constraint=constraints.simplex)
+        guide = Dirichlet(
+            mean * learned("total", total, 1, rank=-1, constraint=constraints.positive)
+        )
     elif support is constraints.simplex and shape[-1] > 1:
         temperature = param("temperature", 1.0, constraint=constraints.positive)
         guide = RelaxedOneHotCategorical(temperature, logits=learned("logits", 0))
@@ -102,7 +119,13 @@ def automatic_guide(
         spread = from_prior(lambda: fn.stddev, 1) if support is constraints.real else 1
         scale = _NARROW * np.clip(spread, np.finfo(floatx()).eps, 1)
         loc = learned("loc", loc)
-        guide = Normal(loc, learned("scale", scale, constraint=constraints.positive))
+        spread = learned("scale", scale, constraint=constraints.positive)
+        if isinstance(family, MultivariateNormal) and shape[-1] > 1:
+            # Independent entries would make a correlated posterior look too narrow.
+            unit = np.eye(shape[-1], dtype=floatx()) + pt.tril(learned("shear", 0, shape[-1]), -1)
+            guide = MultivariateNormal(loc, scale_tril=spread[..., None] * unit)
+        else:
+            guide = Normal(loc, spread)
         guide = guide if support is constraints.real else ConstrainedNormal(guide, support)
     return guide.to_event(len(fn.event_shape) - len(guide.event_shape))
 
@@ -110,6 +133,8 @@ def automatic_guide(
 def _centre(fn: Distribution, support: Constraint) -> Variable:
     """Return the unconstrained value that is typical of ``fn``."""
     family = without_events(fn)
+    if isinstance(family, StudentT):
+        return fn.mode  # It may have no mean.
     # Its mean lies far out in the tail.
     return family.base_dist.mean if isinstance(family, LogNormal) else support.unconstrain(fn.mean)
 

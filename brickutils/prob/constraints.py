@@ -9,11 +9,12 @@ from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
 from brickutils.engine._types import TensorLike
+from brickutils.prob._bounds import strictly_inside
 
 __all__ = [
     "Constraint", "boolean", "greater_than", "independent", "integer_interval", "interval",
-    "less_than", "nonnegative", "nonnegative_integer", "positive", "real", "real_vector", "simplex",
-    "unit_interval",
+    "less_than", "lower_cholesky", "nonnegative", "nonnegative_integer", "positive",
+    "positive_definite", "real", "real_vector", "simplex", "unit_interval",
 ]  # fmt: skip
 
 
@@ -263,32 +264,41 @@ class independent(Constraint):
         return self.base_constraint.log_jacobian(u)
 
 
-def strictly_inside(
-    x: Variable, low: TensorLike | None = None, high: TensorLike | None = None
-) -> Variable:
-    """Move the entries of ``x`` that rounding has put on a bound to just inside it."""
-    # The gradient of `clip` is a product, which would turn an infinite one into NaN.
-    if low is not None:
-        lowest = _moved(low, 1, x.dtype)
-        x = pt.switch(x < lowest, lowest, x)
-    if high is not None:
-        highest = _moved(high, -1, x.dtype)
-        if isinstance(low, Variable):
-            highest = pt.maximum(highest, low)
-        x = pt.switch(x > highest, highest, x)
-    return x
+class _LowerCholesky(Constraint):
+    """Lower triangular matrices with a positive diagonal, which is reached as ``exp(u)``."""
+
+    event_dim = 2
+
+    def check(self, x: TensorLike) -> Variable:
+        x = _real(x)
+        return pt.switch(_on_diagonal(x), x > 0, pt.eq(x, pt.tril(x))).all(axis=(-2, -1))
+
+    def constrain(self, u: TensorLike) -> Variable:
+        u = _real(u)
+        return pt.switch(_on_diagonal(u), pt.exp(u * _on_diagonal(u)), pt.tril(u))
+
+    def unconstrain(self, x: TensorLike) -> Variable:
+        x = _real(x)
+        return pt.tril(x, -1) + pt.log(pt.switch(_on_diagonal(x), x, as_dtype(1, x.dtype)))
 
 
-def _moved(bound: TensorLike, direction: int, dtype: str) -> Variable:
-    """Return a number next to ``bound``, but not so near 0 that ``scale / x`` would overflow."""
-    info = np.finfo(dtype)
-    least = info.tiny / info.eps
-    bound = bound.data if isinstance(bound, Constant) else bound
-    if not isinstance(bound, Variable):
-        bound = np.asarray(bound, dtype)
-        return as_dtype(bound + direction * np.maximum(abs(bound) * info.eps, least), dtype)
-    margin = pt.maximum(abs(bound) * as_dtype(info.eps, dtype), as_dtype(least, dtype))
-    return bound + direction * disconnected_grad(margin)
+class _PositiveDefinite(_LowerCholesky):
+    def check(self, x: TensorLike) -> Variable:
+        x = _real(x)
+        slack = as_dtype(np.finfo(x.dtype).eps ** 0.5, x.dtype) * abs(x).max((-2, -1), True)
+        is_symmetric = (abs(x - x.mT) <= slack).all(axis=(-2, -1))
+        return is_symmetric & super().check(pt.linalg.cholesky(x))
+
+    def constrain(self, u: TensorLike) -> Variable:
+        factor = super().constrain(u)
+        return factor @ factor.mT
+
+    def unconstrain(self, x: TensorLike) -> Variable:
+        return super().unconstrain(pt.linalg.cholesky(_real(x)))
+
+
+def _on_diagonal(x: Variable) -> Variable:
+    return pt.eq(pt.arange(x.shape[-2])[:, None], pt.arange(x.shape[-1]))
 
 
 def _variable(x: TensorLike) -> Variable:
@@ -323,3 +333,5 @@ unit_interval = _named("unit_interval", interval(0, 1))
 simplex = _named("simplex", _Simplex())
 boolean = _named("boolean", _Boolean(0, 1))
 nonnegative_integer = _named("nonnegative_integer", _Count())
+lower_cholesky = _named("lower_cholesky", _LowerCholesky())
+positive_definite = _named("positive_definite", _PositiveDefinite())

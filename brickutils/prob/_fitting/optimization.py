@@ -1,7 +1,7 @@
 """Variational training in one call, on an ordinary main loop."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.arguments import checked_count
 from brickutils._util.files import PathLike
+from brickutils._util.types import Batch
 from brickutils.algorithms import AdaGrad, Adam, RMSProp, Scale, StepRule
 from brickutils.data._streams.protocol import Stream
 from brickutils.debug import NonFiniteError
@@ -20,6 +21,7 @@ from brickutils.prob._estimators.base import Estimator
 from brickutils.prob._estimators.dream import Dream
 from brickutils.prob._estimators.elbo import ELBO
 from brickutils.prob._estimators.eubo import EUBO
+from brickutils.prob._fitting.posterior import Fit, Posterior
 from brickutils.prob._fitting.progress import LogProgress, ShowProgress
 from brickutils.prob._fitting.steps import OnStep, RecordStep, VariationalDescent
 from brickutils.prob._fitting.streams import Peeked, WholeData, inputs_for
@@ -63,6 +65,35 @@ class Result:
     history: list[float] = field(repr=False)
     trace: Trace = field(repr=False)
     main_loop: MainLoop = field(repr=False)
+    _fit: Fit | None = field(default=None, repr=False, compare=False)
+
+    def posterior(
+        self,
+        draws: int = 1000,
+        sites: str | Sequence[str] | None = None,
+        *,
+        batch: Batch | None = None,
+        seed: int | None = None,
+    ) -> Posterior:
+        """Draw from the fitted guides. Return the draws by site, which print as a table.
+
+        Args:
+            draws: How many.
+            sites: Names or path patterns; by default, all latents that can be drawn.
+            batch: The data for guides that are computed from a stream's.
+            seed: That of the draws; by default ``config.default_seed``.
+        """
+        if self._fit is None:
+            raise ValueError(
+                "A pickled result has no model to run. Make a new one, by "
+                "optimize(model, steps=0, parameters=result.parameters)."
+            )
+        count = checked_count("draws", draws)
+        return self._fit.posterior(self.parameters, count, sites, batch, seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A model is often a local function, which cannot be pickled.
+        return {**vars(self), "_fit": None}
 
     @property
     def outputs(self) -> list[Variable]:
@@ -137,7 +168,7 @@ def optimize(
     ]
     stream = WholeData() if data_stream is None else Peeked(data_stream)
     inputs = inputs_for(model, len(args), stream.first) if isinstance(stream, Peeked) else {}
-    estimate = estimator.estimate(Call(model, args, inputs, parameters), seed)
+    estimate = estimator.estimate(call := Call(model, args, inputs, parameters), seed)
     found = parameters_of(estimate.run)
     algorithm = VariationalDescent(
         estimate, found, rule, weight_decay, clip, check_gradients, show_grad_norm
@@ -152,7 +183,7 @@ def optimize(
     if steps:
         loop.run()
     history = [row["objective"] for _, row in loop.log.rows(1) if "objective" in row]
-    result = Result(values_of(found), history, estimate.run.trace, loop)
+    result = Result(values_of(found), history, estimate.run.trace, loop, Fit(call, estimate.run))
     if broken := [key for key, value in result.parameters.items() if not np.isfinite(value).all()]:
         raise NonFiniteError(
             f"The parameters {', '.join(broken)} are not finite. Initialize each brick, lower the "

@@ -1,5 +1,6 @@
 """Plates: axes along which sites are independent, and which may be subsampled."""
 
+from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -56,7 +57,13 @@ class Frame:
 
 
 class PlateStack:
-    """The plates of one run of a model: those that are open, and all that have been."""
+    """The plates of one run of a model: those that are open, and all that have been.
+
+    Attributes:
+        whole: The names of those that are to hold all their elements, whatever their batch size.
+    """
+
+    whole: Collection[str] = ()
 
     def __init__(self, rng: RandomStream) -> None:
         self.open: list[Frame] = []
@@ -67,6 +74,7 @@ class PlateStack:
     def enter(self, given: "plate") -> Frame:
         """Open a plate. A name that comes again has the same elements, and an object its axis."""
         name, size, batch_size, dim = given.name, given.size, given.batch_size, given.dim
+        batch_size = None if name in self.whole else batch_size
         if any(frame.name == name for frame in self.open):
             raise ValueError(f"The plate {name!r} is inside itself. Give one another name.")
         taken = {frame.dim: frame.name for frame in self.open}

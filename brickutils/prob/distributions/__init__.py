@@ -7,9 +7,12 @@ from brickutils.prob.distributions._divergences import kl_divergence, register_k
 from brickutils.prob.distributions._flat import Delta, Uniform
 from brickutils.prob.distributions._gamma import Beta, Exponential, Gamma
 from brickutils.prob.distributions._location_scale import Laplace, LogNormal, Normal
+from brickutils.prob.distributions._scaled import HalfNormal, StudentT
+from brickutils.prob.distributions._vectors import Dirichlet, MultivariateNormal
 
 __all__ = [
-    "Bernoulli", "Beta", "Categorical", "Delta", "Distribution", "Exponential", "ExponentialFamily",
-    "Gamma", "Independent", "Laplace", "LogNormal", "Normal", "Poisson", "RelaxedOneHotCategorical",
-    "Uniform", "kl_divergence", "register_kl",
+    "Bernoulli", "Beta", "Categorical", "Delta", "Dirichlet", "Distribution", "Exponential",
+    "ExponentialFamily", "Gamma", "HalfNormal", "Independent", "Laplace", "LogNormal",
+    "MultivariateNormal", "Normal", "Poisson", "RelaxedOneHotCategorical", "StudentT", "Uniform",
+    "kl_divergence", "register_kl",
 ]  # fmt: skip

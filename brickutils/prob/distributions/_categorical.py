@@ -11,7 +11,7 @@ from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
-from brickutils.prob.constraints import strictly_inside
+from brickutils.prob._bounds import strictly_inside
 from brickutils.prob.distributions._arguments import (
     as_variable,
     check_constant,

@@ -13,16 +13,24 @@ from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._types import TensorLike
 from brickutils.prob import constraints
 from brickutils.prob.distributions._arguments import as_variable, common_dtype
-from brickutils.prob.distributions._base import Distribution, ExponentialFamily, Independent
+from brickutils.prob.distributions._base import (
+    Distribution,
+    ExponentialFamily,
+    Independent,
+    without_events,
+)
 from brickutils.prob.distributions._categorical import Categorical
 from brickutils.prob.distributions._counts import Bernoulli, Poisson
 from brickutils.prob.distributions._flat import Delta, Uniform
 from brickutils.prob.distributions._gamma import Beta, Exponential, Gamma
 from brickutils.prob.distributions._location_scale import Laplace, LogNormal, Normal
 from brickutils.prob.distributions._numerics import like, log, log_beta, replaced, weighted
+from brickutils.prob.distributions._scaled import HalfNormal, StudentT
+from brickutils.prob.distributions._vectors import MultivariateNormal
 from brickutils.prob.distributions.shapes import broadcast, broadcast_shapes, sum_last
 
 Rule = Callable[[Any, Any], Variable]
+_Positive = Beta | Exponential | Gamma | HalfNormal | LogNormal | Uniform
 _RULES: dict[tuple[type, type], Rule] = {}
 
 
@@ -119,18 +127,44 @@ def _normal_to_laplace(p: Normal, q: Laplace) -> Variable:
     return like(math.sqrt(2), z) * distance * p.scale / q.scale + pt.log(2 * q.scale) - p.entropy()
 
 
-@_for_each([Beta, Exponential, Gamma, Laplace, LogNormal, Uniform], [Normal])
+@_for_each([Beta, Exponential, Gamma, HalfNormal, Laplace, LogNormal, Uniform], [Normal])
 def _to_normal(p: Distribution, q: Normal) -> Variable:
     return 0.5 * p.variance / q.variance - Normal(q.loc, q.scale).log_prob(p.mean) - p.entropy()
 
 
-@_for_each([Beta, Gamma, LogNormal, Uniform], [Exponential])
+@register_kl(StudentT, Normal)
+def _student_to_normal(p: StudentT, q: Normal) -> Variable:
+    return replaced(_to_normal(p, q), p.df <= 2, np.inf)
+
+
+@_for_each([Beta, Exponential, Gamma, HalfNormal, LogNormal, Uniform], [HalfNormal])
+def _to_half_normal(p: Distribution, q: HalfNormal) -> Variable:
+    return _unless_beyond(
+        p, 0, np.inf, _to_normal(p, Normal(0, q.scale)) - like(math.log(2), q.scale)
+    )
+
+
+@_for_each([Independent, MultivariateNormal], [MultivariateNormal])
+@_for_each([MultivariateNormal], [Independent])
+def _of_vectors(p: Distribution, q: Distribution) -> Variable:
+    def as_matrix(fn: Distribution) -> MultivariateNormal:
+        if isinstance(fn, MultivariateNormal):
+            return fn
+        if not isinstance(without_events(fn), Normal):
+            raise _no_rule(p, q)
+        identity = pt.eye(fn.event_shape[0], dtype=fn.stddev.dtype)
+        return MultivariateNormal(fn.mean, scale_tril=fn.stddev[..., None] * identity)
+
+    return as_matrix(p)._divergence_to(as_matrix(q))
+
+
+@_for_each([Beta, Gamma, HalfNormal, LogNormal, Uniform], [Exponential])
 def _to_exponential(p: Distribution, q: Exponential) -> Variable:
     return _unless_beyond(p, 0, np.inf, q.rate * p.mean - pt.log(q.rate) - p.entropy())
 
 
-@_for_each([Beta, Exponential, Gamma, LogNormal, Uniform], [Gamma])
-def _to_gamma(p: Beta | Exponential | Gamma | LogNormal | Uniform, q: Gamma) -> Variable:
+@_for_each([Beta, Exponential, Gamma, HalfNormal, LogNormal, Uniform], [Gamma])
+def _to_gamma(p: _Positive, q: Gamma) -> Variable:
     a = q.concentration
     cross = pt.gammaln(a) - a * pt.log(q.rate) - (a - 1) * _mean_log(p) + q.rate * p.mean
     return _unless_beyond(p, 0, np.inf, cross - p.entropy())
@@ -152,8 +186,8 @@ def _to_uniform(p: Distribution, q: Uniform) -> Variable:
     return _unless_beyond(p, q.low, q.high, q.entropy() - p.entropy())
 
 
-@_for_each([Exponential, Gamma, Laplace, LogNormal, Normal], [Beta, Uniform])
-@_for_each([Laplace, Normal], [Exponential, Gamma, LogNormal])
+@_for_each([Exponential, Gamma, HalfNormal, Laplace, LogNormal, Normal, StudentT], [Beta, Uniform])
+@_for_each([Laplace, Normal, StudentT], [Exponential, Gamma, HalfNormal, LogNormal])
 @_for_each([Poisson], [Bernoulli])
 def _beyond_support(p: Distribution, q: Distribution) -> Variable:
     return like(np.inf, p.mean)
@@ -196,7 +230,7 @@ def _unless_beyond(p: Distribution, low: TensorLike, high: TensorLike, kl: Varia
     return replaced(kl, (low > p.support.low) | (high < p.support.high), np.inf)
 
 
-def _mean_log(p: Beta | Exponential | Gamma | LogNormal | Uniform) -> Variable:
+def _mean_log(p: _Positive) -> Variable:
     """Return the mean of ``log(x)``; for a `Uniform` that reaches below 0, any finite number."""
     if isinstance(p, Beta):
         return pt.psi(p.concentration1) - pt.psi(p.concentration1 + p.concentration0)
@@ -204,6 +238,8 @@ def _mean_log(p: Beta | Exponential | Gamma | LogNormal | Uniform) -> Variable:
         return pt.psi(p.concentration) - pt.log(p.rate)
     if isinstance(p, Exponential):
         return -like(np.euler_gamma, p.rate) - pt.log(p.rate)
+    if isinstance(p, HalfNormal):
+        return pt.log(p.scale) - like((np.euler_gamma + math.log(2)) / 2, p.scale)
     if isinstance(p, LogNormal):
         return p.loc
     low, high = replaced(p.low, p.low < 0, 0), replaced(p.high, p.low < 0, 1)

@@ -11,7 +11,7 @@ from brickutils.engine._dtypes import float_dtype
 from brickutils.engine._random import RandomStream, get_rng
 from brickutils.engine._types import ShapeLike, TensorLike
 from brickutils.prob import constraints
-from brickutils.prob.constraints import strictly_inside
+from brickutils.prob._bounds import strictly_inside
 from brickutils.prob.distributions._arguments import as_variable
 from brickutils.prob.distributions._base import Distribution
 from brickutils.prob.distributions._numerics import as_probability, barrier, like, replaced

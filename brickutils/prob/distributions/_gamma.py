@@ -13,7 +13,7 @@ from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream, get_rng
 from brickutils.engine._types import ShapeLike, TensorLike, Variables
 from brickutils.prob import constraints
-from brickutils.prob.constraints import strictly_inside
+from brickutils.prob._bounds import strictly_inside
 from brickutils.prob.distributions._base import ExponentialFamily
 from brickutils.prob.distributions._numerics import (
     LOG_SQRT_TAU,
@@ -119,7 +119,7 @@ class Gamma(ExponentialFamily):
         return gamma.var(self.concentration, self.rate)
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
-        logarithm = _log_gamma_draw(self.concentration, self._extended_shape(sample_shape), rng)
+        logarithm = log_gamma_draw(self.concentration, self._extended_shape(sample_shape), rng)
         return finite_positive(pt.exp(logarithm) / self.rate)
 
     def log_prob(self, value: Any) -> Variable:
@@ -141,7 +141,7 @@ class Gamma(ExponentialFamily):
         return as_dtype(gamma.ppf(value, self.concentration, self.rate), value.dtype)
 
     def entropy(self) -> Variable:
-        return _standard_entropy(self.concentration) - pt.log(self.rate)
+        return standard_entropy(self.concentration) - pt.log(self.rate)
 
     @property
     def _natural_params(self) -> tuple[Variable, ...]:
@@ -156,7 +156,7 @@ def _gamma_by_series(a: Variable, rate: Variable, x: Variable) -> Variable:
     return log_poisson(a, rate * x) + pt.log(a) - pt.log(x)
 
 
-def _standard_entropy(concentration: Variable) -> Variable:
+def standard_entropy(concentration: Variable) -> Variable:
     """Return the entropy at the rate 1: by a series, where the terms of the formula cancel."""
     a, far = concentration, concentration > 200
     r = 1 / replaced(a, ~far, 200)
@@ -165,7 +165,7 @@ def _standard_entropy(concentration: Variable) -> Variable:
     return pt.switch(far, series, gamma.entropy(a, like(1, a)))
 
 
-def _log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream | None) -> Variable:
+def log_gamma_draw(concentration: Variable, shape: Shape, rng: RandomStream | None) -> Variable:
     """Draw the logarithm of a gamma variable of rate 1, with a first derivative.
 
     The derivative is the implicit one: that with which the draw keeps its quantile.
@@ -196,8 +196,8 @@ class _DifferentiableOnce(ViewOp):
 class _NotAgain(ViewOp):
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> Variables:
         raise NotImplementedError(
-            "A draw from Gamma or Beta has no second derivative. Draw from LogNormal instead, or "
-            "take differences of the gradient."
+            "A draw from Gamma, Beta, Dirichlet or StudentT has no second derivative by its "
+            "concentration. Draw from LogNormal instead, or take differences of the gradient."
         )
 
 
@@ -239,7 +239,7 @@ class Beta(ExponentialFamily):
 
     def rsample(self, sample_shape: ShapeLike = (), rng: RandomStream | None = None) -> Variable:
         a, b, shape = self.concentration1, self.concentration0, self._extended_shape(sample_shape)
-        log_odds = _log_gamma_draw(a, shape, rng) - _log_gamma_draw(b, shape, rng)
+        log_odds = log_gamma_draw(a, shape, rng) - log_gamma_draw(b, shape, rng)
         return strictly_inside(pt.sigmoid(log_odds), 0, 1)
 
     def log_prob(self, value: Any) -> Variable:
@@ -262,7 +262,7 @@ class Beta(ExponentialFamily):
 
     def entropy(self) -> Variable:
         a, b = self.concentration1, self.concentration0
-        gammas = _standard_entropy(a) + _standard_entropy(b) - _standard_entropy(a + b)
+        gammas = standard_entropy(a) + standard_entropy(b) - standard_entropy(a + b)
         return gammas - pt.psi(a + b)
 
     @property

@@ -16,7 +16,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils.engine._dtypes import as_dtype
 from brickutils.engine._random import RandomStream, get_rng
-from brickutils.prob.constraints import strictly_inside
+from brickutils.prob._bounds import strictly_inside
 from brickutils.prob.distributions.shapes import Shape
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
