@@ -145,7 +145,12 @@ def declares_state(value: object) -> bool:
     """Whether the class of ``value`` has a ``state_dict`` that is not of brickutils."""
     # Asked of the class, as a dictionary that offers its keys as attributes raises KeyError.
     kind = type(value)
-    return issubclass(kind, Stateful) and is_users(kind.state_dict)
+    return issubclass(kind, Stateful) and is_users(kind.state_dict) and not misleads(kind)
+
+
+def misleads(kind: type[Stateful]) -> bool:
+    """Whether its ``state_dict`` is Hugging Face's, after which the next epoch would be empty."""
+    return package_of(kind.state_dict) == "datasets" and is_library(kind.state_dict.__module__)
 
 
 @lru_cache(maxsize=4096)

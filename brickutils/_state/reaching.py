@@ -108,7 +108,8 @@ class Reach:
         kind = type(value)
         if kinds.declares_state(value) and (not part or part.is_asked):
             return leaves.Declared
-        if issubclass(kind, Stateful) and not marks_of(kind).is_watched_at_rest:
+        is_stateful = issubclass(kind, Stateful) and not kinds.misleads(kind)
+        if is_stateful and not marks_of(kind).is_watched_at_rest:
             # Whoever names an object of ours as a part saves what that declares.
             return None if part else leaves.Declared
         if kinds.is_reader(value) or (isinstance(value, Iterator) and self._is_of_library(kind)):

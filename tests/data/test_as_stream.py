@@ -178,7 +178,14 @@ def test_a_look_for_the_sources_loses_and_changes_nothing():
         def __iter__(self):
             return itertools.islice(self.rest, None)
 
-    for data in (examples(), Once()):
+    class Declaring(Once):
+        def state_dict(self):
+            return {"has_begun": self.rest.gi_suspended}
+
+        def load_state_dict(self, state):
+            raise NotImplementedError
+
+    for data in (examples(), Once(), Declaring()):
         stream = as_stream(data, 10)
         assert stream.sources == ("x", "y", "text")
         assert epoch(stream)[0]["y"].tolist() == Y.tolist()
@@ -238,6 +245,15 @@ def test_resume_is_exact(make, stop, tmp_path):
     whole = run(0, 8, "whole.tar")
     run(0, stop, "parts.tar")
     assert run(1, 8, "parts.tar") == whole
+
+
+def test_a_generator_that_was_looked_at_resumes(tmp_path):
+    def run(batches, name):
+        stream = as_stream(({"x": x, "y": y} for x, y in zip(X, Y, strict=True)), 2)
+        return train(stream, FinishAfter(after_n_batches=batches), Resume(tmp_path / name))
+
+    run(2, "parts.tar")
+    assert run(4, "parts.tar") == run(4, "whole.tar")
 
 
 def test_a_resume_that_meets_other_batches_says_so(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from brickutils._state.leaves import NOT_KEPT, Leaf
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import global_generators
 from brickutils._util.types import Data
@@ -85,7 +86,9 @@ class Iterated(Dataset):
 
     def __init__(self, data: Any, wanted: Wanted, batch_size: int | None, drop_last: bool) -> None:
         self.data, self.batch_size, self.drop_last = data, batch_size, drop_last
-        self.begun: Iterator[object] | None = None
+        # What is left of a look that could not be undone, and whether the next epoch is that.
+        self.looked_at: Iterator[object] = iter(())
+        self.has_begun = False
         self._wanted = wanted
         self._reading: Reading | None = None
         self.provides_sources = wanted.names or self._look().sources
@@ -98,7 +101,7 @@ class Iterated(Dataset):
         return next(state)
 
     def __iter__(self) -> Iterator[Data]:
-        items, self.begun = self.begun or self._new_iterator(), None
+        items, self.has_begun = self.looked_at if self.has_begun else self._new_iterator(), False
         first = self._first_of(items)
         reading = self._reading_of(first)
         rows = map(reading, itertools.chain([first], items))
@@ -149,8 +152,10 @@ class Iterated(Dataset):
         watch = Watch({"data": self.data, **global_generators()}, reads_data=True)
         items = self._new_iterator()
         first = self._first_of(items)
-        if items is self.data or unstored(watch.entries()):
-            self.begun = itertools.chain([first], items)
+        changed = [x.node for x in watch.changes() if isinstance(x.node, Leaf)]
+        is_for_good = any(leaf.first is NOT_KEPT for leaf in changed) or unstored(watch.entries())
+        if items is self.data or is_for_good:
+            self.looked_at, self.has_begun = itertools.chain([first], items), True
         else:
             watch.load([])
         return self._reading_of(first)

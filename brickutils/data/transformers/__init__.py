@@ -1,5 +1,6 @@
 """Streams that wrap other streams."""
 
+from brickutils.data.transformers._augmenting import RandomCrop, RandomFlip
 from brickutils.data.transformers._background import MultiProcessing
 from brickutils.data.transformers._base import (
     AgnosticTransformer,
@@ -32,6 +33,7 @@ __all__ = [
     "AgnosticSourcewiseTransformer", "AgnosticTransformer", "AxisLabelsMismatchError", "Batch",
     "Cache", "Cast", "ExpectsAxisLabels", "Filter", "FilterSources", "Flatten", "ForceFloatX",
     "ImagesFromBytes", "Mapping", "Merge", "MinimumImageDimensions", "MultiProcessing", "NGrams",
-    "Padding", "Random2DRotation", "RandomFixedSizeCrop", "Rename", "ScaleAndShift", "SortMapping",
-    "SourcewiseTransformer", "TimeMajor", "ToBytes", "Transformer", "Unpack", "Window",
+    "Padding", "Random2DRotation", "RandomCrop", "RandomFixedSizeCrop", "RandomFlip", "Rename",
+    "ScaleAndShift", "SortMapping", "SourcewiseTransformer", "TimeMajor", "ToBytes", "Transformer",
+    "Unpack", "Window",
 ]  # fmt: skip
