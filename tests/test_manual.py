@@ -27,9 +27,11 @@ def check_distributed(lines, folder):
 
 def check_probabilistic(lines, folder):
     waits = np.random.default_rng(0).exponential(1 / 2.5, size=200)
-    assert float(lines[0].split()[0]) == pytest.approx(202 / (1 + waits.sum()), abs=0.1)
-    assert lines[1] == "(5, 8) (5, 64) (5, 64)"
-    assert list(map(float, lines[2].strip("[]").split())) == pytest.approx([-3, 2], abs=0.01)
+    name, mean, *_ = lines[2].split()
+    assert name == "rate"
+    assert float(mean) == pytest.approx(202 / (1 + waits.sum()), abs=0.1)
+    assert lines[4] == "(5, 8) (5, 64) (5, 64)"
+    assert list(map(float, lines[5].strip("[]").split())) == pytest.approx([-3, 2], abs=0.01)
     assert lines[-1].startswith("[('rate', 'wait')] ")
 
 
