@@ -20,6 +20,7 @@ from pytensor.tensor.math import Prod, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import Subtensor, indices_from_subtensor
 
+from brickutils.engine._ops.layers.affine import WeightGradient
 from brickutils.engine._ops.whole_arrays import performed
 from brickutils.engine._passes import arithmetic
 from brickutils.engine._passes.matching import (
@@ -205,6 +206,9 @@ def _shuffled(node: Apply) -> Variable | None:
     if kind_of(x) is DimShuffle:
         inner = x.owner.op.new_order
         return x.owner.inputs[0].dimshuffle([i if i == "x" else inner[i] for i in order])
+    if kind_of(x) is WeightGradient and order == [1, 0]:
+        # Of weights that are tied as a transpose. What follows is far quicker on the right layout.
+        return x.owner.op(*reversed(x.owner.inputs))
     if filled := operands(x, ps.Second):
         return pt.second(*map(node.op, filled))
     return None

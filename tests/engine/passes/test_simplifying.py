@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from brickutils import GradientDescent, function, get_rng, grad, shared_floatx
 from brickutils.algorithms import Scale
-from brickutils.bricks import LookupTable
+from brickutils.bricks import Linear, LookupTable
 from brickutils.bricks.initialization import Constant
 
 
@@ -107,3 +107,13 @@ def test_updates_that_read_each_other_see_the_old_values(seed):
         step = function([], picks[4:], updates=updates, backend=backend)
         results.append([*step(), *step(), *(x.get_value() for x in shared)])
     assert_allclose(*results, 1e-9)
+
+
+def test_weights_that_are_tied_as_a_transpose_get_a_contiguous_gradient():
+    table, linear = shared_floatx(np.ones((5, 3))), Linear(3, 5, use_bias=False)
+    linear.allocate()
+    linear.parameters[0] = table.T
+    x, (inputs, slope) = pt.tensor3(), (np.arange(8.0 * n).reshape(2, 4, n) for n in (3, 5))
+    found = function([x], grad((linear.apply(x) * slope).sum(), table), backend="numba")(inputs)
+    assert_allclose(found, np.einsum("tbi,tbo->oi", inputs, slope))
+    assert found.flags.c_contiguous

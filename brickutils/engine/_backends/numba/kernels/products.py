@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from brickutils.engine._backends.numba.kernels.caching import cached_kernel
+from brickutils.engine._backends.numba.kernels.one_row import dot_of_one_row
 from brickutils.engine._backends.numba.kernels.threads import in_parallel
 from brickutils.engine._backends.numba.kernels.tiles import (
     LINE_BYTES,
@@ -32,6 +33,8 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     terms = a.size * b.shape[1]
     if terms <= _UNTHREADED or a.shape[1] != len(b):
         return a.dot(b)
+    if len(a) == 1 and _fills_tiles(b) and b.flags.forc:
+        return dot_of_one_row(a, b)
     is_tiled = _fills_tiles(b) and terms <= _TILED and b.flags.c_contiguous
     return dot_by_tiles(a, b) if is_tiled else dot_by_blas(a, b)
 
