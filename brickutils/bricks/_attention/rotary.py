@@ -52,7 +52,7 @@ class RotaryPositions(Brick):
         if input_.ndim != 3 or steps.ndim not in (1, 2):
             raise ValueError(
                 f"{path_of(self)} needs input_ with the axes (time, batch, features), and "
-                f"positions with (time,) or (time, batch); got ranks {input_.ndim} and {steps.ndim}."
+                f"positions with (time,) or (time, batch); got ranks {input_.ndim}, {steps.ndim}."
             )
         if positions is not None:
             named = {"the sequence": input_, "its positions": steps}

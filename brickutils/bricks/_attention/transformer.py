@@ -15,6 +15,7 @@ from brickutils.bricks._composition.sequences import MLP
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dropout import Dropout
 from brickutils.bricks._normalization.layer import LayerNormalization
@@ -79,6 +80,14 @@ class TransformerBlock(Initializable, Feedforward):
         hidden_dim = 4 * self.dim if self.hidden_dim is None else self.hidden_dim
         self.mlp.dims = [self.dim, hidden_dim, self.dim]
         self._push_use_bias([self.attention_norm, self.attention, self.mlp_norm, self.mlp])
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        """Take ``nn.TransformerEncoderLayer``."""
+        module.hand_down("self_attn", self.attention.name)
+        module.hand_down("norm1", self.attention_norm.name)
+        module.hand_down("norm2", self.mlp_norm.name)
+        for i, linear in enumerate(self.mlp.linear_transformations, 1):
+            module.hand_down(f"linear{i}", f"{self.mlp.name}.{linear.name}")
 
     @application(inputs=["input_", "mask"], outputs=["output"])
     def apply(

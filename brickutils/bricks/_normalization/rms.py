@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.attributes import alias
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype, float_dtype
@@ -46,6 +47,9 @@ class RMSNorm(Initializable, Feedforward):
 
     def _initialize(self) -> None:
         self._fill(self.scale, "scale_init")
+
+    def from_pytorch(self, module: PyTorchModule) -> None:
+        module.fill(self.scale, "weight")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:

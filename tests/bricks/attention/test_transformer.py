@@ -17,6 +17,7 @@ from brickutils.bricks import (
 )
 from brickutils.bricks.initialization import IsotropicGaussian
 from brickutils.graph import for_inference
+from brickutils.interchange import load_pytorch
 
 with np.load(Path(__file__).with_name("pytorch.npz")) as archive:
     RECORDED = dict(archive)
@@ -30,17 +31,8 @@ KINDS = {
 
 
 def fill(block, kind):
-    def pair(name):
-        keys = f"{kind}.{name}weight", f"{kind}.{name}bias"
-        return [RECORDED[key] for key in keys if key in RECORDED]
-
-    joint = (np.split(x, 3) for x in pair("self_attn.in_proj_"))
-    others = ("self_attn.out_proj.", "linear1.", "linear2.", "norm1.", "norm2.")
-    values = [*zip(*joint, strict=True), *map(pair, others)]
-    bricks = [*block.attention.children, *block.mlp.linear_transformations]
-    for brick, own in zip([*bricks, block.attention_norm, block.mlp_norm], values, strict=True):
-        for parameter, value in zip(brick.parameters, own, strict=True):
-            parameter.set_value(value.T)
+    own = {key.removeprefix(f"{kind}."): x for key, x in RECORDED.items() if f"{kind}." in key}
+    load_pytorch(block, own, skip=["output", "gradient"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
