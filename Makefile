@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Importing the old names adds their spellings for the whole process, so these tests get their own.
 LEGACY := brickutils/compat tests/compat tests/conformance tests/cli/test_check.py
 
-.PHONY: test lint demo bench docs test-wheel test-newest
+.PHONY: test lint demo bench docs test-wheel test-newest test-gpt2
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 $(addprefix --ignore=,$(LEGACY))
@@ -23,6 +23,10 @@ docs: $(VENV)/.docs
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
 
+# Unlike `make test`, this downloads a model, of 350 MB.
+test-gpt2: $(VENV)/.pretrained
+	$(BIN)/python .ci/real_gpt2.py
+
 # On a Python from 3.12 on, which gets the newest PyTensor: make test-newest PYTHON=python3.13
 test-newest:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 12) and 'Pass a newer PYTHON.')"
@@ -35,6 +39,7 @@ bench: $(VENV)/.bench
 	@$(BIN)/python benchmarks/against_pytorch.py
 	@$(BIN)/python benchmarks/first_step.py
 	@$(BIN)/python benchmarks/against_pyro.py
+	@$(BIN)/python benchmarks/pretrained_gpt2.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
