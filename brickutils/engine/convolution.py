@@ -68,8 +68,8 @@ class ConvolutionOp(Op):
 
     def filters_shape(self, images: Sizes, maps: Sizes, window: Sizes) -> tuple[Any, ...]:
         """Return the shape of the filters of the size ``window`` that go with the other two."""
-        is_whole = images[1] is None or self.groups == 1
-        return (maps[1], images[1] if is_whole else images[1] // self.groups, *window)
+        channels = images[1] if images[1] is None or self.groups == 1 else images[1] // self.groups
+        return (maps[1], channels, *window)
 
     def _in_all_groups(self, channels: Any) -> Any:
         return channels if channels is None or self.groups == 1 else channels * self.groups

@@ -39,7 +39,8 @@ def load_pytorch(
         rename: From patterns of PyTorch's names to paths, as in ``{"h.*.fc": "/net/block_*/up"}``.
             The first that matches an entry counts. For a list of paths, the entry is cut into
             equal parts along its outputs. What is sent to a parameter's own path is not converted.
-        skip: Patterns of PyTorch's names to pass over, and of paths to leave as they are.
+        skip: Patterns of PyTorch's names to pass over. One with a ``/`` is of paths: those
+            parameters stay as they are, and the entries for them are passed over.
         transposed: Patterns of PyTorch's names whose matrices are stored as (inputs, outputs),
             and not as ``nn.Linear`` stores them.
 
@@ -58,7 +59,7 @@ def load_pytorch(
         if not any(covers(name) and x.ndim == 2 for name, x in arrays.items()):
             transfer.note_no_match("transposed", pattern, list(arrays))
     turned = [Covering(x) for x in pack(transposed)]
-    dropped = [Covering(x) for x in pack(skip) if not x.startswith("/")]
+    dropped = [Covering(x) for x in pack(skip) if "/" not in x]
     arrays = {
         name: value.T if value.ndim == 2 and any(x.matches(name) for x in turned) else value
         for name, value in arrays.items()
@@ -72,7 +73,8 @@ def load_pytorch(
         if "/" in pattern or pattern in model.variables:
             transfer.skip(pattern, paths)
     for brick in sorted(all_bricks(model.tops), key=lambda x: len(lineage(x))):
-        brick.from_pytorch(_Module(transfer, brick))
+        if brick.allocated:
+            brick.from_pytorch(_Module(transfer, brick))
     transfer.fill_by_own_paths()
     transfer.commit(label)
 

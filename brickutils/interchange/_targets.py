@@ -43,7 +43,7 @@ class Target(NamedTuple):
         variables = parameter_dict((locate(x), x) for x in stored).values()
         if not variables:
             raise ValueError(f"{model!r} has no parameters or statistics. Give the whole model.")
-        tops = dedup([*given, *(lineage(brick)[0] for brick in used)])
+        tops: list = dedup([*given, *(lineage(brick)[0] for brick in used)])
         below = all_bricks([child for top in tops for child in top.children])
         owners = {brick for x in variables for brick in bricks_of(x)}
         owners |= {brick for brick in all_bricks(tops) if brick.parameters}

@@ -8,7 +8,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
-from brickutils._util.collections import pack
+from brickutils._util.collections import pack, the
 from brickutils._util.patterns import nearest
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._annotations import bricks_of
@@ -120,7 +120,7 @@ class Transfer:
         elif stored in self._wanted:
             values = [entry.value for entry in entries]
             try:
-                value = np.asarray((convert or np.asarray)(*values))
+                value = np.asarray(the(values) if convert is None else convert(*values))
                 value = value if axes is None else value.transpose(axes)
             except (ValueError, IndexError) as error:
                 fault = f"cannot be converted ({error})."

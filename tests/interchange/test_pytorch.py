@@ -134,7 +134,7 @@ def test_two_entries_for_one_place_are_refused():
 def test_a_skipped_path_stays_as_it_is_and_the_source_is_copied():
     mlp = MLP([None] * 2, [2, 3, 4], use_bias=False)
     state = {"linear_0.weight": np.ones((3, 2)), "linear_1.weight": random(9, 3)}
-    load_pytorch(Model(mlp.apply(pt.matrix())), state, skip="/mlp/linear_1")
+    load_pytorch(Model(mlp.apply(pt.matrix())), state, skip="**/linear_1")
     state["linear_0.weight"][:] = 0
     assert mlp.children[0].W.get_value().all()
     assert np.isnan(mlp.children[1].W.get_value()).all()
