@@ -4,8 +4,10 @@ import csv
 import re
 
 import numpy as np
+import onnxruntime
 import pytest
 
+from brickutils.data import Digits
 from tests.examples.running import ROOT, run
 
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -23,6 +25,15 @@ def check_distributed(lines, folder):
     size, cost = lines[0].split()
     # Untrained, it is 0.56.
     assert size == "1" and float(cost) < 0.3
+
+
+def check_fit(lines, folder):
+    digits = Digits("test")
+    images = digits.features.reshape(-1, 1, 8, 8).astype("float32")
+    (logits,) = onnxruntime.InferenceSession(folder / "cnn.onnx").run(None, {"images": images})
+    (error,) = (float(line.split()[0]) for line in lines if line.endswith("(450, 10)"))
+    assert error == pytest.approx(np.mean(logits.argmax(1) != digits.targets))
+    assert error < 0.2
 
 
 def check_probabilistic(lines, folder):
@@ -46,6 +57,7 @@ def check_training(lines, folder):
 # For the results that a page prints and does not quote.
 CHECKS = {
     "distributed.md": check_distributed,
+    "fit.md": check_fit,
     "probabilistic.md": check_probabilistic,
     "training.md": check_training,
 }
