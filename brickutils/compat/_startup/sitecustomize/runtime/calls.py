@@ -25,6 +25,10 @@ def _sum(terms: Iterable[Any], /, start: Any = 0) -> Any:
     return start
 
 
+def _over_truths(combine: Callable[[Iterable[object]], bool], items: Iterable[object]) -> bool:
+    return combine(map(unless_empty, items))
+
+
 def _gathering(real: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if not args or not isinstance(args[0], Iterator):
         return real(*args, **kwargs)
@@ -38,8 +42,8 @@ def _histogram(real: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 _OF_PYTHON: dict[str, Callable[..., Any]] = {
-    "all": lambda items: all(map(unless_empty, items)),
-    "any": lambda items: any(map(unless_empty, items)),
+    "all": functools.partial(_over_truths, all),
+    "any": functools.partial(_over_truths, any),
     "bool": lambda *x: bool(*map(unless_empty, x)),
     "sum": _sum,
 }
