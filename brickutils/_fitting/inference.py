@@ -14,10 +14,12 @@ from brickutils.engine._feeding import BatchFunction
 from brickutils.engine._loops.loop import loop_of
 from brickutils.graph import ComputationGraph, for_inference
 from brickutils.graph._annotations import bricks_of
+from brickutils.graph._means import BATCH_AXIS, with_a_row_each
 from brickutils.graph.roles import OUTPUT, has_roles
 from brickutils.training import DatasetEvaluator
 from brickutils.training._loop.finiteness import refuse_unset
 from brickutils.training._monitoring.evaluators import Channel
+from brickutils.training._monitoring.fields import AGGREGATION
 
 
 def _stream(
@@ -50,6 +52,9 @@ def evaluate(
     """
     is_one = isinstance(channels, Channel)
     chosen = switched(listed({"value": channels} if is_one else channels), for_inference)
+    for x in chosen:
+        if isinstance(x, Variable) and not AGGREGATION.of(x) and x in with_a_row_each(x):
+            raise ValueError(f"{x} has a value for each example. Take its .mean(), or use predict.")
     stream = _stream(variables_in(chosen), data, batch_size, sources)
     values = DatasetEvaluator(chosen).evaluate(stream)
     numbers = {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()}
@@ -62,16 +67,13 @@ def predict(
     *,
     batch_size: int = 32,
     sources: Sequence[str] | None = None,
-    axis: int | None = None,
 ) -> Any:
     """Return the values of ``outputs`` for all of ``data``, in its order and in inference mode.
 
     A variable gives an array, a list a list, and a dictionary a dictionary.
 
-    Args:
-        data, batch_size, sources: As for `data.as_stream`.
-        axis: That of the examples in each output. By default it is found, so the states of a
-            recurrent brick come as (time, examples, units).
+    It finds the examples' axis, so a recurrent brick's states come as (time, examples, units).
+    ``data``, ``batch_size`` and ``sources`` are as for `data.as_stream`.
 
     >>> import pytensor.tensor as pt
     >>> predict(2 * pt.vector("x"), {"x": np.arange(3.0)}, batch_size=2)
@@ -80,16 +82,14 @@ def predict(
     given = outputs.values() if isinstance(outputs, Mapping) else outputs
     variables = for_inference([given] if isinstance(given, Variable) else list(given))
     stream = _stream(variables, data, batch_size, sources)
-    results = list(_joined(variables, stream, axis, may_be_by_time=stream is data))
+    results = list(_joined(variables, stream))
     if isinstance(outputs, Mapping):
         return dict(zip(outputs, results, strict=True))
     return results[0] if isinstance(outputs, Variable) else results
 
 
-def _joined(
-    outputs: list[Variable], stream: Stream, axis: int | None, may_be_by_time: bool
-) -> Iterator[np.ndarray]:
-    by_time = _sequences_in(outputs) if may_be_by_time and axis is None else []
+def _joined(outputs: list[Variable], stream: Stream) -> Iterator[np.ndarray]:
+    by_time = _sequences_in(outputs)
     function = BatchFunction([*outputs, *(x.shape[0] for x in by_time)])
     first, results = None, []
     for batch in stream.get_epoch_iterator(as_dict=True):
@@ -98,8 +98,8 @@ def _joined(
         results.append(function.run(values))
     if first is None:
         raise ValueError("The data has no example to predict for.")
-    axes = [axis or 0] * len(outputs)
-    if axis is None and results[1:]:
+    axes = [0] * len(outputs)
+    if results[1:]:
         axes = _axes_of_examples(function, first, results[0], len(outputs))
     for output, along, parts in zip(outputs, axes, zip(*results, strict=True), strict=False):
         if not output.ndim:
@@ -117,7 +117,11 @@ def _sequences_in(outputs: list[Variable]) -> list[Variable]:
     return [
         x
         for x in ComputationGraph(outputs).variables
-        if (loop_of(x) and x.ndim > 1)
+        if (
+            (loop := loop_of(x))
+            and any(loop.outputs_info)
+            and x in loop.results[: len(loop.outputs)]
+        )
         or (has_roles(x, [OUTPUT]) and any(isinstance(b, MultiHeadAttention) for b in bricks_of(x)))
     ]
 
@@ -126,11 +130,22 @@ def _axes_of_examples(
     function: BatchFunction, values: list[np.ndarray], results: list[np.ndarray], count: int
 ) -> list[int]:
     """Return for each output the axis that grows when a batch gets one more example."""
-    advice = "Say which axis of the outputs has the examples, as in axis=1."
-    if any(x.ndim and x.type.shape[0] is not None for x in function.feeder.inputs):
-        return [0] * count
+    advice = (
+        "Put the examples first, or give a stream and name each input's axis of examples, as in "
+        "x.tag.batch_axis = 1."
+    )
+    inputs = function.feeder.inputs
+    places = [BATCH_AXIS.of(x) or 0 for x in inputs]
+    grown_values = [
+        np.concatenate([value, value.take([0], axis)], axis) if value.ndim else value
+        for value, axis in zip(values, places, strict=True)
+    ]
+    if any(x.ndim and x.type.shape[axis] for x, axis in zip(inputs, places, strict=True)):
+        # The batch has a fixed size, so the first axis of that size has to do.
+        size = next(x.shape[axis] for x, axis in zip(values, places, strict=True) if x.ndim)
+        return [x.shape.index(size) if size in x.shape else 0 for x in results[:count]]
     try:
-        larger = function.run([np.concatenate([x, x[:1]]) if x.ndim else x for x in values])
+        larger = function.run(grown_values)
     except (ValueError, IndexError, AssertionError) as error:
         raise ValueError(f"The batches do not have their examples first. {advice}") from error
     if larger[count:] != results[count:]:

@@ -6,8 +6,10 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.interfaces import Activation, Random
+from brickutils.engine._loops.loop import is_in_foreign_loop
 from brickutils.engine._types import TensorLike
 from brickutils.graph._noise import dropped
+from brickutils.graph._paths import path_of
 
 
 class Dropout(Activation, Random):
@@ -34,4 +36,9 @@ class Dropout(Activation, Random):
     def apply(self, input_: Variable) -> Variable:
         if isinstance(self.probability, int | float) and not self.probability:
             return input_
+        if is_in_foreign_loop():
+            raise ValueError(
+                f"{path_of(self)} could not be switched off inside pytensor.scan. "
+                "Use brickutils.scan, which takes the same arguments."
+            )
         return dropped(input_, self.probability, self.theano_rng, self.per_sequence)

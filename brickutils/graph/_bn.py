@@ -27,6 +27,9 @@ WAS_BY_POPULATION = Field("was_by_population", False, surgery=KEPT, cloning=KEPT
 class Normalizer(BrickAnnotation, AbstractContextManager[object]):
     """What a graph knows of a brick of batch normalization. As a context, it is in training."""
 
+    # For its applications inside PyTensor's own loops, whether they are in training mode.
+    fixed_modes: frozenset[bool] = frozenset()
+
     @property
     @abstractmethod
     def population_statistics(self) -> Sequence[Variable]:

@@ -5,10 +5,19 @@ from typing import Any
 
 from pytensor.graph.basic import Variable
 
-from brickutils.graph._bn import BY_POPULATION, WAS_BY_POPULATION, in_mode, normalizer_of
+from brickutils._util.collections import dedup
+from brickutils.graph._annotations import bricks_of
+from brickutils.graph._bn import (
+    BY_POPULATION,
+    WAS_BY_POPULATION,
+    Normalizer,
+    in_mode,
+    normalizer_of,
+)
 from brickutils.graph._choice import Choice, Chosen
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._noise import changed_as_given, noise_switched_off, noise_switched_on
+from brickutils.graph._paths import path_of
 
 
 def for_training(
@@ -41,10 +50,19 @@ def for_inference(graph: ComputationGraph | Variable | Iterable[Variable]) -> An
 
 def _normalizing(graph: ComputationGraph, frozen: Choice | None) -> ComputationGraph:
     """Use the populations that are ``frozen``, or with ``None`` all."""
+
+    def by_population(brick: Normalizer) -> bool:
+        return frozen is None or brick.population_statistics[0] in frozen
+
+    for brick in dedup(x for shared in graph.shared_variables for x in bricks_of(shared)):
+        if isinstance(brick, Normalizer) and by_population(brick) in brick.fixed_modes:
+            raise ValueError(
+                f"{path_of(brick)} is applied inside pytensor.scan, where its mode cannot be "
+                "switched. Use brickutils.scan, which takes the same arguments."
+            )
     switched = {}
     for x in filter(BY_POPULATION.is_on, graph.all_variables):
-        statistic = normalizer_of(x).population_statistics[0]
-        is_frozen = frozen is None or statistic in frozen
+        is_frozen = by_population(normalizer_of(x))
         if BY_POPULATION.of(x) != is_frozen:
             switched[x] = in_mode(x, training=not is_frozen)
             WAS_BY_POPULATION.set(switched[x], not is_frozen)

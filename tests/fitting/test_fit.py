@@ -1,6 +1,7 @@
 """`fit` builds the ordinary loop, and `evaluate` and `predict` use its model in inference mode."""
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -157,15 +158,36 @@ def test_predict_asks_for_the_axis_of_batches_that_are_by_time():
     x, values = pt.tensor3("x"), rng.normal(size=(4, 6, 2))
     states = recurrent_states(x)
     stream = IterableDataset({"x": np.split(values, 2, axis=1)}).get_example_stream()
-    with pytest.raises(ValueError, match="axis=1"):
-        predict(states, stream)
-    assert_allclose(predict(states, stream, axis=1), function([x], states)(values))
+    for data in stream, {"x": values}:
+        with pytest.raises(ValueError, match="batch_axis = 1"):
+            predict(states, data, batch_size=2)
+    x.tag.batch_axis = 1
+    found, last = predict([states, states[-1]], stream)
+    assert_allclose(found, function([x], states)(values))
+    assert_allclose(last, found[-1])
+    with pytest.raises(ValueError, match="first axis"):
+        predict(states, {"x": values})
+
+
+def test_columns_are_taken_by_name_from_frames_and_from_their_chunks():
+    x, frame = pt.matrix("x"), pd.DataFrame(X, columns=list("abc"))
+    turned = frame[list("cab")]
+    for data in {"x": frame}, turned, {"x": turned}, [turned[:20], turned[20:]]:
+        assert_equal(predict(x * 1, data), X)
+
+
+def test_patience_that_is_added_on_a_resume_counts_the_loaded_weights(tmp_path):
+    options = {"valid": VALID, "batch_size": 10, "checkpoint": tmp_path / "run.tar"}
+    loaded = fit(Net().cost, TRAIN, epochs=4, step_rule=Adam(0.02), **options).log.current_row
+    fit((net := Net()).cost, TRAIN, epochs=6, step_rule=Adam(0.02), patience=5, **options)
+    assert_allclose(evaluate(net.cost, VALID), loaded["valid_cost"])
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda net: predict(net.output, TRAIN), "/net/first/W"),
+        (lambda net: evaluate(pt.vector("y") ** 2, TRAIN), "use predict"),
         (lambda net: fit(net.output, TRAIN), "scalar"),
         (lambda net: fit(net.cost, TRAIN, monitor="train_cost"), "patience="),
         (lambda net: predict(pt.matrix("x").mean(), TRAIN), "use evaluate"),

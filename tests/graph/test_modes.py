@@ -1,6 +1,7 @@
 """One pair of functions switches dropout, noise and batch normalization."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
@@ -74,3 +75,13 @@ def test_normalization_follows_the_mode_unless_it_is_frozen(around):
     assert_allclose(function([x], trained)(X), standardized)
     for still in for_inference(trained), for_training(trained, freeze="/norm"):
         assert_allclose(function([x], still)(X), X - 1)
+
+
+def test_pytensors_own_loop_is_refused_where_a_mode_would_stay():
+    norm, x = BatchNormalization(2, name="norm"), pt.tensor3("x")
+    y = pytensor.scan(lambda row: norm.apply(row), x, return_updates=False)
+    for_inference(y)
+    with pytest.raises(ValueError, match=r"/norm .* brickutils.scan"):
+        for_training(y)
+    with pytest.raises(ValueError, match=r"/dropout .* brickutils.scan"):
+        pytensor.scan(lambda row: Dropout(0.5).apply(row), x, return_updates=False)

@@ -17,6 +17,7 @@ from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks.conv._spatial import Dims, Sizes
 from brickutils.bricks.initialization import Constant, NdarrayInitialization
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
+from brickutils.engine._loops.loop import is_in_foreign_loop
 from brickutils.engine._ops.layers.standardizing import mark_standardized
 from brickutils.engine._variables import shared_floatx
 from brickutils.graph import roles
@@ -198,6 +199,8 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         IS_SOURCE.set(source, True)
         if mask is not None:
             application_call.metadata["mask"] = self._kept(mask, source)
+        if is_in_foreign_loop():
+            self.fixed_modes |= {self._training_depth > 0}
         standardized = self.standardize(source, application_call, self._training_depth > 0)
         return standardized * self.scale + self.shift
 

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from brickutils._util.types import Data
 from brickutils.data._arrays import Examples, stacked
 from brickutils.engine._record import KEPT, Field
+from brickutils.graph._means import BATCH_AXIS
 
 # The columns of the first data frame that a matrix input was made of.
 COLUMNS: Field[tuple[object, ...]] = Field("columns", (), surgery=KEPT, cloning=KEPT)
@@ -36,6 +37,13 @@ class Wanted:
                 "source, or the source after its input."
             )
         return {name: row[name] for name in self.names or row}
+
+    def check_examples_come_first(self) -> None:
+        if others := [x.name for x in self.inputs if BATCH_AXIS.of(x) and x.ndim]:
+            raise ValueError(
+                f"Arrays are cut into batches along their first axis, which for {others} is not "
+                "that of the examples. Put those first, and transpose the input in the graph."
+            )
 
     def labels(self, items: Sequence[object], lacking: Sequence[int]) -> tuple[str | None, ...]:
         """Name the items of a tuple. ``lacking`` lists how many axes they may be short of."""
@@ -145,6 +153,15 @@ def columns_of(frame: Any, wanted: Wanted) -> dict[str, Examples]:
         found[str(x.name)] = _matrix(frame, chosen)
         COLUMNS.set(x, chosen)
     return wanted.picked(found)
+
+
+def in_known_order(name: str, value: Any, wanted: Wanted) -> object:
+    """Return a frame that is given for an input with its columns as that input first had them."""
+    for x in (x for x in wanted.inputs if x.name == name and is_frame(value)):
+        if set(names := _names_in(value)) != set(COLUMNS.of(x)):
+            COLUMNS.set(x, tuple(names))
+        return _matrix(value, COLUMNS.of(x))
+    return value
 
 
 def _names_in(frame: Any) -> list[Any]:

@@ -10,7 +10,14 @@ from brickutils._state.leaves import NOT_KEPT, Leaf
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import global_generators
 from brickutils._util.types import Data
-from brickutils.data._adapting.columns import Wanted, gathered, labelled, plain
+from brickutils.data._adapting.columns import (
+    Wanted,
+    columns_of,
+    gathered,
+    is_frame,
+    labelled,
+    plain,
+)
 from brickutils.data._arrays import stacked
 from brickutils.data._datasets.base import Dataset
 from brickutils.data._schemes import count_batches
@@ -34,7 +41,7 @@ class Reading:
         self.wanted, self.labels = wanted, tuple[str | None, ...]()
         if isinstance(first, tuple) and set(wanted.names) <= set(getattr(first, "_fields", ())):
             self.labels = getattr(first, "_fields", ())
-        if not isinstance(first, Mapping) and not self.labels:
+        if not isinstance(first, Mapping) and not is_frame(first) and not self.labels:
             has_scalar = any(_rank(x) == 0 for x in _items(first))
             lacking = [0] if are_batches else [1] if has_scalar else [0, 1]
             self.labels = wanted.labels(_items(first), lacking)
@@ -56,6 +63,8 @@ class Reading:
         return tuple(map(stacked, values)) if self.are_batches else values
 
     def _named(self, item: object) -> Mapping[str, object]:
+        if is_frame(item):
+            return columns_of(item, self.wanted)
         return item if isinstance(item, Mapping) else labelled(self.labels, _items(item))
 
 

@@ -6,7 +6,14 @@ from typing import Any, cast
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
-from brickutils.data._adapting.columns import Wanted, column, columns_of, is_frame, labelled
+from brickutils.data._adapting.columns import (
+    Wanted,
+    column,
+    columns_of,
+    in_known_order,
+    is_frame,
+    labelled,
+)
 from brickutils.data._adapting.datasets import (
     Indexed,
     Iterated,
@@ -93,7 +100,9 @@ def _dataset_of(data: Any, wanted: Wanted, batch_size: int | None, drop_last: bo
         heads = [column(f"number {i}", x)[:1] for i, x in enumerate(data)]
         data = labelled(names or wanted.labels(heads, [0]), data)
     if isinstance(data, Mapping):
-        return IndexableDataset({x: column(x, held) for x, held in wanted.picked(data).items()})
+        wanted.check_examples_come_first()
+        held = {x: in_known_order(x, value, wanted) for x, value in wanted.picked(data).items()}
+        return IndexableDataset({x: column(x, value) for x, value in held.items()})
     if isinstance(data, str | bytes | type) or not (
         is_indexed(data) or isinstance(data, Iterable) or callable(data)
     ):

@@ -1,5 +1,6 @@
 """The record of a loop, and the way from a variable to it."""
 
+import traceback
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -240,3 +241,8 @@ def warn_of_lost_step(variable: Variable) -> None:
         f"PyTensor has rewritten the loop that gives {variable}, so the variables of its step "
         "cannot be found or replaced. Change the graph with ComputationGraph.replace instead."
     )
+
+
+def is_in_foreign_loop() -> bool:
+    """Whether PyTensor's own ``scan`` is calling a step, of which it keeps only a bare copy."""
+    return any(frame.f_code is pytensor.scan.__code__ for frame, _ in traceback.walk_stack(None))

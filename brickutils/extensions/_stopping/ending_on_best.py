@@ -50,6 +50,9 @@ class EndOnBest(FollowsRecord):
                 set_value(variables[key], self._aside[key])
                 self._aside[key] = present
             self._has_ended = not self._has_ended
+        elif name == "on_resumption" and self._reader.record_name in self.main_loop.log.current_row:
+            # The run that was saved may have had no such extension.
+            self.do(name)
 
     def unwatched_attributes(self) -> list[str]:
         return ["_aside", "_best", "_has_ended"]
