@@ -6,6 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from brickutils.compat._startup.sitecustomize.translation.compiling import compiled, rewritten
+from brickutils.compat._startup.sitecustomize.translation.sources import parsed
+
 ROUNDS = 3
 LOOPS = {
     "Counting words in a dictionary": """
@@ -28,28 +31,30 @@ RUN = [sys.executable, "-m", "brickutils", "run"]
 
 
 def seconds(command: list[str], source: str) -> float:
-    """Return the least time that the script prints, or else that it takes."""
+    """Return the least time that the script prints."""
     times = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "main.py").write_text(source)
         for _ in range(ROUNDS):
-            start = time.perf_counter()
             done = subprocess.run(
                 [*command, "main.py"], cwd=folder, capture_output=True, check=True
             )
-            times.append(float(done.stdout or time.perf_counter() - start))
+            times.append(float(done.stdout))
     return min(times)
+
+
+def seconds_to_translate(functions: int) -> float:
+    text, start = "".join(map(FUNCTION.format, range(functions))), time.process_time()
+    compiled(rewritten(parsed(text, Path("main.py"), True), "2", True), "main.py")
+    return time.process_time() - start
 
 
 def main() -> None:
     for name, loop in LOOPS.items():
         ours, plain = (seconds(x, TIMED.format(loop)) for x in ([*RUN, "--python=2"], RUN[:1]))
         print(f"{name}, translated ÷ plain Python 3: {ours / plain:.1f}")
-    empty, usual, large = (
-        seconds(RUN, "".join(map(FUNCTION.format, range(count)))) for count in (1, 700, 7000)
-    )
-    print(f"Starting, with 21,000 lines ÷ with 2,100: {(large - empty) / (usual - empty):.1f}")
-    print(f"Starting, with 2,100 lines ÷ with 3: {usual / empty:.1f}")
+    usual, large = (min(seconds_to_translate(n) for _ in range(ROUNDS)) for n in (300, 3000))
+    print(f"Translating 9,000 lines ÷ 900: {large / usual:.1f}")
 
 
 if __name__ == "__main__":

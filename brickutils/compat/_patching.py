@@ -119,12 +119,14 @@ def add_keywords(owner: type, method: str = "__init__", **renames: str) -> None:
     wrap(owner, method, translate)
 
 
-def wrap(owner: type, method: str, wrapper: Method) -> None:
+def wrap(owner: Any, method: str, wrapper: Method) -> None:
     """Have a method call ``wrapper(native, self, ...)``. Its signature stays the native one."""
-    native = getattr(owner, method)
+    own = getattr(owner, method) if method in vars(owner) else None
 
-    @functools.wraps(native)
+    @functools.wraps(getattr(owner, method))
     def wrapped(self: object, /, *args: Any, **kwargs: Any) -> object:
+        # A base may get its old spellings only later.
+        native = own or getattr(super(owner, owner), method)
         return wrapper(native, self, *args, **kwargs)
 
     setattr(owner, method, wrapped)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytensor
 import pytest
 
 from brickutils import load_parameters
@@ -23,6 +24,7 @@ def project(tmp_path, monkeypatch):
     """Write files into an empty folder, which is also the home and the working directory."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path(pytensor.config.base_compiledir, "numba")))
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
 
     def write(files):

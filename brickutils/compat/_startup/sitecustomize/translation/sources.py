@@ -1,6 +1,7 @@
 """Reading a file of either version of Python into a tree."""
 
 import ast
+import gc
 import importlib.machinery
 import importlib.util
 import io
@@ -25,13 +26,17 @@ class Source(NamedTuple):
 @contextmanager
 def translating() -> Iterator[None]:
     """Old code is full of escapes that now draw a warning, and a long sum is a deep tree."""
-    limit = sys.getrecursionlimit()
+    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    # Each collection would walk all the nodes that have been made so far.
+    gc.disable()
     sys.setrecursionlimit(max(limit, 20_000))
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         sys.setrecursionlimit(limit)
+        if was_collecting:
+            gc.enable()
 
 
 def read(path: Path, as_python_2: bool = False) -> Source:

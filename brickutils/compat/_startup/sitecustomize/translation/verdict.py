@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .evidence import Sign, signs_in
 from .project import python_files
-from .sources import Source, futures_of, read
+from .sources import Source, futures_of, read, translating
 
 UNKNOWN = "unknown"
 # A larger project is judged by the files that are nearest to its root.
@@ -30,12 +30,21 @@ class Verdict(NamedTuple):
 
 
 def sources_of(paths: Iterable[Path]) -> Iterator[Source]:
-    """Skip what cannot be read. It gets its error if it is ever run."""
+    """Skip what cannot be read, which gets its error if it is ever run.
+
+    Python 2 is slow to parse, and one file of its syntax says as much as many.
+    """
+    has_old = False
     for path in paths:
         try:
-            yield read(path)
-        except (SyntaxError, OSError):
+            if has_old:
+                with translating():
+                    ast.parse(path.read_bytes())
+            source = read(path)
+        except (SyntaxError, ValueError, OSError):
             continue
+        has_old |= bool(source.old_line)
+        yield source
 
 
 def verdict_on(sources: Iterable[Source]) -> Verdict:
