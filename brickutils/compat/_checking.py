@@ -14,9 +14,9 @@ from brickutils.compat._importing import MODULES, install
 from brickutils.compat._omissions import LEFT_OUT, StandIn, advice_for
 from brickutils.compat._startup.sitecustomize.hooks import LEGACY_PACKAGES
 from brickutils.compat._startup.sitecustomize.translation.compiling import (
+    as_written_for,
     compiled,
     rewritten,
-    shows_python_2,
 )
 from brickutils.compat._startup.sitecustomize.translation.evidence import caught_by
 from brickutils.compat._startup.sitecustomize.translation.project import python_files, root_of
@@ -175,8 +175,8 @@ def problems_in(path: Path, version: str) -> list[Problem]:
     """Translate one file as ``run`` would, without running it, and return its problems by line."""
     try:
         source = read(path)
-        is_old = version == "2" or (version == UNKNOWN and shows_python_2(source))
-        compiled(rewritten(read(path, is_old), version, is_old), str(path))
+        translated, is_old = as_written_for(path, version)
+        compiled(rewritten(translated, version, is_old), str(path))
     except SyntaxError as error:
         advice = "Python cannot run it; mend that line."
         return [Problem(error.lineno or 1, f"not read ({error.msg})", advice)]

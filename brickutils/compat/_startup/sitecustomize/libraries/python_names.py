@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
+from ..runtime.text import translate
 from .callers import IN_PYTHON_2, Later, offer
 
 
@@ -38,10 +39,6 @@ def _apply(
 
 def _join(words: Iterable[str], sep: str = " ") -> str:
     return sep.join(words)
-
-
-def _translate(s: str, table: Mapping[int, int] | None, deletions: str = "") -> str:
-    return s.translate({**(table or {}), **dict.fromkeys(map(ord, deletions))})
 
 
 _LOWER = "abcdefghijklmnopqrstuvwxyz"
@@ -81,7 +78,7 @@ ADDED: dict[str, dict[str, object]] = {
         "letters": _LOWER + _LOWER.upper(),
         "lowercase": _LOWER,
         "maketrans": str.maketrans,
-        "translate": _translate,
+        "translate": translate,
         "uppercase": _LOWER.upper(),
         "zfill": lambda x, width: str(x).zfill(width),
     },

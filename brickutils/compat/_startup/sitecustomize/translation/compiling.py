@@ -1,13 +1,14 @@
 """From a project's source to code that has the old meanings."""
 
 import ast
+from pathlib import Path
 from types import CodeType
 
 from .arithmetic import Arithmetic, Rewriter, call, load, store
 from .evidence import OLD_NAMES, caught_by, signs_in
 from .meanings import Meanings
 from .scopes import after_preamble, with_old_scopes
-from .sources import Source, futures_of, imported_names, translating
+from .sources import Source, futures_of, imported_names, read, translating
 from .verdict import UNKNOWN
 
 _DIVISIONS = {"2": "divide", "3": "truediv", UNKNOWN: "divide_or_ask"}
@@ -32,9 +33,15 @@ class _VersionProbes(Rewriter):
         return call("unless_added", ast.Constant(node.id), node) if is_probe else node
 
 
-def shows_python_2(source: Source) -> bool:
-    """Whether a file, by itself, speaks for Python 2 and not for 3."""
-    return bool(source.old_line) or {sign.version for sign in signs_in(source)} == {"2"}
+def as_written_for(path: Path, version: str) -> tuple[Source, bool]:
+    """Read a file of a project of this ``version``, and say whether it is one of Python 2."""
+    source = read(path, version == "2")
+    if version != UNKNOWN:
+        return source, version == "2"
+    if source.old_line:
+        return source, True
+    is_old = {sign.version for sign in signs_in(source)} == {"2"}
+    return (read(path, True) if is_old else source), is_old
 
 
 def rewritten(source: Source, version: str, is_old: bool, package: str = "") -> ast.Module:

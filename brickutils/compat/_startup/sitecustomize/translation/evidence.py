@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from .sources import Source, futures_of, imported_names, is_sibling
+from .sources import Source, futures_of, imported_by, imported_names, is_sibling
 
 _NEW_SYNTAX: dict[type, str] = {
     ast.JoinedStr: "an f-string",
@@ -138,24 +138,17 @@ def _is_print_to_file(node: ast.AST) -> bool:
     return False
 
 
-def _modules(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name.partition(".")[0] for alias in node.names]
-    is_absolute = isinstance(node, ast.ImportFrom) and not node.level
-    return [(getattr(node, "module", "") or "").partition(".")[0]] if is_absolute else []
-
-
 def _new_habit(node: ast.AST, bound: set[str]) -> str | None:
     match node:
         case ast.Call(ast.Name("super"), []) if "super" not in bound:
             return "super() without arguments"
         case ast.alias(str(name)) | ast.ImportFrom(str(name)) if name in _NEW_PARTS:
             return f"an import of {name}"
-    return next((f"an import of {x}" for x in _modules(node) if x in _NEW_MODULES), None)
+    return next((f"an import of {x}" for x in imported_by(node) if x in _NEW_MODULES), None)
 
 
 def _old_habit(node: ast.AST, bound: set[str], siblings: set[str]) -> str | None:
-    for module in _modules(node):
+    for module in imported_by(node):
         if module in _OLD_MODULES:
             return f"an import of {module}"
         if module in siblings:

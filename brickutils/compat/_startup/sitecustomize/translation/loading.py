@@ -10,9 +10,9 @@ from pathlib import Path
 from types import CodeType
 
 from .. import runtime
-from .compiling import as_module, as_script, compiled, rewritten, shows_python_2
+from .compiling import as_module, as_script, as_written_for, compiled, rewritten
 from .project import is_installed, root_of
-from .sources import Source, futures_of, parsed, read
+from .sources import Source, futures_of, parsed
 from .verdict import UNKNOWN, is_modern, version_of
 
 # These read and compile a script themselves.
@@ -45,8 +45,8 @@ class Translator:
         if version == "3":
             tree = ast.parse(path.read_bytes(), filename)
             return rewritten(Source(path, "", tree, None), version, False)
-        is_old = version == "2" or shows_python_2(read(path))
-        return self._rewritten(read(path, is_old), version, is_old, package)
+        source, is_old = as_written_for(path, version)
+        return self._rewritten(source, version, is_old, package)
 
     def _rewritten(
         self, source: Source, version: str, is_old: bool, package: str = ""

@@ -83,15 +83,17 @@ def futures_of(tree: ast.Module) -> set[str]:
     return {alias.name for statement in imports for alias in statement.names}
 
 
+def imported_by(node: ast.AST) -> list[str]:
+    """Return the first part of each module that one statement imports by an absolute name."""
+    if isinstance(node, ast.Import):
+        return [alias.name.partition(".")[0] for alias in node.names]
+    if isinstance(node, ast.ImportFrom) and not node.level:
+        return [(node.module or "").partition(".")[0]]
+    return []
+
+
 def imported_names(tree: ast.AST) -> set[str]:
-    """Return the first part of each module that is imported by an absolute name."""
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            names.append(node.module or "")
-    return {name.partition(".")[0] for name in names}
+    return {name for node in ast.walk(tree) for name in imported_by(node)}
 
 
 def is_sibling(path: Path, module: str) -> bool:
