@@ -11,6 +11,7 @@ from brickutils._util.console import format_value
 from brickutils._util.files import PathLike
 from brickutils.algorithms import Adam, GradientDescent, StepRule
 from brickutils.data import as_stream
+from brickutils.data._adapting.columns import COLUMNS
 from brickutils.extensions import (
     DataStreamMonitoring,
     EarlyStopping,
@@ -96,7 +97,9 @@ def fit(
         stopping = EarlyStopping(record, choose_best=choose, epochs=patience, min_delta=min_delta)
         parts += [stopping, EndOnBest(record, choose)]
     parts += [FinishAfter(after_n_epochs=epochs)]
-    parts += [] if checkpoint is None else [Resume(checkpoint)]
+    if checkpoint is not None:
+        columns = {x.name: list(map(str, COLUMNS.of(x))) for x in inputs if COLUMNS.of(x)}
+        parts += [Resume(checkpoint), *([_SameColumns(columns)] if columns else [])]
     parts += [_EpochLines(records, epochs)] if progress else []
 
     model = Model(trained[0])
@@ -123,6 +126,24 @@ def _own_name(cost: Variable) -> str | None:
         call and name.startswith(f"{call.brick.name}_") and name.endswith(f"_{SHORT_NAME.of(cost)}")
     )
     return None if is_given or name == "mean" else name
+
+
+class _SameColumns(TrainingExtension):
+    """Refuses to go on with weights that were trained on a frame's columns in another order."""
+
+    def __init__(self, columns: dict[str, list[str]]) -> None:
+        super().__init__(name="The frame's columns")
+        self._columns = columns
+
+    def before_epoch(self) -> None:
+        self.main_loop.status["_columns"] = self._columns
+
+    def on_resumption(self) -> None:
+        if (saved := self.main_loop.status.get("_columns", self._columns)) != self._columns:
+            raise ValueError(
+                f"The checkpoint was trained on the columns {saved}, and the data has "
+                f"{self._columns}. Give the frame those columns, in that order."
+            )
 
 
 class _EpochLines(ProgressBar):

@@ -207,3 +207,13 @@ def test_accumulated_batches_equal_a_large_one():
         return linear.W.get_value()
 
     assert_allclose(trained(batch_size=20, accumulate=3), trained(batch_size=50))
+
+
+def test_a_resume_refuses_columns_in_another_order(tmp_path):
+    frame, path = pd.DataFrame(X, columns=list("abc")).assign(y=TRAIN["y"]), tmp_path / "run.tar"
+    fit(Net().cost, frame, epochs=1, checkpoint=path)
+    saved = path.read_bytes()
+    with pytest.raises(ValueError, match=r"\['a', 'b', 'c'\].*\['c', 'a', 'b'\]"):
+        fit(Net().cost, frame[list("caby")], epochs=2, checkpoint=path)
+    assert path.read_bytes() == saved
+    assert fit(Net().cost, frame, epochs=2, checkpoint=path).status["epochs_done"] == 2
