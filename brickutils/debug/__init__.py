@@ -1,9 +1,10 @@
 """Seeing inside a model, in terms of paths: printing, drawing, probing and finding NaNs."""
 
 from brickutils.debug._drawing.graphviz import default_colorCodes, pydotprint, pydotprint_variables
+from brickutils.debug._findings import Finding
 from brickutils.debug._layers import LayerMonitoring
 from brickutils.debug._nonfinite.nan_guard import NanGuard
-from brickutils.debug._nonfinite.search import Finding, find_nonfinite
+from brickutils.debug._nonfinite.search import find_nonfinite
 from brickutils.debug._probing import probe
 from brickutils.debug._report.page import report
 from brickutils.debug._text.descriptors import position_independent_str, var_descriptor

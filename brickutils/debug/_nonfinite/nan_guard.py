@@ -10,7 +10,8 @@ from brickutils._util.console import tell
 from brickutils._util.files import PathLike, check_writable, replacing
 from brickutils._util.state import State
 from brickutils._util.types import Batch
-from brickutils.debug._nonfinite.search import Finding, find_nonfinite
+from brickutils.debug._findings import Finding
+from brickutils.debug._nonfinite.search import find_nonfinite
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_generator
 from brickutils.training._loop.algorithm import Descending, descending

@@ -12,6 +12,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from brickutils.debug import _origins as origins
 from brickutils.debug._errors import explained
+from brickutils.debug._findings import Finding
 from brickutils.debug._origins import at_steps
 from brickutils.debug._probing import Values, gradients_of, run_optimized
 from brickutils.debug._sources import GraphSource, Inputs, outputs_of
@@ -35,59 +36,62 @@ _HEADLINES = {
 _REWRITE_REACH = 8
 
 
-@dataclass(frozen=True)
-class Finding:
-    """The first place of a value that is not finite. It prints as a message.
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Birth(Finding):
+    """The first place of a value that is not finite.
+
+    Its path is that of the input or the parameter, or else of the brick that the operation is in.
 
     Attributes:
-        path: Of the input or the parameter, or else of the brick that the operation is in.
         phase: ``"input"``, ``"parameter"``, ``"forward"`` or ``"backward"``.
         value: ``"NaN"`` or ``"infinity"``.
         operation: Its name. In the backward phase, that of the operation being differentiated.
         inputs: Pairs of a name and `Statistics`, for what went in.
-        source: The user's file, line and code.
         steps: The time step in each loop around the operation, from the outermost in.
-        address: The path, with the number of each application that has rivals: ``/mlp/tanh@1``.
     """
 
-    path: str
+    kind: str = "nonfinite"
+    problem: str = ""
     phase: str
     value: str
-    operation: str | None
-    inputs: tuple[tuple[str, Statistics], ...]
-    source: str | None
+    operation: str | None = None
+    inputs: tuple[tuple[str, Statistics], ...] = ()
     steps: tuple[int, ...] = ()
-    advice: str | None = None
-    address: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "address", self.address or self.path)
+        super().__post_init__()
+        headline = _HEADLINES[self.phase].format(value=self.value, operation=self.operation)
+        object.__setattr__(self, "problem", f"{headline}{at_steps(self.steps)}.")
 
     @property
     def step(self) -> int | None:
         """The time step in the outermost loop, if the operation is in one."""
         return self.steps[0] if self.steps else None
 
-    def __str__(self) -> str:
-        headline = _HEADLINES[self.phase].format(value=self.value, operation=self.operation)
-        lines = [f"{self.address}: {headline}{at_steps(self.steps)}."]
-        lines += [f"{name}: {statistics}" for name, statistics in self.inputs]
-        return "\n  ".join(filter(None, [*lines, self.source and f"at {self.source}", self.advice]))
+    def _lines(self) -> list[str]:
+        inputs = [f"{name}: {statistics}" for name, statistics in self.inputs]
+        return [f"{self.address}: {self.problem}", *inputs, *super()._lines()[2:]]
 
     def as_record(self) -> dict[str, Any]:
-        """Return the finding as plain data, for the log."""
         fields = ("path", "address", "phase", "operation", "source", "step")
         return {**{name: getattr(self, name) for name in fields}, "message": str(self)}
 
 
 def find_nonfinite(
     cost: GraphSource, batch: Inputs, parameters: Iterable[Variable] | None = None
-) -> Finding | None:
+) -> Birth | None:
     """Return where a NaN or infinity that reaches ``cost`` or a gradient was born, or ``None``.
 
-    Gradients are those of the first output, if it is a scalar, with respect to ``parameters``: by
-    default those of the graph. A mask's infinities are not blamed, nor is a NaN that PyTensor's
-    stabilizing rewrites remove. No parameter or random state changes.
+    The `Finding` also has a ``phase`` (``"input"``, ``"parameter"``, ``"forward"`` or
+    ``"backward"``), the ``operation``, its ``inputs`` with their statistics, and in a loop the time
+    ``step``. A mask's infinities are not blamed, nor is a NaN that PyTensor's stabilizing rewrites
+    remove. No parameter or random state changes.
+
+    Args:
+        cost: A variable, or a list or a graph of them. If the first is a scalar, its gradients are
+            searched too.
+        batch: The value of each input, by its name.
+        parameters: What the gradients are taken with respect to; by default, the graph's.
 
     >>> import pytensor.tensor as pt
     >>> finding = find_nonfinite(pt.log(pt.vector("x")).sum().copy("cost"), {"x": [1.0, -1.0]})
@@ -128,7 +132,7 @@ class _Search:
             self.bearers.setdefault(slope, []).append(x)
         self.intended: dict[Variable, bool] = {}
 
-    def run(self, failed: list[int]) -> Finding:
+    def run(self, failed: list[int]) -> Birth:
         """Trace the first of the targets that are not finite in the optimized graph."""
         for index in failed:
             while _bad(self.values[self.targets[index]]).any():
@@ -138,7 +142,9 @@ class _Search:
         culprit = self.differentiated[failed[0]]
         phase = "forward" if culprit is self.targets[failed[0]] else "backward"
         advice = "As written the graph is finite; the value appears only once it is optimized."
-        return Finding(path_of(culprit), phase, "NaN", "a rewrite", (), None, advice=advice)
+        return Birth(
+            path=path_of(culprit), phase=phase, value="NaN", operation="a rewrite", advice=advice
+        )
 
     def _trail(self, target: Variable) -> list[Variable]:
         """Return the variables from the birth of a bad value down to ``target``."""
@@ -216,7 +222,7 @@ class _Search:
         given = {images[x]: self.values[x] for x in edge}
         return run_optimized(clone_with([variable], images), given)
 
-    def _finding(self, trail: list[Variable]) -> Finding:
+    def _finding(self, trail: list[Variable]) -> Birth:
         born, used_by = trail[0], trail[min(1, len(trail) - 1)]
         kind = "NaN" if np.isnan(self.values[born]).any() else "infinity"
         if born.owner is None and not isinstance(born, Constant):
@@ -225,21 +231,28 @@ class _Search:
             if np.isnan(self.values[born]).all() and not getattr(brick, "initialized", True):
                 advice = f"{path_of(brick)} was never initialized. Call initialize()."
             inputs, source = self._described([born]), origins.source_of(used_by)
-            return Finding(path_of(born), phase, kind, None, inputs, source, advice=advice)
+            return Birth(
+                path=path_of(born),
+                phase=phase,
+                value=kind,
+                inputs=inputs,
+                source=source,
+                advice=advice,
+            )
         if born.owner is None:
             born = used_by
         phase, result = "forward", born
         if born not in self.forward:
             phase, result = "backward", self._differentiated_by(trail)
         operands = result.owner.inputs if result.owner else [result]
-        return Finding(
-            origins.place_of(result, self._downstream(result)),
-            phase,
-            kind,
-            origins.operation_of(result) if result.owner else None,
-            self._described(operands),
-            origins.source_of(result),
-            STEPS.of(result),
+        return Birth(
+            path=origins.place_of(result, self._downstream(result)),
+            phase=phase,
+            value=kind,
+            operation=origins.operation_of(result) if result.owner else None,
+            inputs=self._described(operands),
+            source=origins.source_of(result),
+            steps=STEPS.of(result),
             address=origins.address_of_place(result, self.addresses, self._downstream(result)),
         )
 
