@@ -21,6 +21,7 @@ class Identity(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return input_
 
 
@@ -29,14 +30,16 @@ class Tanh(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return pt.tanh(input_)
 
 
 class Logistic(Activation):
-    """``1 / (1 + exp(-x))``."""
+    """The sigmoid, ``1 / (1 + exp(-x))``."""
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return pt.sigmoid(input_)
 
 
@@ -45,19 +48,26 @@ class Softplus(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return pt.softplus(input_)
 
 
 class Rectifier(Activation):
-    """``max(x, 0)``."""
+    """The ReLU, ``max(x, 0)``."""
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return rectify(input_)
 
 
 class LeakyRectifier(Activation):
-    """``x`` where it is positive, and ``leak · x`` elsewhere."""
+    """``x`` where it is positive, and ``leak · x`` elsewhere.
+
+    Args:
+        leak: The slope for negative inputs.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     def __init__(self, leak: float = 0.01, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -65,13 +75,17 @@ class LeakyRectifier(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return pt.switch(input_ > 0, input_, as_dtype(self.leak, float_dtype(input_)) * input_)
 
 
 class GELU(Activation):
     """``x · Φ(x)``, where ``Φ`` is the standard normal distribution function.
 
-    With ``approximate``, ``Φ(x)`` is ``(1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2``.
+    Args:
+        approximate: Take ``(1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2`` for ``Φ(x)``, as GPT-2
+            does.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     def __init__(self, approximate: bool = False, **kwargs: Any) -> None:
@@ -80,14 +94,16 @@ class GELU(Activation):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Act on each entry of an input of any shape. The shape stays."""
         return gelu(as_dtype(input_, float_dtype(input_)), self.approximate)
 
 
 class Softmax(Brick):
-    """Turns the logits on the last axis into probabilities."""
+    """Turns the logits on the last axis into probabilities: ``exp(x) / Σ exp(x)``."""
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map logits of the shape (..., classes) to probabilities of the same shape."""
         return pt.special.softmax(input_, axis=-1)
 
     @application(inputs=["input_"], outputs=["output"])
@@ -105,10 +121,15 @@ class Softmax(Brick):
         ignore_label: int | None = None,
         label_smoothing: float = 0.0,
     ) -> Variable:
-        """Return each example's cost, from logits ``x`` and classes or distributions ``y``.
+        """Return the cross-entropy of each example, in the shape of ``x`` without its last axis.
 
-        The options are those of `CategoricalCrossEntropy`. An ignored example costs 0, so for the
-        mean of the others, use that brick.
+        Args:
+            y: Class indices, such as (batch,), or else a distribution for each example, shaped like
+                ``x``.
+            x: Logits, such as (batch, classes).
+            ignore_label: Examples with this label cost 0. For the mean of the others, use
+                `CategoricalCrossEntropy`.
+            label_smoothing: The share of each target that is spread evenly over all classes.
         """
         labels, smoothing = Labels(self, y, ignore_label), checked_smoothing(label_smoothing)
         log_probabilities = self.log_probabilities(x)
@@ -121,6 +142,6 @@ class Softmax(Brick):
 
 
 class NDimensionalSoftmax(Softmax):
-    """A `Softmax` whose applications take ``extra_ndim``."""
+    """A `Softmax` whose applications take ``extra_ndim``, the number of axes before the batch."""
 
     decorators = [WithExtraDims()]

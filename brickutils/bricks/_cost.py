@@ -32,6 +32,10 @@ class CostMatrix(Cost):
 
     @application(outputs=["cost"])
     def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
+        """Return a scalar, from targets ``y`` and predictions ``y_hat``, both (batch, features).
+
+        The costs of the entries are summed over the features, and averaged over the batch.
+        """
         costs = self.cost_matrix(*args, **kwargs)
         if costs.ndim < 2:
             raise ValueError(
@@ -52,11 +56,14 @@ class CostMatrix(Cost):
 class BinaryCrossEntropy(CostMatrix):
     """``-y·log(y_hat) - (1 - y)·log(1 - y_hat)``, for probabilities ``y_hat``.
 
-    If a `Logistic` or a `Softmax` gave those, it is computed from the logits.
+    ``apply(y, y_hat)`` takes both as (batch, features), sums over the features, and averages over
+    the batch. If a `Logistic` or a `Softmax` gave the probabilities, the cost is computed from
+    their logits, so it does not overflow.
     """
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
+        """Return the cost of each entry, in the shape that ``y`` and ``y_hat`` share."""
         return binary_cross_entropy(y_hat, self._as_probabilities(self._targets(y, y_hat)))
 
     def _as_probabilities(self, y: Variable) -> Variable:
@@ -68,30 +75,43 @@ class BinaryCrossEntropy(CostMatrix):
 
 
 class AbsoluteError(CostMatrix):
-    """``|y - y_hat|``."""
+    """``|y - y_hat|``, summed over the features and averaged over the batch.
+
+    ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
+    """
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
+        """Return the cost of each entry, in the shape that ``y`` and ``y_hat`` share."""
         return abs(self._targets(y, y_hat) - y_hat)
 
 
 class SquaredError(CostMatrix):
-    """``(y - y_hat)²``."""
+    """``(y - y_hat)²``, summed over the features and averaged over the batch.
+
+    ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
+    """
 
     @application
     def cost_matrix(self, y: Variable, y_hat: Variable) -> Variable:
+        """Return the cost of each entry, in the shape that ``y`` and ``y_hat`` share."""
         return pt.sqr(self._targets(y, y_hat) - y_hat)
 
 
 class CategoricalCrossEntropy(Cost):
-    """The mean cross-entropy of probabilities ``y_hat``, against classes or distributions ``y``.
+    """The mean of ``-log(y_hat[y])``, for probabilities ``y_hat`` and true classes ``y``.
 
-    If a `Softmax` or a `Logistic` gave the probabilities, it is computed from the logits.
+    For targets that are distributions, it is the mean of ``-Σ y·log(y_hat)``. If a `Softmax` or a
+    `Logistic` gave the probabilities, the cost is computed from their logits, so it does not
+    overflow.
 
     Args:
+        *args: The options of every `Brick`, by position.
         ignore_label: Examples with this label, such as -100 for padding, are left out of the mean.
-            A batch of nothing else costs 0.
-        label_smoothing: The share of each target that is spread evenly over all classes.
+            A batch of nothing else costs 0. With ``None``, all examples count.
+        label_smoothing: The share of each target, from 0 to 1, that is spread evenly over all
+            classes.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     ignore_label: int | None = None
@@ -109,15 +129,28 @@ class CategoricalCrossEntropy(Cost):
 
     @application(outputs=["cost"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
+        """Return a scalar. The targets come first.
+
+        Args:
+            y: Integer classes, in the shape of ``y_hat`` without its last axis; or else a
+                distribution for each example, in the shape of ``y_hat``.
+            y_hat: Probabilities, not logits: (batch, classes), or (time, batch, classes).
+        """
         labels, logs = Labels(self, y, self.ignore_label), log_of(y_hat)
         targets = self._targets_of_classes(labels.classes, logs)
         return labels.mean(cross_entropy(logs, targets, self.label_smoothing))
 
 
 class MisclassificationRate(Cost):
-    """The share of examples whose class is not among the ``top_k`` scores.
+    """The share of examples whose class is not among the ``top_k`` highest scores.
 
-    A tie, or a NaN, counts against the true class. Examples with ``ignore_label`` do not count.
+    A tie, or a NaN, counts against the true class.
+
+    Args:
+        top_k: How many guesses an example gets. With 1, the result is one minus the accuracy.
+        ignore_label: Examples with this label, such as padding, do not count. With ``None``, all
+            do.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     ignore_label: int | None = None
@@ -128,6 +161,10 @@ class MisclassificationRate(Cost):
 
     @application(outputs=["error_rate"])
     def apply(self, y: Variable, y_hat: Variable) -> Variable:
+        """Return a scalar, from integer classes ``y`` (batch,) and ``y_hat`` (batch, classes).
+
+        The scores ``y_hat`` may be probabilities or logits, as only their order matters.
+        """
         labels = Labels(self, y, self.ignore_label)
         beaten = (y_hat < self._true_scores(labels.classes, y_hat)[..., None]).sum(axis=-1)
         return labels.mean(as_dtype(y_hat.shape[-1] - beaten > self.top_k, float_dtype(y_hat)))

@@ -13,14 +13,17 @@ from brickutils.graph._paths import path_of
 
 
 class Dropout(Activation, Random):
-    """Zeroes each entry with the chance ``probability``, and scales the rest to keep the mean.
+    """Zeroes entries at random, and divides the rest by ``1 - probability`` to keep the mean.
 
-    It is on as it is applied. `graph.for_inference` turns it off, as `fit` does to validate.
+    The graph that ``apply`` builds has dropout on. `graph.for_inference` gives a copy with it off,
+    which is what `fit` validates with.
 
     Args:
-        probability: At least 0 and below 1. A shared variable can be scheduled.
-        per_sequence: Inside a loop, whether all steps have one mask.
-        theano_seed: The seed of its draws.
+        probability: The chance that an entry is zeroed, at least 0 and below 1. Give a shared
+            variable to change it during training.
+        per_sequence: Inside a loop, drop the same entries at every step. By default each step draws
+            anew.
+        **kwargs: The options of `Random`, such as ``theano_seed`` and ``name``.
     """
 
     def __init__(self, probability: TensorLike, per_sequence: bool = False, **kwargs: Any) -> None:
@@ -34,6 +37,7 @@ class Dropout(Activation, Random):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Drop entries of an input of any shape. The shape stays."""
         if isinstance(self.probability, int | float) and not self.probability:
             return input_
         if is_in_foreign_loop():

@@ -41,6 +41,8 @@ def _with_three_entries(cls: type[B]) -> type[B]:
 class Convolutional(conv.Convolutional):
     """Convolves volumes with the flipped filters ``W``, and adds the biases ``b``.
 
+    It takes the arguments of `conv.Convolutional`, with entries for depth, rows and columns.
+
     >>> Convolutional((3, 5, 5), 8, 1, image_size=(16, 28, 28)).get_dim("output")
     (8, 14, 24, 24)
     """
@@ -50,7 +52,11 @@ class Convolutional(conv.Convolutional):
 
 @_with_three_entries
 class ConvolutionalTranspose(conv.ConvolutionalTranspose, Convolutional):
-    """The input gradient of a convolution, as a layer that makes volumes larger."""
+    """The input gradient of a convolution, as a layer that makes volumes larger.
+
+    It takes the arguments of `conv.ConvolutionalTranspose`, with entries for depth, rows and
+    columns.
+    """
 
 
 class Pooling(conv.Pooling):
@@ -61,17 +67,27 @@ class Pooling(conv.Pooling):
 
 @_with_three_entries
 class MaxPooling(conv.MaxPooling, Pooling):
-    """The maximum of each window of a volume."""
+    """The maximum of each window of a volume.
+
+    It takes the arguments of `conv.MaxPooling`, with entries for depth, rows and columns.
+    """
 
 
 @_with_three_entries
 class AveragePooling(conv.AveragePooling, Pooling):
-    """The mean of each window of a volume."""
+    """The mean of each window of a volume.
+
+    It takes the arguments of `conv.AveragePooling`, with entries for depth, rows and columns.
+    """
 
 
 @_with_three_entries
 class ConvolutionalSequence(conv.ConvolutionalSequence):
-    """Applies ``layers`` to volumes, and tells each the channels and the size of its input."""
+    """Applies ``layers`` to volumes, and tells each the channels and the size of its input.
+
+    It takes the arguments of `conv.ConvolutionalSequence`, with entries for depth, rows and
+    columns.
+    """
 
     spatial_ndim = 3
 

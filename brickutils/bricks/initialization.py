@@ -40,7 +40,11 @@ class NdarrayInitialization(ABC):
 
 
 class Constant(NdarrayInitialization):
-    """A number, or an array that broadcasts to the shape."""
+    """The same value everywhere, or a given array.
+
+    Args:
+        constant: A number, or an array that broadcasts to the parameter's shape.
+    """
 
     def __init__(self, constant: ArrayLike) -> None:
         self.constant = np.asarray(constant)
@@ -50,7 +54,12 @@ class Constant(NdarrayInitialization):
 
 
 class IsotropicGaussian(NdarrayInitialization):
-    """Independent Gaussian entries. The deviation comes first."""
+    """Independent Gaussian entries.
+
+    Args:
+        std: The standard deviation. It comes first, unlike in NumPy.
+        mean: The value around which the entries lie.
+    """
 
     def __init__(self, std: float = 1, mean: float = 0) -> None:
         self.std = std
@@ -61,7 +70,13 @@ class IsotropicGaussian(NdarrayInitialization):
 
 
 class Uniform(NdarrayInitialization):
-    """Independent uniform entries around ``mean``, given their ``width`` or their ``std``."""
+    """Independent uniform entries, from ``mean - width / 2`` to ``mean + width / 2``.
+
+    Args:
+        mean: The middle of the interval.
+        width: The length of the whole interval. Give either this or ``std``.
+        std: The standard deviation, which makes the width ``√12 · std``.
+    """
 
     def __init__(
         self, mean: float = 0.0, width: float | None = None, std: float | None = None
@@ -80,7 +95,11 @@ class Uniform(NdarrayInitialization):
 
 
 class Identity(NdarrayInitialization):
-    """A matrix with ``mult`` on its diagonal."""
+    """A multiple of the identity matrix, which need not be square.
+
+    Args:
+        mult: The value on the diagonal. All other entries are 0.
+    """
 
     def __init__(self, mult: float = 1) -> None:
         self.mult = mult
@@ -90,7 +109,11 @@ class Identity(NdarrayInitialization):
 
 
 class Orthogonal(NdarrayInitialization):
-    """A random matrix whose rows or columns, whichever are fewer, are orthogonal."""
+    """A random matrix whose rows or columns, whichever are fewer, are orthogonal.
+
+    Args:
+        scale: The length of each of those rows or columns.
+    """
 
     def __init__(self, scale: float = 1) -> None:
         self.scale = scale
@@ -110,10 +133,12 @@ class Orthogonal(NdarrayInitialization):
 
 
 class Sparse(NdarrayInitialization):
-    """A matrix with ``num_init`` entries in each row from ``weights_init``.
+    """A matrix in which only a few entries of each row, chosen at random, are filled.
 
-    ``num_init`` is a count, or a share below 1. The other entries come from ``sparse_init``, and
-    are zero by default.
+    Args:
+        num_init: How many entries of a row are chosen: a count, or a share below 1.
+        weights_init: The scheme for the chosen entries.
+        sparse_init: The scheme for all others. ``None`` leaves them 0.
     """
 
     def __init__(
@@ -143,7 +168,12 @@ class Sparse(NdarrayInitialization):
 
 
 class SparseND(Sparse):
-    """`Sparse` for any rank: each index along ``axis``, one axis or several, counts as a row."""
+    """`Sparse` for a parameter of any rank, such as the filters of a convolution.
+
+    Args:
+        axis: One axis or several. The entries that share an index along them count as a row.
+        **kwargs: The arguments of `Sparse`, by name.
+    """
 
     def __init__(self, axis: int | Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -191,7 +221,15 @@ class _FanScaled(NdarrayInitialization):
 
 
 class Glorot(_FanScaled):
-    """The variance ``gain² · 2 / (fan_in + fan_out)``, which suits tanh and linear units."""
+    """The variance ``gain² · 2 / (fan_in + fan_out)``, which suits tanh and linear units.
+
+    ``fan_in`` and ``fan_out`` are the numbers of a layer's inputs and outputs. For filters, they
+    are the channels in and out, each times the size of the window.
+
+    Args:
+        gain: A factor on the standard deviation.
+        distribution: What the entries are drawn from: ``"uniform"`` or ``"normal"``.
+    """
 
     def __init__(self, gain: float = 1.0, distribution: str = "uniform") -> None:
         super().__init__(gain, distribution)
@@ -201,7 +239,15 @@ class Glorot(_FanScaled):
 
 
 class He(_FanScaled):
-    """The variance ``gain² · 2 / fan_in``, which suits rectifiers."""
+    """The variance ``gain² · 2 / fan_in``, which suits rectifiers.
+
+    ``fan_in`` is the number of a layer's inputs. For filters, it is the input channels times the
+    size of the window.
+
+    Args:
+        gain: A factor on the standard deviation.
+        distribution: What the entries are drawn from: ``"normal"`` or ``"uniform"``.
+    """
 
     def __init__(self, gain: float = 1.0, distribution: str = "normal") -> None:
         super().__init__(gain, distribution)

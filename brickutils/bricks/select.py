@@ -15,7 +15,11 @@ from brickutils.graph._paths import locate
 
 
 class Path:
-    """A path as a tuple of ``nodes``: `BrickName` objects, and perhaps one `ParameterName`."""
+    """A path such as ``/mlp/linear_0.W``, taken apart into its names. `parse` reads one from text.
+
+    Args:
+        nodes: A list of `BrickName` objects from the top down, and perhaps a `ParameterName` last.
+    """
 
     separator = "/"
     parameter_separator = "."
@@ -59,7 +63,10 @@ class Path:
 
 
 class Selector:
-    """Some bricks, seen as the top of all paths.
+    """Picks bricks and parameters by their paths below some bricks.
+
+    Args:
+        bricks: One brick or several. Paths start at their names, even if they have parents.
 
     >>> from brickutils.bricks import MLP
     >>> mlp = MLP([None, None], [4, 3, 2])
@@ -120,7 +127,12 @@ def _each_once(entries: list[tuple[Location, Variable]]) -> list[tuple[Location,
 
 
 def parameter_dict(entries: Iterable[tuple[Location, Variable]]) -> OrderedDict[str, Variable]:
-    """Key parameters by their locations, and refuse to lose one under the key of another."""
+    """Return parameters by keys such as ``/mlp/linear_0.W``. Two with one key are an error.
+
+    Args:
+        entries: Pairs of a parameter's location, which has the names of its bricks and its own, and
+            the parameter.
+    """
     parameters: OrderedDict[str, Variable] = OrderedDict()
     clashes = {}
     for location, parameter in entries:

@@ -28,8 +28,8 @@ class KeyValueCache:
     fails stores nothing.
 
     Args:
-        length: The most steps that it can hold. Their room is set aside once.
-        batch_size: The number of sequences.
+        length: The most steps that it can hold. The memory for all of them is set aside at once.
+        batch_size: How many sequences each call brings. `reset` and `select` can change it.
     """
 
     def __init__(self, length: int, batch_size: int = 1) -> None:

@@ -23,7 +23,17 @@ from brickutils.engine._types import Size
 
 
 class AbstractAttention(Brick):
-    """Looks at ``attended``, of the size ``attended_dim``, as the states ``state_names`` direct."""
+    """The base of attentions that look at a sequence for each step of a recurrent brick.
+
+    What an attention finds there is called its glimpses.
+
+    Args:
+        state_names: The states of the recurrent brick that decide where to look, such as
+            ``["states"]``.
+        state_dims: The size of each of those states. An `AttentionRecurrent` fills it in.
+        attended_dim: The number of features of the sequence that is looked at.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     @lazy(allocation=["state_names", "state_dims", "attended_dim"])
     def __init__(
@@ -88,8 +98,18 @@ class GenericSequenceAttention(AbstractAttention):
 class SequenceContentAttention(GenericSequenceAttention, Initializable):
     """Additive attention: each time step's energy comes from its content and the states.
 
-    Both are mapped to the size ``match_dim`` and added, and ``energy_computer`` makes one number of
-    the sum. The glimpses are ``weighted_averages`` and ``weights``, of the shape (batch, time).
+    The softmax of the energies gives the weights. The glimpses are ``weighted_averages``, which is
+    (batch, attended_dim), and ``weights``, which is (batch, time).
+
+    Args:
+        match_dim: The size to which the states and the sequence are mapped, to be added.
+        state_transformer: The brick of which a copy maps each state. ``None`` means a `Linear`
+            without a bias.
+        attended_transformer: The brick that maps the sequence. ``None`` means a `Linear`.
+        energy_computer: The brick that makes one number of each sum. ``None`` means a
+            `ShallowEnergyComputer`.
+        **kwargs: ``state_names`` and ``attended_dim``, as for `AbstractAttention`, and the options
+            of `Initializable`.
     """
 
     @lazy(allocation=["match_dim"])
@@ -168,7 +188,12 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
 
 
 class ShallowEnergyComputer(sequences.Sequence, Initializable, Feedforward):
-    """``tanh``, and then a `Linear`."""
+    """``tanh``, and then a `Linear`: what gives `SequenceContentAttention` its energies.
+
+    Args:
+        use_bias: Whether the `Linear` has a bias. One would cancel in the softmax that follows.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     input_dim = alias("linear.input_dim")
     output_dim = alias("linear.output_dim")

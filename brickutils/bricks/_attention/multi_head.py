@@ -26,13 +26,16 @@ class MultiHeadAttention(Initializable, Feedforward):
     (batch, head, input's time, attended's time).
 
     Args:
-        dim: The size of the input and the output, which the heads divide among them.
-        num_heads: The number of heads.
-        attended_dim: The size of the attended sequence; by default ``dim``.
-        causal: Hide later steps. Sequences of different lengths are aligned at their ends, so
-            that the newest steps can attend to all steps so far.
-        rotary: A `RotaryPositions`, which becomes a child, and turns the queries and the keys.
-            Here too, sequences of different lengths are aligned at their ends.
+        dim: The size of the input and the output. Each head gets an equal part of it.
+        num_heads: How many attentions run side by side. It must divide ``dim``.
+        attended_dim: The number of features of the attended sequence. ``None`` means ``dim``.
+        causal: Hide later steps from each step. Sequences of different lengths are aligned at their
+            ends, so that the newest steps can attend to all steps so far.
+        rotary: A `RotaryPositions`, which becomes a child, and turns the queries and the keys. Here
+            too, sequences of different lengths are aligned at their ends. With ``None``, the
+            attention knows no positions.
+        **kwargs: The options of `Initializable`, such as ``weights_init``, ``use_bias`` and
+            ``name``.
     """
 
     input_dim = output_dim = alias("dim")
@@ -98,11 +101,16 @@ class MultiHeadAttention(Initializable, Feedforward):
         mask: Variable | None = None,
         cache: KeyValueCache | None = None,
     ) -> Variable:
-        """Let each step of ``input_`` attend to ``attended``, which by default is ``input_``.
+        """Let each step of ``input_`` attend to a sequence, and return (time, batch, dim).
 
-        ``mask`` is (time, batch), and 0 at the steps of the attended sequence that are padding.
-        A step with nothing to attend to gets weights of zero. With a ``cache``, ``input_`` and
-        ``mask`` have only the new steps, which also attend to those of earlier calls.
+        Args:
+            input_: (time, batch, dim). The queries come from it.
+            attended: (its time, batch, attended_dim). The keys and the values come from it.
+                ``None`` means ``input_``, which is self-attention.
+            mask: (time, batch) of the attended sequence, and 0 at its padding. A step with nothing
+                to attend to gets weights of zero.
+            cache: With a `KeyValueCache`, ``input_`` and ``mask`` have only the new steps, which
+                also attend to those of earlier calls.
         """
         self._check_inputs(input_, attended, mask)
         if cache is not None:

@@ -24,6 +24,7 @@ class RotaryPositions(Brick):
         base: The greater it is, the more slowly the last pairs turn.
         interleaved: Pair each even feature with the next, as GPT-J does. By default the first half
             of a head is paired with the second, as for Llama in the ``transformers`` library.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     @lazy(allocation=["dim"])
@@ -44,9 +45,11 @@ class RotaryPositions(Brick):
 
     @application(inputs=["input_", "positions"], outputs=["output"])
     def apply(self, input_: Variable, positions: Variable | None = None) -> Variable:
-        """Turn ``input_``, which is (time, batch, features), with its heads side by side.
+        """Turn the features by their positions. The shape stays.
 
-        ``positions`` is (time,) or (time, batch). By default the steps count from 0.
+        Args:
+            input_: (time, batch, features), with the heads side by side on the last axis.
+            positions: (time,) or (time, batch). With ``None``, the steps count from 0.
         """
         steps = pt.arange(input_.shape[0]) if positions is None else pt.as_tensor(positions)
         if input_.ndim != 3 or steps.ndim not in (1, 2):

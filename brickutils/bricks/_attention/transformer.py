@@ -34,13 +34,17 @@ class TransformerBlock(Initializable, Feedforward):
         dim: The size of the input and the output.
         num_heads: The number of the attention's heads, which divide ``dim`` among them.
         hidden_dim: The size of the MLP's hidden layer; by default ``4 · dim``.
-        causal: Hide later steps.
-        pre_norm: Compute ``x + f(norm(x))``. Otherwise it is ``norm(x + f(x))``.
-        norm: The brick that both normalizations are copies of, such as ``RMSNorm()``; by default
-            a `LayerNormalization`.
-        activation: The MLP's is a copy of this brick; by default a `GELU`.
-        rotary: The attention's `RotaryPositions` are a copy of these; by default it has none.
-        dropout: The chance to drop an entry of each ``f(x)``, in training.
+        causal: Hide later steps from each step, as a language model needs.
+        pre_norm: Compute ``x + f(norm(x))``, where ``f`` is the attention or the MLP. If false, it
+            is ``norm(x + f(x))``.
+        norm: The brick that both normalizations are copies of, such as ``RMSNorm()``; by default a
+            `LayerNormalization`.
+        activation: The brick, copied, that follows the MLP's hidden layer. ``None`` means a `GELU`.
+        rotary: A `RotaryPositions`, of which the attention gets a copy. With ``None``, add
+            positions to the input yourself.
+        dropout: The chance to drop each entry of what the attention and the MLP give, in training.
+        **kwargs: The options of `Initializable`, such as ``weights_init``, ``use_bias`` and
+            ``name``.
     """
 
     input_dim = output_dim = alias("dim")
@@ -93,7 +97,13 @@ class TransformerBlock(Initializable, Feedforward):
     def apply(
         self, input_: Variable, mask: Variable | None = None, cache: KeyValueCache | None = None
     ) -> Variable:
-        """Transform ``input_``. ``mask`` and ``cache`` are as for `MultiHeadAttention`."""
+        """Transform a sequence. The shape stays.
+
+        Args:
+            input_: (time, batch, dim).
+            mask: (time, batch), and 0 at the padding, to which no step then attends.
+            cache: With a `KeyValueCache`, ``input_`` and ``mask`` have only the new steps.
+        """
 
         def attend(x: Variable) -> Variable:
             return self.attention.apply(x, mask=mask, cache=cache)

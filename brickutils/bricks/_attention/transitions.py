@@ -37,12 +37,20 @@ class AbstractAttentionRecurrent(BaseRecurrent):
 
 
 class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
-    """At each step, ``attention`` glimpses, and ``distribute`` adds that to the inputs.
+    """A recurrent brick that looks at a sequence before each step, and adds that to its inputs.
 
     Args:
-        distribute: By default it maps the first glimpse to each sequence but the mask.
-        add_contexts: Add the contexts ``attended`` and ``attended_mask``, or those named here.
-            If false, the first two contexts of ``transition`` are those.
+        transition: The recurrent brick, such as a `GatedRecurrent`.
+        attention: What takes the glimpses of the sequence, such as a `SequenceContentAttention`.
+        distribute: What adds a glimpse to the inputs. ``None`` maps the first glimpse linearly to
+            each sequence of ``transition`` but the mask.
+        add_contexts: If true, ``apply`` takes the attended sequence and its mask as two new
+            arguments. If false, they are contexts of ``transition`` already.
+        attended_name: The keyword of the attended sequence. ``None`` means ``"attended"``, or
+            without ``add_contexts``, the first context of ``transition``.
+        attended_mask_name: The keyword of its mask. ``None`` means ``"attended_mask"``, or without
+            ``add_contexts``, the second context.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     def __init__(
@@ -180,7 +188,12 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
 
 
 class FakeAttentionRecurrent(AbstractAttentionRecurrent, Initializable):
-    """A plain ``transition`` with the interface of one that attends. It has no glimpses."""
+    """Gives a plain recurrent brick the methods of one that attends. It has no glimpses.
+
+    Args:
+        transition: The recurrent brick that does all the work.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     def __init__(self, transition: BaseRecurrent, **kwargs: Any) -> None:
         super().__init__(children=[transition, *kwargs.pop("children", ())], **kwargs)

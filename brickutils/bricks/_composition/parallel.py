@@ -17,7 +17,17 @@ from brickutils.graph._paths import path_of
 
 
 class Parallel(Initializable):
-    """Applies a copy of ``prototype``, named ``{child_prefix}_{input}``, to each input."""
+    """Transforms each of several inputs with a brick of its own.
+
+    Args:
+        input_names: A name for each input. Its output has the same one.
+        input_dims: The size of each input, in the order of the names.
+        output_dims: The size of each output, in that order.
+        prototype: The brick, such as ``Linear()``, of which each input gets a copy.
+        child_prefix: The copies are named ``{child_prefix}_{input}``. ``None`` means
+            ``"transform"``.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     @lazy(allocation=["input_names", "input_dims", "output_dims"])
     def __init__(
@@ -85,7 +95,18 @@ class Parallel(Initializable):
 
 
 class Fork(Parallel):
-    """Several transformations of one input, by default linear, of the sizes ``output_dims``."""
+    """Makes several outputs of one input, such as the ``inputs`` and ``gate_inputs`` of a GRU.
+
+    Args:
+        output_names: A name for each output.
+        input_dim: The size of the input's last axis.
+        prototype: The brick of which each output gets a copy. ``None`` means a `Linear`.
+        **kwargs: ``output_dims``, the size of each output, and the other options of `Parallel`.
+
+    >>> fork = Fork(["inputs", "gate_inputs"], 8, output_dims=[16, 32])
+    >>> [child.name for child in fork.children]
+    ['fork_inputs', 'fork_gate_inputs']
+    """
 
     output_names = Parallel.input_names
 
@@ -107,6 +128,7 @@ class Fork(Parallel):
 
     @application(inputs=["input_"])
     def apply(self, input_: Variable) -> list[Variable]:
+        """Map (..., input_dim) to an output for each name, of its size in ``output_dims``."""
         return super().apply(*[input_] * len(self.output_names), as_list=True)
 
     @apply.property("outputs")
@@ -115,7 +137,17 @@ class Fork(Parallel):
 
 
 class Distribute(Fork):
-    """Adds a transformation of one source, by default without a bias, to each of some targets."""
+    """Adds a transformation of one source to each of several targets.
+
+    Args:
+        target_names: The keywords by which ``apply`` takes the targets.
+        source_name: The keyword by which it takes the source.
+        target_dims: The size of each target, in the order of the names.
+        source_dim: The size of the source's last axis.
+        prototype: The brick of which each target gets a copy. ``None`` means a `Linear` without a
+            bias.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     target_names = Parallel.input_names
 
@@ -157,7 +189,16 @@ class Distribute(Fork):
 
 
 class Merge(Parallel):
-    """The sum of a transformation of each input, by default linear and without a bias."""
+    """Transforms each of several inputs to one size, and adds them up.
+
+    Args:
+        input_names: A name for each input.
+        input_dims: The size of each input, in the order of the names.
+        output_dim: The size of the sum's last axis.
+        prototype: The brick of which each input gets a copy. ``None`` means a `Linear` without a
+            bias.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     @lazy(allocation=["input_dims", "output_dim"])
     def __init__(
@@ -178,6 +219,7 @@ class Merge(Parallel):
 
     @application(outputs=["output"])
     def apply(self, *args: Variable, **kwargs: Variable) -> Variable:
+        """Return the sum, (..., output_dim), of inputs given in their order or by name."""
         return pt.add(*super().apply(*args, as_list=True, **kwargs))
 
     @apply.property("inputs")

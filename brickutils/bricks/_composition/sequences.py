@@ -31,7 +31,15 @@ def _of_dims(i: int) -> property:
 
 
 class Sequence(Brick):
-    """Feeds each application the outputs of the one before. A brick stands for its ``apply``."""
+    """Applies bricks one after another, each to the outputs of the one before.
+
+    It sets no sizes, and hands down no initialization schemes: give each brick its own.
+
+    Args:
+        application_methods: The steps in order. Each is a brick, which stands for its ``apply``, or
+            another application, such as ``softmax.log_probabilities``.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     def __init__(self, application_methods: abc.Iterable[Step], **kwargs: Any) -> None:
         self.application_methods = [_application_of(step) for step in application_methods]
@@ -40,6 +48,7 @@ class Sequence(Brick):
 
     @application
     def apply(self, *args: TensorLike) -> Variable | abc.Sequence[Variable]:
+        """Take the inputs of the first step, and return the outputs of the last."""
         outputs = args
         for method in self.application_methods:
             outputs = method(*pack(outputs))
@@ -64,10 +73,16 @@ class FeedforwardSequence(Sequence, Feedforward):
 class MLP(FeedforwardSequence, Initializable):
     """Linear layers, ``linear_0`` and on, each followed by its activation.
 
+    ``apply`` maps (..., dims[0]) to (..., dims[-1]).
+
     Args:
-        activations: A brick, an application or ``None`` for each layer.
-        dims: The size of the input, and then of each layer's output.
-        prototype: The brick that each layer is a copy of; by default a `Linear`.
+        activations: For each layer, a brick such as ``Tanh()``, an application, or ``None`` to
+            leave its output as it is.
+        dims: The size of the input, and then of each layer's output: one more than there are
+            activations.
+        prototype: The brick that each layer is a copy of. ``None`` means a `Linear`.
+        **kwargs: The options of `Initializable`. ``weights_init``, ``biases_init`` and ``use_bias``
+            go to every layer.
 
     >>> from brickutils.bricks import Tanh
     >>> [child.name for child in MLP([Tanh(), None], [784, 100, 10]).children]

@@ -261,8 +261,16 @@ class ApplicationCall(CallAnnotation):
 def application(*args: Any, **kwargs: Any) -> Any:
     """Make a brick's method an application, as ``@application`` or ``@application(outputs=...)``.
 
-    Keywords become its attributes. Each call takes ``as_list``, ``as_dict`` and ``call_id``. A
-    method with an argument named ``application`` or ``application_call`` is given that.
+    An application allocates its brick if need be, and marks its inputs and outputs with the brick's
+    path, so that they can be found in the graph. Each call also takes ``as_list=True`` or
+    ``as_dict=True``, to get the outputs in a list or by name, and a ``call_id`` by which to find
+    that call. A method with an argument named ``application`` or ``application_call`` is given that
+    object.
+
+    Args:
+        *args: The method, where the decorator is used without parentheses.
+        **kwargs: Attributes of the application. ``inputs`` and ``outputs`` are the names of its
+            arguments and of its results, in order.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils.bricks import Brick

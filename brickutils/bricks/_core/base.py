@@ -68,9 +68,13 @@ class Brick(Guarded, ABC):
     ``_push_initialization_config`` configure the children, and ``_allocate`` and ``_initialize``
     see to the brick's own parameters.
 
+    The constructor of every brick takes these two options, through its ``**kwargs``.
+
     Args:
-        name: The brick's part of its path. By default, the class name in lower case.
-        children: The bricks that this one configures and applies.
+        name: The brick's part of its path, such as ``encoder`` in ``/encoder/linear_0/W``. With
+            ``None``, it is the class name in lower case.
+        children: Bricks that this one applies, besides any that it makes itself. They are allocated
+            and initialized with it, and their paths start with its own.
     """
 
     allocation_args: Sequence[str] = ()
@@ -99,11 +103,11 @@ class Brick(Guarded, ABC):
         self.initialized = self.initialization_config_pushed = False
 
     def unwatched_attributes(self) -> list[str]:
-        """A brick's settings have gone into the graph, so a checkpoint need not watch them."""
+        """Return the attributes that a checkpoint leaves out, as they are built into the graph."""
         return [*vars(self), "allocated", "initialized"]
 
     def watched_objects(self) -> dict[str, Any]:
-        """Return what an extension changes if it initializes the brick again."""
+        """Return the generator and the children, whose changes a checkpoint keeps."""
         return {"rng": vars(self).get("_rng"), **{x.name: x for x in self.children}}
 
     def __repr__(self) -> str:
@@ -178,11 +182,14 @@ class Brick(Guarded, ABC):
         INITIALIZATION.complete(self, self._initialize)
 
     def push_allocation_config(self) -> None:
-        """Configure all descendants for allocation now, so that it can be overridden after."""
+        """Hand sizes down to all bricks below now, so that one can be changed before `allocate`."""
         ALLOCATION.hand_down(self, self._push_allocation_config)
 
     def push_initialization_config(self) -> None:
-        """Configure all descendants for initialization now, so that it can be overridden after."""
+        """Hand the schemes down to all bricks below now.
+
+        A scheme that you give to one of them afterwards is not replaced by `initialize`.
+        """
         INITIALIZATION.hand_down(self, self._push_initialization_config)
 
     def _allocate(self) -> None:

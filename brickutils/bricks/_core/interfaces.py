@@ -79,11 +79,20 @@ class RNGMixin:
 class Initializable(RNGMixin, Brick):
     """A brick that hands its generator and its initialization schemes down to its children.
 
+    Nearly every brick with parameters is one, and takes these options through its ``**kwargs``. A
+    parent's generator, and each scheme that it has, replace those of its children. To keep a
+    child's own, call ``push_initialization_config()`` on the parent, and set the child's after
+    that.
+
     Args:
-        weights_init: The scheme for weights, such as ``Glorot()``.
-        biases_init: The scheme for biases, such as ``Constant(0)``.
-        use_bias: Whether there are biases. By default there are.
-        seed: The seed of `rng`.
+        weights_init: The scheme that draws the weights, such as ``Glorot()``. With ``None``, it
+            comes from a parent, or else `fit` chooses one; ``initialize()`` refuses to guess.
+        biases_init: The same for the biases, such as ``Constant(0)``.
+        use_bias: ``False`` leaves out the biases, in a brick that has that choice. With ``None``
+            there are biases, and each child keeps its own setting.
+        seed: Seeds `rng`, the NumPy generator that draws the first values. With ``None``, each
+            brick gets another seed, drawn from ``config.default_seed``.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     has_biases = True
@@ -228,7 +237,13 @@ def _stored_in(expression: Variable) -> set[Variable]:
 
 
 class Random(Brick):
-    """A brick that draws random numbers in its graph, from `theano_rng`."""
+    """A brick that draws random numbers in its graph, from `theano_rng`.
+
+    Args:
+        theano_seed: Seeds the draws. With ``None``, each brick gets another seed, drawn from
+            ``config.default_seed``.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     seed_rng = DefaultSeeds()
     _theano_seed: int | None = None

@@ -20,7 +20,11 @@ class PyTorchModule(Protocol):
     def fill(
         self, variable: Variable, *names: str, convert: Callable[..., np.ndarray] | None = None
     ) -> None:
-        """Say that ``variable`` is ``convert`` of the entries ``names``, or the one as it is."""
+        """Fill ``variable`` from the entries ``names``.
+
+        ``convert`` gets their arrays, and returns the value. Without it, the one entry is taken as
+        it is.
+        """
 
     def hand_down(self, name: str, *new_names: str) -> None:
         """Give an entry or a module, if it is there, a new name, such as that of a child.

@@ -31,8 +31,12 @@ def lazy(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Let a brick's ``__init__`` be called without the named arguments.
 
-    Each must be set, as the attribute of its name, before the brick is allocated or initialized.
-    A parent usually does that in ``_push_allocation_config``.
+    Each is set later, as the attribute of its name. A parent usually does that in
+    ``_push_allocation_config``, which is how an `MLP` gives its layers their sizes.
+
+    Args:
+        allocation: The names of the arguments that must be set before the parameters are created.
+        initialization: The names of those that must be set before the parameters are filled.
     """
     markers = dict.fromkeys(allocation or (), NoneAllocation)
     markers.update(dict.fromkeys(initialization or (), NoneInitialization))

@@ -33,7 +33,12 @@ class BrickWrapper(ABC):
 
 
 class WithExtraDims(BrickWrapper):
-    """Gives each application ``extra_ndim``: so many leading axes join the batch axis meanwhile."""
+    """Lets the applications of a brick take inputs with more leading axes, such as time.
+
+    Put it in the ``decorators`` list of a subclass. Each application then takes ``extra_ndim``, the
+    number of axes in front of the batch axis. They are merged into it for the call, and restored in
+    the outputs.
+    """
 
     def wrap(self, wrapped: Application, namespace: dict[str, object]) -> None:
         def apply(brick: Brick, *args: Any, extra_ndim: int = 0, **kwargs: Any) -> Any:

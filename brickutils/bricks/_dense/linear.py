@@ -16,7 +16,23 @@ from brickutils.graph.roles import BIAS
 
 
 class Linear(LinearLike, Feedforward):
-    """``input_ · W + b``, over the last axis."""
+    """A fully connected layer: ``input_ · W + b``, over the last axis.
+
+    ``W`` is (input_dim, output_dim), and ``b`` is (output_dim,). A size that is left out can be set
+    later, as an attribute, or by a parent.
+
+    Args:
+        input_dim: The number of features that come in.
+        output_dim: The number of features that go out.
+        **kwargs: The options of `Initializable`, such as ``weights_init``, ``use_bias`` and
+            ``name``.
+
+    >>> from brickutils.bricks.initialization import Constant, Glorot
+    >>> layer = Linear(784, 10, weights_init=Glorot(), biases_init=Constant(0))
+    >>> layer.initialize()
+    >>> layer.W.get_value().shape
+    (784, 10)
+    """
 
     @lazy(allocation=["input_dim", "output_dim"])
     def __init__(self, input_dim: int, output_dim: int, **kwargs: Any) -> None:
@@ -38,6 +54,7 @@ class Linear(LinearLike, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (..., input_dim) to (..., output_dim), with any leading axes, such as the batch."""
         return affine(input_, self.W, self.b if self.use_bias else None)
 
     def get_dim(self, name: str) -> int:
@@ -47,7 +64,12 @@ class Linear(LinearLike, Feedforward):
 
 
 class Bias(Feedforward, Initializable):
-    """``input_ + b``."""
+    """Adds a learned vector: ``input_ + b``.
+
+    Args:
+        dim: The size of ``b``, and of the input's last axis.
+        **kwargs: The options of `Initializable`, such as ``biases_init`` and ``name``.
+    """
 
     input_dim = output_dim = alias("dim")
 
@@ -67,6 +89,7 @@ class Bias(Feedforward, Initializable):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Add ``b`` to an input of the shape (..., dim). The shape stays."""
         return input_ + self.parameters[0]
 
     def get_dim(self, name: str) -> int:
@@ -74,7 +97,13 @@ class Bias(Feedforward, Initializable):
 
 
 class Maxout(Brick):
-    """The maximum of each ``num_pieces`` adjacent entries of the last axis."""
+    """The maximum of each ``num_pieces`` adjacent entries of the last axis.
+
+    Args:
+        num_pieces: How many inputs compete for one output. It must divide the size of the last
+            axis.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     @lazy(allocation=["num_pieces"])
     def __init__(self, num_pieces: int, **kwargs: Any) -> None:
@@ -83,12 +112,20 @@ class Maxout(Brick):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (..., features) to (..., features / num_pieces)."""
         *leading, last = input_.shape
         return input_.reshape((*leading, last // self.num_pieces, self.num_pieces)).max(axis=-1)
 
 
 class LinearMaxout(Initializable, Feedforward):
-    """A `Linear` with ``num_pieces`` results for each output, then a `Maxout`."""
+    """A `Linear` with ``num_pieces`` results for each output, then a `Maxout`.
+
+    Args:
+        input_dim: The number of features that come in.
+        output_dim: The number of features that go out.
+        num_pieces: How many linear functions each output is the maximum of.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     input_dim = alias("linear.input_dim")
 
@@ -108,4 +145,5 @@ class LinearMaxout(Initializable, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (..., input_dim) to (..., output_dim), with any leading axes, such as the batch."""
         return self.maxout.apply(self.linear.apply(input_))

@@ -15,7 +15,17 @@ from brickutils.graph.roles import WEIGHT
 
 
 class LookupTable(Initializable, Feedforward):
-    """``length`` vectors of size ``dim``. Applied to indices of any shape, it adds an axis."""
+    """An embedding: each index picks a row of the learned table ``W``, which is (length, dim).
+
+    Args:
+        length: The number of rows, such as the size of a vocabulary. Indices count from 0.
+        dim: The size of the vector in each row.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+
+    >>> import pytensor.tensor as pt
+    >>> LookupTable(1000, 16).apply(pt.lmatrix("words")).ndim
+    3
+    """
 
     output_dim = alias("dim")
 
@@ -51,6 +61,7 @@ class LookupTable(Initializable, Feedforward):
 
     @application(inputs=["indices"], outputs=["output"])
     def apply(self, indices: Variable) -> Variable:
+        """Map integers of any shape, such as (time, batch), to vectors: (time, batch, dim)."""
         if not indices.dtype.startswith(("int", "uint")):
             raise ValueError(
                 f"{path_of(self)} takes integer indices, as from lmatrix(); got {indices.dtype}."

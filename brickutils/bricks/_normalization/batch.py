@@ -29,21 +29,29 @@ _EPSILON, _PYTORCH_EPSILON = 1e-4, 1e-5
 
 
 class BatchNormalization(RNGMixin, Feedforward, Normalizer):
-    """``scale · (input_ - mean) / stdev + shift``.
+    """Standardizes each feature over the batch, and then scales and shifts it.
 
-    In inference mode, the default, the statistics are ``population_mean`` and
+        output = scale · (input_ - mean) / stdev + shift
+
+    In inference mode, the default, ``mean`` and ``stdev`` are the stored ``population_mean`` and
     ``population_stdev``. In training mode they are the batch's mean and
-    ``√(biased variance + epsilon)``; see `batch_normalization` and `apply_batch_normalization`.
-    Axes in front of ``input_dim``, such as time and batch, all count as the batch. ``apply``
-    takes a ``mask`` with those axes, which keeps padding out of the batch's statistics.
+    ``√(biased variance + epsilon)``. `graph.for_training` switches a graph to that mode, as `fit`
+    does; see also `batch_normalization` and `apply_batch_normalization`.
 
     Args:
-        input_dim: The size or the shape of one example.
-        broadcastable: For each axis of an example, whether its entries share their statistics.
-        conserve_memory: Accepted for Blocks' sake. It has no effect.
-        scale_init, shift_init: By default, ones and zeros.
-        mean_only: Neither divide nor scale.
-        learn_scale, learn_shift: If false, the scale stays 1, or the shift 0.
+        input_dim: The size of one example, or its shape as a tuple.
+        broadcastable: A flag for each axis of an example: whether the entries along it share their
+            statistics, scale and shift. With ``None``, each entry has its own.
+        conserve_memory: Has no effect. It is accepted for scripts that were written for Blocks.
+        epsilon: Added to the batch's variance, so that a constant feature is not divided by zero.
+        scale_init: The scheme for the scale. ``None`` means ones.
+        shift_init: The scheme for the shift. ``None`` means zeros.
+        mean_only: Subtract the mean and add the shift, but neither divide nor scale.
+        learn_scale: If false, the scale is no parameter, and stays 1.
+        learn_shift: If false, the shift is no parameter, and stays 0.
+        seed: Seeds the draws of the two schemes. With ``None``, it comes from
+            ``config.default_seed``.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     output_dim = alias("input_dim")
@@ -190,6 +198,14 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
     def apply(
         self, input_: Variable, application_call: ApplicationCall, mask: Variable | None = None
     ) -> Variable:
+        """Normalize an input, whose shape stays.
+
+        Args:
+            input_: (batch, *input_dim). Further axes in front, such as time, count as the batch
+                too.
+            mask: Has the axes in front of ``input_dim``. Where it is 0, as for padding, the input
+                does not count in the batch's statistics.
+        """
         if input_.ndim <= len(self._example_shape):
             raise ValueError(
                 f"{path_of(self)} has input_dim={self.input_dim}, and got an input of rank "
@@ -285,7 +301,16 @@ class SpatialBatchNormalization(BatchNormalization):
 class BatchNormalizedMLP(MLP):
     """An `MLP` with a `BatchNormalization` before each activation, and by default no biases.
 
-    ``conserve_memory``, ``mean_only``, ``learn_scale`` and ``learn_shift`` are handed to each.
+    Args:
+        activations: For each layer, a brick, an application or ``None``. Every layer is normalized,
+            the last one too.
+        dims: The size of the input, and then of each layer's output.
+        *args: The ``prototype`` of `MLP`, by position.
+        conserve_memory: Has no effect. It is accepted for scripts that were written for Blocks.
+        mean_only: The normalizations subtract the mean and shift, but neither divide nor scale.
+        learn_scale: If false, their scales stay 1.
+        learn_shift: If false, their shifts stay 0.
+        **kwargs: The options of `MLP`, such as ``weights_init`` and ``name``.
 
     >>> from brickutils.bricks import Tanh
     >>> [child.name for child in BatchNormalizedMLP([Tanh()], [4, 2]).children]

@@ -17,11 +17,19 @@ from brickutils.graph.roles import BIAS, PARAMETER
 
 
 class LayerNormalization(Initializable, Feedforward):
-    """``scale · (x - mean) / √(biased variance + epsilon) + shift``, over the last axis.
+    """Standardizes each example over its last axis, and then scales and shifts it.
 
-    The scale starts as ones and the shift as zeros, whatever ``weights_init`` and ``biases_init``
-    a parent has; ``scale_init`` and ``shift_init`` change that. The scale is no `WEIGHT`, so weight
-    decay by role leaves it alone. With ``use_bias=False`` there is no shift.
+        output = scale · (x - mean(x)) / √(biased variance(x) + epsilon) + shift
+
+    A parent's ``weights_init`` and ``biases_init`` do not reach the scale and the shift. The scale
+    does not have the role `WEIGHT`, so weight decay by role leaves it alone.
+
+    Args:
+        dim: The size of the last axis.
+        epsilon: Added to the variance, so that a constant row is not divided by zero.
+        scale_init: The scheme for the scale. ``None`` means ones.
+        shift_init: The scheme for the shift. ``None`` means zeros.
+        **kwargs: The options of `Initializable`. With ``use_bias=False`` there is no shift.
     """
 
     input_dim = output_dim = alias("dim")
@@ -61,6 +69,7 @@ class LayerNormalization(Initializable, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Normalize an input of the shape (..., dim). The shape stays."""
         centered = input_ - input_.mean(axis=-1, keepdims=True)
         variance = pt.sqr(centered).mean(axis=-1, keepdims=True)
         result = centered / pt.sqrt(variance + as_dtype(self.epsilon, variance.dtype))

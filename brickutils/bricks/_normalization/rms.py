@@ -16,14 +16,17 @@ from brickutils.graph.roles import PARAMETER
 
 
 class RMSNorm(Initializable, Feedforward):
-    """``scale · x / √(mean(x²) + epsilon)``, over the last axis.
+    """Divides each example by the root mean square of its last axis, and then scales it.
 
-    The scale is no `WEIGHT`, so weight decay by role leaves it alone.
+        output = scale · x / √(mean(x²) + epsilon)
+
+    The scale does not have the role `WEIGHT`, so weight decay by role leaves it alone.
 
     Args:
         dim: The size of the last axis.
         epsilon: Keeps a row of zeros from being divided by zero.
         scale_init: The scheme for the scale; by default ones, whatever a parent's schemes are.
+        **kwargs: The options of `Initializable`, such as ``name``.
     """
 
     input_dim = output_dim = alias("dim")
@@ -53,6 +56,7 @@ class RMSNorm(Initializable, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Normalize an input of the shape (..., dim). The shape stays."""
         x = as_dtype(input_, float_dtype(input_))
         power = pt.sqr(x).mean(axis=-1, keepdims=True)
         return x / pt.sqrt(power + as_dtype(self.epsilon, power.dtype)) * self.scale

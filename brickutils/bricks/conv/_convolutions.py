@@ -24,20 +24,28 @@ from brickutils.graph.roles import FILTER
 class Convolutional(Spatial, LinearLike):
     """Convolves images with the flipped filters ``W``, and adds the biases ``b``.
 
+    PyTorch and Keras do not flip their filters. Where an argument has an entry for the rows and one
+    for the columns, a single number stands for both, except in ``image_size``.
+
     Args:
         filter_size: The rows and columns of a filter.
         num_filters: The number of filters, and so of output channels.
-        num_channels: The number of input channels.
-        batch_size: Not needed; any batch size works.
-        image_size: The rows and columns of the input. Only `get_dim` and untied biases need it.
-        step: The distance between windows.
-        border_mode: The zeros on both ends of each axis: none for ``"valid"``, ``k // 2`` for
-            ``"half"``, ``k - 1`` for ``"full"``, or else their number.
-        tied_biases: Whether there is one bias for each filter, or one for each entry of the output.
+        num_channels: The number of input channels. A `ConvolutionalSequence` fills it in.
+        batch_size: Has no effect: any batch size works.
+        image_size: The rows and columns of the input, with ``None`` for what is unknown. Only
+            `get_dim` and untied biases need it.
+        step: The stride: how many rows and columns lie between one window and the next.
+        border_mode: How many zeros pad both ends of each axis: none for ``"valid"``, ``k // 2`` for
+            ``"half"``, ``k - 1`` for ``"full"``, or else their number. ``k`` is the filter's size;
+            see ``dilation``.
+        tied_biases: If true, there is one bias for each filter. If false, there is one for each
+            entry of an example's output.
         dilation: The distance between the pixels that neighbouring entries of a filter meet. The
             filter then reaches over ``k = dilation·(filter_size - 1) + 1`` pixels.
-        groups: Into how many parts the channels and the filters are cut. A filter sees its own
-            part alone, so ``W`` is (filters, channels / groups, rows, columns).
+        groups: Into how many parts the channels and the filters are cut. A filter sees its own part
+            alone, so ``W`` is (filters, channels / groups, rows, columns).
+        **kwargs: The options of `Initializable`, such as ``weights_init``, ``use_bias`` and
+            ``name``.
 
     >>> Convolutional((5, 5), 20, 1, image_size=(28, 28)).get_dim("output")
     (20, 24, 24)
@@ -140,6 +148,11 @@ class Convolutional(Spatial, LinearLike):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (batch, num_channels, rows, columns) to (batch, num_filters, rows, columns).
+
+        In a convolution, an axis of the size ``n`` becomes ``(n + 2·padding - k) // step + 1``.
+        ``get_dim("output")`` gives the shape of one example.
+        """
         if np.ndim(input_) != self.spatial_ndim + 2:
             raise ValueError(
                 f"{path_of(self)} takes {self.spatial_ndim + 2} axes: batch, channels and "
@@ -172,14 +185,20 @@ class Convolutional(Spatial, LinearLike):
 class ConvolutionalTranspose(Convolutional):
     """The input gradient of a convolution, as a layer that makes images larger.
 
-    ``num_channels`` and ``image_size`` describe this brick's input, and ``W`` is laid out as in
-    `Convolutional`. ``step``, ``border_mode``, ``dilation`` and ``groups`` are those of the
-    convolution that it transposes.
+    ``W`` is laid out as in `Convolutional`.
 
     Args:
-        original_image_size: The size of the output. By default, for an input of size ``i``, it is
-            ``step·(i - 1) + k - 2·padding + unused_edge``, where ``k`` is the filter's reach.
-        unused_edge: The rows and columns at the far ends which that convolution leaves over.
+        filter_size: The rows and columns of a filter.
+        num_filters: The number of this brick's output channels.
+        num_channels: The number of its input channels.
+        original_image_size: The rows and columns of the output. With ``None``, an input of the size
+            ``i`` gives ``step·(i - 1) + k - 2·padding + unused_edge``, where ``k`` is the size of
+            the dilated filter.
+        unused_edge: Rows and columns to add at the far ends of the output, fewer than ``step``. The
+            convolution that is transposed would leave them over.
+        **kwargs: The options of `Convolutional`. ``image_size`` describes this brick's input.
+            ``step``, ``border_mode``, ``dilation`` and ``groups`` are those of the convolution that
+            it transposes.
 
     >>> ConvolutionalTranspose((4, 4), 3, 16, image_size=(7, 7), step=(2, 2)).get_dim("output")
     (3, 16, 16)

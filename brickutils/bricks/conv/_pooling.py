@@ -18,12 +18,15 @@ class Pooling(Spatial, Initializable, Feedforward):
     """Reduces each window over the last axes to one number.
 
     Args:
-        mode: ``"max"``, ``"sum"``, ``"average_inc_pad"`` or ``"average_exc_pad"``.
-        pooling_size: The rows and columns of a window.
-        step: The distance between windows, or ``None`` for their size.
-        input_dim: The channels, rows and columns of the input. Only `get_dim` needs it.
-        ignore_border: Whether to drop the partial windows at the far ends.
-        padding: How far windows reach beyond both ends of each axis.
+        mode: ``"max"``, ``"sum"``, or a mean: ``"average_inc_pad"`` counts the padding as zeros,
+            and ``"average_exc_pad"`` leaves it out.
+        pooling_size: The rows and columns of a window, or one number for both.
+        step: The distance between windows. ``None`` means their size, so that they do not overlap.
+        input_dim: The channels, rows and columns of the input. Only `get_dim` needs it, and a
+            `ConvolutionalSequence` fills it in.
+        ignore_border: Drop the partial windows at the far ends. If false, they give outputs too.
+        padding: How many rows and columns the windows reach beyond both ends of the image.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     @lazy(allocation=["mode", "pooling_size"])
@@ -76,6 +79,11 @@ class Pooling(Spatial, Initializable, Feedforward):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (batch, channels, rows, columns) to the same axes, with an entry for each window.
+
+        With ``ignore_border``, an axis of the size ``n`` becomes
+        ``(n + 2·padding - pooling_size) // step + 1``.
+        """
         self._before_pooling(input_)
         with self._naming_errors():
             window = self._window()
@@ -100,6 +108,15 @@ class Pooling(Spatial, Initializable, Feedforward):
 class MaxPooling(Pooling):
     """The maximum of each window. Where entries tie, the first one gets the gradient.
 
+    Args:
+        pooling_size: The rows and columns of a window, or one number for both.
+        step: The distance between windows. ``None`` means their size, so that they do not overlap.
+        input_dim: The channels, rows and columns of the input. Only `get_dim` needs it, and a
+            `ConvolutionalSequence` fills it in.
+        ignore_border: Drop the partial windows at the far ends. If false, they give outputs too.
+        padding: How many rows and columns the windows reach beyond both ends of the image.
+        **kwargs: The options of every `Brick`, such as ``name``.
+
     >>> MaxPooling((2, 2), input_dim=(20, 24, None)).get_dim("output")
     (20, 12, None)
     """
@@ -118,7 +135,19 @@ class MaxPooling(Pooling):
 
 
 class AveragePooling(Pooling):
-    """The mean of each window. With ``include_padding``, the padding counts as zeros."""
+    """The mean of each window.
+
+    Args:
+        pooling_size: The rows and columns of a window, or one number for both.
+        step: The distance between windows. ``None`` means their size, so that they do not overlap.
+        input_dim: The channels, rows and columns of the input. Only `get_dim` needs it, and a
+            `ConvolutionalSequence` fills it in.
+        ignore_border: Drop the partial windows at the far ends. If false, they give outputs too.
+        padding: How many rows and columns the windows reach beyond both ends of the image.
+        include_padding: Count the padding as zeros. By default the mean is of the real pixels
+            alone.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     @lazy(allocation=["pooling_size"])
     def __init__(

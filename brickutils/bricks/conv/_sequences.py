@@ -63,14 +63,22 @@ class _SpatialSequence(Spatial, Sequence, Initializable, Feedforward):
 class ConvolutionalSequence(_SpatialSequence):
     """Applies ``layers`` in turn, and tells each the channels and the size of its input.
 
+    ``apply`` takes (batch, num_channels, rows, columns). ``get_dim("output")`` gives the shape of
+    one example of its result.
+
     Args:
-        layers: Bricks or their applications. Each is an `Activation`, or else takes
-            ``num_channels`` and ``image_size``, and offers ``num_output_channels`` and ``get_dim``.
+        layers: Convolutions, poolings, normalizations and activations, as bricks or applications. A
+            brick of your own is an `Activation`, or else takes ``num_channels`` and ``image_size``,
+            and offers ``num_output_channels`` and ``get_dim``.
         num_channels: The number of input channels.
-        batch_size: Not needed; any batch size works.
-        image_size: The rows and columns of the input, where they are known.
-        border_mode: If given, it replaces that of each layer. So do ``tied_biases`` and
-            ``use_bias``.
+        batch_size: Has no effect: any batch size works.
+        image_size: The rows and columns of the input, with ``None`` for what is unknown.
+        border_mode: The padding of every convolution, as in `Convolutional`. With ``None``, each
+            keeps its own.
+        tied_biases: Whether every convolution has one bias for each filter. With ``None``, each
+            keeps its own setting.
+        **kwargs: The options of `Initializable`. ``weights_init``, ``biases_init`` and ``use_bias``
+            go to every layer.
 
     >>> layers = [Convolutional((5, 5), 20), MaxPooling((2, 2))]
     >>> ConvolutionalSequence(layers, 1, image_size=(28, 28)).get_dim("output")
@@ -165,9 +173,23 @@ _FILTER_SETTINGS = (
 
 
 class ConvolutionalActivation(_SpatialSequence):
-    """A `Convolutional`, kept as ``convolution``, and then ``activation``.
+    """A `Convolutional`, kept as ``convolution``, and then an activation.
 
-    ``activation`` is a brick or its application. The other arguments are the convolution's.
+    Args:
+        activation: A brick such as ``Rectifier()``, or its application.
+        filter_size: The rows and columns of a filter.
+        num_filters: The number of output channels.
+        num_channels: The number of input channels.
+        batch_size: Has no effect: any batch size works.
+        image_size: The rows and columns of the input, or ``None`` if they are unknown.
+        step: The distance between the convolution's windows.
+        border_mode: The padding: ``"valid"``, ``"half"``, ``"full"`` or a number, as in
+            `Convolutional`.
+        tied_biases: One bias for each filter; if false, one for each entry that the convolution
+            gives.
+        dilation: The distance between the pixels that neighbouring entries of a filter meet.
+        groups: Into how many separate parts the channels and the filters are cut.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     _convolution_class: type[Convolutional] = Convolutional
@@ -211,7 +233,23 @@ class ConvolutionalActivation(_SpatialSequence):
 class ConvolutionalLayer(_SpatialSequence):
     """A `ConvolutionalActivation`, kept as ``convolution``, then a `MaxPooling`, as ``pooling``.
 
-    ``conv_step`` is the step of the first, and ``pooling_step`` that of the second.
+    Args:
+        activation: A brick such as ``Rectifier()``, or its application.
+        filter_size: The rows and columns of a filter.
+        num_filters: The number of output channels.
+        pooling_size: The rows and columns of a pooling window.
+        num_channels: The number of input channels.
+        conv_step: The distance between the convolution's windows.
+        pooling_step: The distance between the pooling windows. ``None`` means their size.
+        batch_size: Has no effect: any batch size works.
+        image_size: The rows and columns of the input, or ``None`` if they are unknown.
+        border_mode: The padding: ``"valid"``, ``"half"``, ``"full"`` or a number, as in
+            `Convolutional`.
+        tied_biases: One bias for each filter; if false, one for each entry that the convolution
+            gives.
+        dilation: The distance between the pixels that neighbouring entries of a filter meet.
+        groups: Into how many separate parts the channels and the filters are cut.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
 
     >>> from brickutils.bricks import Tanh
     >>> ConvolutionalLayer(Tanh(), (5, 5), 20, (2, 2), 1, image_size=(28, 28)).get_dim("output")
@@ -272,15 +310,18 @@ class Flattener(Brick):
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
+        """Map (batch, ...) to (batch, features), with all entries of an example in one row."""
         # Not `flatten`, which cannot tell the width of an empty batch.
         batch_size, *rest = shape_of(pt.as_tensor_variable(input_))
         return pt.reshape(input_, (batch_size, math.prod(rest)))
 
 
 def get_conv_activation(brick: Brick, conv: ModuleType | None = None) -> Brick:
-    """Return the activation brick of a ``ConvolutionalActivation`` or a ``ConvolutionalLayer``.
+    """Return the activation brick that follows a convolution.
 
-    ``conv``, the module that the brick came from, is accepted and not needed.
+    Args:
+        brick: A ``ConvolutionalActivation`` or a ``ConvolutionalLayer``, for images or volumes.
+        conv: Has no effect. Old scripts pass the module that the brick came from.
 
     >>> from brickutils.bricks import Tanh
     >>> get_conv_activation(ConvolutionalLayer(Tanh(), (3, 3), 8, (2, 2), 1)).name

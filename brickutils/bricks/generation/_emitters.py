@@ -47,7 +47,12 @@ class AbstractFeedback(Brick):
 
 
 class TrivialEmitter(AbstractEmitter):
-    """Emits the readouts themselves, at no cost."""
+    """Emits the readouts themselves. Its cost is always 0.
+
+    Args:
+        readout_dim: The size of a readout, and so of an output. A `Readout` fills it in.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     @lazy(allocation=["readout_dim"])
     def __init__(self, readout_dim: int, **kwargs: Any) -> None:
@@ -71,7 +76,12 @@ class TrivialEmitter(AbstractEmitter):
 
 
 class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
-    """Draws a class from the softmax of the readouts. Its cost is the negative log-probability."""
+    """Draws a class from the softmax of the readouts. Its cost is the negative log-probability.
+
+    Args:
+        initial_output: The class that is fed back at the first step, such as a start symbol.
+        **kwargs: The options of `Random`, such as ``theano_seed`` and ``name``.
+    """
 
     _softmax_class: type[Softmax] = NDimensionalSoftmax
 
@@ -102,7 +112,12 @@ class SoftmaxEmitter(AbstractEmitter, Initializable, Random):
 
 
 class TrivialFeedback(AbstractFeedback):
-    """Feeds the outputs back as they are."""
+    """Feeds the outputs back as they are.
+
+    Args:
+        output_dim: The size of an output. A `Readout` fills it in.
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
 
     @lazy(allocation=["output_dim"])
     def __init__(self, output_dim: int, **kwargs: Any) -> None:
@@ -118,7 +133,13 @@ class TrivialFeedback(AbstractFeedback):
 
 
 class LookupFeedback(AbstractFeedback, Initializable):
-    """Feeds back a learned vector of size ``feedback_dim`` for each of ``num_outputs`` classes."""
+    """Feeds back a learned vector for each class.
+
+    Args:
+        num_outputs: The number of classes. If ``None``, set the attribute before allocating.
+        feedback_dim: The size of each vector. If ``None``, set the attribute before allocating.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     _table_class: type[LookupTable] = LookupTable
 

@@ -26,11 +26,18 @@ from brickutils.graph.roles import COST, add_role
 
 
 class BaseSequenceGenerator(Initializable):
-    """Generates outputs one by one.
+    """Generates outputs one by one, and says what given ones cost.
 
-    A step takes glimpses from the previous states. It reads out from those states, the new glimpses
-    and the feedback of the previous output, and emits. Then it feeds the new output through
-    ``fork`` to ``transition``, which advances the states.
+    A step has three parts. The attention, if any, takes glimpses from the previous states. The
+    readout emits an output, from those states, the new glimpses and the previous output. Then the
+    new output goes through ``fork`` to ``transition``, which advances the states.
+
+    Args:
+        readout: What emits outputs, gives their costs, and turns them into feedback; see `Readout`.
+        transition: An `AttentionRecurrent`, or a `FakeAttentionRecurrent` for a model without
+            attention.
+        fork: What maps the feedback of an output to each input of ``transition``.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     @lazy()
@@ -161,7 +168,21 @@ class BaseSequenceGenerator(Initializable):
 
 
 class SequenceGenerator(BaseSequenceGenerator):
-    """A generator of a `Readout`, any recurrent ``transition``, and perhaps an ``attention``."""
+    """A recurrent model that reads its own last output, such as a language model or a decoder.
+
+    ``cost`` scores given outputs, which are (time, batch), for training. ``generate`` draws new
+    ones.
+
+    Args:
+        readout: What emits outputs, gives their costs, and turns them into feedback; see `Readout`.
+        transition: Any recurrent brick, such as a `GatedRecurrent`.
+        attention: What looks at a second sequence before each step, such as a
+            `SequenceContentAttention`. With ``None`` there is no such sequence.
+        add_contexts: With an attention, take that sequence as ``attended``, and its mask as
+            ``attended_mask``. If false, they are the first two contexts of ``transition``.
+        **kwargs: The options of `Initializable`, and a ``fork`` in place of the linear one of
+            `BaseSequenceGenerator`.
+    """
 
     _attending_class: type[AttentionRecurrent] = AttentionRecurrent
 

@@ -23,7 +23,15 @@ from brickutils.engine._types import Size
 
 
 class AbstractReadout(Initializable):
-    """Reads ``source_names``: any of the states, glimpses and contexts, and ``"feedback"``."""
+    """The base of readouts, which compute a generator's next output from what it knows so far.
+
+    Args:
+        source_names: What it reads: any of the generator's states, glimpses and contexts, and
+            ``"feedback"`` for the previous output.
+        readout_dim: The size of the vector from which an output is emitted, such as the number of
+            classes.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     source_dims: Any = None
 
@@ -59,10 +67,18 @@ class Readout(AbstractReadout):
     """Merges the sources, applies ``post_merge``, and hands the result to ``emitter``.
 
     Args:
-        emitter, feedback_brick: By default the trivial ones.
-        merge: By default a `Merge` of copies of ``merge_prototype``.
-        post_merge: By default a `Bias`.
-        merged_dim: The size between the two; by default ``readout_dim``.
+        emitter: What draws an output and gives its cost, such as a `SoftmaxEmitter`. ``None`` means
+            a `TrivialEmitter`.
+        feedback_brick: What turns an output into the next step's input, such as a `LookupFeedback`.
+            ``None`` means a `TrivialFeedback`.
+        merge: What makes one vector of the sources. ``None`` means a `Merge` of copies of
+            ``merge_prototype``.
+        merge_prototype: The brick that maps each source, unless ``merge`` is given. ``None`` means
+            a `Linear` without a bias.
+        post_merge: The brick from the merged vector to the readouts. ``None`` means a `Bias`.
+        merged_dim: The size of the merged vector. ``None`` means ``readout_dim``.
+        **kwargs: ``source_names`` and ``readout_dim``, as for `AbstractReadout`, and the options of
+            `Initializable`.
     """
 
     def __init__(

@@ -23,11 +23,15 @@ Arrays = Mapping[str, np.ndarray]
 
 
 class BeamSearch:
-    """Searches with the generator whose ``generate`` gave ``samples``, its ``outputs``.
+    """Searches for the likeliest sequences of a `SequenceGenerator`.
 
     The beam is as wide as the batch of the inputs, so give it copies of one example. The emitter
-    needs a ``probs`` application, as `SoftmaxEmitter` has. The search runs the step as it is in
-    the graph of ``samples``, with any surgery.
+    needs a ``probs`` application, as `SoftmaxEmitter` has.
+
+    Args:
+        samples: The result named ``outputs`` of the generator's ``generate``. The search runs the
+            step as it is in that graph, so it follows changes such as those of
+            `ComputationGraph.replace`.
     """
 
     def __init__(self, samples: Variable) -> None:
@@ -90,6 +94,8 @@ class BeamSearch:
 
         Args:
             input_values: Arrays by input variable, or by name.
+            eol_symbol: The class that ends a sequence.
+            max_length: The most steps to take.
             ignore_first_eol: An end symbol as the first output does not end a sequence.
             as_arrays: Return the outputs, masks and costs of each step, all (time, hypothesis).
         """

@@ -69,7 +69,16 @@ class _Transition(BaseRecurrent, Initializable):
 
 
 class SimpleRecurrent(_Transition):
-    """``h = activation(inputs + h·W)``."""
+    """The plain recurrent network: ``h = activation(inputs + h·W)``.
+
+    It has no weights for its inputs, and no bias: put a `Linear` to ``dim`` features in front. The
+    first state is learned, and starts as zeros.
+
+    Args:
+        dim: The size of the state ``h``.
+        activation: The brick that each new state passes through, such as ``Tanh()``.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+    """
 
     _widths = {"inputs": 1, "states": 1}
     _weight_count = 1
@@ -93,6 +102,13 @@ class SimpleRecurrent(_Transition):
 
     @recurrent(sequences=["inputs", "mask"], states=["states"], outputs=["states"], contexts=[])
     def apply(self, inputs: Variable, states: Variable, mask: Variable | None = None) -> Variable:
+        """Return the states at all steps, (time, batch, dim). `recurrent` lists further options.
+
+        Args:
+            inputs: (time, batch, dim).
+            states: The state before the first step, (batch, dim). If left out, the learned one.
+            mask: (time, batch). Where it is 0, the state stays as it was.
+        """
         return carry_over(mask, simple_step(inputs, states, self.W, self.children[0].apply), states)
 
 
@@ -113,9 +129,22 @@ class _Gated(_Transition):
 class LSTM(_Gated):
     """Long short-term memory, with peepholes.
 
-    ``inputs + h·W_state`` splits into the input gate, the forget gate, the candidate and the output
-    gate, so ``inputs`` has the size ``4·dim``. The input and forget gates also see the old cells,
-    and the output gate the new ones, each through a vector of weights.
+        i, f, g, o = the four quarters of (inputs + h·W_state)
+        c = σ(f + c·W_cell_to_forget)·c + σ(i + c·W_cell_to_in)·tanh(g)
+        h = σ(o + c·W_cell_to_out)·tanh(c)
+
+    The peepholes ``W_cell_to_*`` are vectors, which multiply entry by entry. The brick has no
+    weights for its inputs, and no biases: put a `Linear` to ``4·dim`` features in front. The first
+    ``h`` and ``c`` are learned, and start as zeros.
+
+    Args:
+        dim: The size of the state ``h``, and of the cells ``c``.
+        activation: The brick in the place of ``tanh``. ``None`` means a `Tanh`.
+        gate_activation: The brick in the place of ``σ``. ``None`` means a `Logistic`.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
+
+    >>> LSTM(32).get_dim("inputs")
+    128
     """
 
     _widths = {"inputs": 4, "states": 1, "cells": 1}
@@ -154,6 +183,16 @@ class LSTM(_Gated):
     def apply(
         self, inputs: Variable, states: Variable, cells: Variable, mask: Variable | None = None
     ) -> tuple[Variable, Variable]:
+        """Return the states and the cells at all steps, both (time, batch, dim).
+
+        `recurrent` lists further options.
+
+        Args:
+            inputs: (time, batch, 4·dim).
+            states: The state before the first step, (batch, dim). If left out, the learned one.
+            cells: The same for the cells.
+            mask: (time, batch). Where it is 0, the state and the cells stay as they were.
+        """
         gate, squash = self.gate_activation.apply, self.activation.apply
         peepholes = self.W_cell_to_in, self.W_cell_to_forget, self.W_cell_to_out
         new_states, new_cells = lstm_step(
@@ -163,10 +202,20 @@ class LSTM(_Gated):
 
 
 class GatedRecurrent(_Gated):
-    """``h = z·activation(inputs + (r·h)·state_to_state) + (1 - z)·h``.
+    """The gated recurrent unit, or GRU.
 
-    The update gate ``z`` and the reset gate ``r`` are the halves of
-    ``gate_activation(gate_inputs + h·state_to_gates)``.
+        z, r = the two halves of σ(gate_inputs + h·state_to_gates)
+        h = z·tanh(inputs + (r·h)·state_to_state) + (1 - z)·h
+
+    ``z`` is the update gate, and ``r`` the reset gate. The brick has no weights for its inputs, and
+    no biases: put a `Fork` in front, which gives ``inputs`` and ``gate_inputs``. The first state is
+    learned, and starts as zeros.
+
+    Args:
+        dim: The size of the state ``h``.
+        activation: The brick in the place of ``tanh``. ``None`` means a `Tanh`.
+        gate_activation: The brick in the place of ``σ``. ``None`` means a `Logistic`.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     _widths = {"inputs": 1, "gate_inputs": 2, "states": 1}
@@ -215,6 +264,14 @@ class GatedRecurrent(_Gated):
         states: Variable,
         mask: Variable | None = None,
     ) -> Variable:
+        """Return the states at all steps, (time, batch, dim). `recurrent` lists further options.
+
+        Args:
+            inputs: (time, batch, dim).
+            gate_inputs: (time, batch, 2·dim): the update gate's half, and then the reset gate's.
+            states: The state before the first step, (batch, dim). If left out, the learned one.
+            mask: (time, batch). Where it is 0, the state stays as it was.
+        """
         gate, squash = self.gate_activation.apply, self.activation.apply
         weights = self.state_to_state, self.state_to_gates
         new_states = gru_step(inputs, gate_inputs, states, *weights, self.dim, gate, squash)

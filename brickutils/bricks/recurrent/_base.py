@@ -41,16 +41,20 @@ class BaseRecurrent(Brick):
 def recurrent(*args: Callable[..., object], **kwargs: Sequence[str]) -> Any:
     """Make a method that computes one step an application that loops over sequences.
 
-    The keywords name its arguments and results: ``sequences`` give a slice at each step,
-    ``contexts`` stay the same, and ``states`` are those ``outputs`` that are fed back. Sequences
-    are time-major. States that are not given come from the brick's ``initial_states``.
+    Sequences are (time, batch, ...). States that are not given come from the brick's
+    ``initial_states``. Besides the method's own arguments, a call of the application takes these:
 
-    The application also takes:
-        iterate: If false, compute a single step.
-        reverse: Go from the last step to the first. Results come in the order computed.
-        return_initial_states: Put the initial states before the others.
-        n_steps, batch_size: Needed if there is no sequence.
-        scan_kwargs: Further arguments for `brickutils.scan`, such as ``truncate_gradient``.
+    * ``iterate=False`` computes a single step, on inputs without a time axis.
+    * ``reverse=True`` goes from the last step to the first. Results come in the order computed.
+    * ``return_initial_states=True`` puts the initial states before the others.
+    * ``n_steps`` and ``batch_size`` are needed if there is no sequence.
+    * ``scan_kwargs`` has further arguments for `brickutils.scan`, such as ``truncate_gradient``.
+
+    Args:
+        *args: The method, where the decorator is used without parentheses.
+        **kwargs: Four lists of names. ``sequences`` are the arguments that give a slice at each
+            step, ``contexts`` those that stay the same, ``outputs`` the results, and ``states``
+            those outputs that are fed back as arguments.
 
     >>> from brickutils import function
     >>> class Total(BaseRecurrent):

@@ -24,9 +24,14 @@ _OPTIONS = ("iterate", "reverse", "return_initial_states", "n_steps", "batch_siz
 
 
 class Bidirectional(Initializable):
-    """Two copies of ``prototype``, ``forward`` and ``backward``, joined on the last axis.
+    """Runs a recurrent brick forwards and another backwards, and joins them on the last axis.
 
-    The second runs in reverse, and its results are turned around to line up with the first's.
+    The backward results are turned around, so that both halves of a step belong to the same input.
+
+    Args:
+        prototype: The recurrent brick of which the children ``forward`` and ``backward`` are
+            copies, each with its own parameters.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     @lazy()
@@ -38,7 +43,10 @@ class Bidirectional(Initializable):
 
     @application
     def apply(self, *args: object, **kwargs: object) -> list[Variable]:
-        """Takes what the prototype's ``apply`` does."""
+        """Take what the prototype's ``apply`` does, and return each output twice as wide.
+
+        So states of the shape (time, batch, dim) become (time, batch, 2·dim).
+        """
         forward = self.children[0].apply(*args, as_list=True, **kwargs)
         backward = self.children[1].apply(*args, as_list=True, reverse=True, **kwargs)
         both = zip(forward, backward, strict=True)
@@ -53,15 +61,21 @@ class Bidirectional(Initializable):
 
 
 class RecurrentStack(BaseRecurrent, Initializable):
-    """Feeds the states of each of ``transitions``, through a `Fork`, to the inputs of the next.
+    """Recurrent bricks on top of each other: the states of one are the inputs of the next.
 
-    The stack is itself a transition. The states and outputs of the levels above 0 have ``#level``
-    after their names. All levels share the mask and the contexts.
+    A `Fork` maps between two levels. The stack is itself a recurrent brick, and returns the outputs
+    of all levels, from the bottom up. Those above level 0 have ``#level`` after their names, as in
+    ``states#1``. All levels share the mask and the contexts.
 
     Args:
-        fork_prototype: By default a `Linear`, with a bias unless ``skip_connections``.
-        states_name: The output that goes up to the next level.
-        skip_connections: The upper levels take sequences too, such as ``inputs#1``, and add them.
+        transitions: The recurrent bricks, from the bottom up. Each gets ``#level`` added to its
+            name.
+        fork_prototype: The brick of which the forks are made. ``None`` means a `Linear`, with a
+            bias unless ``skip_connections``.
+        states_name: The name of the output that goes up to the next level.
+        skip_connections: The upper levels take sequences of their own too, such as ``inputs#1``,
+            which are added to what comes from below.
+        **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
     def __init__(
@@ -154,7 +168,11 @@ class RecurrentStack(BaseRecurrent, Initializable):
 
     @application
     def apply(self, *args: object, **kwargs: object) -> list[Variable]:
-        """Takes what a `recurrent` application does; ``low_memory=True`` uses a single loop."""
+        """Take the bottom level's sequences, (time, batch, ...), and return all levels' outputs.
+
+        It has the options of any `recurrent` application. ``low_memory=True`` goes through all
+        levels in a single loop.
+        """
         if kwargs.pop("low_memory", False):
             return self.low_memory_apply(*args, **kwargs)
         return self.do_apply(*args, **kwargs)
