@@ -17,7 +17,10 @@ from brickutils.graph._paths import all_bricks, path_of
 
 
 class CompositeRule(StepRule):
-    """Passes the steps through each of ``components`` in turn.
+    """Chains step rules: each takes the steps of the one before as its ``g``.
+
+    Args:
+        components: The rules in order, such as ``[StepClipping(1.0), Adam()]``.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> from brickutils.algorithms import Scale
@@ -45,10 +48,15 @@ class CompositeRule(StepRule):
 
 
 class Restrict(StepRule):
-    """Applies ``step_rule`` to some parameters, and passes the others on to the next rule.
+    """Applies a rule to some parameters only. The steps of the others pass unchanged.
 
-    ``variables`` are parameters, bricks, or patterns of the paths of either. `GradientDescent`
-    refuses a parameter that is left to no rule.
+    Use one for each group of parameters, in a `CompositeRule`. `GradientDescent` refuses a
+    parameter that is left to no rule.
+
+    Args:
+        step_rule: The rule for the chosen parameters.
+        variables: Parameters, bricks, or patterns of the paths of either, such as ``"/**/W"``. A
+            brick stands for all parameters below it.
     """
 
     def __init__(
@@ -93,9 +101,11 @@ class GroupRates(StepRule):
     So one schedule on ``learning_rate`` drives all groups.
 
     Args:
-        step_rule: Its steps are multiplied, so a limit on the finished step goes after this rule.
-        factors: By pattern, brick or parameter. What is in no group has the factor 1. Where one
-            group lies within another, its factor holds; other overlaps are an error.
+        step_rule: The rule whose steps are multiplied. A limit on the finished step goes after
+            `GroupRates`, not in here.
+        factors: A dictionary from a pattern, a brick or a parameter to its factor, such as
+            ``{"/body": 0.1}``. What is in no group has the factor 1. Where one group lies within
+            another, the inner one's factor holds; other overlaps are an error.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> from brickutils.algorithms import Scale

@@ -31,16 +31,25 @@ from brickutils.graph._paths import path_of
 class GradientDescent(UpdatesAlgorithm):
     """Subtracts from each parameter the step that ``step_rule`` makes of its gradient.
 
+    Each source of a batch goes to the input of the cost that has its name.
+
     Args:
-        cost: The scalar to minimize.
-        parameters: The shared variables to train.
-        step_rule: By default ``Scale(1.0)``.
-        gradients: A mapping or pairs from parameters to gradients, in place of ``cost``.
-        known_grads, consider_constant: As for `brickutils.grad`.
+        cost: The scalar to minimize. It may be ``None`` if ``gradients`` or ``known_grads`` is
+            given.
+        parameters: The shared variables to train, such as ``Model(cost).parameters``. With
+            ``gradients``, ``None`` means all of those.
+        step_rule: What turns gradients into steps, such as ``Adam()``. ``None`` means
+            ``Scale(1.0)``, which subtracts the whole gradient.
+        gradients: Gradients of your own, as a mapping or pairs from parameters to variables. With
+            ``None``, they are those of ``cost``.
+        known_grads: A mapping from variables of the graph to gradients that you supply for them,
+            from which backpropagation goes on.
+        consider_constant: Variables through which no gradient flows.
         freeze: Patterns, bricks or parameters to leave as they are. A main loop then leaves the
             statistics of batch normalization in those bricks alone too.
         accumulate: Take one step for so many batches: that of a single batch with all of their
             examples. ``gradients`` and ``steps`` are then those of the group so far.
+        **kwargs: The options of `UpdatesAlgorithm`, such as ``on_unused_sources``.
 
     Attributes:
         frozen: The parameters and the statistics that ``freeze`` has chosen.

@@ -17,7 +17,14 @@ from brickutils.graph._paths import path_of
 
 
 class StepClipping(StepRule):
-    """Scales all steps together down to the L2 norm ``threshold``. ``None`` never clips.
+    """Scales all steps down together where their joint L2 norm is above a threshold.
+
+        step = g · min(1, threshold / ‖g of all parameters‖)
+
+    Put it first in a `CompositeRule` to clip the gradients.
+
+    Args:
+        threshold: The largest norm that passes unchanged. ``None`` never clips.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -40,9 +47,17 @@ class StepClipping(StepRule):
 
 
 class VariableClipping(StepRule):
-    """Changes each step so that the parameter's L2 norm after it is at most ``threshold``.
+    """Changes each step so that the parameter's L2 norm after it is at most a threshold.
 
-    The norm is over ``axis``, one axis or several, and by default over the whole parameter.
+        new = parameter - g
+        step = parameter - new · min(1, threshold / ‖new‖)
+
+    Put it last in a `CompositeRule`, where it sees the finished step.
+
+    Args:
+        threshold: The largest norm that a parameter may have.
+        axis: The axis or the axes over which each norm is taken; 0 limits the weights into each
+            unit of a `Linear`. With ``None``, there is one norm for the whole parameter.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -76,8 +91,11 @@ class VariableClipping(StepRule):
 class RemoveNotFinite(StepRule):
     """Replaces a step that has a NaN or an infinity by ``(1 - scaler) · parameter``.
 
-    The default leaves that parameter as it was. It belongs before the rules that keep buffers,
-    such as `Adam`: a main loop stops with an error once a buffer is not finite.
+    It belongs before the rules that keep buffers, such as `Adam`: a main loop stops with an error
+    once a buffer is not finite.
+
+    Args:
+        scaler: What the parameter is multiplied by in that case. With 1 it stays as it was.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)

@@ -13,7 +13,10 @@ from brickutils.graph._choice import Choice, Chosen
 
 
 class Scale(StepRule):
-    """``learning_rate · g``: plain gradient descent.
+    """Plain gradient descent: ``step = learning_rate · g``.
+
+    Args:
+        learning_rate: The factor on the gradient.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -31,7 +34,15 @@ class Scale(StepRule):
 
 
 class BasicMomentum(StepRule):
-    """``v = momentum · v + g``. With ``nesterov``, the step is ``momentum · v + g`` once more."""
+    """Momentum without a learning rate, as a part of a `CompositeRule`.
+
+        v = momentum · v + g
+        step = v
+
+    Args:
+        momentum: The share of the velocity ``v`` that is kept at each step, such as 0.9.
+        nesterov: Look ahead: the step is ``momentum · v + g``, with the new ``v``.
+    """
 
     nesterov = False
 
@@ -47,10 +58,17 @@ class BasicMomentum(StepRule):
 
 
 class Momentum(CompositeRule):
-    """``v = momentum · v + learning_rate · g``.
+    """Gradient descent that keeps a part of its last step.
 
-    With ``nesterov``, ``v = momentum · v + g`` and the step is
-    ``learning_rate · (momentum · v + g)``, as in PyTorch.
+        v = momentum · v + learning_rate · g
+        step = v
+
+    Args:
+        learning_rate: The factor on the gradient.
+        momentum: The share of the velocity ``v`` that is kept at each step, such as 0.9. The
+            default keeps none.
+        nesterov: Look ahead, as PyTorch does: ``v = momentum · v + g``, and the step is
+            ``learning_rate · (momentum · v + g)``.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -68,7 +86,14 @@ class Momentum(CompositeRule):
 
 
 class AdaGrad(StepRule):
-    """``learning_rate · g / (√Σg² + epsilon)``.
+    """Takes smaller steps for the entries that have had large gradients.
+
+        s = s + g²
+        step = learning_rate · g / (√s + epsilon)
+
+    Args:
+        learning_rate: The size of an entry's first step. No later one is larger.
+        epsilon: Keeps the divisor above zero.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -89,7 +114,15 @@ class AdaGrad(StepRule):
 
 
 class AdaDelta(StepRule):
-    """``g · √(d + epsilon) / √(s + epsilon)``; ``s`` and ``d`` are moving means of g² and step².
+    """Sizes each step by the recent steps, and so has no learning rate.
+
+        s = decay_rate · s + (1 - decay_rate) · g²
+        step = g · √(d + epsilon) / √(s + epsilon)
+        d = decay_rate · d + (1 - decay_rate) · step²
+
+    Args:
+        decay_rate: The share of both moving means that is kept at each step, from 0 to 1.
+        epsilon: Keeps the divisor above zero, and sets the size of the first steps.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -111,7 +144,16 @@ class AdaDelta(StepRule):
 
 
 class BasicRMSProp(StepRule):
-    """``g / max(√s, 1 / max_scaling)``, where ``s`` is the moving mean of g²."""
+    """`RMSProp` without a learning rate, as a part of a `CompositeRule`.
+
+    s = decay_rate · s + (1 - decay_rate) · g²
+    step = g / max(√s, 1 / max_scaling)
+
+    Args:
+        decay_rate: The share of the moving mean ``s`` that is kept at each step, from 0 to 1.
+        max_scaling: The most by which the division may enlarge a small gradient. It does the job of
+            other libraries' epsilon.
+    """
 
     def __init__(self, decay_rate: Scalar = 0.9, max_scaling: float = 1e5) -> None:
         if not max_scaling > 0:
@@ -128,7 +170,17 @@ class BasicRMSProp(StepRule):
 
 
 class RMSProp(CompositeRule):
-    """`BasicRMSProp`, times ``learning_rate``.
+    """Divides each entry of the gradient by its recent root mean square.
+
+        s = decay_rate · s + (1 - decay_rate) · g²
+        step = learning_rate · g / max(√s, 1 / max_scaling)
+
+    Args:
+        learning_rate: About how far an entry moves in one step. The default is too large for most
+            models; 0.001 is common.
+        decay_rate: The share of the moving mean ``s`` that is kept at each step, from 0 to 1.
+        max_scaling: The most by which the division may enlarge a small gradient. It does the job of
+            other libraries' epsilon.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -147,10 +199,22 @@ class RMSProp(CompositeRule):
 
 
 class Adam(StepRule):
-    """``learning_rate · √(1 - beta2ᵗ) / (1 - bᵗ) · m / (√v + epsilon)`` at step ``t``.
+    """Follows the moving mean of the gradient, divided by its recent root mean square.
 
-    ``m`` and ``v`` are moving means of g and g², which keep the shares ``b`` and ``beta2`` of their
-    old values, as in Kingma and Ba's paper. ``b = beta1 · decay_factor^(t - 1)``.
+    At step ``t``, counted from 1, and with ``b = beta1 · decay_factor^(t - 1)``:
+
+        m = b · m + (1 - b) · g
+        v = beta2 · v + (1 - beta2) · g²
+        step = learning_rate · √(1 - beta2ᵗ) / (1 - bᵗ) · m / (√v + epsilon)
+
+    Args:
+        learning_rate: About the most that an entry moves in one step.
+        beta1: The share of ``m``, the mean of the gradient, that is kept at each step. At least 0
+            and below 1.
+        beta2: The same for ``v``, the mean of its square.
+        epsilon: Keeps the divisor above zero. It is added to ``√v`` before the correction for the
+            first steps, where PyTorch adds it after.
+        decay_factor: A factor by which ``beta1`` shrinks at each step. With 1 it stays.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)
@@ -189,10 +253,21 @@ class Adam(StepRule):
 
 
 class AdamW(Adam):
-    """`Adam`'s step plus ``learning_rate · weight_decay · parameter``.
+    """`Adam` with a weight decay that does not pass through the moving means.
 
-    ``no_decay`` are the patterns, bricks or parameters that take `Adam`'s step alone, such as
-    ``"/**/b"`` for the biases.
+        step = Adam's step + learning_rate · weight_decay · parameter
+
+    Args:
+        learning_rate: About the most that an entry moves in one step.
+        beta1: The share of ``m``, the mean of the gradient, that is kept at each step. At least 0
+            and below 1.
+        beta2: The same for ``v``, the mean of its square.
+        epsilon: Keeps the divisor above zero. It is added to ``√v`` before the correction for the
+            first steps, where PyTorch adds it after.
+        decay_factor: A factor by which ``beta1`` shrinks at each step. With 1 it stays.
+        weight_decay: How strongly the parameters shrink towards zero. With 0, this is `Adam`.
+        no_decay: Patterns of paths, bricks or parameters that take `Adam`'s step alone, such as
+            ``"/**/b"`` for the biases. By default all parameters decay.
 
     >>> from brickutils import GradientDescent, shared_floatx
     >>> w = shared_floatx(1.0)

@@ -23,11 +23,16 @@ StepAndUpdates = tuple[Variable, UpdatePairs]
 
 
 class StepRule:
-    """Turns the incoming step ``g``, at first the gradient, into what is subtracted.
+    """The base of step rules, which turn gradients into what is subtracted from the parameters.
+
+    In the equations of the rules, ``g`` is what comes in: the gradient, or in a `CompositeRule` the
+    step of the rule before. Buffers, such as moving means, start as zeros.
 
     A subclass defines `compute_step`, or `compute_steps` if it looks at all parameters together.
-    Hyperparameters are shared variables under their arguments' names, so that they can be changed
-    during training. A rule that needs nothing of the parameters takes steps under any keys.
+    Hyperparameters are shared variables under their arguments' names, such as
+    ``rule.learning_rate``, so that a schedule can change them. Pass one shared variable to several
+    rules to change it for all. A rule that does not read the parameters can also be given steps
+    under other keys, such as numbers.
     """
 
     # Whether it only bounds a step, whose size some other rule has to give.
@@ -83,7 +88,7 @@ class StepRule:
         return []
 
     def rules_for(self, parameter: Variable) -> list["StepRule"]:
-        """Return the rules, itself or those within it, that the step of ``parameter`` passes."""
+        """Return the rules that act on the step of ``parameter``: this one, or some within it."""
         return [self]
 
 

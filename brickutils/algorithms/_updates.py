@@ -42,13 +42,18 @@ class TrainingAlgorithm(ABC):
 
 
 class UpdatesAlgorithm(TrainingAlgorithm):
-    """Applies ``updates``, pairs of a shared variable and its next value, for each batch.
+    """Gives some shared variables new values for each batch.
 
-    Sources are matched to the inputs of the updates by name.
+    Each source of a batch goes to the input of the updates that has its name.
 
     Args:
+        updates: A mapping or pairs from a shared variable to the expression of its next value. With
+            ``None`` there are none until `add_updates`.
         theano_func_kwargs: Further arguments for `brickutils.function`.
-        on_unused_sources: ``"raise"``, ``"warn"`` or ``"ignore"``, for a source without input.
+        on_unused_sources: What to do about a source of the batch that no input takes: ``"raise"``,
+            ``"warn"`` or ``"ignore"``.
+        **kwargs: Passed to the next base class, for a subclass that has several. This class takes
+            none.
     """
 
     _function: BatchFunction | None

@@ -14,10 +14,13 @@ _ADVICE = "ShardedScheme divides batches of indices, such as those of ShuffledSc
 
 
 class ShardedScheme(IterationScheme):
-    """Gives each rank a consecutive part of each request of ``scheme``.
+    """Gives each rank, or MPI process, its own consecutive part of each batch.
 
-    ``scheme`` must make the same requests on all ranks, and its batch size is that of all ranks
-    together. A rank for which no example is left reads the first one, which then does not count.
+    A rank for which no example is left reads the first one, which then does not count.
+
+    Args:
+        scheme: A scheme for batches of indices, such as a `ShuffledScheme`. It must make the same
+            requests on all ranks, and its batch size is that of all ranks together.
 
     >>> from brickutils.data import SequentialScheme
     >>> list(ShardedScheme(SequentialScheme(5, 3)).get_request_iterator())
