@@ -18,10 +18,16 @@ from brickutils.training._values import TRAINED_VALUE, keyed
 
 
 class ParameterAveraging(PerStep):
-    """After each step, ``average = decay · average + (1 - decay) · parameter``.
+    """Keeps a moving average of the parameters, which `swapped_in` and `around` put to use.
 
-    The averages start as the parameters that training starts with. ``parameters`` are by default
-    those that the algorithm trains. With a trigger given, it runs on that alone.
+        average = decay · average + (1 - decay) · parameter
+
+    The averages start as the parameters that training starts with.
+
+    Args:
+        parameters: The shared variables to average. ``None`` means those that the algorithm trains.
+        decay: The share of the average that is kept at each update, at least 0 and below 1.
+        **kwargs: The triggers of `SimpleExtension`, which replace the default: after each step.
 
     Attributes:
         averages: The arrays, by the parameters' keys.
@@ -108,10 +114,17 @@ class _OnAverages(CompositeExtension):
 
 
 class BatchNormalizationUpdates(TrainingExtension):
-    """With each batch, ``population = decay · population + (1 - decay) · estimate``.
+    """Sets how fast batch normalization's stored statistics follow those of the batches.
 
-    A main loop does that by itself, with the default ``decay``. At 1 the populations stay as they
-    are. A smaller batch counts for less, and one whose statistics are not finite for nothing.
+        population = decay · population + (1 - decay) · the batch's statistic
+
+    A main loop does this by itself, so the extension is only needed for another ``decay``. A
+    smaller batch counts for less, and one whose statistics are not finite for nothing.
+
+    Args:
+        decay: The share of the stored statistics that is kept at each batch, from 0 to 1. With 1
+            they stay as they are.
+        **kwargs: The ``name`` of every `TrainingExtension`. It takes no triggers.
     """
 
     def __init__(self, decay: float = populations.DEFAULT_DECAY, **kwargs: Any) -> None:

@@ -14,19 +14,33 @@ from brickutils.training._tracking.position import Position
 
 
 class TrainingDataMonitoring(StepMonitor):
-    """Records ``variables`` as aggregated over the training batches since it last ran.
+    """Records values on the training batches, aggregated over those since it last ran.
 
-    They are computed within the training step, from the values before its update, and so cost
-    little. With no trigger it runs after each epoch. Channels whose names clash are named by their
-    paths.
+    They are computed within the training step, from the parameters before its update, and so cost
+    little.
+
+    Args:
+        variables: Named variables, such as the cost, and `MonitoredQuantity` objects. Those whose
+            names clash are named by their paths.
+        **kwargs: ``prefix`` and ``suffix``, which name a record ``{prefix}_{name}_{suffix}``, and
+            the triggers of `SimpleExtension`. With no trigger it runs after each epoch.
     """
 
 
 class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
-    """Evaluates ``variables`` over ``data_stream``, before the first epoch and after each.
+    """Records values on other data, such as a validation set, before training and after each epoch.
 
-    That may be any data that `as_stream` takes. Channels whose names clash are named by their
-    paths. ``updates`` are applied on each batch.
+    It evaluates the graph that it is given: for one without dropout, use `graph.for_inference`.
+
+    Args:
+        variables: Named variables, such as the cost, and `MonitoredQuantity` objects. Those whose
+            names clash are named by their paths.
+        data_stream: A stream, or any data that `as_stream` takes. Each evaluation reads one epoch
+            of it.
+        updates: A mapping or pairs from shared variables to their next values, applied on each of
+            those batches.
+        **kwargs: ``prefix`` and ``suffix``, which name a record ``{prefix}_{name}_{suffix}``, and
+            the triggers of `SimpleExtension`.
     """
 
     reaches_the_data = _is_collective = True
@@ -63,7 +77,7 @@ class DataStreamMonitoring(SimpleExtension, MonitoringExtension):
         self.add_records(self.main_loop.log, values.items())
 
     def start_reading(self, is_saved: bool) -> None:
-        """Take the stream, as it is now, for what the script has made."""
+        """Note the stream's present state as its start, against which a checkpoint compares."""
         # What it shares with the training stream, such as a dataset, is saved with that.
         training = self.main_loop.position.watch
         generators = map(id, global_generators().values())

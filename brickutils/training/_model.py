@@ -21,6 +21,16 @@ class Model(ComputationGraph):
 
     A parameter of no brick is keyed by its name. Two parameters with one key are a ``ValueError``,
     and so are two top bricks with one name, if both hold parameters or statistics.
+
+    Args:
+        *args: The ``outputs`` of `ComputationGraph`: a variable, such as the cost, or a list of
+            them.
+        **kwargs: The same, given by name.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils.bricks import MLP
+    >>> list(Model(MLP([None], [4, 2]).apply(pt.matrix("x"))).get_parameter_dict())
+    ['/mlp/linear_0.b', '/mlp/linear_0.W']
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

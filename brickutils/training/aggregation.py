@@ -16,7 +16,14 @@ from brickutils.training._monitoring.fields import AGGREGATION
 
 
 class Aggregator:
-    """Updates that reset and that fill some accumulators, and the variable that reads them."""
+    """The running totals of one aggregation, as the updates that reset and fill them.
+
+    Args:
+        aggregation_scheme: The scheme that made it.
+        initialization_updates: Pairs of a shared variable and its value before the first batch.
+        accumulation_updates: Pairs of a shared variable and its value after one more batch.
+        readout_variable: The result, as an expression of those shared variables alone.
+    """
 
     def __init__(
         self,
@@ -32,7 +39,13 @@ class Aggregator:
 
 
 class AggregationScheme(ABC):
-    """A way to aggregate. A variable has its own as ``tag.aggregation_scheme``."""
+    """The base of the ways to make one value of a variable's values on many batches.
+
+    A variable has its own as ``tag.aggregation_scheme``. The functions of this module set that.
+
+    Args:
+        variable: What is computed on each batch.
+    """
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
@@ -43,7 +56,12 @@ class AggregationScheme(ABC):
 
 
 class Mean(AggregationScheme):
-    """The sum of ``numerator`` over all batches, divided by that of ``denominator``."""
+    """The sum of ``numerator`` over all batches, divided by that of ``denominator``.
+
+    Args:
+        numerator: A batch's total, such as the sum of its costs.
+        denominator: How many things that total is of, such as the batch's size.
+    """
 
     def __init__(self, numerator: TensorLike, denominator: TensorLike) -> None:
         self.numerator = numerator
@@ -106,7 +124,12 @@ class Concatenate(Minimum):
 
 
 class MonitoredQuantity(ABC):
-    """A channel that is aggregated in Python, from the values of the variables it ``requires``."""
+    """The base of values that a monitor computes in Python, such as an F1 score.
+
+    Args:
+        requires: The variables whose values on each batch `aggregate` is given, in this order.
+        name: The name of its record in the log. A monitor needs one.
+    """
 
     def __init__(self, requires: Sequence[Variable] | None = None, name: str | None = None) -> None:
         self.requires = list(requires or ())
@@ -133,6 +156,10 @@ def mean(numerator: Variable, denominator: TensorLike = 1.0) -> Variable:
     """Return the quotient, aggregated as the sum of numerators over the sum of denominators.
 
     ``mean(costs.sum(), costs.shape[0])`` is the mean over examples, however the batches divide.
+
+    Args:
+        numerator: A batch's total. The result has its name.
+        denominator: How many things that total is of. With 1, each batch counts the same.
     """
     dtype = float_dtype(numerator)
     quotient = as_dtype(numerator, dtype) / as_dtype(denominator, dtype)
@@ -142,7 +169,13 @@ def mean(numerator: Variable, denominator: TensorLike = 1.0) -> Variable:
 
 
 def perplexity(log_likelihood: Variable, n_examples: TensorLike) -> Variable:
-    """Return ``exp(-log_likelihood / n_examples)``, aggregated from the sums of both."""
+    """Return ``exp(-log_likelihood / n_examples)``, aggregated from the sums of both.
+
+    Args:
+        log_likelihood: The sum of the natural logarithms of the probabilities in a batch: minus the
+            cost.
+        n_examples: How many predictions that sum is of, such as the batch's number of words.
+    """
     variable = pt.exp(-mean(log_likelihood, n_examples))
     variable.name = "perplexity"
     AGGREGATION.set(variable, Perplexity(log_likelihood, n_examples))
@@ -150,22 +183,40 @@ def perplexity(log_likelihood: Variable, n_examples: TensorLike) -> Variable:
 
 
 def take_last(variable: Variable) -> Variable:
-    """Return a copy of ``variable`` that is aggregated as its last value."""
+    """Return a copy of ``variable`` that is aggregated as its last value.
+
+    Args:
+        variable: What to monitor, such as a learning rate. The copy has its name.
+    """
     return _aggregated(variable, TakeLast)
 
 
 def minimum(variable: Variable) -> Variable:
-    """Return a copy of ``variable`` that is aggregated as its least value."""
+    """Return a copy of ``variable`` that is aggregated as its least value.
+
+    Args:
+        variable: What to monitor. Each entry is compared across the batches, and is not reduced
+            within one.
+    """
     return _aggregated(variable, Minimum)
 
 
 def maximum(variable: Variable) -> Variable:
-    """Return a copy of ``variable`` that is aggregated as its greatest value."""
+    """Return a copy of ``variable`` that is aggregated as its greatest value.
+
+    Args:
+        variable: What to monitor. Each entry is compared across the batches, and is not reduced
+            within one.
+    """
     return _aggregated(variable, Maximum)
 
 
 def concatenate(variable: Variable) -> Variable:
-    """Return a copy of ``variable`` that is aggregated as the stack of all its values."""
+    """Return a copy of ``variable`` that is aggregated as the stack of all its values.
+
+    Args:
+        variable: What to monitor. It needs one shape on all batches, which make a new first axis.
+    """
     return _aggregated(variable, Concatenate)
 
 

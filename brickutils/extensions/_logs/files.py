@@ -129,7 +129,16 @@ class _TextCopy(LogCopy):
 
 
 class JSONLinesWriter(_TextCopy):
-    """Keeps the log in a file with one JSON object for each row. NaN and infinities are strings."""
+    """Keeps the log in a file with one JSON object for each row. NaN and infinities are strings.
+
+    It brings the file up to date after each epoch, and when a run ends or fails. Records whose
+    names start with ``_`` are left out.
+
+    Args:
+        path: The file. A run first writes it anew from the log, so a resume neither repeats nor
+            drops a row.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
+    """
 
     def _line(self, row: Mapping[str, Any]) -> str:
         return json.dumps(_as_json(row), ensure_ascii=False) + "\n"
@@ -139,6 +148,14 @@ class CSVWriter(_TextCopy):
     """Keeps the log in a CSV file, with a column for each record.
 
     Text that a spreadsheet would run as a formula gets an apostrophe before it.
+
+    It brings the file up to date after each epoch, and when a run ends or fails. Records whose
+    names start with ``_`` are left out.
+
+    Args:
+        path: The file. A run first writes it anew from the log, so a resume neither repeats nor
+            drops a row.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def _can_append(self, rows: Mapping[int, Mapping[str, Any]]) -> bool:

@@ -16,10 +16,13 @@ logger = logging.getLogger(__name__)
 
 
 class Plot(LogCopy):
-    """Keeps a PNG of the learning curves current: after each epoch, and when the run ends.
+    """Keeps an image of the learning curves current: after each epoch, and when the run ends.
 
-    Each of ``channels`` gets a panel. It is a record's name or a pattern, or a list of those that
-    share the panel: ``[["train_cost", "valid_cost"], "learning_rate"]``.
+    Args:
+        path: The image file. Its suffix chooses the format, and without one it is a PNG.
+        channels: An entry for each panel: a record's name or a pattern, or a list of those that
+            share the panel, as in ``[["train_cost", "valid_cost"], "learning_rate"]``.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(

@@ -32,6 +32,9 @@ class Printing(SimpleExtension):
 
     It runs before the first epoch, after each, and when a run resumes, is interrupted or ends.
     Names that start with ``_`` are hidden. Put it after the extensions whose records it is to show.
+
+    Args:
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     first_rank_only = True

@@ -18,6 +18,9 @@ class ProgressBar(TrainingExtension):
 
     The length of an epoch is that of the last one, or else what the stream expects. Where it is
     unknown, or turns out wrong, the bar only counts.
+
+    Args:
+        **kwargs: The ``name`` of every `TrainingExtension`. It takes no triggers.
     """
 
     first_rank_only = True

@@ -13,9 +13,14 @@ _FILES = "events.out.tfevents.*.brickutils"
 
 
 class TensorBoardWriter(LogCopy):
-    """Keeps the log's numbers as scalars in the folder ``path``, with the iteration as the step.
+    """Keeps the log's numbers as scalars for TensorBoard, with the iteration as the step.
 
-    A run replaces the events that brickutils has left in that folder, so give each run its own.
+    It writes after each epoch, and when a run ends or fails.
+
+    Args:
+        path: The folder, which is made if need be. A run replaces the events that brickutils has
+            left there, so give each run its own.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(self, path: PathLike, **kwargs: Any) -> None:

@@ -13,6 +13,11 @@ class Timing(SimpleExtension):
     Before the first epoch it writes ``time_initialization``. After each it writes
     ``time_train_this_epoch``, ``time_read_data_this_epoch``, and their ``_total``. Triggered on
     batches, it writes ``_this_batch``. Each is a mean over the epochs or batches since the last.
+
+    Args:
+        prefix: Goes before each of those names, with an underscore. Two of these extensions need
+            different ones.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(self, prefix: str = "", **kwargs: Any) -> None:
@@ -48,7 +53,13 @@ class Timing(SimpleExtension):
 
 
 class Timestamp(SimpleExtension):
-    """Records the local time, in ISO 8601, after each epoch and whenever a run starts or ends."""
+    """Records the local time, in ISO 8601, after each epoch and whenever a run starts or ends.
+
+    Args:
+        log_record: The name of the record.
+        separator: The one character between the date and the time, such as ``"T"``.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
+    """
 
     DEFAULT_LOG_RECORD = "timestamp"
 

@@ -31,16 +31,20 @@ class Checkpoint(SimpleExtension):
     """Saves all that the run needs to go on, by default at its end, and records ``saved_to``.
 
     The write is atomic. Nothing that is not finite is saved: the last good file stays. A path that
-    another run is using is refused. A condition's argument, from ``add_condition``, overrides
-    ``path``.
+    another run is using is refused.
 
     Args:
+        path: The file to write, such as ``"run.tar"``. A condition from ``add_condition`` can name
+            another, as its first argument.
         parameters: The parameters to save; by default all of the model and of the algorithm.
         save_separately: Attributes of the loop to pickle by themselves too, such as ``["log"]``.
         save_main_loop: Whether to pickle the loop, with its data, for `load`. Neither `Load` nor
             `Resume` needs that.
-        keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named
-            by their iteration, as in ``run.iteration-00001200.tar``.
+        use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
+        keep_last: How many checkpoints to keep. ``path`` is the newest, and older ones are named by
+            their iteration, as in ``run.iteration-00001200.tar``.
+        **kwargs: When else to save: the triggers of `SimpleExtension`, such as
+            ``after_epoch=True``.
     """
 
     main_loop: MainLoop
@@ -158,8 +162,15 @@ class Checkpoint(SimpleExtension):
 class SaveBest(Checkpoint, FollowsRecord):
     """After each epoch, saves a checkpoint if a record is the best so far.
 
-    Put it after the extension that writes the record. ``choose_best`` and ``min_delta`` are as for
-    `TrackTheBest`. Other arguments are those of `Checkpoint`.
+    Put it after the extension that writes the record.
+
+    Args:
+        record_name: The record to follow, such as ``"valid_cost"``.
+        path: The file, which each new best replaces.
+        choose_best: ``min`` or ``max``. With ``None``, the record's name decides, as in
+            `TrackTheBest`.
+        min_delta: A value counts only if it beats the best so far by more than this.
+        **kwargs: The options of `Checkpoint`, and the triggers of `SimpleExtension`.
     """
 
     state_attributes = ("best",)

@@ -20,17 +20,19 @@ _SECONDS_BETWEEN_SAVES = 1.0
 class Load(SimpleExtension):
     """Before training, loads a checkpoint without unpickling, and records ``loaded_from``.
 
-    By default it loads the parameters and persistent variables. Either flag adds the step rule's
-    state and the random generators, and with both the run goes on bit for bit. Everything is
-    checked first, and a mismatch changes nothing. A missing file is an error, unless a
-    `Checkpoint` of the same loop is to write it.
+    By default it loads the parameters and persistent variables. Either ``load_iteration_state`` or
+    ``load_log`` adds the step rule's state and the random generators, and with both the run goes on
+    bit for bit. Everything is checked first, and a mismatch changes nothing. A missing file is an
+    error, unless a `Checkpoint` of the same loop is to write it.
 
     Args:
+        path: The checkpoint to read.
         load_iteration_state: Also load the position in the data.
         load_log: Also load the log, the status and the state of the extensions.
-        skip: Patterns of the parameters, or bricks, to leave as they are.
+        skip: Patterns of the paths of parameters or bricks that are to stay as they are.
         rename: From patterns in the file to paths in the model, as in ``{"/mlp/**": "/body/**"}``.
         strict: If false, load what fits, and warn of the rest.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     main_loop: MainLoop
@@ -92,11 +94,13 @@ class Resume(Checkpoint):
 
     It saves after each epoch and at the end, which includes Ctrl-C and SIGTERM. With no trigger
     given, it leaves out an epoch's save that comes within a second of the last. A run that had met
-    its `FinishAfter` ends at once, unless the limit was raised. Other arguments, such as
-    ``every_n_batches`` and ``keep_last``, are those of `Checkpoint`.
+    its `FinishAfter` ends at once, unless the limit was raised.
 
     Args:
+        path: The checkpoint that is read at the start, and written from then on.
         strict: If false, what would be refused, such as another model, is only a warning.
+        **kwargs: The options of `Checkpoint`, such as ``keep_last``, and triggers for more saves,
+            such as ``every_n_batches``.
     """
 
     def __init__(self, path: PathLike, *, strict: bool = True, **kwargs: Any) -> None:

@@ -118,11 +118,16 @@ class _Modifier(PerStep):
 
 
 class SharedVariableModifier(_Modifier):
-    """After each batch, sets ``parameter`` to ``function(iterations_done)``, in its own dtype.
+    """After each batch, sets a shared variable to what a function of your own returns.
 
-    A function of two arguments, even if the second has a default, is also given the old value.
-    ``num_args`` says which it is, where its signature does not. With ``accumulate``, it runs after
-    each step, and counts the steps.
+    With ``GradientDescent(accumulate=...)``, it runs after each step, and counts the steps.
+
+    Args:
+        parameter: The shared variable, such as ``rule.learning_rate``. It keeps its dtype.
+        function: Called as ``function(iterations_done)``. One of two arguments, even if the second
+            has a default, is also given the old value.
+        num_args: Whether the function takes 1 or 2 arguments. With ``None``, its signature decides.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(

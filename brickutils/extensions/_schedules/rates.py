@@ -17,17 +17,26 @@ from brickutils.graph._paths import path_of
 
 
 class ExponentialDecay(Schedule):
-    """Multiplies the shared ``parameter`` by ``rate`` on each trigger, down to ``minimum``.
+    """Multiplies a shared variable by ``rate`` after each epoch, or on each trigger.
 
-    It keeps the variable's dtype, and logs the new value under its name. With no trigger given it
-    runs after each epoch; with one given, on that alone. ``rate`` may be an array.
+    Like all schedules, it keeps the variable's dtype, and logs the new value under its name.
+    Several schedules on one variable multiply.
 
-    >>> from brickutils import FinishAfter, shared_floatx
-    >>> from brickutils.compat._blocks.testing import MockMainLoop
-    >>> rate = shared_floatx(1.0, "learning_rate")
-    >>> loop = MockMainLoop(extensions=[ExponentialDecay(rate, 0.5), FinishAfter(after_n_epochs=3)])
-    >>> loop.run()
-    >>> print(loop.log.current_row["learning_rate"])
+    Args:
+        parameter: The shared variable to change, such as ``rule.learning_rate``.
+        rate: The factor, such as 0.95. It may be an array that broadcasts to the variable.
+        minimum: The value below which it does not go. With ``None`` there is no floor.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
+
+    >>> import pytensor.tensor as pt
+    >>> from brickutils import FinishAfter, GradientDescent, MainLoop, shared_floatx
+    >>> from brickutils.algorithms import Scale
+    >>> w, rule = shared_floatx(1.0), Scale(1.0)
+    >>> algorithm = GradientDescent(w * pt.vector("x").sum(), [w], rule)
+    >>> extensions = [ExponentialDecay(rule.learning_rate, 0.5), FinishAfter(after_n_epochs=3)]
+    >>> MainLoop(algorithm, {"x": [1.0]}, extensions=extensions).run()
+    >>> print(rule.learning_rate.get_value())
     0.125
     """
 
@@ -51,7 +60,17 @@ class ExponentialDecay(Schedule):
 
 
 class StepDecay(ExponentialDecay):
-    """Multiplies ``parameter`` by ``rate`` on every ``steps``-th trigger, or on the listed ones."""
+    """Multiplies a shared variable by ``rate`` after certain epochs, or on certain triggers.
+
+    Args:
+        parameter: The shared variable to change, such as ``rule.learning_rate``.
+        rate: The factor of each drop, such as 0.1.
+        steps: A count, to drop after every so many triggers; or a list such as ``[30, 60]``, to
+            drop after those.
+        minimum: The value below which it does not go. With ``None`` there is no floor.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
+    """
 
     def __init__(
         self,
@@ -75,10 +94,22 @@ class StepDecay(ExponentialDecay):
 
 
 class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
-    """Multiplies ``parameter`` by ``rate`` once a record fails ``patience`` times to improve.
+    """Multiplies a shared variable by ``rate`` whenever a record has stopped improving.
 
-    Put it after the extension that writes the record. ``choose_best`` and ``min_delta`` are as for
-    `TrackTheBest`.
+    Put it after the extension that writes the record.
+
+    Args:
+        parameter: The shared variable to change, such as ``rule.learning_rate``.
+        record_name: The record to follow, such as ``"valid_cost"``.
+        rate: The factor of each drop.
+        patience: The drop comes with this many values in a row that are no new best, which is one
+            sooner than in PyTorch. The count then starts again.
+        minimum: The value below which it does not go. With ``None`` there is no floor.
+        choose_best: ``min`` or ``max``. With ``None``, the record's name decides, as in
+            `TrackTheBest`.
+        min_delta: A value counts only if it beats the best so far by more than this.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
     """
 
     state_attributes = ("triggered", "best", "waited")
@@ -114,10 +145,18 @@ class ReduceOnPlateau(ExponentialDecay, FollowsRecord):
 
 
 class LinearDecay(Schedule):
-    """Moves ``parameter`` in a straight line to ``final``, over ``steps`` triggers.
+    """Moves a shared variable in a straight line from its value to ``final``.
 
-    It first lets ``delay`` triggers pass, and starts from the value that the variable has then, or
-    would have without a `WarmUp`.
+    It starts from the value that the variable has after ``delay``, or would have without a
+    `WarmUp`.
+
+    Args:
+        parameter: The shared variable to change, such as ``rule.learning_rate``.
+        steps: How many triggers it takes to arrive: epochs, by default.
+        final: The value at the end, which then stays.
+        delay: How many triggers to let pass first, such as those of a `WarmUp`.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
     """
 
     state_attributes = ("triggered", "start")
@@ -166,7 +205,20 @@ class LinearDecay(Schedule):
 
 
 class CosineDecay(LinearDecay):
-    """Like `LinearDecay`, along half a period of a cosine."""
+    """Moves a shared variable from its value to ``final`` along half a period of a cosine.
+
+        value = final + (start - final) · (1 + cos(π · t / steps)) / 2
+
+    ``t`` counts the triggers after ``delay``, and ``start`` is as in `LinearDecay`.
+
+    Args:
+        parameter: The shared variable to change, such as ``rule.learning_rate``.
+        steps: How many triggers it takes to arrive: epochs, by default.
+        final: The value at the end, which then stays.
+        delay: How many triggers to let pass first, such as those of a `WarmUp`.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
+    """
 
     def _share_left(self, progress: float) -> float:
         return (1 + math.cos(math.pi * progress)) / 2
@@ -208,9 +260,16 @@ class _ByFactor(Schedule):
 
 
 class WarmUp(_ByFactor):
-    """Raises ``parameter`` to the value that it was given, in ``steps`` equal steps.
+    """Raises a shared variable in a straight line, from a fraction of its value to all of it.
 
-    Training starts at ``1 / (steps + 1)`` of that value. After ``steps`` triggers it is left alone.
+    Training starts at ``1 / (steps + 1)`` of that value.
+
+    Args:
+        parameter: The shared variable, such as ``rule.learning_rate``. The value that it has is the
+            goal.
+        steps: How many triggers the rise takes: epochs, by default.
+        **triggers: Those of `SimpleExtension`, such as ``after_batch=True``. They replace the
+            default, which is after each epoch.
     """
 
     def _share(self) -> float:
@@ -220,15 +279,20 @@ class WarmUp(_ByFactor):
 class OneCycle(_ByFactor):
     """Takes ``parameter`` up to the value that it was given and far down again, along two cosines.
 
-    The values are those of PyTorch's ``OneCycleLR``. With no trigger given it runs after each step.
+    The values are those of PyTorch's ``OneCycleLR``.
 
     Args:
+        parameter: The shared variable, such as ``rule.learning_rate``. The value that it has is the
+            peak.
         steps: How many triggers the cycle lasts. The variable then keeps its last value.
         pct_start: The share of those in which it rises.
-        div_factor: It starts at the given value divided by this.
+        div_factor: It starts at the peak divided by this.
         final_div_factor: It ends at its start divided by this.
-        momentum: A shared variable, such as ``adam.beta1``, that goes from ``max_momentum`` down to
-            ``base_momentum`` and back meanwhile.
+        momentum: A second shared variable, such as ``adam.beta1``, that falls while the first
+            rises, and then rises again. With ``None``, no momentum is changed.
+        base_momentum: Its value at the peak.
+        max_momentum: Its value at the start and at the end.
+        **triggers: Those of `SimpleExtension`. They replace the default, which is after each step.
     """
 
     _fallback_trigger = "after_batch"

@@ -22,7 +22,12 @@ _REVERSED = re.compile(r"neg|negative|negated|minus|inverse")
 
 @dataclass(unsafe_hash=True)
 class OnLogRecord:
-    """A predicate for ``add_condition``: the current row has a true record of this name."""
+    """A predicate for ``add_condition``, which holds where the current row has a true record.
+
+    Args:
+        record_name: The record to look for, such as the ``valid_cost_best_so_far`` of
+            `TrackTheBest`.
+    """
 
     record_name: str
 
@@ -143,13 +148,18 @@ class FollowsRecord(SimpleExtension):
 class TrackTheBest(FollowsRecord):
     """After each epoch, notes whether a record is the best so far. A tie or a NaN is not.
 
-    If it is, the status ``best_{record_name}`` takes its value, and the current row gets a true
-    ``notification_name``, by default ``{record_name}_best_so_far``.
+    If it is, the status ``best_{record_name}`` takes its value. Put it after the extension that
+    writes the record.
 
     Args:
-        choose_best: Returns the better of two values. By default ``max`` for a record that is named
-            as an accuracy, and ``min`` for a cost, loss, error or perplexity. Others need it given.
+        record_name: The record to follow, such as ``"valid_cost"``.
+        notification_name: The record that is set to true at each new best. ``None`` means
+            ``{record_name}_best_so_far``.
+        choose_best: Returns the better of two values. ``None`` means ``max`` for a record that is
+            named as an accuracy, and ``min`` for a cost, loss, error or perplexity. Others need it
+            given.
         min_delta: A value counts only if it beats the best so far by more than this.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(

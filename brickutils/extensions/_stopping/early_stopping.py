@@ -11,15 +11,25 @@ from brickutils.training._loop.triggers import CompositeExtension, SimpleExtensi
 
 
 class EarlyStopping(CompositeExtension):
-    """Ends the run once ``record_name`` has not improved for ``iterations`` or ``epochs``.
+    """Ends the run once a record has not improved for some time.
 
     It is a `TrackTheBest` and a `FinishIfNoImprovementAfter` on the same triggers, by default after
     each epoch. Put it after the extension that writes the record.
 
     Args:
-        checkpoint_filename: Where to save on each new best.
-        checkpoint_extension: The `Checkpoint` that does so. If the loop lacks it, it is adopted.
-        choose_best, min_delta: As for `TrackTheBest`.
+        record_name: The record to follow, such as ``"valid_cost"``.
+        checkpoint_extension: The `Checkpoint` that saves to ``checkpoint_filename``. If it is not
+            among the loop's extensions, it also runs on its own triggers from here. ``None`` makes
+            one.
+        checkpoint_filename: Where to save at each new best. With ``None``, nothing is saved.
+        notification_name: The record that is set to true at each new best. ``None`` means
+            ``{record_name}_best_so_far``.
+        choose_best: ``min`` or ``max``. With ``None``, the record's name decides, as in
+            `TrackTheBest`.
+        iterations: How many batches to wait for a new best. Give either this or ``epochs``.
+        epochs: How many epochs to wait for one.
+        min_delta: A value counts only if it beats the best so far by more than this.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     _checkpoint_class: type[Checkpoint] = Checkpoint

@@ -19,8 +19,10 @@ class EndOnBest(FollowsRecord):
     ``best_epoch`` says which epoch it was.
 
     Args:
-        record_name: The record that says which epoch is best.
-        choose_best: As for `TrackTheBest`.
+        record_name: The record that says which epoch is best, such as ``"valid_cost"``.
+        choose_best: ``min`` or ``max``. With ``None``, the record's name decides, as in
+            `TrackTheBest`.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     def __init__(self, record_name: str, choose_best: Chooser | None = None, **kwargs: Any) -> None:

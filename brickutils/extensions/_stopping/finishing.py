@@ -12,7 +12,14 @@ from brickutils.training._loop.triggers import Condition, Predicate, SimpleExten
 
 
 class FinishAfter(SimpleExtension):
-    """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``."""
+    """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``.
+
+    The counts are of the whole run, with what was done before a resume.
+
+    Args:
+        **kwargs: When to stop: the triggers of `SimpleExtension`, such as ``after_n_epochs`` or
+            ``after_n_batches``. Of several, the first that is met ends the run.
+    """
 
     def set_conditions(self, **kwargs: float | None) -> Self:
         super().set_conditions(**kwargs)
@@ -47,9 +54,10 @@ class FinishAfterTime(TrainingExtension):
     keeps the clock, and all stop at the same batch.
 
     Args:
-        duration: Seconds, or a ``timedelta``.
+        duration: How long the run may take, in seconds or as a ``timedelta``.
         across_resumes: Whether a resumed run goes on from the time that its checkpoint had spent.
             Otherwise each ``run()`` has the whole duration, as a job in a queue does.
+        name: What it is called in messages and checkpoints. ``None`` means the class name.
 
     Attributes:
         spent: The seconds so far.
@@ -91,11 +99,18 @@ class FinishAfterTime(TrainingExtension):
 
 
 class FinishIfNoImprovementAfter(FinishAfter):
-    """Ends the run ``iterations`` or ``epochs`` after the last notification from `TrackTheBest`.
+    """Ends the run when `TrackTheBest` has found no new best for some time.
 
-    Until there is one, it counts from the start.
-    It runs after each epoch, and records how much patience is left as ``patience_log_record``, by
-    default ``{notification_name}_patience_epochs`` or ``_iterations``.
+    Until there is a first best, it counts from the start. By default it checks after each epoch.
+
+    Args:
+        notification_name: The record by which `TrackTheBest` tells of a new best, such as
+            ``"valid_cost_best_so_far"``.
+        iterations: How many batches to wait. Give either this or ``epochs``.
+        epochs: How many epochs to wait.
+        patience_log_record: The record that says how many are left. ``None`` means
+            ``{notification_name}_patience_epochs``, or ``_iterations``.
+        **kwargs: When to act: the triggers of `SimpleExtension`.
     """
 
     state_attributes = ("last_best_iter", "last_best_epoch")

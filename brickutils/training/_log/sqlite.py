@@ -38,8 +38,13 @@ _EPOCH_ENDS = "_epoch_ends"
 class SQLiteLog(TrainingLogBase, Mapping[int, Records]):
     """A log in the tables ``entries(uuid, time, key, value)`` and ``status(uuid, key, value)``.
 
-    Several runs can share a database; each keeps the ``uuid`` that it began with. Pass that as
-    ``uuid=`` to open it again. Numbers and text are stored as such, and the rest as JSON.
+    Several runs can share a database; each keeps the ``uuid`` that it began with. Numbers and text
+    are stored as such, and the rest as JSON.
+
+    Args:
+        database: The SQLite file, which is made if need be. ``None`` means
+            ``config.sqlite_database``.
+        **kwargs: ``uuid=``, with the ``UUID`` of an earlier run, opens that run's log again.
     """
 
     def __init__(self, database: PathLike | None = None, **kwargs: Any) -> None:

@@ -46,18 +46,20 @@ class CallbackName(str):
 
 
 class TrainingExtension(Declaring):
-    """Is called back by a main loop. A subclass overrides the callbacks that it needs.
+    """The base of extensions, whose methods a main loop calls at fixed points of a run.
 
-    A checkpoint keeps whatever training changes in it. To say yourself what that is, define
-    ``state_dict`` and ``load_state_dict``.
+    A subclass overrides the callbacks that it needs, such as `after_epoch`. A checkpoint keeps
+    whatever training changes in it. To say yourself what that is, define ``state_dict`` and
+    ``load_state_dict``.
 
     Args:
-        name: By default, the class name.
+        name: What it is called in messages and checkpoints, and for ``find_extension``. ``None``
+            means the class name.
 
     Attributes:
         first_rank_only: Whether, of several ranks, only the first is to call it back. Set it in one
             that prints or writes files.
-        sub_extensions: Those that it calls back in its turn.
+        sub_extensions: The extensions within it, to which it passes each callback on.
     """
 
     first_rank_only = False
@@ -94,7 +96,10 @@ class TrainingExtension(Declaring):
             getattr(self, callback_name)(*args)
 
     def records_at_stake(self) -> list[str]:
-        """Return the records that it writes or follows, which tell it from others of its name."""
+        """Return the names of the records that it writes or reads.
+
+        A resume tells two extensions with one name apart by these.
+        """
         return []
 
     def reads_the_batch(self) -> bool:
@@ -106,7 +111,10 @@ class TrainingExtension(Declaring):
         return {}
 
     def limit_reached(self) -> bool | None:
-        """Whether a run that goes on is already over; ``None`` if it keeps no limit."""
+        """Whether its limit is met already, so that a resumed run ends at once.
+
+        An extension that sets no limit returns ``None``.
+        """
         return None
 
     def after_restoring(self, given: Mapping[SharedVariable, np.ndarray]) -> None:

@@ -37,19 +37,24 @@ BACKENDS: dict[str, Callable[[], TrainingLogBase]] = {"python": TrainingLog, "sq
 class MainLoop(BaseLoop):
     """Trains with ``algorithm`` on ``data_stream``, epoch after epoch, until it is told to stop.
 
-    An extension tells it by setting ``training_finish_requested`` in the log's current row, as
+    An extension stops it by setting ``training_finish_requested`` in the log's current row, as
     `FinishAfter` does. A first Ctrl-C ends the run after the epoch, and a second one or SIGTERM
-    after the batch; SIGTERM then ends the process, with the status 143. Calling `run` again goes
-    on where the loop stopped, unless it has met a limit that still holds.
+    after the batch; SIGTERM then ends the process, with the status 143. Calling `run` again goes on
+    where the loop stopped, unless it has met a limit that still holds.
 
-    It raises `NonFiniteError` if the parameters stop being finite, and keeps the populations of
-    batch normalization up to date.
+    It raises `NonFiniteError` if the parameters stop being finite, and keeps the population
+    statistics of batch normalization up to date.
 
     Args:
+        algorithm: What learns from each batch, such as a `GradientDescent`.
         data_stream: A stream, or any data that `as_stream` takes. Arrays make a single batch.
-        model: Not needed for training; some extensions use it.
-        log: A log to write to; by default a new one, of the kind ``log_backend``.
-        extensions: Called back in this order.
+        model: The `Model` of the cost. Training does not need one; with it, checkpoints also hold
+            the parameters that are not trained.
+        log: The log to write to. ``None`` makes a new one.
+        log_backend: The kind of that new log: ``"python"``, in memory, or ``"sqlite"``. ``None``
+            means ``config.log_backend``.
+        extensions: What monitors, prints, saves and stops the run. They are called in this order,
+            so put one that reads a record after the one that writes it.
 
     Attributes:
         profile: Where the time has gone; see ``profile.report()``.
@@ -92,7 +97,10 @@ class MainLoop(BaseLoop):
         return self._dispatcher.unfinished(self)
 
     def watched(self) -> Baseline:
-        """Return the loop as it was when it started. One that has not started is taken as it is."""
+        """Return the record of the loop's state at its start, against which a checkpoint compares.
+
+        For a loop that has not started, the record is taken now.
+        """
         if self.baseline is None:
             self.baseline = Baseline(self)
         if not self.baseline.watches:

@@ -66,9 +66,25 @@ class Condition(NamedTuple):
 class SimpleExtension(TrainingExtension, ABC):
     """An extension with one action, `do`, and triggers that say when.
 
-    Each callback's name is a trigger, as in ``after_epoch=True``, and so is ``before_first_epoch``.
-    ``after_n_epochs``, ``after_n_batches``, ``every_n_epochs`` and ``every_n_batches`` take counts.
-    Given triggers add to an extension's defaults, and ``False`` turns one off.
+    Most extensions are of this kind, and take the triggers as keywords:
+
+    * ``before_training``, ``before_first_epoch``, ``before_epoch``, ``before_batch``,
+      ``after_batch``, ``after_epoch``, ``after_training``, ``on_resumption``, ``on_interrupt`` and
+      ``on_error`` take ``True``.
+    * ``after_n_epochs`` and ``after_n_batches`` take a count, and act once, when it is reached.
+    * ``every_n_epochs`` and ``every_n_batches`` take a count, and act at each multiple of it.
+
+    Triggers add to an extension's defaults, unless it says otherwise. ``False`` turns a default
+    off. For any other condition, use `add_condition`.
+
+    Args:
+        **kwargs: The triggers, and the ``name`` of every `TrainingExtension`.
+
+    >>> class Hello(SimpleExtension):
+    ...     def do(self, which_callback, *args):
+    ...         print("Done:", self.main_loop.status["iterations_done"])
+    >>> Hello(every_n_batches=100).has_trigger("after_batch")
+    True
     """
 
     BOOLEAN_TRIGGERS = frozenset({*CALLBACKS, "before_first_epoch"})
@@ -122,7 +138,13 @@ class SimpleExtension(TrainingExtension, ABC):
         predicate: Test | None = None,
         arguments: Iterable[object] | None = None,
     ) -> Self:
-        """Also run on these callbacks if ``predicate(log)``, and hand ``arguments`` to `do`."""
+        """Add a trigger of your own, and return the extension.
+
+        Args:
+            callbacks_names: The callbacks at which to check, such as ``["after_epoch"]``.
+            predicate: Takes the log, and says whether to act. ``None`` means always.
+            arguments: Further arguments for `do`, such as another path for a `Checkpoint`.
+        """
         if isinstance(callbacks_names, str) or not CALLBACKS.issuperset(callbacks_names):
             raise ValueError(
                 f"Expected a list of names from {sorted(CALLBACKS)}; got {callbacks_names!r}."
@@ -182,7 +204,13 @@ class SimpleExtension(TrainingExtension, ABC):
 
 
 class CompositeExtension(SimpleExtension):
-    """Runs ``sub_extensions`` in order, each on its own triggers, after or before its own `do`."""
+    """Several extensions as one. A subclass can add an action of its own, as `do`.
+
+    Args:
+        sub_extensions: The extensions to run, in order, each on its own triggers.
+        run_before_children: Whether its own `do` comes before theirs, or after.
+        **kwargs: The triggers of `SimpleExtension`, for its own `do` alone.
+    """
 
     def __init__(
         self,

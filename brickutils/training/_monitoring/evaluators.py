@@ -201,7 +201,12 @@ class AggregationBuffer:
 class DatasetEvaluator:
     """Computes variables and monitored quantities over a whole stream.
 
-    Channels whose names clash are named by their paths. ``updates`` are applied on each batch.
+    Args:
+        variables: Named variables and `MonitoredQuantity` objects. Those whose names clash are
+            named by their paths. A variable is averaged, unless `aggregation` has marked it
+            otherwise.
+        updates: A mapping or pairs from shared variables to their next values, applied on each
+            batch.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils.data import IterableDataset

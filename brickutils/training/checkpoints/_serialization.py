@@ -45,6 +45,16 @@ def dump(
 
     Of a main loop, the parameters and all the state that `Load` needs are saved as well. If the
     pickle fails and there is anything else to save, that is saved, with a warning.
+
+    Args:
+        object_: What to pickle, such as a main loop or a model. With ``None``, no pickle is
+            written.
+        file_: A path, which is written atomically, or an open binary file.
+        parameters: The shared variables to store as arrays, which `load_parameters` reads without
+            unpickling. ``None`` means all those of a main loop, and none of any other object.
+        use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
+        protocol: The version of the pickle format.
+        **kwargs: Have no effect either.
     """
     dump_and_add_to_dump(object_, file_, parameters, None, use_cpickle, protocol, **kwargs)
 
@@ -58,7 +68,18 @@ def dump_and_add_to_dump(
     protocol: int = DEFAULT_PROTOCOL,
     **kwargs: Any,
 ) -> None:
-    """`dump` ``object_``, and each of ``to_add`` as a pickle of its own under its name."""
+    """`dump` an object, and further ones into the same file, each as a pickle of its own.
+
+    Args:
+        object_: What `load` returns by default. With ``None``, there is no such pickle.
+        file_: A path, which is written atomically, or an open binary file.
+        parameters: The shared variables to store as arrays, which `load_parameters` reads without
+            unpickling. ``None`` means all those of a main loop, and none of any other object.
+        to_add: The further objects, by the names under which `load` finds them.
+        use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
+        protocol: The version of the pickle format.
+        **kwargs: Have no effect either.
+    """
     for name in to_add or ():
         _check_name(name)
     objects = {**({} if object_ is None else {archive.PICKLE: object_}), **(to_add or {})}
@@ -70,7 +91,14 @@ def dump_and_add_to_dump(
 def secure_dump(
     object_: object, path: PathLike, dump_function: Callable[..., Any] = dump, **kwargs: Any
 ) -> None:
-    """Call ``dump_function(object_, file, **kwargs)`` such that ``path`` is never half written."""
+    """Save an object such that its file is never half written.
+
+    Args:
+        object_: What to save.
+        path: The file, which is replaced only once the new one is complete.
+        dump_function: What writes it, called as ``dump_function(object_, file, **kwargs)``.
+        **kwargs: Further arguments for that function.
+    """
     with replacing(path) as staging, open(staging, "wb") as file:
         dump_function(object_, file, **kwargs)
 
@@ -84,7 +112,18 @@ def add_to_dump(
     protocol: int = DEFAULT_PROTOCOL,
     **kwargs: Any,
 ) -> None:
-    """Add a pickle to a checkpoint. ``parameters`` that the file holds are not stored again."""
+    """Add a pickle to a checkpoint.
+
+    Args:
+        object_: What to pickle.
+        file_: The checkpoint's path, or a binary file that is open to read and to write.
+        name: The name under which `load` finds the object.
+        parameters: Shared variables within the object whose arrays the checkpoint holds already.
+            They are not stored again.
+        use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
+        protocol: The version of the pickle format.
+        **kwargs: Have no effect either.
+    """
     _check_name(name)
     outside = _arrays(keyed(parameters or ()))
     with opened(file_) as checkpoint:
@@ -101,10 +140,17 @@ def add_to_dump(
 
 
 def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: Any) -> Any:
-    """Unpickle the saved object, or the one that was added as ``name``.
+    """Unpickle an object from a checkpoint.
 
     Unpickling runs code from the file, so use this only on files that you trust. It needs the
     versions of Python, brickutils and PyTensor that wrote the file.
+
+    Args:
+        file_: The checkpoint's path, or an open binary file.
+        name: Which pickle to read: by default the main one, or else one that was added under this
+            name, such as the ``"log"`` of ``save_separately``.
+        use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
+        **kwargs: Options for Python's ``Unpickler``, such as ``encoding``.
     """
     way_out = "Load and load_parameters read it without unpickling."
     with opened(file_) as checkpoint:
@@ -132,9 +178,13 @@ def load(file_: File, name: str = "_pkl", use_cpickle: bool = False, **kwargs: A
 
 
 def load_parameters(file_: File) -> ParameterValues:
-    """Return the parameters by key, from a file of brickutils, of any Blocks, or an npz.
+    """Return the arrays of a checkpoint's parameters, by keys such as ``/mlp/linear_0.W``.
 
     Nothing is unpickled. The result is ready for `Model.set_parameter_values`.
+
+    Args:
+        file_: A path or an open binary file: a checkpoint of brickutils or of any Blocks, or an
+            npz.
     """
     with opened(file_) as checkpoint:
         values = ParameterValues(checkpoint.parameters())
@@ -143,7 +193,12 @@ def load_parameters(file_: File) -> ParameterValues:
 
 
 def continue_training(path: File) -> MainLoop:
-    """`load` a main loop, run it on from where it was saved, and return it."""
+    """`load` a main loop, run it on from where it was saved, and return it.
+
+    Args:
+        path: A checkpoint that was saved with ``save_main_loop=True``. It is unpickled, so it must
+            be one that you trust.
+    """
     loop = load(path)
     if not isinstance(loop, MainLoop):
         raise CheckpointError(f"{path} holds a {type(loop).__name__}, not a main loop.")
