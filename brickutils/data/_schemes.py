@@ -21,7 +21,11 @@ T = TypeVar("T")
 
 
 class IterationScheme(Resumable, ABC):
-    """Makes the requests of each epoch. ``requests_examples`` is false if they are for batches."""
+    """The base of schemes, which say what a stream asks its dataset for in each epoch.
+
+    A request is an index, a list of indices or a batch size. ``requests_examples`` is true if each
+    is for one example, and false if it is for a batch.
+    """
 
     requests_examples: bool
 
@@ -44,9 +48,9 @@ class BatchScheme(IterationScheme):
     """A scheme whose requests are lists of indices.
 
     Args:
-        examples: A count, or the indices.
-        batch_size: How many of them a request has.
-        drop_last: Whether to leave out a last batch that is short.
+        examples: The number of examples in the dataset, or a list of the indices to use.
+        batch_size: How many examples a batch has.
+        drop_last: Leave out a last batch that is short.
     """
 
     requests_examples = False
@@ -69,7 +73,11 @@ class BatchScheme(IterationScheme):
 
 
 class IndexScheme(IterationScheme):
-    """A scheme whose requests are single indices. ``examples`` is a count, or the indices."""
+    """A scheme whose requests are single indices.
+
+    Args:
+        examples: The number of examples in the dataset, or a list of the indices to use.
+    """
 
     requests_examples = True
 
@@ -81,10 +89,16 @@ class IndexScheme(IterationScheme):
 
 
 class ConstantScheme(BatchSizeScheme):
-    """Requests ``batch_size`` examples: ``times`` times, up to ``num_examples``, or without end.
+    """Requests batches by their size alone, as the transformer `Batch` needs.
 
-    A limit of 0 is no limit. ``drop_last`` leaves out a short request at the end of
-    ``num_examples``, and has `Batch` leave out a short batch.
+    Args:
+        batch_size: How many examples each request is for.
+        num_examples: End the epoch after so many examples. With ``None`` or 0, there is no such
+            limit.
+        times: End the epoch after so many requests instead. With ``None`` or 0, there is no such
+            limit.
+        drop_last: Leave out a short request at the end of ``num_examples``, and have `Batch` leave
+            out a short batch.
     """
 
     num_examples: int | None = None
@@ -121,7 +135,12 @@ class ConstantScheme(BatchSizeScheme):
 
 
 class SequentialScheme(BatchScheme):
-    """Batches in order. The last may be short, unless you pass ``drop_last=True``.
+    """Requests batches in order.
+
+    Args:
+        examples: The number of examples in the dataset, or a list of the indices to use.
+        batch_size: How many examples a batch has.
+        drop_last: Leave out a last batch that is short.
 
     >>> list(SequentialScheme(5, 2).get_request_iterator())
     [[0, 1], [2, 3], [4]]
@@ -132,10 +151,16 @@ class SequentialScheme(BatchScheme):
 
 
 class ShuffledScheme(BatchScheme):
-    """Batches in a new order each epoch, drawn from ``rng``.
+    """Requests batches of the examples in a new order each epoch.
 
-    The last may be short, unless you pass ``drop_last=True``. ``sorted_indices`` sorts within each
-    batch, which reads faster from a disk.
+    Args:
+        *args: ``examples``, the number of examples or a list of their indices, and ``batch_size``.
+        rng: The NumPy generator that shuffles. ``None`` makes one from ``config.default_seed``.
+        sorted_indices: Sort the indices within each batch, which reads faster from a disk.
+        **kwargs: Those two by name, and ``drop_last=True`` to leave out a last batch that is short.
+
+    >>> [len(batch) for batch in ShuffledScheme(5, batch_size=2).get_request_iterator()]
+    [2, 2, 1]
     """
 
     state_attributes = ("rng",)
@@ -153,14 +178,24 @@ class ShuffledScheme(BatchScheme):
 
 
 class SequentialExampleScheme(IndexScheme):
-    """Single examples in order."""
+    """Requests single examples in order.
+
+    Args:
+        examples: The number of examples in the dataset, or a list of the indices to use.
+    """
 
     def get_request_iterator(self) -> Iterator[int]:
         return Cursor(self.indices)
 
 
 class ShuffledExampleScheme(IndexScheme):
-    """Single examples in a new order each epoch, drawn from ``rng``."""
+    """Requests single examples in a new order each epoch.
+
+    Args:
+        *args: ``examples``: the number of examples, or a list of their indices.
+        rng: The NumPy generator that shuffles. ``None`` makes one from ``config.default_seed``.
+        **kwargs: The same, given by name.
+    """
 
     state_attributes = ("rng",)
 
@@ -173,7 +208,11 @@ class ShuffledExampleScheme(IndexScheme):
 
 
 class ConcatenatedScheme(IterationScheme):
-    """The requests of each of ``schemes`` in turn."""
+    """Makes one epoch of the requests of several schemes.
+
+    Args:
+        schemes: The schemes, in order. All request examples, or all batches.
+    """
 
     def __init__(self, schemes: Iterable[Scheme]) -> None:
         self.schemes = list(schemes)
@@ -201,7 +240,13 @@ def cross_validation(
 ) -> Iterator[tuple[S, S] | tuple[S, S, int]]:
     """Yield a training and a validation scheme for each fold.
 
-    With ``strict=False`` the folds may differ in size, and the validation set's size comes third.
+    Args:
+        scheme_class: What makes a scheme of a list of indices, such as `SequentialScheme`.
+        num_examples: The size of the dataset.
+        num_folds: Into how many consecutive parts it is cut. Each is the validation set once.
+        strict: Refuse folds of unequal size. If false, they may differ, and the validation set's
+            size is yielded as a third item.
+        **kwargs: Further arguments for ``scheme_class``, such as ``batch_size``.
     """
     if strict and num_examples % num_folds:
         raise ValueError(

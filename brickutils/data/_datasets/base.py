@@ -28,11 +28,15 @@ IN_ORDER = (
 class Dataset(Resumable, ABC):
     """Data under named sources. Subclasses set ``provides_sources``, and define `get_data`.
 
-    The dataset holds no position: that is the state which `open` returns, and a stream keeps.
+    A dataset does not know how far it has been read. `open` returns an object that does, and each
+    stream keeps its own. The constructor of most datasets takes these two options too.
 
     Args:
-        sources: Those of the provided sources to give, in this order. By default all.
-        axis_labels: The names of each source's axes.
+        sources: The names of the sources to give, in this order. ``None`` means all that it
+            provides.
+        axis_labels: The names of each source's axes, such as
+            ``{"features": ("batch", "feature")}``, which some transformers check. With ``None``
+            they are unknown.
 
     Attributes:
         default_transformers: Triples of a transformer class, its arguments and its keywords.
@@ -115,9 +119,12 @@ class Dataset(Resumable, ABC):
 
 
 class IterableDataset(Dataset):
-    """A dataset that is read in order, from a dictionary of iterables by source.
+    """A dataset that can only be read in order, one example at a time.
 
-    A bare iterable is the source ``data``.
+    Args:
+        iterables: A dictionary from the names of the sources to iterables of equal length. A bare
+            iterable is the source ``data``. A generator lasts for one epoch only.
+        **kwargs: The options of every `Dataset`, such as ``sources``.
 
     >>> list(IterableDataset({"x": [1, 2], "y": "ab"}).get_example_stream().get_epoch_iterator())
     [(1, 'a'), (2, 'b')]
@@ -154,9 +161,16 @@ class IterableDataset(Dataset):
 
 
 class IndexableDataset(Dataset):
-    """A dataset of arrays or lists by source, each also an attribute. A bare one is ``data``.
+    """A dataset in memory, whose examples can be read in any order.
 
-    ``start`` and ``stop`` keep a range of the examples.
+    Each source is also an attribute, such as ``dataset.features``.
+
+    Args:
+        indexables: A dictionary from the names of the sources to arrays or lists, whose first axes
+            count the examples. A bare array is the source ``data``.
+        start: The index of the first example to keep. ``None`` means the beginning.
+        stop: The index after the last one to keep. ``None`` means the end.
+        **kwargs: The options of every `Dataset`, such as ``sources``.
 
     >>> IndexableDataset({"x": np.arange(5) * 10}).get_data(request=[3, 1])
     (array([30, 10]),)

@@ -22,17 +22,22 @@ if TYPE_CHECKING:
 
 
 class H5PYDataset(Dataset):
-    """The union of the splits ``which_sets`` of an HDF5 file, with the sources that all have.
+    """Some splits of an HDF5 file in Fuel's format, such as `converters.fill_hdf5_file` writes.
 
-    A request means what it would to a NumPy array of these examples. The file is opened when it is
+    A request picks examples as it would from a NumPy array of them. The file is opened when it is
     needed, by each process for itself, and a pickle holds its path and not its data.
 
     Args:
-        file_or_path: A path, or an open ``h5py.File``, which stays its owner's to close.
-        subset: A slice or a list that keeps only some of the examples, in their order.
-        load_in_memory: Whether to read all the examples at once.
-        driver: For ``h5py.File``.
+        file_or_path: A path, or an open ``h5py.File``, which you then close yourself.
+        which_sets: The names of the splits to read, such as ``("train",)``. Of several, it gives
+            the union, with the sources that all of them have.
+        subset: A slice or a list of indices that keeps only some of those examples, in their order.
+            ``None`` keeps all.
+        load_in_memory: Read all the examples at once. If false, each batch is read from the file.
+        driver: The low-level driver with which ``h5py.File`` opens the path. ``None`` means its
+            default.
         sort_indices: Has no effect, as the file is always read in order.
+        **kwargs: The options of every `Dataset`, such as ``sources``.
     """
 
     interface_version = "0.3"

@@ -42,7 +42,16 @@ class _Standard(H5PYDataset):
 
 
 class MNIST(_Standard):
-    """``features`` (n, 1, 28, 28) and ``targets`` (n, 1), as uint8, in ``train`` and ``test``."""
+    """Handwritten digits: ``features`` (n, 1, 28, 28) and ``targets`` (n, 1), both uint8.
+
+    It reads ``mnist.hdf5`` from the folders of ``FUEL_DATA_PATH``; ``brickutils convert`` makes
+    that.
+
+    Args:
+        which_sets: The splits to read, of ``"train"`` and ``"test"``, as in ``("train",)``.
+        **kwargs: The options of `H5PYDataset`, such as ``subset``. ``load_in_memory`` is true by
+            default.
+    """
 
     filename = "mnist.hdf5"
     default_transformers = _PIXELS
@@ -50,7 +59,13 @@ class MNIST(_Standard):
 
 
 class BinarizedMNIST(_Standard):
-    """``features`` (n, 1, 28, 28) of 0 and 1, in ``train``, ``valid`` and ``test``."""
+    """Handwritten digits without labels: ``features`` (n, 1, 28, 28), of 0 and 1.
+
+    Args:
+        which_sets: The splits to read, of ``"train"``, ``"valid"`` and ``"test"``.
+        load_in_memory: Read all the examples at once. If false, each batch is read from the file.
+        **kwargs: The options of `H5PYDataset`, such as ``subset``.
+    """
 
     filename = "binarized_mnist.hdf5"
 
@@ -61,7 +76,16 @@ class BinarizedMNIST(_Standard):
 
 
 class CIFAR10(_Standard):
-    """``features`` (n, 3, 32, 32) and ``targets`` (n, 1), as uint8, in ``train`` and ``test``."""
+    """Colour images of 10 classes: ``features`` (n, 3, 32, 32) and ``targets`` (n, 1), both uint8.
+
+    It reads ``cifar10.hdf5`` from the folders of ``FUEL_DATA_PATH``; ``brickutils convert`` makes
+    that.
+
+    Args:
+        which_sets: The splits to read, of ``"train"`` and ``"test"``, as in ``("train",)``.
+        **kwargs: The options of `H5PYDataset`, such as ``subset``. ``load_in_memory`` is true by
+            default.
+    """
 
     filename = "cifar10.hdf5"
     default_transformers = _PIXELS
@@ -69,7 +93,13 @@ class CIFAR10(_Standard):
 
 
 class CIFAR100(_Standard):
-    """As `CIFAR10`, with ``coarse_labels`` and ``fine_labels`` in place of ``targets``."""
+    """As `CIFAR10`, with ``coarse_labels`` and ``fine_labels`` in place of ``targets``.
+
+    Args:
+        which_sets: The splits to read, of ``"train"`` and ``"test"``, as in ``("train",)``.
+        **kwargs: The options of `H5PYDataset`, such as ``subset``. ``load_in_memory`` is true by
+            default.
+    """
 
     filename = "cifar100.hdf5"
     default_transformers = _PIXELS
@@ -77,9 +107,12 @@ class CIFAR100(_Standard):
 
 
 class SVHN(_Standard):
-    """Street View House Numbers, in ``train``, ``test`` and ``extra``, read from the disk.
+    """Street View House Numbers, by default read from the disk batch by batch.
 
-    ``which_format`` is 1 for whole photographs with boxes, and 2 for digits of 32 by 32 pixels.
+    Args:
+        which_format: 1 for whole photographs with boxes, and 2 for digits of 32 by 32 pixels.
+        which_sets: The splits to read, of ``"train"``, ``"test"`` and ``"extra"``.
+        **kwargs: The options of `H5PYDataset`, such as ``subset`` and ``load_in_memory``.
     """
 
     default_transformers = _PIXELS

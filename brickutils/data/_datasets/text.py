@@ -18,13 +18,16 @@ class TextFile(Dataset):
     """Gives ``features``: for each line of ``files``, the list of its tokens' numbers.
 
     Args:
-        files: Paths. One that ends in ``.gz`` is decompressed.
-        dictionary: The number of each token.
-        bos_token, eos_token: Put before and after each line, unless ``None``.
+        files: One path or several, which are read in turn. One that ends in ``.gz`` is
+            decompressed.
+        dictionary: Maps each token to its number. It must have the three special tokens that
+            follow.
+        bos_token: The token that is put before each line, or ``None`` for none.
+        eos_token: The token that is put after each line, or ``None`` for none.
         unk_token: Stands for what the dictionary lacks. With ``None`` that is a ``KeyError``.
         level: ``"word"`` splits at whitespace; ``"character"`` strips the line and splits it up.
-        preprocess: Applied to each line first.
-        encoding: By default UTF-8, on every system.
+        preprocess: A function from a line's text to the text to split, such as ``str.lower``.
+        encoding: That of the files. ``None`` means UTF-8, on every system.
     """
 
     provides_sources = ("features",)

@@ -16,6 +16,10 @@ class Digits(IndexableDataset):
     "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI Machine Learning
     Repository, CC BY 4.0), as scikit-learn has them, split at random within each class.
 
+    Args:
+        split: ``"train"`` or ``"test"``.
+        **kwargs: The options of `IndexableDataset`, such as ``stop`` and ``sources``.
+
     >>> Digits("test").features.shape
     (450, 64)
     """
@@ -31,10 +35,18 @@ class Digits(IndexableDataset):
 
 
 class Spiral(IndexableDataset):
-    """Points on ``classes`` interleaved spiral arms that turn ``cycles`` times.
+    """Points in the plane, on interleaved spiral arms.
 
     The sources are ``features`` (n, 2) in float32, ``position`` along the arm, from 0 to
-    ``cycles``, and ``label``. ``seed`` is by default ``config.default_seed``.
+    ``cycles``, and ``label``, the number of the arm.
+
+    Args:
+        num_examples: How many points to draw.
+        classes: The number of arms.
+        cycles: How many full turns each arm makes.
+        noise: The standard deviation of the Gaussian noise on each coordinate.
+        seed: Decides which points are drawn. ``None`` means ``config.default_seed``.
+        **kwargs: The options of `IndexableDataset`, such as ``sources``.
     """
 
     def __init__(
@@ -58,8 +70,14 @@ class Spiral(IndexableDataset):
 class SwissRoll(IndexableDataset):
     """Points on a sheet that is rolled up inside the cube from -1 to 1.
 
-    The sources are ``features`` (n, 3) and ``position`` (n, 2), both in float32. That is along the
-    roll, from 0 to 1, and across it, from -1 to 1. ``seed`` is by default ``config.default_seed``.
+    The sources are ``features`` (n, 3) and ``position`` (n, 2), both in float32. A position is
+    along the roll, from 0 to 1, and across it, from -1 to 1.
+
+    Args:
+        num_examples: How many points to draw.
+        noise: The standard deviation of the Gaussian noise on each coordinate.
+        seed: Decides which points are drawn. ``None`` means ``config.default_seed``.
+        **kwargs: The options of `IndexableDataset`, such as ``sources``.
     """
 
     def __init__(

@@ -33,7 +33,13 @@ def _watched(start_epoch: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class AbstractDataStream(Resumable, ABC):
-    """A stream of examples or of batches, each a tuple with an item for each of ``sources``."""
+    """The base of streams, which give examples or batches as tuples with an item for each source.
+
+    Args:
+        iteration_scheme: What makes the requests that `get_data` is given. With ``None``, it is
+            given no request.
+        axis_labels: The names of each source's axes, by source. With ``None`` they are unknown.
+    """
 
     iteration_scheme: Scheme | None = None
     axis_labels: AxisLabels | None = None
@@ -99,7 +105,13 @@ class AbstractDataStream(Resumable, ABC):
 
 
 class DataStream(AbstractDataStream):
-    """Reads ``dataset`` as ``iteration_scheme`` requests, or without one, example by example.
+    """Reads a dataset, epoch after epoch.
+
+    Args:
+        dataset: The `Dataset` to read.
+        **kwargs: ``iteration_scheme``, such as a `ShuffledScheme`, which says what to read; without
+            one, the stream gives example after example. ``axis_labels`` replaces those of the
+            dataset.
 
     >>> from brickutils.data import IndexableDataset, SequentialScheme
     >>> stream = DataStream(IndexableDataset({"x": "abc"}), iteration_scheme=SequentialScheme(3, 2))

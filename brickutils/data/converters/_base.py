@@ -26,7 +26,12 @@ if TYPE_CHECKING:
 
 
 class MissingInputFiles(FileNotFoundError):
-    """A converter cannot find ``filenames``."""
+    """A converter cannot find some of the files that it reads.
+
+    Args:
+        message: The text of the error.
+        filenames: The names of the files that are missing.
+    """
 
     def __init__(self, message: str, filenames: Sequence[str]) -> None:
         super().__init__(message)
@@ -38,7 +43,12 @@ class MissingInputFiles(FileNotFoundError):
 
 
 def check_exists(required_files: Sequence[str]) -> Callable[[Any], Any]:
-    """Decorate a converter whose first argument is a folder that must hold ``required_files``."""
+    """Decorate a converter, so that it raises `MissingInputFiles` before it starts.
+
+    Args:
+        required_files: The names of the files that must be in the folder which is the converter's
+            first argument.
+    """
 
     def decorate(converter: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(converter)
@@ -56,7 +66,15 @@ def check_exists(required_files: Sequence[str]) -> Callable[[Any], Any]:
 
 @contextmanager
 def progress_bar(name: str, maxval: float, prefix: str = "Converting") -> Iterator[SimpleNamespace]:
-    """Yield a bar whose ``update(value)`` says how much of ``maxval`` is done."""
+    """Show a bar within a ``with`` block. Its ``update(value)`` says how much is done.
+
+    Outside a terminal, it only prints the title.
+
+    Args:
+        name: What is being worked on, for the title.
+        maxval: The value at which the work is complete.
+        prefix: The word before the name in the title.
+    """
     screen, title = console(), f"{prefix} {name}"
     if not screen.is_terminal:
         screen.print(title)
@@ -83,11 +101,12 @@ def unpacking(path: PathLike) -> Iterator[None]:
 def fill_hdf5_file(
     h5file: "h5py.Group", data: Iterable[Sequence[Any]], axis_labels: AxisLabels | None = None
 ) -> None:
-    """Write a dataset that `H5PYDataset` reads into an open ``h5py.File``.
+    """Write a dataset in the format that `H5PYDataset` reads.
 
     Args:
-        data: Tuples of a split's name, a source's name, its examples, and optionally a comment.
-            A list of examples that differ in shape, or a vector of arrays, is a ragged source.
+        h5file: An ``h5py.File`` that is open for writing.
+        data: Tuples of a split's name, a source's name, its examples, and optionally a comment. A
+            list of examples that differ in shape, or a vector of arrays, is a ragged source.
         axis_labels: The names of the axes of any of the sources, ``"batch"`` first.
     """
     arrays: dict[str, dict[str, np.ndarray]] = {}

@@ -165,9 +165,14 @@ DATASETS = {"mnist": read_mnist, "cifar10": read_cifar10, "cifar100": read_cifar
 
 
 def convert(dataset: str, folder: PathLike, output_folder: PathLike | None = None) -> Path:
-    """Write ``{dataset}.hdf5`` from the publisher's files in ``folder``, and return its path.
+    """Write ``{dataset}.hdf5`` from the publisher's files, and return its path.
 
-    It goes into ``output_folder``, by default ``folder``, whole or not at all.
+    The file is written whole or not at all.
+
+    Args:
+        dataset: ``"mnist"``, ``"cifar10"`` or ``"cifar100"``.
+        folder: Where the files are that you have downloaded.
+        output_folder: Where to write. ``None`` means ``folder``.
     """
     if dataset not in DATASETS:
         raise ValueError(f"Cannot convert {dataset!r}. Choose one of {', '.join(DATASETS)}.")

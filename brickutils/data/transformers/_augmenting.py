@@ -84,11 +84,14 @@ class RandomFlip(_Augmenting):
     """Mirrors each image from left to right, or leaves it, at random.
 
     Args:
-        data_stream: Of examples or of batches, whose images end with the height and the width.
-        probability: That of a flip.
+        data_stream: A stream of examples or batches, whose images end with the height and the
+            width.
+        probability: The chance that an example is flipped, from 0 to 1.
         vertical: Whether to turn images upside down instead.
-        which_sources: By default, those whose examples have at least two axes. All flip alike.
-        rng: The generator to draw from.
+        which_sources: The names of the sources to flip, all alike, such as an image and its mask.
+            ``None`` means those whose examples have at least two axes.
+        rng: The NumPy generator to draw from. ``None`` makes one from ``config.default_seed``.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     _salt = 1
@@ -119,11 +122,14 @@ class RandomCrop(_Augmenting):
     """Pads each image on all sides, and cuts its former size out of that at a random place.
 
     Args:
-        data_stream: Of examples or of batches, whose images end with the height and the width.
-        padding: In pixels, and so the furthest that an image moves.
+        data_stream: A stream of examples or batches, whose images end with the height and the
+            width.
+        padding: The margin on each side, in pixels, and so the furthest that an image moves.
         fill: The value of the new pixels.
-        which_sources: By default, those whose examples have at least two axes. All move alike.
-        rng: The generator to draw from.
+        which_sources: The names of the sources to move, all alike, such as an image and its mask.
+            ``None`` means those whose examples have at least two axes.
+        rng: The NumPy generator to draw from. ``None`` makes one from ``config.default_seed``.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     _salt = 2

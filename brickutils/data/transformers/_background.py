@@ -19,11 +19,16 @@ from brickutils.data.transformers._base import Transformer
 
 
 class MultiProcessing(Transformer):
-    """Gives the data of ``data_stream``, read up to ``max_store`` items ahead by another process.
+    """Reads a stream ahead in another process, while this one trains.
 
-    That process works on a pickled copy, made when the first item is needed. The position that
-    is saved, and from which a new epoch starts, is the consumer's and not the worker's. Its global
-    generators are seeded by a draw from those of this process.
+    That process works on a pickled copy of the stream, made when the first item is needed. A
+    checkpoint, and a new epoch, go on from what has been handed out, not from what was read ahead.
+    The other process's global generators are seeded by a draw from those of this one.
+
+    Args:
+        data_stream: The stream to read, with all the slow transformers in it.
+        max_store: The most examples or batches that are read ahead.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     last_share: int | None = None

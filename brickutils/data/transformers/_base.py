@@ -42,10 +42,17 @@ class ExpectsAxisLabels:
 
 
 class Transformer(AbstractDataStream):
-    """A stream that reads from ``data_stream``, through ``child_epoch_iterator``.
+    """The base of streams that change what another stream gives.
 
-    A subclass defines `transform_example` or `transform_batch`, or for full control `get_data`.
-    By default it produces examples if the wrapped stream does.
+    A subclass defines `transform_example` or `transform_batch`. For full control it defines
+    `get_data`, and reads from ``child_epoch_iterator``.
+
+    Args:
+        data_stream: The stream to read from.
+        produces_examples: True if this stream gives single examples, and false for batches. With
+            ``None``, its scheme decides, or else it gives what ``data_stream`` does.
+        **kwargs: ``axis_labels``, the names of each source's axes in what this stream gives, and
+            for a subclass that takes requests, ``iteration_scheme``.
     """
 
     child_epoch_iterator: Any = None

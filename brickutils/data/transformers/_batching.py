@@ -19,10 +19,14 @@ from brickutils.data.transformers._base import Transformer
 
 
 class Batch(Transformer):
-    """Gathers examples into batches, of the sizes that ``iteration_scheme`` requests.
+    """Gathers examples into batches. Examples of different shapes give a vector of objects.
 
-    A short last batch is kept at ``strictness`` 0, dropped at 1, and a ``ValueError`` at 2.
-    A scheme with ``drop_last`` drops it too. Examples of different shapes give a vector of objects.
+    Args:
+        data_stream: A stream of single examples.
+        iteration_scheme: What gives the size of each batch, such as ``ConstantScheme(32)``.
+        strictness: What becomes of a last batch that is short: 0 keeps it, 1 drops it, and 2 is a
+            ``ValueError``. A scheme with ``drop_last`` drops it in any case.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     def __init__(
@@ -61,9 +65,14 @@ class Batch(Transformer):
 
 
 class Cache(Transformer):
-    """Reads large batches, and hands them out in the sizes that ``iteration_scheme`` requests.
+    """Reads large batches, and hands their examples out in smaller ones.
 
     It reads at most one batch for each request, so it may give fewer examples than were asked for.
+
+    Args:
+        data_stream: A stream of the large batches.
+        iteration_scheme: What gives the size of each small one, such as ``ConstantScheme(32)``.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     state_attributes = buffer_attributes = ("cache",)
@@ -94,7 +103,12 @@ class Cache(Transformer):
 
 
 class Unpack(Transformer):
-    """Splits batches into examples."""
+    """Splits batches into examples.
+
+    Args:
+        data_stream: A stream of batches.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
+    """
 
     state_attributes, buffer_attributes = ("batch", "position"), ("batch",)
     epoch_attributes = (*Transformer.epoch_attributes, *state_attributes)
@@ -125,9 +139,15 @@ class Unpack(Transformer):
 class Padding(Transformer):
     """Pads the sequences of a batch with zeros, and puts ``{source}_mask`` after each source.
 
+    A mask is (batch, time), with 1 at the real steps and 0 at the padding. Recurrent bricks take
+    the time first, so `TimeMajor` usually follows.
+
     Args:
-        mask_sources: The sources to pad; by default all.
-        mask_dtype: By default floatX.
+        data_stream: A stream of batches, whose examples may differ in length along their first
+            axis.
+        mask_sources: The sources to pad. ``None`` means all, so name them if there are labels too.
+        mask_dtype: The dtype of the masks. ``None`` means floatX.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
 
     >>> from brickutils.data import ConstantScheme, IterableDataset
     >>> words = IterableDataset({"words": [[7, 8], [9]]}).get_example_stream()

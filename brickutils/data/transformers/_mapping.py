@@ -13,11 +13,16 @@ from brickutils.data.transformers._base import Transformer
 
 
 class Mapping(Transformer):
-    """Replaces each example or batch by ``mapping`` of it, a tuple with an item for each source.
+    """Applies a function of your own to each example or batch.
 
     Args:
-        add_sources: Names for the results, which then follow the old sources.
-        mapping_accepts: ``list``, or ``dict`` for a mapping from and to dictionaries by source.
+        data_stream: The stream to read from.
+        mapping: Takes a tuple with an item for each source, and returns such a tuple.
+        add_sources: Names for the function's results, which then follow the old sources. With
+            ``None``, the results replace them.
+        mapping_accepts: ``list`` for a function of tuples, or ``dict`` for one that takes and
+            returns dictionaries by source.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     def __init__(
@@ -52,14 +57,20 @@ class Mapping(Transformer):
 
 
 class SortMapping:
-    """A mapping that sorts the examples of a batch by ``key`` of each example's tuple."""
+    """A function for `Mapping` that sorts the examples within each batch.
+
+    Args:
+        key: Takes one example, as a tuple with an item for each source, and returns what to sort
+            by, such as its length.
+        reverse: Put the largest first.
+    """
 
     def __init__(self, key: Callable[[Data], Any], reverse: bool = False) -> None:
         self.key = key
         self.reverse = reverse
 
     def unwatched_attributes(self) -> list[str]:
-        """None: a checkpoint is to find what ``key`` keeps."""
+        """Return no names, so that a checkpoint also keeps any state of ``key``."""
         return []
 
     def __call__(self, batch: Data) -> Data:
@@ -72,7 +83,13 @@ class SortMapping:
 
 
 class Filter(Transformer):
-    """Keeps the examples or batches for which ``predicate`` is true."""
+    """Keeps only some of the examples or batches.
+
+    Args:
+        data_stream: The stream to read from.
+        predicate: Takes a tuple with an item for each source, and says whether to keep it.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
+    """
 
     def __init__(
         self, data_stream: Upstream, predicate: Callable[[Data], object], **kwargs: Any

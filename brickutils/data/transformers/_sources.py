@@ -20,9 +20,14 @@ logger = logging.getLogger(__name__)
 
 
 class Rename(AgnosticTransformer):
-    """Renames sources by ``names``, from old to new.
+    """Gives sources other names, such as those of a model's inputs.
 
-    ``on_non_existent`` is ``"raise"``, ``"warn"`` or ``"ignore"``, for an unknown old name.
+    Args:
+        data_stream: The stream to read from.
+        names: A dictionary from old names to new ones. Other sources keep theirs.
+        on_non_existent: What to do about an old name that the stream lacks: ``"raise"``, ``"warn"``
+            or ``"ignore"``.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     def __init__(
@@ -55,7 +60,14 @@ class Rename(AgnosticTransformer):
 
 
 class FilterSources(AgnosticTransformer):
-    """Keeps only ``sources``, in the order of the wrapped stream."""
+    """Drops all sources but some.
+
+    Args:
+        data_stream: The stream to read from.
+        sources: The names of those to keep. They stay in the order that ``data_stream`` has them
+            in.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
+    """
 
     def __init__(self, data_stream: Upstream, sources: Sequence[str], **kwargs: Any) -> None:
         labels = {name: x for name, x in parts.labels_of(data_stream).items() if name in sources}
@@ -70,9 +82,15 @@ class FilterSources(AgnosticTransformer):
 
 
 class Merge(AbstractDataStream):
-    """Reads several streams in step, under the names ``sources``.
+    """Reads several streams in step, and gives all their sources side by side.
 
-    Streams of unequal length are an error, unless ``shortest`` lets the first to end end the epoch.
+    Args:
+        data_streams: The streams. All give examples, or all batches.
+        sources: A name for each source of the first stream, then for each of the second, and so on.
+        axis_labels: The names of each source's axes, by those names. With ``None`` they are
+            unknown.
+        shortest: End the epoch when the first stream ends. If false, streams of unequal length are
+            an error.
     """
 
     child_epoch_iterators: Sequence[Iterator[Data]] = ()

@@ -19,7 +19,17 @@ Term = Number | np.ndarray
 
 
 class SourcewiseTransformer(Transformer):
-    """Transforms each of ``which_sources``, by default all, and passes the others on."""
+    """The base of transformers that change some sources, each by itself, and pass the others on.
+
+    A subclass defines `transform_source_example` or `transform_source_batch`.
+
+    Args:
+        data_stream: The stream to read from.
+        produces_examples: True for a stream of single examples, and false for batches. ``None``
+            means the same as ``data_stream``.
+        which_sources: The names of the sources to change. ``None`` means all, labels included.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
+    """
 
     def __init__(
         self,
@@ -70,7 +80,13 @@ class AgnosticSourcewiseTransformer(AgnosticTransformer, SourcewiseTransformer):
 
 
 class Flatten(SourcewiseTransformer):
-    """Makes each example a vector."""
+    """Makes each example a vector.
+
+    Args:
+        data_stream: The stream to read from.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources.
+    """
 
     def __init__(self, data_stream: Upstream, **kwargs: Any) -> None:
         super().__init__(data_stream, data_stream.produces_examples, **kwargs)
@@ -107,7 +123,15 @@ class _Entrywise(AgnosticSourcewiseTransformer):
 
 
 class ScaleAndShift(_Entrywise):
-    """Computes ``x · scale + shift``."""
+    """Computes ``x · scale + shift``.
+
+    Args:
+        data_stream: The stream to read from.
+        scale: The factor, such as ``1 / 255`` for pixels: a number, or an array that broadcasts.
+        shift: What is added after that, likewise.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources.
+    """
 
     def __init__(self, data_stream: Upstream, scale: Term, shift: Term, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
@@ -125,7 +149,14 @@ class ScaleAndShift(_Entrywise):
 
 
 class Cast(_Entrywise):
-    """Casts to ``dtype``, which may be ``"floatX"``."""
+    """Converts data to another dtype.
+
+    Args:
+        data_stream: The stream to read from.
+        dtype: A NumPy dtype or its name, or ``"floatX"``.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources.
+    """
 
     def __init__(self, data_stream: Upstream, dtype: DTypeLike, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
@@ -136,7 +167,13 @@ class Cast(_Entrywise):
 
 
 class ForceFloatX(_Entrywise):
-    """Casts floating-point data to floatX, and leaves other data alone."""
+    """Casts floating-point data to floatX, and leaves other data alone.
+
+    Args:
+        data_stream: The stream to read from.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources.
+    """
 
     def transform_any_source(self, source_data: Any, _: str) -> object:
         if isinstance(source_data, np.ndarray | np.generic):
@@ -148,7 +185,13 @@ class ForceFloatX(_Entrywise):
 
 
 class ToBytes(SourcewiseTransformer):
-    """Turns each example, an array, into its bytes."""
+    """Turns each example, an array, into its bytes.
+
+    Args:
+        stream: The stream to read from.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources.
+    """
 
     def __init__(self, stream: Upstream, **kwargs: Any) -> None:
         kwargs.setdefault("produces_examples", stream.produces_examples)
@@ -166,9 +209,13 @@ class ToBytes(SourcewiseTransformer):
 
 
 class TimeMajor(SourcewiseTransformer):
-    """Turns (batch, time, ...) into (time, batch, ...), in each of ``which_sources``.
+    """Turns (batch, time, ...) into (time, batch, ...), as the bricks for sequences need.
 
-    A mask is a source like any other: name it too, or leave ``which_sources`` out to turn all.
+    Args:
+        data_stream: A stream of batches of equally long sequences, as `Padding` gives.
+        which_sources: The names of the sources to turn. A mask is a source like any other, so name
+            it too. ``None`` means all.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
     """
 
     def __init__(

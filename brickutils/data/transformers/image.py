@@ -23,9 +23,16 @@ _AXES = ("channel", "height", "width")
 
 
 class ImagesFromBytes(SourcewiseTransformer):
-    """Decodes the contents of image files, such as PNG or JPEG. A batch becomes a list.
+    """Decodes the contents of image files, such as PNG or JPEG, into (channel, height, width).
 
-    ``color_mode`` is a mode of Pillow, or ``None`` for that of each file.
+    A batch becomes a list of arrays.
+
+    Args:
+        data_stream: A stream whose examples are ``bytes``, each a whole file.
+        color_mode: The mode of Pillow to convert to, such as ``"L"`` for grey. ``None`` keeps that
+            of each file.
+        **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
+            there are other sources.
     """
 
     def __init__(
@@ -111,9 +118,15 @@ class _Imagewise(SourcewiseTransformer, ExpectsAxisLabels):
 
 
 class MinimumImageDimensions(_Imagewise):
-    """Enlarges images below ``minimum_shape``, a height and a width, in proportion.
+    """Enlarges the images that are too small, and keeps their proportions.
 
-    ``resample`` is ``"nearest"``, ``"bilinear"``, ``"bicubic"`` or ``"lanczos"``.
+    Args:
+        data_stream: A stream of examples or batches, whose images are (channel, height, width).
+        minimum_shape: The least height and width, in pixels.
+        resample: How new pixels are found: ``"nearest"``, ``"bilinear"``, ``"bicubic"`` or
+            ``"lanczos"``.
+        **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
+            there are other sources.
     """
 
     def __init__(
@@ -124,7 +137,7 @@ class MinimumImageDimensions(_Imagewise):
         self.resample = _filter(resample, "nearest", "bilinear", "bicubic", "lanczos")
 
     def transform_source_batch(self, batch: Examples, source_name: str) -> object:
-        """Return the enlarged images. Unlike its kin, Fuel calls the first argument ``batch``."""
+        """Return the enlarged images. The first argument is named ``batch`` here, as in Fuel."""
         return super().transform_source_batch(batch, source_name)
 
     def _may_lack_channels(self, labels: Sequence[str]) -> bool:
@@ -143,7 +156,17 @@ class MinimumImageDimensions(_Imagewise):
 
 
 class RandomFixedSizeCrop(_Imagewise):
-    """Cuts ``window_shape``, a height and a width, out of each image, at a place from ``rng``."""
+    """Cuts a window out of each image, at a random place.
+
+    Each source gets its own place. To move an image and its mask together, use `RandomCrop`.
+
+    Args:
+        data_stream: A stream of examples or batches, whose images are (channel, height, width).
+        window_shape: The height and the width of the window, in pixels.
+        rng: The NumPy generator to draw from. ``None`` makes one from ``config.default_seed``.
+        **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
+            there are other sources.
+    """
 
     state_attributes = ("rng",)
 
@@ -183,10 +206,15 @@ class RandomFixedSizeCrop(_Imagewise):
 
 
 class Random2DRotation(_Imagewise):
-    """Turns each image by an angle from ``rng``, up to ``maximum_rotation`` radians either way.
+    """Turns each image by a random angle. The size stays, and what comes into view is 0.
 
-    The size stays, and what comes into view is 0. ``resample`` is ``"nearest"``, ``"bilinear"`` or
-    ``"bicubic"``.
+    Args:
+        data_stream: A stream of examples or batches, whose images are (channel, height, width).
+        maximum_rotation: The largest angle either way, in radians: above 0, and at most π.
+        resample: How new pixels are found: ``"nearest"``, ``"bilinear"`` or ``"bicubic"``.
+        rng: The NumPy generator to draw from. ``None`` makes one from ``config.default_seed``.
+        **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
+            there are other sources.
     """
 
     state_attributes = ("rng",)

@@ -9,10 +9,19 @@ from brickutils.data.transformers._base import Transformer
 
 
 class Window(Transformer):
-    """Gives each run of ``source_window`` items of a sequence, with a run of ``target_window``.
+    """Slides two windows along each sequence, and gives their contents as input and target.
 
-    The target starts ``offset`` items after the source's end, or if ``overlapping``, after its
-    start. ``offset`` may be negative. A sequence too short for both gives nothing.
+    A sequence too short for both gives nothing.
+
+    Args:
+        offset: How many items after the input's end, or its start, the target starts. It may be
+            negative.
+        source_window: The number of items in an input.
+        target_window: The number of items in a target.
+        overlapping: If true, ``offset`` counts from the input's start; if false, from its end.
+        data_stream: A stream of single sequences, with one source. The inputs keep its name.
+        target_source: The name of the new source that has the targets.
+        **kwargs: The options of every `Transformer`, such as ``axis_labels``.
 
     >>> from brickutils.data import IterableDataset
     >>> words = IterableDataset(["abcd"]).get_example_stream()
@@ -72,6 +81,11 @@ class Window(Transformer):
 
 class NGrams(Window):
     """Gives each run of ``ngram_order`` items of a sequence, with the item that follows.
+
+    Args:
+        ngram_order: The number of items in an input, not counting the target.
+        *args: ``data_stream`` and ``target_source``, as for `Window`.
+        **kwargs: Those two by name, and the options of every `Transformer`.
 
     >>> from brickutils.data import IterableDataset
     >>> list(NGrams(2, IterableDataset([[1, 2, 3, 4]]).get_example_stream()).get_epoch_iterator())
