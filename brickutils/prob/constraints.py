@@ -80,7 +80,11 @@ class _Real(Constraint):
 
 
 class greater_than(Constraint):
-    """The numbers above ``low``, reached as ``low + exp(u)``."""
+    """The numbers above ``low``, reached as ``low + exp(u)``.
+
+    Args:
+        low: The bound, which is itself left out: a number, an array or a variable.
+    """
 
     _arguments = ("low",)
 
@@ -118,7 +122,11 @@ class _AtLeast(greater_than):
 
 
 class less_than(Constraint):
-    """The numbers below ``high``, reached as ``high - exp(u)``."""
+    """The numbers below ``high``, reached as ``high - exp(u)``.
+
+    Args:
+        high: The bound, which is itself left out: a number, an array or a variable.
+    """
 
     _arguments = ("high",)
 
@@ -166,7 +174,12 @@ class _Bounded(Constraint):
 
 
 class interval(_Bounded):
-    """The numbers from ``low`` to ``high``, both included, reached by a scaled logistic."""
+    """The numbers from ``low`` to ``high``, both included, reached by a scaled logistic.
+
+    Args:
+        low: The least value: a number, an array or a variable.
+        high: The greatest value, which is not below ``low``.
+    """
 
     def constrain(self, u: TensorLike) -> Variable:
         u = _real(u)
@@ -185,7 +198,12 @@ class interval(_Bounded):
 
 
 class integer_interval(_Bounded):
-    """The whole numbers from ``low`` to ``high``, both included."""
+    """The whole numbers from ``low`` to ``high``, both included.
+
+    Args:
+        low: The least value: a number, an array or a variable.
+        high: The greatest value, which is not below ``low``.
+    """
 
     is_discrete = True
 
@@ -234,7 +252,12 @@ class _Simplex(Constraint):
 
 
 class independent(Constraint):
-    """Arrays whose last ``n`` axes hold values of ``base``, and count as one value."""
+    """Arrays whose last ``n`` axes hold values of ``base``, and count as one value.
+
+    Args:
+        base: The constraint that each entry meets, such as ``positive``.
+        n: How many more of the last axes make up one value.
+    """
 
     _arguments = ("base_constraint", "reinterpreted_batch_ndims")
 

@@ -78,10 +78,10 @@ class Result:
         """Draw from the fitted guides. Return the draws by site, which print as a table.
 
         Args:
-            draws: How many.
+            draws: How many values to draw of each site.
             sites: Names or path patterns; by default, all latents that can be drawn.
             batch: The data for guides that are computed from a stream's.
-            seed: That of the draws; by default ``config.default_seed``.
+            seed: Seeds the draws. ``None`` means ``config.default_seed``.
         """
         if self._fit is None:
             raise ValueError(
@@ -128,25 +128,29 @@ def optimize(
     adds weight decay, clips, updates, and calls ``on_step``.
 
     Args:
+        model: A function that calls `sample`, `param` and the like. It runs while the graph is
+            built, not at each step.
+        *args: The arguments to call it with, such as the data.
         steps: The number of updates. Those of a run that is resumed count.
         opt_method: A step rule, or ``"adam"`` (rate 0.001), or ``"sgd"``, ``"gd"``, ``"adagrad"``
             or ``"rmsprop"`` (rate 0.1).
         estimator: `ELBO`, `EUBO` or `Dream`, or its name.
         weight_decay: Adds so much of each unconstrained value to its gradient.
-        clip: The largest L2 norm of the whole gradient.
+        clip: The largest L2 norm of the whole gradient. ``None`` never clips.
         show_grad_norm: Prints that norm before clipping, and logs it as ``gradient_norm``.
         check_gradients: Warns once of each gradient that is all zero or not finite, and applies no
             step that is not finite. Ten such steps in a row raise `NonFiniteError`.
         verbose: Prints the objective, at most every 200 ms.
         on_step: Gets the step's index, from 0, and its objective. A true result ends the run.
         on_finish: Gets the result, also after an early end.
-        log_progress: Writes the objective to the CSV file ``log_progress_filename``, at most every
-            ``log_progress_throttle`` milliseconds.
+        log_progress: Writes the objective to a CSV file as the run goes.
+        log_progress_filename: The path of that file.
+        log_progress_throttle: The least time between two of its lines, in milliseconds.
         extensions: As for a `MainLoop`. They find ``objective`` in the log.
         data_stream: Its sources feed the model's arguments of the same names. Without one, each
             step is an epoch.
         parameters: Values to start from, such as those of an earlier result.
-        seed: That of all draws; by default ``config.default_seed``.
+        seed: Seeds all draws. ``None`` means ``config.default_seed``.
 
     >>> from brickutils import prob
     >>> def model():

@@ -119,9 +119,11 @@ class plate:
     the indices unused.
 
     Args:
-        size, batch_size: Whole numbers, or symbolic ones.
-        dim: The axis of the batch shape, counted from the right. By default the outermost plate
-            has -1, the next -2, and so on. A plate that is entered again keeps its axis if that is
+        name: What the plate is called in traces and messages.
+        size: The number of its elements, such as the examples of the dataset. It may be symbolic.
+        batch_size: How many of them a step uses. ``None`` means all.
+        dim: The axis of the batch shape, counted from the right. By default the outermost plate has
+            -1, the next -2, and so on. A plate that is entered again keeps its axis if that is
             free.
     """
 

@@ -40,7 +40,11 @@ def sample(
     Inside a brick's application, the site's name is that brick's path and then ``name``.
 
     Args:
-        guide: What estimators draw the value from, and fit to the posterior.
+        name: The name of this choice, which is called a site. It must be unique within the model.
+        fn: The distribution that the model draws the value from, such as ``Normal(0, 1)``.
+        obs: The value that was observed. With ``None``, the site is latent, and is inferred.
+        guide: For a latent site, the distribution that estimators draw the value from, and fit to
+            the posterior. With ``None``, it gets an automatic one.
         mask: Where this is false, the site counts for nothing, even if ``obs`` is NaN there.
         infer: ``{"enumerate": "parallel"}`` sums over all values of a discrete site exactly.
     """
@@ -59,7 +63,13 @@ def sample(
 
 
 def factor(name: str, value: TensorLike, *, mask: TensorLike | None = None) -> None:
-    """Add the log-weight ``value`` to the model's log-probability."""
+    """Add a term of your own to the model's log-probability.
+
+    Args:
+        name: The name of the site, which must be unique within the model.
+        value: The term, a logarithm. Inside a plate, it has an entry for each element.
+        mask: Where this is false, the term counts for nothing. With ``None``, all of it counts.
+    """
     _check_name(name)
     if value is None:
         raise TypeError(f"The factor {name!r} needs a log-weight; got None.")
@@ -69,12 +79,17 @@ def factor(name: str, value: TensorLike, *, mask: TensorLike | None = None) -> N
 def param(
     name: str, init: TensorLike | None = None, constraint: Constraint = constraints.real
 ) -> Variable:
-    """Return a parameter that starts at ``init``, and that training keeps inside ``constraint``.
+    """Return a parameter of a model or a guide, which `optimize` trains.
 
-    The result's ``unconstrained()`` is the shared variable that is trained.
+    The result's ``unconstrained()`` is the shared variable that is trained. Each run of a model
+    makes its own parameters, so make one that is to outlive a run outside the model, like a brick.
 
-    Within one run of a model, a name that comes again gives the same parameter. Each run makes its
-    own, so one that is to outlive a run is made outside the model, like a brick.
+    Args:
+        name: Its key in the result's ``parameters``. Within one run, a name that comes again gives
+            the same parameter.
+        init: Its first value, which also gives its shape. It may be ``None`` where the name has
+            come before.
+        constraint: The set within which training keeps it, such as ``constraints.positive``.
     """
     _check_name(name)
     return _recorder().param(name, init, constraint)
@@ -94,9 +109,15 @@ def trace(
     A model with enumerated sites is called twice: the first run finds the axes that are free.
 
     Args:
-        graph_type: See `Trace`.
+        model: A function that calls `sample`, `param` and the like.
+        *args: The arguments to call it with.
+        graph_type: ``"flat"`` for the sites alone, or ``"dense"`` for edges between them too; see
+            `Trace`.
         guided: Whether latents are drawn from their guides, and not from the model.
         parameters: Values to start from, such as ``result.parameters``.
+        seed: Seeds the draws of the latent sites. With ``None``, each trace gets a seed of its own
+            from ``config.default_seed``.
+        **kwargs: Keyword arguments for the model.
 
     >>> from brickutils import prob
     >>> def model():

@@ -74,6 +74,7 @@ class Trace(networkx.DiGraph):
     Args:
         graph_type: ``"flat"`` has no edges; ``"dense"`` has one from each site to each that is
             computed directly from it.
+        **kwargs: Go to ``networkx.DiGraph``, which keeps them as attributes of the graph.
     """
 
     plate_to_symbol: dict[str, str]

@@ -217,7 +217,14 @@ class Distribution:
 
 
 class Independent(Distribution):
-    """A distribution whose last batch axes count as axes of one value; see `to_event`."""
+    """A distribution whose last batch axes count as axes of one value; see `to_event`.
+
+    Args:
+        base_distribution: The distribution of the single entries.
+        reinterpreted_batch_ndims: How many of its last batch axes make up one value. `log_prob`
+            sums over them.
+        validate_args: See `Distribution`.
+    """
 
     base_dist: Distribution
     reinterpreted_batch_ndims: int

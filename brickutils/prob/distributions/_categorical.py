@@ -45,7 +45,12 @@ _LEAST_LOGIT = -1e10
 
 
 class Categorical(Distribution):
-    """An int64 index into the last axis of ``probs`` or ``logits``, which need no normalizing.
+    """The choice of one class, as an int64 index from 0.
+
+    Args:
+        probs: A weight for each class, along the last axis. They need not sum to 1.
+        logits: The logarithms of such weights. Give either these or ``probs``.
+        validate_args: See `Distribution`.
 
     Attributes:
         probs: The probabilities, which sum to 1.
@@ -156,7 +161,14 @@ def _picked(table: Variable, index: Variable) -> Variable:
 
 
 class RelaxedOneHotCategorical(Distribution):
-    """A point inside the simplex, which nears a one-hot draw as ``temperature`` nears 0."""
+    """A point inside the simplex, which nears a one-hot draw as ``temperature`` nears 0.
+
+    Args:
+        temperature: Above 0. The higher it is, the more evenly a draw is spread over the classes.
+        probs: A weight for each class, along the last axis. They need not sum to 1.
+        logits: The logarithms of such weights. Give either these or ``probs``.
+        validate_args: See `Distribution`.
+    """
 
     arg_constraints = {"temperature": constraints.positive, **Categorical.arg_constraints}
     support = constraints.simplex

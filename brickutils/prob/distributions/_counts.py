@@ -31,6 +31,11 @@ class Bernoulli(ExponentialFamily):
     """1 with the probability ``probs``, or the logistic of ``logits``, and else 0.
 
     Draws are floats. Any value but 0 and 1 is outside the support, so binarize grey levels.
+
+    Args:
+        probs: The chance of a 1, from 0 to 1.
+        logits: The log-odds of a 1. Give either these or ``probs``.
+        validate_args: See `Distribution`.
     """
 
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
@@ -113,7 +118,12 @@ class Bernoulli(ExponentialFamily):
 
 
 class Poisson(ExponentialFamily):
-    """The mass ``rate^k · exp(-rate) / k!`` on each count ``k``. Draws are floats."""
+    """The mass ``rate^k · exp(-rate) / k!`` on each count ``k``. Draws are floats.
+
+    Args:
+        rate: The mean count, which is also the variance; at least 0.
+        validate_args: See `Distribution`.
+    """
 
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer

@@ -35,7 +35,14 @@ _RULES: dict[tuple[type, type], Rule] = {}
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[Rule], Rule]:
-    """Return a decorator that makes a function of ``p`` and ``q`` the rule for these classes."""
+    """Return a decorator that teaches `kl_divergence` a new pair of distributions.
+
+    The decorated function takes ``p`` and ``q``, and returns their divergence.
+
+    Args:
+        type_p: The class of ``p``. The rule holds for its subclasses too.
+        type_q: The class of ``q``, likewise.
+    """
     for name, kind in {"type_p": type_p, "type_q": type_q}.items():
         if not (isinstance(kind, type) and issubclass(kind, Distribution)):
             raise TypeError(f"{name} must be a subclass of Distribution; got {kind!r:.80}.")
@@ -51,6 +58,10 @@ def kl_divergence(p: Distribution, q: Distribution) -> Variable:
     """Return the mean of ``log p(x) - log q(x)`` under ``p``, for each entry of the batch.
 
     The rule for the nearest classes applies; without one, this raises ``NotImplementedError``.
+
+    Args:
+        p: The distribution that the mean is taken under, such as a guide.
+        q: The one that it is compared with, such as a prior. Their batch shapes broadcast.
 
     >>> from brickutils import function
     >>> float(function([], kl_divergence(Normal(1, 1), Normal(0, 1)))())

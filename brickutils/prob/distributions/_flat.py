@@ -19,7 +19,13 @@ from brickutils.prob.distributions.shapes import broadcast, broadcast_shapes, sh
 
 
 class Uniform(Distribution):
-    """An even density from ``low`` to ``high``. As in SciPy, both are in the support."""
+    """An even density from ``low`` to ``high``. As in SciPy, both are in the support.
+
+    Args:
+        low: The least value.
+        high: The greatest value, which is above ``low``.
+        validate_args: See `Distribution`.
+    """
 
     has_rsample = True
     low: Variable
@@ -70,9 +76,13 @@ class Uniform(Distribution):
 
 
 class Delta(Distribution):
-    """Always ``v``, whose log-probability is ``log_density``.
+    """All the probability on one value.
 
-    The last ``event_dim`` axes of ``v`` make up one value. Whole numbers keep their dtype.
+    Args:
+        v: That value. Whole numbers keep their dtype.
+        log_density: What `log_prob` gives for it.
+        event_dim: How many of the last axes of ``v`` make up one value. The others are the batch.
+        validate_args: See `Distribution`.
     """
 
     arg_constraints = {"v": constraints.real, "log_density": constraints.real}

@@ -37,6 +37,10 @@ from brickutils.prob.distributions.shapes import Shape
 class Exponential(ExponentialFamily):
     """The density ``rate · exp(-rate · x)``, for ``x ≥ 0``.
 
+    Args:
+        rate: One over the mean; above 0.
+        validate_args: See `Distribution`.
+
     >>> from brickutils import function
     >>> function([], Exponential([1.0, 4.0]).mean)()
     array([1.  , 0.25])
@@ -90,7 +94,13 @@ class Exponential(ExponentialFamily):
 
 
 class Gamma(ExponentialFamily):
-    """A density in proportion to ``x^(concentration - 1) · exp(-rate · x)``, for ``x ≥ 0``."""
+    """A density in proportion to ``x^(concentration - 1) · exp(-rate · x)``, for ``x ≥ 0``.
+
+    Args:
+        concentration: The shape parameter, above 0. The mean is ``concentration / rate``.
+        rate: One over the scale; above 0.
+        validate_args: See `Distribution`.
+    """
 
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
@@ -202,7 +212,13 @@ class _NotAgain(ViewOp):
 
 
 class Beta(ExponentialFamily):
-    """A density in proportion to ``x^(concentration1 - 1) · (1 - x)^(concentration0 - 1)``."""
+    """A density in proportion to ``x^(concentration1 - 1) · (1 - x)^(concentration0 - 1)``.
+
+    Args:
+        concentration1: Above 0; it pulls the values towards 1. It is often called α.
+        concentration0: Above 0; it pulls them towards 0. It is often called β.
+        validate_args: See `Distribution`.
+    """
 
     arg_constraints = dict.fromkeys(["concentration1", "concentration0"], constraints.positive)
     support = constraints.unit_interval

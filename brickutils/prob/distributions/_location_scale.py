@@ -43,7 +43,13 @@ class LocationScale(Distribution):
 
 
 class Normal(LocationScale, ExponentialFamily):
-    """The Gaussian with the mean ``loc`` and the standard deviation ``scale``."""
+    """The Gaussian, with a density in proportion to ``exp(-(x - loc)² / (2 · scale²))``.
+
+    Args:
+        loc: The mean.
+        scale: The standard deviation, not the variance; above 0.
+        validate_args: See `Distribution`.
+    """
 
     _mean_carrier_measure = 0
 
@@ -83,7 +89,13 @@ class Normal(LocationScale, ExponentialFamily):
 
 
 class LogNormal(LocationScale):
-    """The distribution of ``exp(x)``, where ``x`` is drawn from ``Normal(loc, scale)``."""
+    """The distribution of ``exp(x)``, where ``x`` is drawn from ``Normal(loc, scale)``.
+
+    Args:
+        loc: The mean of the logarithm.
+        scale: The standard deviation of the logarithm; above 0.
+        validate_args: See `Distribution`.
+    """
 
     support = constraints.positive
 
@@ -125,7 +137,13 @@ class LogNormal(LocationScale):
 
 
 class Laplace(LocationScale):
-    """The density ``exp(-|x - loc| / scale) / (2 · scale)``."""
+    """The density ``exp(-|x - loc| / scale) / (2 · scale)``.
+
+    Args:
+        loc: The mean, which is also the median.
+        scale: The mean distance from it; above 0.
+        validate_args: See `Distribution`.
+    """
 
     @property
     def variance(self) -> Variable:
