@@ -43,8 +43,13 @@ def evaluate(
     several give a dictionary by name.
 
     Args:
-        channels: A variable or a `MonitoredQuantity`, a list of named ones, or a dictionary.
-        data, batch_size, sources: As for `data.as_stream`.
+        channels: What to compute: a variable or a `MonitoredQuantity`, a list of named ones, or a
+            dictionary by name.
+        data: Arrays by the names of the inputs, a dataset, a stream, or anything else that
+            `data.as_stream` takes.
+        batch_size: How many examples are computed at once, for data that does not come in batches.
+        sources: The names of a tuple's items, in order. With ``None``, they are matched to the
+            inputs by rank and dtype.
 
     >>> import pytensor.tensor as pt
     >>> evaluate(pt.vector("x").mean(), {"x": np.arange(5.0)}, batch_size=2)
@@ -70,10 +75,16 @@ def predict(
 ) -> Any:
     """Return the values of ``outputs`` for all of ``data``, in its order and in inference mode.
 
-    A variable gives an array, a list a list, and a dictionary a dictionary.
-
     It finds the examples' axis, so a recurrent brick's states come as (time, examples, units).
-    ``data``, ``batch_size`` and ``sources`` are as for `data.as_stream`.
+
+    Args:
+        outputs: What to compute. A variable gives an array, a list a list, and a dictionary a
+            dictionary.
+        data: Arrays by the names of the inputs, a dataset, a stream, or anything else that
+            `data.as_stream` takes.
+        batch_size: How many examples are computed at once, for data that does not come in batches.
+        sources: The names of a tuple's items, in order. With ``None``, they are matched to the
+            inputs by rank and dtype.
 
     >>> import pytensor.tensor as pt
     >>> predict(2 * pt.vector("x"), {"x": np.arange(3.0)}, batch_size=2)

@@ -16,7 +16,10 @@ class ArgumentError(TypeError, ValueError):
 
 
 def checkargs(function: Callable[P, R]) -> Callable[P, R]:
-    """Make a call that lacks arguments name them all. Errors from inside pass unchanged.
+    """Decorate a function, so that a call that lacks arguments names them all.
+
+    Args:
+        function: The function to check the calls of. Errors from inside it pass unchanged.
 
     >>> @checkargs
     ... def glimpse(image, location, *, scale): ...
@@ -55,6 +58,9 @@ def checked_count(name: str, value: object, least: int = 1) -> int:
 
 def rebind(method: Callable[..., R]) -> Callable[..., R]:
     """Return a bound method as a callable that pickles, together with its object.
+
+    Args:
+        method: A method together with its object, such as ``brick.apply``.
 
     >>> import pickle
     >>> pickle.loads(pickle.dumps(rebind("/mlp".split)))("/")

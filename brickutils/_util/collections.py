@@ -10,9 +10,12 @@ U = TypeVar("U")
 
 
 def dedup(xs: Iterable[T], equal: Callable[[T, T], Any] = operator.is_) -> list[T]:
-    """Return the first occurrences in ``xs``, in order.
+    """Return a list without repeats, which keeps the first of each in its place.
 
-    By identity this takes linear time. Any other is called as ``equal(new, kept)``.
+    Args:
+        xs: Any iterable. Its items need not be hashable.
+        equal: Says whether an item repeats an earlier one, as ``equal(new, kept)``. The default,
+            identity, takes linear time; any other compares each pair.
 
     >>> dedup([1, 2, 1.0, 3], equal=operator.eq)
     [1, 2, 3]
@@ -29,6 +32,10 @@ def dedup(xs: Iterable[T], equal: Callable[[T, T], Any] = operator.is_) -> list[
 def the(xs: Iterable[T]) -> T:
     """Return the only item of ``xs``.
 
+    Args:
+        xs: An iterable, such as the result of `find`. With no item, or several, it is a
+            ``ValueError``.
+
     >>> the(["cost"])
     'cost'
     >>> the([1, 2, 3])
@@ -43,6 +50,10 @@ def the(xs: Iterable[T]) -> T:
 
 def equizip(a: Iterable[T], b: Iterable[U]) -> list[tuple[T, U]]:
     """Return the list of pairs of two equally long iterables.
+
+    Args:
+        a: The first item of each pair.
+        b: The second item of each pair. Another length than that of ``a`` is a ``ValueError``.
 
     >>> equizip("ab", range(2))
     [('a', 0), ('b', 1)]

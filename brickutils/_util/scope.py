@@ -11,6 +11,9 @@ class Scope:
     An attribute that starts with ``_`` is no item. An item named ``keys`` is read as
     ``scope["keys"]``, since ``dict`` and ``**`` need the method. Scopes compare by identity.
 
+    Args:
+        **values: The first items, by name.
+
     >>> scope = Scope(x=1)
     >>> scope["y"] = 2
     >>> scope.y, len(scope), list(scope), dict(scope)

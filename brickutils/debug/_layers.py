@@ -17,7 +17,12 @@ class LayerMonitoring(StepMonitor):
 
     ``{path}/norm`` is its L2 norm, ``{path}/gradient_norm`` the mean norm of its gradient, and
     ``{path}/update_ratio`` the mean norm of its steps over its own mean norm. A ratio near 0.001 is
-    usual. With no trigger given it runs after each epoch; with one given, on that alone.
+    usual.
+
+    Args:
+        pattern: A pattern of paths such as ``"/**/W"``, or a list of them. The default matches all.
+        **kwargs: ``prefix`` and ``suffix`` for the records' names, and the triggers of
+            `SimpleExtension`, which replace the default: after each epoch.
     """
 
     _fallback_trigger = "after_epoch"

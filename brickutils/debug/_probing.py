@@ -69,11 +69,18 @@ def probe(
     pattern: str | Sequence[str] = "/**",
     gradients: bool = False,
 ) -> Probe:
-    """Return the values on ``batch`` of the variables whose paths match, all from one run.
+    """Run a graph once on a batch, and return the values of its variables by path.
 
-    A variable inside a loop gets a leading axis for the time step. ``gradients`` adds those of the
-    first output, which must be a scalar. No parameter or random state changes, so dropout has the
-    masks that the next training step will have.
+    A variable inside a loop gets a leading axis for the time step. No parameter or random state
+    changes, so dropout has the masks that the next training step will have.
+
+    Args:
+        outputs: A variable such as the cost, a list of them, a graph, a model or a main loop.
+        batch: An array for each input, by its name or by the variable itself.
+        pattern: A pattern of the paths to return, or a list of them. The default matches the
+            variables of all bricks.
+        gradients: Also give the gradient of the first output, a scalar, for each of them, as the
+            result's ``gradients``.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils.bricks import Rectifier

@@ -97,11 +97,24 @@ def function(
     backend: str | None = None,
     **kwargs: Any,
 ) -> SourcedFunction:
-    """Compile like ``pytensor.function``, on ``config.backend`` unless given a backend or mode.
+    """Compile a graph into a Python function from arrays to arrays.
 
-    Each call of the result advances the random generators that it draws from, and its caches.
-    Hold all of them still with ``no_default_updates=True``, or some by listing them. Outputs that
-    are given as a dictionary come back as one.
+    Each call of the result advances the random generators that it draws from, and any
+    `KeyValueCache` that it uses.
+
+    Args:
+        inputs: A list of the variables whose values a call takes, in that order. Shared variables
+            are not listed.
+        outputs: What to compute: a variable, a list or a dictionary, whose values come back in the
+            same form. With ``None``, a call only applies the updates.
+        mode: A mode of PyTensor, which then compiles in place of the back end.
+        updates: A mapping or pairs from shared variables to the values that they get after each
+            call.
+        givens: A mapping or pairs from variables of the graph to what is computed in their place.
+        no_default_updates: ``True`` holds all generators and caches still. A list holds those in
+            it.
+        backend: ``"numba"``, ``"numpy"`` or ``"jax"``. ``None`` means ``config.backend``.
+        **kwargs: Options of ``pytensor.function``, such as ``on_unused_input``.
 
     >>> import pytensor.tensor as pt
     >>> x = pt.vector("x")

@@ -25,7 +25,11 @@ _DERIVED = frozenset({"name", "output_types_preference", "ctor", "bool"})
 
 
 def hex_digest(array: ArrayLike) -> str:
-    """Return the SHA-256 of an array's contents, shape and dtype, whatever its memory layout."""
+    """Return the SHA-256 of an array's contents, shape and dtype, whatever its memory layout.
+
+    Args:
+        array: A NumPy array, or what converts to one. An array of objects is refused.
+    """
     array = np.asarray(array)
     if array.dtype.hasobject:
         raise TypeError("An array of objects holds only addresses. Convert it with astype first.")

@@ -35,9 +35,19 @@ def grad(
     known_grads: Mapping[Variable, Variable] | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Differentiate like ``pytensor.grad``, however deep the graph.
+    """Return the symbolic gradient of a cost, as ``pytensor.grad`` does, however deep the graph.
 
-    ``wrt`` is one variable, which gives one gradient, or any iterable of them.
+    Args:
+        cost: A scalar variable. It may be ``None`` if ``known_grads`` is given.
+        wrt: The variable to differentiate by, which gives one gradient of its shape; or several,
+            which give one each.
+        consider_constant: Variables through which no gradient flows.
+        disconnected_inputs: What to do if the cost does not depend on one of ``wrt``: ``"raise"``,
+            or give zeros with ``"warn"`` or ``"ignore"``.
+        add_names: Name each gradient after the cost and its variable, where both have names.
+        known_grads: A mapping from variables of the graph to gradients that you supply for them,
+            from which backpropagation goes on.
+        **kwargs: Further options of ``pytensor.grad``, such as ``return_disconnected``.
     """
     known = None if known_grads is None else dict(known_grads)
     if not isinstance(wrt, Variable | tuple):

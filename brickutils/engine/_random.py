@@ -40,10 +40,13 @@ class RandomStream:
     """A source of symbolic draws, each with a generator of its own.
 
     Methods take the size first: a number, a tuple that may hold variables, or a variable's
-    ``shape``. A function from `brickutils.function` draws anew on each call. Streams without
-    a seed are independent of each other, and the same from run to run, or from one assignment of
-    ``config.default_seed`` to the next. ``ndim`` and ``nstreams`` are accepted as in Theano, and
-    not needed.
+    ``shape``. A function from `brickutils.function` draws anew on each call. The methods' ``ndim``
+    and ``nstreams`` are accepted as in Theano, and not needed.
+
+    Args:
+        seed: One whole number or several. Streams with ``None`` are independent of each other, and
+            draw the same in each run of a script; setting ``config.default_seed`` starts their
+            series again.
     """
 
     def __init__(self, seed: int | Sequence[int] | None = None) -> None:
@@ -209,7 +212,13 @@ def size_tuple(size: Any) -> Any:
 
 
 def get_rng(rng: RandomStream | None = None, seed: int | None = None) -> RandomStream:
-    """Return ``rng`` if there is one, and otherwise a new stream from ``seed``.
+    """Return a `RandomStream`: the given one, or else a new one.
+
+    Args:
+        rng: A stream to return as it is. NumPy's generators are refused, as they cannot draw in a
+            graph.
+        seed: Seeds the new stream. With ``None``, it gets a seed of its own from
+            ``config.default_seed``.
 
     >>> from brickutils import function
     >>> draw = function([], get_rng(seed=1).uniform((3,)))

@@ -20,7 +20,16 @@ def shared_floatx(
     dtype: str | None = None,
     **kwargs: Any,
 ) -> SharedVariable:
-    """Return a shared variable that holds ``value`` as floatX, or as ``dtype``."""
+    """Return a shared variable: one that holds an array, which training can change.
+
+    Args:
+        value: Its first value, as a number or an array.
+        name: What it is called in logs and checkpoints.
+        borrow: Use the array itself where possible, and not a copy of it.
+        dtype: The dtype to hold it in. ``None`` means floatX.
+        **kwargs: Options of ``pytensor.shared``, and ``broadcastable``: a flag for each axis, true
+            where its size is fixed at 1.
+    """
     if (broadcastable := kwargs.pop("broadcastable", None)) is not None:
         kwargs["shape"] = tuple(1 if flag else None for flag in broadcastable)
     return pytensor.shared(np.asarray(value, dtype or floatx()), name, borrow=borrow, **kwargs)

@@ -257,16 +257,18 @@ def convolve(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """Convolve ``images`` (batch, channels, ...) with ``filters`` (filters, channels, ...).
+    """Convolve over any number of spatial axes, and return (batch, filters, ...).
 
     Args:
+        images: The input, (batch, channels, ...).
+        filters: The weights, (filters, channels, ...), with as many spatial axes.
         border_mode: The zeros on both ends of each axis: none for ``"valid"``, ``k // 2`` for
             ``"half"``, ``k - 1`` for ``"full"``, or else their number.
         subsample: The step between windows, for all axes or for each.
         filter_flip: Whether filters are reversed along each axis. If not, this is a correlation.
         dilation: The distance between the pixels that neighbouring entries of a filter meet.
-        groups: Into how many parts the channels and the filters are cut. A filter sees its own
-            part alone, so axis 1 of ``filters`` is ``channels / groups``.
+        groups: Into how many parts the channels and the filters are cut. A filter sees its own part
+            alone, so axis 1 of ``filters`` is ``channels / groups``.
 
     >>> from brickutils import function
     >>> function([], convolve([[[1.0, 2.0, 4.0]]], [[[1.0, -1.0]]]))().tolist()
@@ -287,7 +289,19 @@ def convolve_transposed(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """Return the gradient of `convolve` for images of ``image_size``, given that of its result.
+    """Return the gradient of `convolve` for its images, given that of its result.
+
+    The result is (batch, channels, *image_size).
+
+    Args:
+        maps: The input, in the shape of the convolution's result: (batch, filters, ...).
+        filters: The convolution's weights, (filters, channels / groups, ...).
+        image_size: The size of each spatial axis of the result.
+        border_mode: The padding of that convolution, as in `convolve`.
+        subsample: Its step between windows, and so about the factor by which the maps grow.
+        filter_flip: Whether it reverses the filters along each axis.
+        dilation: The distance between the pixels that neighbouring entries of a filter meet.
+        groups: Into how many separate parts the channels and the filters are cut.
 
     >>> from brickutils import function
     >>> images = convolve_transposed([[[1.0, 2.0]]], [[[1.0, 1.0]]], [4], subsample=2)

@@ -180,9 +180,12 @@ def pool(
     mode: str = "max",
     ignore_border: bool = True,
 ) -> Variable:
-    """Pool over as many of the last axes of ``images`` as ``window`` has sizes.
+    """Reduce each window over the last axes to one number.
 
     Args:
+        images: The input. Axes in front of the pooled ones, such as batch and channels, stay as
+            they are.
+        window: The window's size along each of the last axes, such as ``(2, 2)``.
         step: The distance between windows; by default their size.
         padding: How far windows reach beyond both ends of each axis. It never wins a maximum.
         mode: ``"max"``, ``"sum"``, or an average that counts the padding as zeros,

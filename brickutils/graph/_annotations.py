@@ -22,9 +22,10 @@ A = TypeVar("A")
 
 
 class Annotation:
-    """Hangs auxiliary variables and updates on the variables that bear it.
+    """A note on some variables, which carries auxiliary variables and updates.
 
-    A `ComputationGraph` that meets one of those variables takes both in.
+    A `ComputationGraph` that contains one of those variables includes both. Every brick is an
+    annotation, and so is each call of one of its applications.
     """
 
     def __init__(self) -> None:
@@ -101,7 +102,12 @@ def annotations_of(variable: Variable) -> list[Annotation]:
 
 
 def add_annotation(var: Variable, annotation: Annotation) -> None:
-    """Annotate ``var``, which takes one annotation of each class."""
+    """Attach an annotation to a variable.
+
+    Args:
+        var: The variable, which is changed in place.
+        annotation: An `Annotation`, such as a brick. A variable takes only one of each class.
+    """
     if any(type(old) is type(annotation) for old in annotations_of(var)):
         raise ValueError(
             f"{var} already has an annotation of the class {type(annotation).__name__}. "
@@ -130,7 +136,11 @@ def bricks_of(variable: Variable) -> list[BrickAnnotation]:
 
 
 def annotated_by_a(klass: type | tuple[type, ...], variable: Variable) -> bool:
-    """Whether an annotation of ``variable``, or that annotation's brick, is a ``klass``.
+    """Whether a variable belongs to a brick, or bears an annotation, of a certain class.
+
+    Args:
+        klass: The class, such as `Linear`, or a tuple of classes.
+        variable: Any variable. An input, output or parameter of a brick belongs to that brick.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils.bricks import Linear, Tanh

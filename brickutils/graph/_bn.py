@@ -42,7 +42,12 @@ class Normalizer(BrickAnnotation, AbstractContextManager[object]):
 
 @contextmanager
 def batch_normalization(*bricks: BrickAnnotation) -> Iterator[None]:
-    """Inside the block, batch normalization in or below ``bricks`` is applied in training mode."""
+    """Within a ``with`` block, apply batch normalization with the statistics of the batch.
+
+    Args:
+        *bricks: The bricks to switch, each with all below it. What they compute outside the block
+            uses the stored statistics.
+    """
     with ExitStack() as stack:
         for brick in all_bricks(bricks):
             if isinstance(brick, Normalizer):
@@ -53,7 +58,9 @@ def batch_normalization(*bricks: BrickAnnotation) -> Iterator[None]:
 def apply_batch_normalization(computation_graph: ComputationGraph) -> ComputationGraph:
     """Return a graph in which all batch normalization uses the statistics of the batch.
 
-    Earlier surgery, such as dropout, is kept, and the given graph stays as it is.
+    Args:
+        computation_graph: The graph to start from, which stays as it is. Earlier changes to it,
+            such as dropout, are kept.
     """
     switched = {x: in_mode(x, training=True) for x in inference_mode_variables(computation_graph)}
     for variable in switched.values():
@@ -76,8 +83,13 @@ def get_batch_normalization_updates(
 ) -> list[tuple[Variable, Variable]]:
     """Pair each population statistic with the batch's estimate of it, a brick's mean first.
 
-    A brick that is applied several times has several estimates, which is an error unless
-    ``allow_duplicates``. Applications in inference mode give none.
+    A main loop needs none of this: it keeps those statistics up to date by itself.
+
+    Args:
+        training_graph: A `ComputationGraph` in training mode. Applications in inference mode give
+            no pairs.
+        allow_duplicates: Return a pair for each application of a brick that is applied several
+            times. If false, such a brick is an error.
     """
     estimates = batch_estimates(_checked(training_graph).outputs)
     counts = Counter(estimate.brick for estimate in estimates)

@@ -29,7 +29,10 @@ from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles, roles_of
 
 
 class ComputationGraph:
-    """The variables that ``outputs`` are computed from.
+    """All the variables that some outputs are computed from, to be searched and changed.
+
+    Args:
+        outputs: One variable, such as a cost, or several.
 
     Attributes:
         outputs: The given variable or variables, as a list.
@@ -109,7 +112,9 @@ class ComputationGraph:
         return list(found)
 
     def addresses(self) -> dict[Variable, str]:
-        """Return what `find` takes for each named variable alone, however the graph is ordered.
+        """Return for each named variable a pattern with which `find` gives that one alone.
+
+        The patterns do not depend on the order of the graph.
 
         >>> from brickutils.bricks import Tanh
         >>> first, second = Tanh().apply(pt.vector("x")), Tanh().apply(pt.vector("y"))
@@ -146,7 +151,7 @@ class ComputationGraph:
         return self.with_outputs(surgery.outputs)
 
     def with_outputs(self, outputs: Iterable[Variable]) -> "ComputationGraph":
-        """Return the graph of other outputs, as surgery on this one does."""
+        """Return a graph of other outputs. Methods such as `replace` make their results with it."""
         return ComputationGraph(outputs)
 
     def _on_absent(self, message: str) -> None:
@@ -205,10 +210,15 @@ def _stand_in(old: Variable, new: TensorLike) -> Variable:
 def collect_parameters(
     computation_graph: ComputationGraph, parameters: Iterable[Variable]
 ) -> ComputationGraph:
-    """Return a graph in which ``parameters`` are slices of one shared vector.
+    """Return a graph in which some parameters are slices of one shared vector.
 
     The vector has the role `COLLECTOR`. Each slice has the role `COLLECTED`, and its parameter as
     ``replacement_of``.
+
+    Args:
+        computation_graph: The graph to start from, which stays as it is.
+        parameters: Shared variables of that graph. The vector starts as a copy of their values, in
+            this order.
     """
     values = {parameter: parameter.get_value(borrow=True) for parameter in parameters}
     vector = np.concatenate([value.ravel() for value in values.values()])

@@ -121,8 +121,9 @@ def find(
     Args:
         source: A graph, a model or its output variables; or else a brick or several.
         pattern: A path, or a list of which one must match. ``*`` stays within a name, and ``**``
-            crosses levels. A path that repeats matches all its bearers; ``tanh@i`` only those of
-            the i-th application, in the order of the calls; ``[i]`` the i-th in graph order.
+            crosses levels. Where a brick was applied several times, its path matches the variables
+            of all those calls. ``tanh@i`` keeps those of call ``i``, and ``[i]`` at the end keeps
+            match ``i`` in the order of the graph; both count from 0.
         roles: A role, or several of which a variable must have one.
         bricks: A brick or a class of bricks, or several of which one must have made the variable.
 
@@ -160,13 +161,18 @@ def find_among(
 
 
 class VariableFilter(Query):
-    """Keeps the variables that meet every criterion given.
+    """A function that keeps those of a list of variables which meet every criterion given.
 
-    Attributes:
-        roles: The variable has one of these, or all of them if ``each_role``.
-        bricks: Its brick is one of these, or an instance of one of these classes.
-        name: Its short name, such as ``output``. ``name_regex`` matches from the start.
-        theano_name: Its full name, such as ``linear_apply_output``; likewise with a regex.
+    A criterion that is ``None`` is not checked. `find` does the same job by paths.
+
+    Args:
+        roles: A list of roles, of which the variable has one.
+        bricks: A list of bricks or classes of bricks, to one of which the variable belongs.
+        each_role: The variable needs all of ``roles``.
+        name: Its short name within its brick, such as ``output``.
+        name_regex: A regular expression that matches that name from its start.
+        theano_name: Its full name, such as ``linear_apply_output``.
+        theano_name_regex: A regular expression that matches the full name from its start.
         call_id: It comes from a call that was given this ``call_id``.
         applications: It comes from one of these, such as ``mlp.apply`` or ``Linear.apply``.
     """

@@ -25,10 +25,13 @@ def for_training(
 ) -> Any:
     """Return ``graph`` with its dropout and noise on, normalizing by the statistics of the batch.
 
-    That holds inside loops too. A variable gives a variable, a list a list, and a graph a graph.
+    That holds inside loops too.
 
     Args:
-        freeze: Bricks, or patterns of their paths, whose batch normalization uses its population.
+        graph: A variable, a list of them or a `ComputationGraph`. It stays as it is, and the result
+            is of the same kind.
+        freeze: Bricks, or patterns of their paths, whose batch normalization keeps to its stored
+            statistics.
     """
     return changed_as_given(graph, lambda x: _normalizing(noise_switched_on(x), Choice(freeze)))
 
@@ -37,6 +40,10 @@ def for_inference(graph: ComputationGraph | Variable | Iterable[Variable]) -> An
     """Return ``graph`` without dropout and noise, normalizing by the statistics of the population.
 
     Other draws, such as a sampler's, stay. `for_training` turns the result back.
+
+    Args:
+        graph: A variable, a list of them or a `ComputationGraph`. It stays as it is, and the result
+            is of the same kind.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils import function

@@ -34,6 +34,10 @@ def uniquify_names(variables: Iterable[Variable]) -> list[Variable]:
     A variable whose name is unique comes back as it is. The others come back as copies, named by
     their path and, where that repeats too, by ``[i]``. Copies keep their roles and aggregation.
 
+    Args:
+        variables: Those that need names of their own, such as the ones to monitor. They are not
+            changed.
+
     >>> import pytensor.tensor as pt
     >>> from brickutils.bricks import MLP
     >>> mlp = MLP([None, None], [4, 3, 2])
@@ -51,6 +55,10 @@ def uniquify_names(variables: Iterable[Variable]) -> list[Variable]:
 
 def uniqueify_names_last_resort(variables: Iterable[Variable]) -> list[Variable]:
     """Return copies, grouped by name in order of first appearance, each named ``name[i]``.
+
+    Args:
+        variables: Those to rename, all of which get a number. One without a name is called
+            ``unnamed``.
 
     >>> import pytensor.tensor as pt
     >>> uniqueify_names_last_resort([pt.scalar("a"), pt.scalar("b"), pt.scalar("a")])

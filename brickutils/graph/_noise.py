@@ -33,8 +33,14 @@ def get_dropout_mask(
 ) -> Variable:
     """Return a floatX mask that is 0 with the chance ``probability``, else 1/(1 - probability).
 
-    ``shape`` may be symbolic, and ``probability`` a shared variable. Each call of a compiled
-    function draws a new mask. `without_dropout` turns the mask into ones.
+    Each call of a compiled function draws a new mask. `without_dropout` turns the mask into ones.
+
+    Args:
+        shape: The mask's shape, which may be symbolic, as ``x.shape`` is.
+        probability: The chance of a zero, at least 0 and below 1. It may be a shared variable.
+        rng: The `RandomStream` to draw from. ``None`` makes a new one.
+        seed: Seeds that new stream. With ``None``, it gets a seed of its own from
+            ``config.default_seed``.
 
     >>> from brickutils import function
     >>> mask = function([], get_dropout_mask((1000,), 0.75, seed=1))()
@@ -56,12 +62,22 @@ def apply_dropout(
     *,
     per_sequence: bool = False,
 ) -> ComputationGraph:
-    """Return a graph in which entries of ``variables`` are zeroed with the chance ``drop_prob``.
+    """Return a graph in which entries of some variables are zeroed at random.
 
-    The others are divided by ``1 - drop_prob``, or by ``custom_divisor``. Each result has the role
-    `DROPOUT`, and the variable that it replaces as ``tag.replacement_of``.
+    Each result has the role `DROPOUT`, and the variable that it replaces as ``tag.replacement_of``.
 
-    A variable inside a loop gets a new mask at each step, or with ``per_sequence`` one for all.
+    Args:
+        computation_graph: The graph to start from, which stays as it is.
+        variables: The variables of that graph to drop entries of, as `find` gives them.
+        drop_prob: The chance that an entry is zeroed, at least 0 and below 1. It may be a shared
+            variable.
+        rng: The `RandomStream` to draw from. ``None`` makes a new one.
+        seed: Seeds that new stream. With ``None``, it gets a seed of its own from
+            ``config.default_seed``.
+        custom_divisor: What the other entries are divided by. ``None`` means ``1 - drop_prob``,
+            which keeps the mean.
+        per_sequence: For a variable inside a loop, drop the same entries at every step. By default
+            each step draws anew.
     """
     rng = get_rng(rng, seed)
     return computation_graph.replace(
@@ -90,9 +106,11 @@ def dropped(
 
 
 def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> Any:
-    """Return ``graph`` without what `apply_dropout` and `get_dropout_mask` put in.
+    """Return a graph without what `Dropout`, `apply_dropout` and `get_dropout_mask` put in.
 
-    A graph or a model gives a `ComputationGraph`, a variable a variable, and a list a list.
+    Args:
+        graph: A variable, a list of them, or a graph or a model. It stays as it is. The result is a
+            variable, a list or a `ComputationGraph`.
 
     >>> from brickutils import function
     >>> x = pt.vector("x")
@@ -159,7 +177,15 @@ def apply_noise(
     level: TensorLike,
     seed: int | None = None,
 ) -> ComputationGraph:
-    """Return a graph in which ``variables`` have Gaussian noise of the deviation ``level``."""
+    """Return a graph in which Gaussian noise is added to some variables.
+
+    Args:
+        computation_graph: The graph to start from, which stays as it is.
+        variables: The variables of that graph that get noise, such as its weights.
+        level: The standard deviation of the noise. It may be a shared variable.
+        seed: Seeds the draws. With ``None``, they get a seed of their own from
+            ``config.default_seed``.
+    """
     rng = get_rng(seed=seed)
     noisy = {
         x: x + rng.normal(x.shape, std=level, dtype=float_dtype(x)) for x in _listed(variables)

@@ -14,6 +14,10 @@ def toposort(variables: Iterable[Variable]) -> list[Variable]:
 
     The sort is stable: the next variable is always the first of the given ones that may come next.
 
+    Args:
+        variables: The variables to sort. One may depend on another through variables that are not
+            among them.
+
     >>> import pytensor.tensor as pt
     >>> x = pt.scalar("x")
     >>> y = pt.exp(x).copy("y")
@@ -57,6 +61,11 @@ def equal_computations(a: Variable, b: Variable) -> bool:
     """Whether ``a`` and ``b`` apply the same operations to the same inputs.
 
     Names, and the copies that bricks make to carry them, do not count.
+
+    Args:
+        a: A variable.
+        b: The variable to compare it with. Constants are compared by value, and all other inputs by
+            identity.
 
     >>> import pytensor.tensor as pt
     >>> x = pt.vector("x")

@@ -28,6 +28,9 @@ Numbers = tuple[int | None, ...]
 def all_bricks(bricks: BrickAnnotation | Iterable[BrickAnnotation]) -> list[Any]:
     """Return a brick or several, and their descendants, breadth first and each once.
 
+    Args:
+        bricks: The brick or the bricks to start from.
+
     >>> from brickutils.bricks import MLP, Tanh
     >>> [brick.name for brick in all_bricks([MLP([Tanh(), None], [4, 3, 2])])]
     ['mlp', 'linear_0', 'tanh', 'linear_1']
@@ -87,6 +90,10 @@ def get_path(x: Located) -> str:
 
     A variable of no brick gives its name, or ``"unnamed"``. Where there are several parents or
     origins, the path goes through the one whose name sorts first, and a warning lists them all.
+
+    Args:
+        x: A brick, a call of one of its applications, or a variable such as a parameter or an
+            output.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils.bricks import MLP, Tanh

@@ -24,19 +24,34 @@ class VariableRole:
 
 
 def roles_of(variable: Variable) -> list[VariableRole]:
-    """Return the most specific roles of ``variable``."""
+    """Return the most specific roles of a variable: `WEIGHT`, say, without `PARAMETER`.
+
+    Args:
+        variable: Any variable. One without roles gives an empty list.
+    """
     return _ROLES.of(variable)
 
 
 def add_role(var: Variable, role: VariableRole) -> None:
-    """Give ``var`` a role, in place of any more general one."""
+    """Give a variable a role, in place of any more general one that it has.
+
+    Args:
+        var: The variable, which is changed in place.
+        role: One of this module's constants, such as `WEIGHT`.
+    """
     if not has_roles(var, [role]):
         kept = [old for old in roles_of(var) if not isinstance(role, type(old))]
         _ROLES.set(var, [*kept, role])
 
 
 def has_roles(var: Variable, roles: Iterable[VariableRole], match_all: bool = False) -> bool:
-    """Whether ``var`` has any of ``roles``, or all of them if ``match_all``."""
+    """Whether a variable has one of some roles.
+
+    Args:
+        var: Any variable.
+        roles: A list of roles. A more specific one counts too: a `WEIGHT` is a `PARAMETER`.
+        match_all: Require all of the roles.
+    """
     own = roles_of(var)
     found = (any(isinstance(held, type(role)) for held in own) for role in roles)
     return all(found) if match_all else any(found)

@@ -27,7 +27,7 @@ def save_safetensors(
 
     Args:
         model: A brick, a variable such as the output, a list of those, or a graph.
-        path: The file.
+        path: The file to write, such as ``"model.safetensors"``. One that exists is replaced.
         dtype: The type in which to store floats: ``"float16"``, ``"bfloat16"``, ``"float32"`` or
             ``"float64"``. By default, each keeps its own.
         metadata: Texts by name, for the file's header.
@@ -70,7 +70,7 @@ def load_safetensors(
 
     Args:
         target: A brick, a variable such as the output, a list of those, or a graph.
-        path: The file.
+        path: The safetensors file to read.
         rename: From patterns in the file to paths in the model, as in ``{"/mlp": "/net/body"}``.
             The first that matches an entry counts.
         skip: Patterns of paths, after renaming. Those parameters stay as they are, and those

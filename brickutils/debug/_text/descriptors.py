@@ -13,6 +13,9 @@ from brickutils.graph._paths import path_of
 def position_independent_str(variable: Variable) -> str:
     """Describe a variable by its type alone.
 
+    Args:
+        variable: Any variable. Its name, and how it is computed, are left out.
+
     >>> import pytensor.tensor as pt
     >>> position_independent_str(pt.lvector("labels") + 1)
     'variable{type=Vector(int64, shape=(?,))}'
@@ -29,7 +32,9 @@ def var_descriptor(obj: Any) -> str:
     inputs and shared variables. It leaves out what shared variables hold at the moment, and the
     names of intermediate results. Its length is linear in the size of the graph.
 
-    An array, or any other object, is described by its contents.
+    Args:
+        obj: A variable, a graph or a list of them. An array, or any other object, is described by
+            its contents.
     """
     if isinstance(obj, np.ndarray | np.generic):
         return f"array({describe(obj)}): {obj.dtype}{obj.shape}"

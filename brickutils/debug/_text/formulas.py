@@ -53,9 +53,12 @@ class LeafPrinter(pytensor.printing.LeafPrinter):
 
 
 class FunctionPrinter(pytensor.printing.FunctionPrinter):
-    """Prints an operation as a call, as in ``squash(x)``; one name an output.
+    """Prints an operation as a call, as in ``squash(x)``.
 
-    The names may also come as a list. ``keywords`` are attributes of the Op, to show as arguments.
+    Args:
+        *names: The function's name, or one for each output of the operation. They may also come as
+            a list.
+        keywords: Attributes of the Op, to show as keyword arguments.
     """
 
     def __init__(self, *names: Any, keywords: Sequence[str] = ()) -> None:
@@ -69,7 +72,11 @@ class FunctionPrinter(pytensor.printing.FunctionPrinter):
 
 
 class MemberPrinter(Printer):
-    """Prints an operation as an attribute of its operand, as in ``x.T``; one name an output."""
+    """Prints an operation as an attribute of its operand, as in ``x.T``.
+
+    Args:
+        *names: The attribute's name, or one for each output of the operation.
+    """
 
     def __init__(self, *names: str) -> None:
         self.names = names

@@ -123,7 +123,10 @@ def _encodable(text: str, encoding: str) -> str:
 def min_informative_str(obj: object, indent_level: int = 0) -> str:
     """Return an indented tree that stops at named variables, and gives a repeat as its tag.
 
-    An array is ``<ndarray>``, and any other object its name or its text.
+    Args:
+        obj: A variable, a graph or a list of them. An array gives ``<ndarray>``, and any other
+            object its name or its text.
+        indent_level: By how many spaces the whole tree is indented.
 
     >>> import pytensor.tensor as pt
     >>> x = pt.vector("x")

@@ -67,9 +67,14 @@ class Summary(Sheet):
 
 
 def summary(model: GraphSource | Brick, batch: Inputs | None = None) -> Summary:
-    """Return the brick tree of a model, a graph or some bricks, to be printed or displayed.
+    """Return the tree of a model's bricks, with each parameter's shape, count and memory.
 
-    It has each parameter's shape, count and memory; given a batch, each brick's output shapes too.
+    Print the result, or let a notebook display it.
+
+    Args:
+        model: A variable such as the cost, a graph, a model, a main loop, or one brick or several.
+        batch: An array for each input, by name. With it, the tree also shows each brick's output
+            shapes; that needs a graph, not just bricks.
 
     >>> from brickutils.bricks import MLP
     >>> mlp = MLP([None], [4, 2])

@@ -89,11 +89,29 @@ def scan(
     strict: bool = False,
     return_list: bool = False,
 ) -> tuple[Any, dict[Variable, Variable]]:
-    """Loop like ``theano.scan``, and return the outputs and the step's own updates.
+    """Build a symbolic loop like ``theano.scan``, and return its outputs and its updates.
 
-    A draw inside ``fn`` is fresh at each step, needs no updates, and can be differentiated
-    through. The step runs on the back end of the function around it, and may use any outer
-    variable, so ``mode`` and ``strict`` have no effect.
+    Each output has the results of all steps, along a new first axis. The updates are those that
+    ``fn`` itself returns. A random draw inside ``fn`` is fresh at each step, needs no updates, and
+    can be differentiated through.
+
+    Args:
+        fn: Builds one step. It takes a slice of each sequence, then the last value of each output
+            that is fed back, then the non-sequences, and returns the step's outputs.
+        sequences: A variable or a list of them, to go through along the first axis. An entry
+            ``{"input": x, "taps": [-1, 0]}`` gives several slices at each step.
+        outputs_info: For each output, its value before the first step, or ``None`` if it is not fed
+            back. An entry ``{"initial": x, "taps": [-2, -1]}`` feeds back several steps.
+        non_sequences: What every step is given whole. A step may also use outer variables directly.
+        n_steps: The number of steps. ``None`` means the length of the shortest sequence.
+        truncate_gradient: Through how many of the last steps gradients flow back; -1 means all.
+        go_backwards: Go through the sequences from the end. Results come in the order computed.
+        mode: Has no effect: the step runs on the back end of the function around it.
+        name: What the loop is called where a graph is printed.
+        profile: Handed to PyTensor's ``scan``, for its own profiler.
+        allow_gc: Handed to PyTensor's ``scan``: whether its own loop frees memory within a step.
+        strict: Has no effect: a step may use any outer variable.
+        return_list: Return a list even of one output.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils import function

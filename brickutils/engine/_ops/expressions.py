@@ -19,7 +19,9 @@ from brickutils.engine._types import Array, Size, TensorLike
 def rectify(x: TensorLike) -> Variable | Array:
     """Return ``max(x, 0)`` in the dtype of ``x``. A NaN stays a NaN, and the slope at 0 is 0.
 
-    A variable gives a variable, and an array or a number an array.
+    Args:
+        x: A variable of any shape, which gives a variable; or an array or a number, which gives an
+            array.
 
     >>> from brickutils import function
     >>> x = pt.fvector("x")
@@ -90,8 +92,14 @@ def _root(sum_of_squares: Callable[[list[Variable]], Variable], xs: list[Variabl
 def batched_tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Variable:
     """Compute ``numpy.tensordot`` for each index of axis 0, as one batched matrix product.
 
-    ``axes`` is a count, which contracts the last axes of ``a`` with the first of ``b`` after
-    the batch axis, or a pair of axes or of lists of axes. The batch axis has the number 0.
+    The result has the batch axis, then the axes that are left of ``a``, then those of ``b``.
+
+    Args:
+        a: A tensor of the shape (batch, ...).
+        b: Another, with the same batch size.
+        axes: What to sum over. A count means so many of the last axes of ``a``, with the first of
+            ``b`` after its batch axis. A pair has an axis or a list of axes for each; the batch
+            axis has the number 0.
 
     >>> images, rows = pt.tensor(shape=(8, 3, 28, 28)), pt.tensor(shape=(8, 5, 28))
     >>> batched_tensordot(images, rows, axes=[2, -1]).type.shape

@@ -108,7 +108,11 @@ def differ(first: Sizes, second: Sizes) -> bool:
 
 
 def shape_of(variable: Variable) -> tuple[Any, ...]:
-    """Return the shape as numbers where the type knows them, and as symbolic scalars elsewhere."""
+    """Return the shape as numbers where the type knows them, and as symbolic scalars elsewhere.
+
+    Args:
+        variable: A symbolic tensor of any rank.
+    """
     return tuple(variable.shape[i] if n is None else n for i, n in enumerate(variable.type.shape))
 
 

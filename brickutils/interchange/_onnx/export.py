@@ -37,8 +37,8 @@ def export_onnx(
     Args:
         outputs: A variable, several, or a graph. Each keeps its name, with a number if that is
             taken. A dictionary gives them other names.
-        path: The file. Above 2 GB, the parameters go into a second file beside it, whose name
-            starts alike and ends in ``.data``.
+        path: The file to write, such as ``"model.onnx"``. Above 2 GB, the parameters go into a
+            second file beside it, whose name starts alike and ends in ``.data``.
 
     Raises:
         ValueError: With the path of each operation that cannot be exported, such as a random
