@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from pytensor.graph.basic import Variable
 
+from brickutils._fitting.batching import batches_for
 from brickutils._fitting.channels import Channels, listed, switched, under, variables_in
 from brickutils._fitting.initializing import initialize_unset
 from brickutils._util.console import format_value
 from brickutils._util.files import PathLike
 from brickutils.algorithms import Adam, GradientDescent, StepRule
-from brickutils.data import as_stream
-from brickutils.data._adapting.columns import COLUMNS
 from brickutils.extensions import (
     DataStreamMonitoring,
     EarlyStopping,
@@ -78,12 +77,11 @@ def fit(
     channels = listed([under(name, cost), *(x for x in listed(metrics) if x is not cost)])
     freeze = Choice(freeze).items
     trained = switched(channels, lambda variables: for_training(variables, freeze))
-    inputs = ComputationGraph(variables_in(channels)).inputs
-    stream = as_stream(train, batch_size, inputs=inputs, sources=sources, shuffle=True)
+    stream = batches_for(variables_in(channels), train, batch_size, sources, shuffle=True)
 
     parts: list[TrainingExtension] = [TrainingDataMonitoring(trained, prefix="train")]
     if valid is not None:
-        held_out = as_stream(valid, batch_size, inputs=inputs, sources=sources)
+        held_out = batches_for(variables_in(channels), valid, batch_size, sources)
         validated = switched(channels, for_inference)
         parts += [
             DataStreamMonitoring(validated, held_out, prefix="valid", before_first_epoch=False)
@@ -98,8 +96,7 @@ def fit(
         parts += [stopping, EndOnBest(record, choose)]
     parts += [FinishAfter(after_n_epochs=epochs)]
     if checkpoint is not None:
-        columns = {x.name: list(map(str, COLUMNS.of(x))) for x in inputs if COLUMNS.of(x)}
-        parts += [Resume(checkpoint), *([_SameColumns(columns)] if columns else [])]
+        parts += [Resume(checkpoint)]
     parts += [_EpochLines(records, epochs)] if progress else []
 
     model = Model(trained[0])
@@ -126,24 +123,6 @@ def _own_name(cost: Variable) -> str | None:
         call and name.startswith(f"{call.brick.name}_") and name.endswith(f"_{SHORT_NAME.of(cost)}")
     )
     return None if is_given or name == "mean" else name
-
-
-class _SameColumns(TrainingExtension):
-    """Refuses to go on with weights that were trained on a frame's columns in another order."""
-
-    def __init__(self, columns: dict[str, list[str]]) -> None:
-        super().__init__(name="The frame's columns")
-        self._columns = columns
-
-    def before_epoch(self) -> None:
-        self.main_loop.status["_columns"] = self._columns
-
-    def on_resumption(self) -> None:
-        if (saved := self.main_loop.status.get("_columns", self._columns)) != self._columns:
-            raise ValueError(
-                f"The checkpoint was trained on the columns {saved}, and the data has "
-                f"{self._columns}. Give the frame those columns, in that order."
-            )
 
 
 class _EpochLines(ProgressBar):

@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from brickutils._fitting.batching import batches_for, lengths_in_time
 from brickutils._fitting.channels import Channels, listed, switched, variables_in
-from brickutils.bricks import MultiHeadAttention
-from brickutils.data import as_stream
 from brickutils.data._streams.protocol import Stream
 from brickutils.engine._feeding import BatchFunction
-from brickutils.engine._loops.loop import loop_of
 from brickutils.graph import ComputationGraph, for_inference
-from brickutils.graph._annotations import bricks_of
 from brickutils.graph._means import BATCH_AXIS, with_a_row_each
-from brickutils.graph.roles import OUTPUT, has_roles
 from brickutils.training import DatasetEvaluator
 from brickutils.training._loop.finiteness import refuse_unset
 from brickutils.training._monitoring.evaluators import Channel
@@ -25,9 +21,8 @@ from brickutils.training._monitoring.fields import AGGREGATION
 def _stream(
     outputs: list[Variable], data: object, batch_size: int, sources: Sequence[str] | None
 ) -> Stream:
-    graph = ComputationGraph(outputs)
-    refuse_unset(graph.parameters, "using the model")
-    return as_stream(data, batch_size, inputs=graph.inputs, sources=sources)
+    refuse_unset(ComputationGraph(outputs).parameters, "using the model")
+    return batches_for(outputs, data, batch_size, sources)
 
 
 def evaluate(
@@ -100,8 +95,7 @@ def predict(
 
 
 def _joined(outputs: list[Variable], stream: Stream) -> Iterator[np.ndarray]:
-    by_time = _sequences_in(outputs)
-    function = BatchFunction([*outputs, *(x.shape[0] for x in by_time)])
+    function = BatchFunction([*outputs, *lengths_in_time(ComputationGraph(outputs))])
     first, results = None, []
     for batch in stream.get_epoch_iterator(as_dict=True):
         values = function.feeder(batch)
@@ -121,20 +115,6 @@ def _joined(outputs: list[Variable], stream: Stream) -> Iterator[np.ndarray]:
                 "batches, which make no array. Pad all to one length, or call predict for each."
             )
         yield np.concatenate(parts, along)
-
-
-def _sequences_in(outputs: list[Variable]) -> list[Variable]:
-    """Return variables whose first axis is time."""
-    return [
-        x
-        for x in ComputationGraph(outputs).variables
-        if (
-            (loop := loop_of(x))
-            and any(loop.outputs_info)
-            and x in loop.results[: len(loop.outputs)]
-        )
-        or (has_roles(x, [OUTPUT]) and any(isinstance(b, MultiHeadAttention) for b in bricks_of(x)))
-    ]
 
 
 def _axes_of_examples(
@@ -159,7 +139,7 @@ def _axes_of_examples(
         larger = function.run(grown_values)
     except (ValueError, IndexError, AssertionError) as error:
         raise ValueError(f"The batches do not have their examples first. {advice}") from error
-    if larger[count:] != results[count:]:
+    if larger[count:] != results[count:] and not any(BATCH_AXIS.of(x) == 0 for x in inputs):
         raise ValueError(f"The batches have time as their first axis. {advice}")
     axes = []
     for output, before, after in zip(function.outputs[:count], results, larger, strict=False):

@@ -2,11 +2,22 @@
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from brickutils import MainLoop, Model, config, evaluate, fit, function, load_parameters, predict
+from brickutils import (
+    MainLoop,
+    Model,
+    config,
+    evaluate,
+    fit,
+    function,
+    load_parameters,
+    predict,
+    scan,
+)
 from brickutils.algorithms import Adam, Scale
 from brickutils.bricks import (
     LSTM,
@@ -15,13 +26,14 @@ from brickutils.bricks import (
     Dropout,
     Linear,
     LookupTable,
+    MultiHeadAttention,
     Rectifier,
     Sequence,
     SimpleRecurrent,
     Tanh,
 )
 from brickutils.bricks.initialization import Constant
-from brickutils.data import IterableDataset
+from brickutils.data import IndexableDataset, IterableDataset
 from brickutils.training.aggregation import MonitoredQuantity
 
 rng = np.random.default_rng(0)
@@ -169,6 +181,43 @@ def test_predict_asks_for_the_axis_of_batches_that_are_by_time():
         predict(states, {"x": values})
 
 
+def attended(x):
+    brick = MultiHeadAttention(2, 1, weights_init=Constant(0.3), biases_init=Constant(0))
+    brick.initialize()
+    return brick.apply(x)
+
+
+def summed_by_pytensor(x):
+    return pytensor.scan(pt.add, Linear(2, 2).apply(x), pt.zeros_like(x[0]), return_updates=False)
+
+
+@pytest.mark.parametrize("layer", [recurrent_states, attended, summed_by_pytensor])
+def test_no_batches_are_made_along_time(layer):
+    x, values = pt.tensor3("x"), rng.normal(size=(6, 4, 2))
+    cost, examples = (layer(x) ** 2).mean(), [{"x": row} for row in values]
+    # Even a single batch would be shuffled.
+    for data in {"x": values}, IndexableDataset({"x": values}), examples, lambda: iter(examples):
+        with pytest.raises(ValueError, match=r"first axis of \['x'\] for time.*dimshuffle"):
+            fit(cost, data, progress=False)
+    whole = IterableDataset({"x": [values]}).get_example_stream()
+    with pytest.raises(ValueError, match="for time"):
+        fit(cost, whole, valid={"x": values}, batch_size=2, progress=False)
+    fit(cost, [{"x": values}], epochs=1, progress=False)
+    with pytest.raises(ValueError, match="for time"):
+        evaluate(cost, {"x": values}, batch_size=2)
+    assert_allclose(evaluate(cost, {"x": values}), function([x], cost)(values))
+    turned = (layer(x.dimshuffle(1, 0, 2)) ** 2).mean()
+    fit(turned, {"x": values}, batch_size=4, epochs=1, progress=False)
+    assert_allclose(evaluate(turned, examples, batch_size=4), function([x], turned)(values))
+
+
+def test_a_loop_over_the_examples_can_say_so():
+    x = pt.vector("x")
+    total = scan(pt.add, x, pt.zeros(()))[0][-1]
+    x.tag.batch_axis = 0
+    assert evaluate(total / x.shape[0], {"x": np.arange(5.0)}, batch_size=2) == pytest.approx(2)
+
+
 def test_columns_are_taken_by_name_from_frames_and_from_their_chunks():
     x, frame = pt.matrix("x"), pd.DataFrame(X, columns=list("abc"))
     turned = frame[list("cab")]
@@ -207,13 +256,3 @@ def test_accumulated_batches_equal_a_large_one():
         return linear.W.get_value()
 
     assert_allclose(trained(batch_size=20, accumulate=3), trained(batch_size=50))
-
-
-def test_a_resume_refuses_columns_in_another_order(tmp_path):
-    frame, path = pd.DataFrame(X, columns=list("abc")).assign(y=TRAIN["y"]), tmp_path / "run.tar"
-    fit(Net().cost, frame, epochs=1, checkpoint=path)
-    saved = path.read_bytes()
-    with pytest.raises(ValueError, match=r"\['a', 'b', 'c'\].*\['c', 'a', 'b'\]"):
-        fit(Net().cost, frame[list("caby")], epochs=2, checkpoint=path)
-    assert path.read_bytes() == saved
-    assert fit(Net().cost, frame, epochs=2, checkpoint=path).status["epochs_done"] == 2

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,22 @@ from brickutils.data._arrays import Examples, stacked
 from brickutils.engine._record import KEPT, Field
 from brickutils.graph._means import BATCH_AXIS
 
+# By source, the columns that it is made of.
+Columns = dict[str, tuple[str, ...]]
 # The columns of the first data frame that a matrix input was made of.
-COLUMNS: Field[tuple[object, ...]] = Field("columns", (), surgery=KEPT, cloning=KEPT)
+COLUMNS: Field[tuple[str, ...]] = Field("columns", (), surgery=KEPT, cloning=KEPT)
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What is known of the inputs. ``given`` are the user's ``sources``."""
+    """What is known of the inputs. ``given`` are the user's ``sources``.
+
+    ``columns`` fills as frames are read, or from a checkpoint, and then holds for later frames.
+    """
 
     inputs: tuple[Variable, ...]
     given: tuple[str, ...]
+    columns: Columns = field(default_factory=dict, compare=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -144,29 +150,40 @@ def columns_of(frame: Any, wanted: Wanted) -> dict[str, Examples]:
     for x in others:
         rest = [name for name in names if name not in found and name in (wanted.given or names)]
         # By name, since a later frame may have them in another order, or the targets as well.
-        chosen = COLUMNS.of(x) or tuple(rest)
-        if not chosen or not set(chosen) <= set(rest):
-            raise ValueError(
-                f"The input {x.name!r} was made of the columns {list(chosen)}, and this frame "
-                f"offers {rest}. To choose, give a dictionary, as in {{{x.name!r}: frame[...]}}."
-            )
-        found[str(x.name)] = _matrix(frame, chosen)
-        COLUMNS.set(x, chosen)
+        found[str(x.name)] = _by_name(frame, str(x.name), rest, COLUMNS.of(x), wanted)
     return wanted.picked(found)
 
 
 def in_known_order(name: str, value: Any, wanted: Wanted) -> object:
-    """Return a frame that is given for an input with its columns as that input first had them."""
-    for x in (x for x in wanted.inputs if x.name == name and is_frame(value)):
-        if set(names := _names_in(value)) != set(COLUMNS.of(x)):
-            COLUMNS.set(x, tuple(names))
-        return _matrix(value, COLUMNS.of(x))
-    return value
+    """Return a frame that is given for a source with its columns as that first had them."""
+    if not is_frame(value):
+        return value
+    names = _names_in(value)
+    known = next((COLUMNS.of(x) for x in wanted.inputs if x.name == name), ())
+    return _by_name(value, name, names, known if {*known} == {*map(str, names)} else (), wanted)
+
+
+def _by_name(
+    frame: Any, source: str, names: Sequence[object], known: tuple[str, ...], wanted: Wanted
+) -> np.ndarray:
+    """Return as a matrix the columns that ``source`` is known to have, or else all of ``names``."""
+    offered = {str(name): name for name in names}
+    chosen = wanted.columns.get(source) or known or tuple(offered)
+    if not chosen or not offered.keys() >= set(chosen):
+        raise ValueError(
+            f"The input {source!r} was made of the columns {list(chosen)}, and this frame "
+            f"offers {list(names)}. To choose, give a dictionary, as in {{{source!r}: frame[...]}}."
+        )
+    matrix = _matrix(frame, [offered[name] for name in chosen])
+    wanted.columns[source] = chosen
+    for x in (x for x in wanted.inputs if x.name == source):
+        COLUMNS.set(x, chosen)
+    return matrix
 
 
 def _names_in(frame: Any) -> list[Any]:
     names = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
-    if len(set(names)) < len(names):
+    if len(set(map(str, names))) < len(names):
         raise ValueError(f"Some columns of the frame share a name: {names}. Rename them.")
     return names
 

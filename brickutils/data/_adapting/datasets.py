@@ -1,7 +1,7 @@
 """Datasets over objects that give dictionaries or tuples, by index or in their own order."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from brickutils._state.leaves import NOT_KEPT, Leaf
 from brickutils._state.watch import Watch, unstored
 from brickutils._util.state import global_generators
-from brickutils._util.types import Data
+from brickutils._util.types import Batch, Data
 from brickutils.data._adapting.columns import (
     Wanted,
     columns_of,
     gathered,
+    in_known_order,
     is_frame,
     labelled,
     plain,
@@ -59,7 +60,7 @@ class Reading:
         row = self._named(item)
         if missing := [name for name in self.sources if name not in row]:
             raise ValueError(f"An item of the data lacks {missing}; it has {list(row)}.")
-        values = tuple(plain(row[name]) for name in self.sources)
+        values = tuple(plain(in_known_order(x, row[x], self.wanted)) for x in self.sources)
         return tuple(map(stacked, values)) if self.are_batches else values
 
     def _named(self, item: object) -> Mapping[str, object]:
@@ -100,6 +101,7 @@ class Iterated(Dataset):
         self.has_begun = False
         self._wanted = wanted
         self._reading: Reading | None = None
+        self._check: Callable[[Batch], None] | None = None
         self.provides_sources = wanted.names or self._look().sources
         super().__init__()
 
@@ -118,9 +120,20 @@ class Iterated(Dataset):
             refuse_to_drop(self.data, self.drop_last)
             yield from rows
             return
+        self._wanted.check_examples_come_first()
         while examples := list(itertools.islice(rows, self.batch_size)):
             if len(examples) == self.batch_size or not self.drop_last:
-                yield gathered(examples)
+                yield self._checked(gathered(examples))
+
+    def check_first_batch(self, check: Callable[[Batch], None]) -> None:
+        """Have ``check`` see the first batch, if that is put together from examples."""
+        self._check = check
+
+    def _checked(self, batch: Data) -> Data:
+        if self._check is not None:
+            self._check(dict(zip(self.sources, batch, strict=True)))
+            self._check = None
+        return batch
 
     def epoch_length(self) -> int | None:
         """Return the number of batches, where that is known."""

@@ -1,12 +1,14 @@
 """The one way from any data to a stream."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
+from brickutils._util.types import Batch
 from brickutils.data._adapting.columns import (
+    Columns,
     Wanted,
     column,
     columns_of,
@@ -25,7 +27,7 @@ from brickutils.data._adapting.datasets import (
 from brickutils.data._datasets.base import Dataset, IndexableDataset
 from brickutils.data._schemes import SequentialScheme, ShuffledScheme, checked_size
 from brickutils.data._streams.base import DataStream
-from brickutils.data._streams.parts import indices_of
+from brickutils.data._streams.parts import chain_of, indices_of, parts_of
 from brickutils.data._streams.protocol import Stream, Upstream
 from brickutils.data.transformers import FilterSources
 from brickutils.engine._feeding import Feeder
@@ -72,19 +74,47 @@ def as_stream(
         raise ValueError("drop_last=True needs a batch_size.")
     dataset = _dataset_of(data, wanted, batch_size, drop_last)
     if isinstance(dataset, Iterated):
-        return IteratedStream(dataset)
+        return _with_columns(IteratedStream(dataset), wanted)
     count = dataset.num_examples
     if not count:
         raise ValueError(f"The data, a {type(data).__name__}, has no examples.")
     kind = ShuffledScheme if shuffle else SequentialScheme
     scheme = kind(count, batch_size or count, drop_last=drop_last)
-    stream = DataStream.default_stream(dataset, iteration_scheme=scheme)
+    stream = _with_columns(DataStream.default_stream(dataset, iteration_scheme=scheme), wanted)
     needed = tuple(wanted.picked(dict.fromkeys(stream.sources)))
     return stream if len(needed) == len(stream.sources) else FilterSources(stream, needed)
 
 
+def columns_in(stream: object) -> list[Columns]:
+    """Return the record of columns of each part of ``stream`` that `as_stream` has made."""
+    found = (vars(x).get("_frame_columns") for x in parts_of(stream) if isinstance(x, DataStream))
+    return [columns for columns in found if columns is not None]
+
+
+def check_own_batches(stream: Upstream, check: Callable[[Batch], None]) -> None:
+    """Have ``check`` see a batch of an `as_stream`, if that cuts or gathers the examples itself."""
+    root: Any = chain_of(stream)[-1]
+    dataset, scheme = getattr(root, "dataset", None), root.iteration_scheme
+    if isinstance(dataset, Iterated):
+        dataset.check_first_batch(check)
+    # A dataset of another class may turn what it has cut.
+    elif isinstance(dataset, Indexed) or type(dataset) is IndexableDataset:
+        rows = range(min(scheme.batch_size, dataset.num_examples))
+        is_untouched = type(scheme) is SequentialScheme and len(rows) == dataset.num_examples
+        if isinstance(dataset, Indexed) or not is_untouched:
+            check(dict(zip(dataset.sources, dataset.get_data(None, list(rows)), strict=True)))
+
+
+def _with_columns(stream: Upstream, wanted: Wanted) -> Upstream:
+    if isinstance(root := chain_of(stream)[-1], DataStream):
+        root._frame_columns = wanted.columns
+    return stream
+
+
 def _dataset_of(data: Any, wanted: Wanted, batch_size: int | None, drop_last: bool) -> Any:
     if isinstance(data, Dataset):
+        if type(data) is IndexableDataset:
+            wanted.check_examples_come_first()
         if _takes_indices(data):
             return data
         stream = data.apply_default_transformers(DataStream(data))
@@ -111,6 +141,7 @@ def _dataset_of(data: Any, wanted: Wanted, batch_size: int | None, drop_last: bo
             f"frame, or something that gives dictionaries or tuples; got {data!r:.80}."
         )
     if reading := _reading_by_index(data, wanted, batch_size):
+        wanted.check_examples_come_first()
         return Indexed(data, reading)
     return Iterated(data, wanted, batch_size, drop_last)
 

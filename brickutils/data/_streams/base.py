@@ -126,6 +126,8 @@ class DataStream(AbstractDataStream):
     def __init__(self, dataset: Readable, **kwargs: Any) -> None:
         kwargs.setdefault("axis_labels", dataset.axis_labels and dict(dataset.axis_labels))
         super().__init__(**kwargs)
+        # If `as_stream` has made it: by source, the columns of the frames that it reads.
+        self._frame_columns: dict[str, tuple[str, ...]] | None = None
         if not self.iteration_scheme:
             self._produces_examples = True
         if self.produces_examples:

@@ -11,6 +11,7 @@ from brickutils._util.state import State
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
 from brickutils.training._values import Assignment
+from brickutils.training.checkpoints import _columns as columns
 from brickutils.training.checkpoints import _structure as structure
 from brickutils.training.checkpoints._archive import CheckpointError, File, opened
 from brickutils.training.checkpoints._going_on import Continuation, restore_log
@@ -60,6 +61,11 @@ class Restoration:
             )
         if same_model and "structure" in self.state:
             self._compare_models()
+        # The weights that read the columns may be among those that are left out.
+        self._columns = self.state.get("columns", []) if self.goes_on or not skip else []
+        if lines := list(columns.differences(self._columns, loop, only_order=not self.goes_on)):
+            self._refuse(*lines, "Give the frame those columns, in order, or pass strict=False.")
+        self._columns = self._columns if self.goes_on and not lines else []
         variables = Inventory(loop)
         wanted = {**variables.parameters, **variables.persistent}
         values = {**values, **self.state.get("persistent", {}), **self.state.get("trained", {})}
@@ -84,6 +90,7 @@ class Restoration:
         Until then extensions are still adding updates, and resetting their own state.
         """
         self._values.apply()
+        columns.expect(self._columns, self.loop)
         if self.with_log:
             restore_log(self.loop, self.state, self.with_data)
         if self.goes_on:
@@ -92,7 +99,7 @@ class Restoration:
     def _read(self, file: File) -> tuple[str, int | None, State, State]:
         with opened(file) as checkpoint:
             values = checkpoint.parameters()
-            state = checkpoint.state("persistent", *(_SECTIONS if self.goes_on else ()))
+            state = checkpoint.state("persistent", "columns", *(_SECTIONS if self.goes_on else ()))
             return checkpoint.name, checkpoint.manifest.get("version"), values, state
 
     def _take_own_part(self) -> None:

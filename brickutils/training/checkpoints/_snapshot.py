@@ -21,6 +21,7 @@ from brickutils.training._tracking.baseline import Baseline, held_by
 from brickutils.training._tracking.inventory import keyed_extensions
 from brickutils.training._tracking.journal import global_states
 from brickutils.training._values import TRAINED_VALUE
+from brickutils.training.checkpoints._columns import columns_of
 from brickutils.training.checkpoints._structure import structure_of
 
 UNPICKLED = "its loop came from a pickle, and so goes on by continue_training alone."
@@ -60,6 +61,8 @@ def take(loop: MainLoop) -> State:
     for key, x in extensions.items():
         section = state["extensions"][key] = {"label": tuple(baseline.label_of_extension(x))}
         section |= _of_owner(x, key, baseline, parts, obstacles)
+    if any(columns := columns_of(loop)):
+        state["columns"] = columns
     with_batch = False
     if unfinished := loop.unfinished_callback():
         state["unfinished"], with_batch = _of_unfinished(loop, unfinished, extensions)
