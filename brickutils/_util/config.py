@@ -144,6 +144,7 @@ def _flag(value: object) -> bool:
 
 
 config = Configuration()
+"""The settings, such as ``config.backend`` and ``config.default_seed``. Assign to change one."""
 config.add_config("backend", one_of("numba", "numpy", "jax"), "numba", "BRICKUTILS_BACKEND")
 config.add_config("default_seed", int, 1, "BRICKUTILS_SEED")
 config.add_config("recursion_limit", int, 10000)

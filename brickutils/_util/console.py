@@ -47,7 +47,7 @@ def format_value(value: object) -> str:
 
 
 class StdoutLines(list[str]):
-    """A context manager that is, once left, the list of lines printed inside it.
+    """Captures what is printed in a ``with`` block. After the block, it is the list of lines.
 
     >>> with StdoutLines() as lines:
     ...     print("first")

@@ -128,7 +128,7 @@ class GroupRates(StepRule):
 
     @property
     def learning_rate(self) -> Variable:
-        """That of ``step_rule``."""
+        """The learning rate of ``step_rule``, for a schedule to change."""
         return self.step_rule.learning_rate  # type: ignore[attr-defined]
 
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:

@@ -129,7 +129,12 @@ class GradientDescent(UpdatesAlgorithm):
         return True
 
     def is_within_group(self, after_batch: bool) -> bool:
-        """Whether the last batch took no step, or else, whether the next joins earlier ones."""
+        """Whether the algorithm is between two steps, while ``accumulate`` gathers batches.
+
+        Args:
+            after_batch: If true, ask whether the last batch took no step. If false, ask whether the
+                next one joins batches that are held back.
+        """
         if self.accumulation is None:
             return False
         was_skipped = after_batch and not all(held.get_value() for held, _ in self._guards)

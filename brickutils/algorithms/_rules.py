@@ -40,13 +40,22 @@ class StepRule:
     is_saved_by_the_loop = True
 
     def compute_step(self, parameter: Variable, previous_step: Variable) -> StepAndUpdates:
-        """Return the step for one parameter, and the updates of the rule's own state."""
+        """Return the step for one parameter, and a list of updates of the rule's own buffers.
+
+        Args:
+            parameter: The shared variable that the step will be subtracted from.
+            previous_step: The ``g`` of the equations: the gradient, or the step of the rule before.
+        """
         raise NotImplementedError(
             f"{type(self).__name__} must define compute_step or compute_steps."
         )
 
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
-        """Return the step of each parameter, and the updates of the rule's own state."""
+        """Return the step of each parameter, and a list of updates of the rule's own buffers.
+
+        Args:
+            previous_steps: A mapping from each parameter to its gradient, or to its step so far.
+        """
         steps: OrderedDict[Variable, Variable] = OrderedDict()
         updates: UpdatePairs = []
         for parameter, previous_step in previous_steps.items():

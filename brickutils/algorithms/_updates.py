@@ -106,7 +106,7 @@ class UpdatesAlgorithm(TrainingAlgorithm):
         return held
 
     def watched_objects(self) -> dict[str, Variable]:
-        """Return the shared variables, for a checkpoint of a loop whose extension runs this."""
+        """Return its shared variables, which a checkpoint needs if an extension runs it."""
         ends = [x for pair in self._updates for x in pair if isinstance(x, Variable)]
         shared = [x for x in variables_of(ends) if is_shared_variable(x)]
         shared = [x for x in shared if not IS_ACCUMULATOR.of(x)]

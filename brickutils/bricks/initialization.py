@@ -23,7 +23,7 @@ class NdarrayInitialization(ABC):
 
     @abstractmethod
     def generate(self, rng: Rng, shape: Shape) -> np.ndarray:
-        """Return a floatX array of ``shape``."""
+        """Return a floatX array of ``shape``, drawn from ``rng``, a NumPy ``RandomState``."""
 
     def initialize(self, var: SharedVariable, rng: Rng, shape: Shape | None = None) -> None:
         """Fill the shared variable ``var``, in its present shape unless given another."""

@@ -19,6 +19,10 @@ def _folders(value: PathLike | Iterable[PathLike]) -> list[str]:
 
 
 config = general.Configuration()
+"""The settings of data: ``data_path``, a list of folders, ``default_seed`` and ``floatX``.
+
+Until they are set, they follow ``FUEL_DATA_PATH``, ``brickutils.config`` and PyTensor.
+"""
 config.add_config("data_path", _folders, list, "FUEL_DATA_PATH")
 config.add_config("default_seed", int, lambda: general.config.default_seed)
 config.add_config("floatX", lambda dtype: np.dtype(dtype).name, floatx)

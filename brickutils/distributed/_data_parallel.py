@@ -24,11 +24,11 @@ from brickutils.training._values import set_value, value_of
 
 
 class DataParallel(GradientDescent):
-    """`GradientDescent`, with its arguments, on batches of which each rank has a share.
+    """`GradientDescent` over several MPI processes, or ranks, that each have a part of the batch.
 
-    The steps are those of a single process on the whole batch. All ranks start from the parameters
-    of rank 0, and draw their own dropout masks. Several ranks refuse ``gradients`` and
-    ``known_grads``.
+    It takes the same arguments, but with more than one rank it refuses ``gradients`` and
+    ``known_grads``. The steps are those of a single process on the whole batch. All ranks start
+    from the parameters of rank 0, and draw their own dropout masks.
     """
 
     # The rank whose draws the generators give. Rank 0 draws what a single process would.

@@ -132,12 +132,16 @@ class ComputationGraph:
         return any(map(is_graph_input, variables_of([variable])))
 
     def replace(self, replacements: Updates) -> "ComputationGraph":
-        """Return a new graph, given a mapping or pairs from variables to what replaces them.
+        """Return a new graph in which some variables are replaced. This one stays as it is.
 
-        Replacements apply in topological order, each seeing the earlier ones, and may contain the
-        variable that they replace. Roles, paths, auxiliary variables, updates and aggregation
-        follow into the new graph. A variable that is not in this graph is a ``ValueError``, and so
-        is one that a gradient in this graph was taken through.
+        Roles, paths, auxiliary variables, updates and aggregation follow into the new graph. A
+        variable that is not in this graph is a ``ValueError``, and so is one that a gradient in
+        this graph was taken through.
+
+        Args:
+            replacements: A mapping or pairs from variables to what replaces them, which may contain
+                the variable itself, as in ``{x: 2 * x}``. They apply from the inputs on, each
+                seeing the earlier ones.
         """
         checked = {old: _stand_in(old, new) for old, new in pairs(replacements)}
         surgery = Surgery(self.outputs, checked)
@@ -163,7 +167,12 @@ class ComputationGraph:
     def get_theano_function(
         self, additional_updates: Updates | None = None, **kwargs: Any
     ) -> Callable[..., Any]:
-        """Compile a function from `inputs` to `outputs` that applies `updates`."""
+        """Compile a function from `inputs` to `outputs` that applies `updates`.
+
+        Args:
+            additional_updates: A mapping or pairs of further updates to apply with each call.
+            **kwargs: Options of `brickutils.function`.
+        """
         updates = [*self.updates.items(), *pairs(additional_updates)]
         kwargs.setdefault("on_unused_input", "ignore")
         return function(self.inputs, self.outputs, updates=updates, **kwargs)
@@ -171,7 +180,11 @@ class ComputationGraph:
     def get_snapshot(
         self, data: Mapping[Variable | str, ArrayLike]
     ) -> OrderedDict[Variable, np.ndarray]:
-        """Return the value of each variable with a role, given ``data`` by input or by its name."""
+        """Return the value of each variable that has a role.
+
+        Args:
+            data: An array for each input, by its name or by the variable itself.
+        """
         variables = [variable for variable in self.variables if roles_of(variable)]
         if any(isinstance(key, str) for key in data):
             data = input_values(variables, data)

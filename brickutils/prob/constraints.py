@@ -349,12 +349,22 @@ def _by_name(name: str) -> Constraint:
 
 
 real = _named("real", _Real())
+"""Any number."""
 real_vector = _named("real_vector", independent(real, 1))
+"""Vectors of any numbers, along the last axis."""
 positive = _named("positive", greater_than(0))
+"""The numbers above 0."""
 nonnegative = _named("nonnegative", _AtLeast(0))
+"""The numbers from 0 up."""
 unit_interval = _named("unit_interval", interval(0, 1))
+"""The numbers from 0 to 1."""
 simplex = _named("simplex", _Simplex())
+"""Vectors of probabilities that sum to 1, along the last axis."""
 boolean = _named("boolean", _Boolean(0, 1))
+"""0 and 1."""
 nonnegative_integer = _named("nonnegative_integer", _Count())
+"""The whole numbers from 0 up."""
 lower_cholesky = _named("lower_cholesky", _LowerCholesky())
+"""Lower triangular matrices with a positive diagonal, along the last two axes."""
 positive_definite = _named("positive_definite", _PositiveDefinite())
+"""Symmetric and positive definite matrices, along the last two axes."""

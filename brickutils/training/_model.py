@@ -67,10 +67,15 @@ class Model(ComputationGraph):
     def set_parameter_values(
         self, parameter_values: Mapping[str, Any], *, partial: bool = False
     ) -> None:
-        """Set parameters from arrays by key or by path.
+        """Give the parameters new values.
 
         Entries that are unknown, missing or of the wrong shape are a ``ValueError`` that lists all
-        of them, and nothing changes. With ``partial``, what has no entry stays as it is.
+        of them, and nothing changes.
+
+        Args:
+            parameter_values: Arrays by key or by path, as `get_parameter_values` and
+                `load_parameters` give them.
+            partial: Let the parameters that have no entry stay as they are.
         """
         variables = {**self.get_parameter_dict(), **persistent_variables(self)}
         values = {**getattr(parameter_values, "persistent", {}), **parameter_values}

@@ -136,7 +136,7 @@ class MonitoredQuantity(ABC):
         self.name = name
 
     def unwatched_attributes(self) -> list[str]:
-        """Which monitor holds it is no part of a run's state."""
+        """Return the attributes that a checkpoint leaves out."""
         return ["_held_by"]
 
     @abstractmethod

@@ -18,7 +18,11 @@ from brickutils.engine._types import Size
 
 
 class AbstractAttentionRecurrent(BaseRecurrent):
-    """A transition whose step has two halves, so that a generator can emit between them."""
+    """The base of recurrent bricks that a sequence generator can drive.
+
+    A step has two halves, `take_glimpses` and `compute_states`, and the generator emits an output
+    between them.
+    """
 
     @application
     @abstractmethod

@@ -54,6 +54,7 @@ class Parallel(Initializable):
 
     @input_names.setter
     def input_names(self, names: Sequence[str]) -> None:
+        """The names for which there is a child each. Setting new ones makes new children."""
         self._input_names = names
         # A subclass may set the names before it calls the constructor.
         if "_transforms" not in vars(self):

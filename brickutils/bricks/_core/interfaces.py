@@ -172,7 +172,8 @@ class Initializable(RNGMixin, Brick):
 class LinearLike(Initializable):
     """A brick with the weights ``W`` and, if ``use_bias``, the biases ``b``.
 
-    A subclass may make either a property that computes it from ``parameters``.
+    A subclass may override ``W`` or ``b`` with a property that computes it from ``parameters``, as
+    weight normalization does.
     """
 
     _norms: dict[str, Variable]

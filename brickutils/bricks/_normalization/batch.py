@@ -177,7 +177,11 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
                 scheme.initialize(own, self.rng)
 
     def from_pytorch(self, module: PyTorchModule) -> None:
-        """No file holds its epsilon: that is this brick's if one was given, else PyTorch's 1e-5."""
+        """Take the parameters and the running statistics of ``nn.BatchNorm1d`` and its kin.
+
+        PyTorch's files lack the epsilon, which is a part of ``population_stdev``. This brick's is
+        used if one was given, and otherwise PyTorch's default, 1e-5.
+        """
         is_chosen = self._was_given_epsilon or self.epsilon != _EPSILON
         epsilon = self.epsilon if is_chosen else _PYTORCH_EPSILON
 
@@ -221,9 +225,10 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
         return standardized * self.scale + self.shift
 
     def standardize(self, source: Variable, call: ApplicationCall, training: bool) -> Variable:
-        """Return ``(source - mean) / stdev`` in either mode, annotated as a part of ``call``.
+        """Return ``(source - mean) / stdev``, by the batch's statistics or by the stored ones.
 
-        Following first operands from the result leads back to ``source``.
+        The graph tools call this to switch the mode of ``call``, an earlier application. In the
+        result, the first operand of each operation leads back to ``source``.
         """
 
         def tagged(value: Variable, role: roles.VariableRole, name: str) -> Variable:

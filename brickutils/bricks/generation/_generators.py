@@ -81,7 +81,14 @@ class BaseSequenceGenerator(Initializable):
         mask: Variable | None = None,
         **kwargs: Variable | None,
     ) -> Variable:
-        """Return `cost_matrix` summed over time, and averaged over the batch."""
+        """Return the cost of given sequences: summed over time, and averaged over the batch.
+
+        Args:
+            outputs: The true sequences: (time, batch) for classes, or (time, batch, features).
+            mask: (time, batch), and 0 at the padding, which costs nothing.
+            **kwargs: The contexts, such as ``attended`` and ``attended_mask``, and any states to
+                start from.
+        """
         costs = self.cost_matrix(outputs, mask=mask, **kwargs)
         cost = costs.sum(axis=0).mean()
         add_role(cost, COST)
@@ -97,7 +104,14 @@ class BaseSequenceGenerator(Initializable):
         mask: Variable | None = None,
         **kwargs: Variable | None,
     ) -> Variable:
-        """Return the cost of each of ``outputs`` (time, batch), given contexts and first states."""
+        """Return the cost of each step of given sequences, as (time, batch).
+
+        Args:
+            outputs: The true sequences: (time, batch) for classes, or (time, batch, features).
+            mask: (time, batch), and 0 at the padding, which costs nothing.
+            **kwargs: The contexts, such as ``attended`` and ``attended_mask``, and any states to
+                start from.
+        """
         known = [*self._state_names, *self._glimpse_names, *self._context_names]
         kwargs = self._only(kwargs, known)
         if mask is not None:
@@ -123,7 +137,11 @@ class BaseSequenceGenerator(Initializable):
 
     @recurrent(sequences=[])
     def generate(self, outputs: Variable, **kwargs: Variable | None) -> list[Variable]:
-        """Return the states, ``outputs``, the glimpses and ``costs`` of ``n_steps`` steps."""
+        """Draw sequences, as in ``generate(n_steps=20, batch_size=4)``.
+
+        It returns the states, ``outputs``, the glimpses and ``costs``, each (time, batch, ...).
+        Contexts, such as ``attended``, are given by name.
+        """
         self._only(kwargs, [*self.generate.states, *self.generate.contexts])
         states = dict_subset(kwargs, self._state_names)
         contexts = dict_subset(kwargs, self._context_names, must_have=False)

@@ -75,7 +75,7 @@ class BeamSearch:
         return self._costs(*self._arguments(contexts, states))
 
     def compute_next_states(self, contexts: Arrays, states: Arrays, outputs: np.ndarray) -> Arrays:
-        """Return the states after each hypothesis has emitted its one of ``outputs``."""
+        """Return the states after a step. ``outputs`` has the class that each hypothesis emits."""
         following = self._advance(*self._arguments(contexts, states), outputs)
         return OrderedDict(zip(self.state_names, following, strict=True))
 

@@ -23,7 +23,7 @@ from brickutils.graph._paths import path_of
 
 
 class BaseRecurrent(Brick):
-    """A brick with a `recurrent` application named ``apply``."""
+    """The base of recurrent bricks, whose ``apply`` is decorated with `recurrent`."""
 
     apply: BoundApplication
 

@@ -19,6 +19,7 @@ from brickutils.engine._types import Size
 from brickutils.graph._paths import path_of
 
 RECURRENTSTACK_SEPARATOR = "#"
+"""What stands between a name and its level in a `RecurrentStack`, as in ``states#1``."""
 # What the loop of a `recurrent` application takes.
 _OPTIONS = ("iterate", "reverse", "return_initial_states", "n_steps", "batch_size", "scan_kwargs")
 

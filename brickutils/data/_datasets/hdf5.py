@@ -97,6 +97,7 @@ class H5PYDataset(Dataset):
 
     @data_sources.setter
     def data_sources(self, arrays: Data | None) -> None:
+        """With ``load_in_memory``, a tuple with the array of each source, which you may replace."""
         self._held = arrays
 
     def load(self) -> None:

@@ -162,6 +162,7 @@ read_cifar100 = _Cifar(
 
 
 DATASETS = {"mnist": read_mnist, "cifar10": read_cifar10, "cifar100": read_cifar100}
+"""For each name that `convert` takes, the function that reads the publisher's files."""
 
 
 def convert(dataset: str, folder: PathLike, output_folder: PathLike | None = None) -> Path:

@@ -30,7 +30,12 @@ __all__ = [
 
 
 class PrinterState(pytensor.printing.PrinterState):
-    """What printers hand down to each other; ``pprinter`` prints an operand."""
+    """What printers hand down to each other; ``pprinter`` prints an operand.
+
+    Args:
+        props: A dictionary of attributes to start with.
+        **more_props: Further attributes, by name.
+    """
 
     def clone(self, props: dict[str, Any] | None = None, **more_props: Any) -> Self:
         """Return a copy with some attributes changed."""
@@ -219,6 +224,7 @@ def _is_given(state: PrinterState, x: Variable) -> bool:
 
 
 pp = pprint = PPrinter()
+"""The ready `PPrinter`: ``pprint(x)``, or ``pp(x)``, returns the formula of a variable."""
 # PyTensor's knows the built-in Ops, and hands their operands back to the state's printer.
 pprint.assign(lambda _, x: True, pytensor.printing.pprint)
 pprint.assign(_is_given, LeafPrinter())

@@ -12,11 +12,16 @@ from brickutils.engine._types import Array
 
 
 class Print(pytensor.printing.Print):
-    """``Print(message, attrs, global_fn)(x)`` is ``x``, and prints as it is computed.
+    """An operation that prints a value as it is computed: ``Print("x")(x)`` stands for ``x``.
 
-    Each of ``attrs`` names an attribute or a method of the value. ``global_fn(op, value)`` is
-    called in place of printing. Gradients pass through. Like any operation, it runs only if the
-    function needs its result, and it keeps a rewrite from matching across it.
+    Gradients pass through. Like any operation, it runs only if the function needs its result.
+    Compiling does not merge the operations on its two sides.
+
+    Args:
+        message: The text before each value.
+        attrs: The names of the array's attributes or methods to print, such as
+            ``["shape", "max"]``. By default it prints the whole array.
+        global_fn: Called as ``global_fn(op, value)``, in place of printing.
 
     >>> import pytensor.tensor as pt
     >>> from brickutils import function

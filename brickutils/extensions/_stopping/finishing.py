@@ -140,7 +140,7 @@ class FinishIfNoImprovementAfter(FinishAfter):
         super().dispatch(callback_invoked, *from_main_loop)
 
     def update_best(self) -> None:
-        """Note the time, if the current row has the notification."""
+        """Start the wait again, if the log's current row tells of a new best."""
         status = self.main_loop.status
         if self.main_loop.log.peek(status["iterations_done"]).get(self.notification_name):
             self.last_best_iter = status["iterations_done"]

@@ -97,7 +97,7 @@ class Result:
 
     @property
     def outputs(self) -> list[Variable]:
-        """The cost. With it, `debug.summary` and its kin take a result."""
+        """The cost, in a list. Tools such as `debug.summary` read this, and so take a result."""
         return self.main_loop.model.outputs
 
 

@@ -152,7 +152,7 @@ class Trace(networkx.DiGraph):
 
     @property
     def outputs(self) -> list[Variable]:
-        """All that the model computes. With it, `debug.summary` and its kin take a trace."""
+        """All that the model computes. `debug.summary` and the like read this from a trace."""
         values = [records.as_value(self.nodes[name]["value"]) for name in self.param_nodes]
         values += [named_log_prob(self.nodes, name) for name, _ in self._samples()]
         return [*values, *returned_variables(self.nodes).values()]

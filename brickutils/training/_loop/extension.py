@@ -107,7 +107,7 @@ class TrainingExtension(Declaring):
         return is_users(type(self))
 
     def watched_objects(self) -> dict[str, Any]:
-        """Return the private parts in which a checkpoint is to look for a user's state."""
+        """Return private attributes, by name, whose changes a checkpoint is to keep too."""
         return {}
 
     def limit_reached(self) -> bool | None:
@@ -118,7 +118,12 @@ class TrainingExtension(Declaring):
         return None
 
     def after_restoring(self, given: Mapping[SharedVariable, np.ndarray]) -> None:
-        """Called when a checkpoint is in place, with the values that the script has changed."""
+        """Called when a checkpoint has been loaded.
+
+        Args:
+            given: The shared variables that the script now starts at other values than the saved
+                run did, such as a new learning rate, with those values.
+        """
 
     @callback
     def before_training(self) -> None:

@@ -93,7 +93,10 @@ class MainLoop(BaseLoop):
         self.status.update(epoch_interrupt_received=False, batch_interrupt_received=False)
 
     def unfinished_callback(self) -> Unfinished | None:
-        """Return what is left to do of the callback that is running, for a checkpoint to keep."""
+        """Return the callback that is running, with the extensions that have yet to get it.
+
+        A checkpoint keeps that, so that a resumed run can call those first.
+        """
         return self._dispatcher.unfinished(self)
 
     def watched(self) -> Baseline:
@@ -108,7 +111,11 @@ class MainLoop(BaseLoop):
         return self.baseline
 
     def expect_restored(self, unfinished: Unfinished | None) -> None:
-        """Have `run` complete ``unfinished``, and then end at once if the run was already over."""
+        """Tell the loop that it comes from a checkpoint.
+
+        `run` then first completes ``unfinished``, the callback in which that was saved, and ends at
+        once if the run was already over.
+        """
         self._dispatcher.pending, self._restored = unfinished, True
 
     def __getstate__(self) -> dict[str, Any]:

@@ -162,7 +162,13 @@ class SimpleExtension(TrainingExtension, ABC):
 
     @abstractmethod
     def do(self, which_callback: str, *args: object) -> None:
-        """Act. ``args`` are the batch or the exception, if any, then the condition's arguments."""
+        """Act. A subclass defines this.
+
+        Args:
+            which_callback: The name of the callback that triggered it, such as ``"after_epoch"``.
+            *args: The batch or the exception, if that callback has one, and then the ``arguments``
+                of `add_condition`.
+        """
 
     def dispatch(self, callback_invoked: str, *from_main_loop: object) -> None:
         """Call `do` for each condition that holds."""
