@@ -24,7 +24,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
               warn_unknown_params: false
-            extensions: [docs/reference/doctests.py]
+            extensions: [docs/reference/docstrings.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
