@@ -59,6 +59,9 @@ class BinaryCrossEntropy(CostMatrix):
     ``apply(y, y_hat)`` takes both as (batch, features), sums over the features, and averages over
     the batch. If a `Logistic` or a `Softmax` gave the probabilities, the cost is computed from
     their logits, so it does not overflow.
+
+    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
+    `cost_matrix` yourself.
     """
 
     @application
@@ -78,6 +81,9 @@ class AbsoluteError(CostMatrix):
     """``|y - y_hat|``, summed over the features and averaged over the batch.
 
     ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
+
+    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
+    `cost_matrix` yourself.
     """
 
     @application
@@ -90,6 +96,9 @@ class SquaredError(CostMatrix):
     """``(y - y_hat)²``, summed over the features and averaged over the batch.
 
     ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
+
+    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
+    `cost_matrix` yourself.
     """
 
     @application

@@ -122,7 +122,7 @@ class BatchNormalizationUpdates(TrainingExtension):
     smaller batch counts for less, and one whose statistics are not finite for nothing.
 
     Args:
-        decay: The share of the stored statistics that is kept at each batch, from 0 to 1. With 1
+        decay: The share of the stored statistics that is kept at each batch, by default 0.9. With 1
             they stay as they are.
         **kwargs: The ``name`` of every `TrainingExtension`. It takes no triggers.
     """

@@ -20,11 +20,13 @@ class Docstrings(griffe.Extension):
         for module, *names in map(str.split, _PUBLIC_NAMES.read_text().splitlines()):
             for name in names:
                 self.homes[name].add(f"{module}.{name}")
-        self.package = pkg
+        self.package, self.prepared = pkg, set()
         self.prepare(pkg)
 
     def prepare(self, obj):
-        if obj.docstring:
+        # `pp = pprint = ...` gives two names one docstring.
+        if obj.docstring and id(obj.docstring) not in self.prepared:
+            self.prepared.add(id(obj.docstring))
             text = _NAME.sub(lambda found: self.linked(found, obj), obj.docstring.value)
             # Markdown would take a doctest for a quotation.
             obj.docstring.value = _DOCTEST.sub(r"```pycon\n\g<0>\n```", text)

@@ -44,6 +44,7 @@ class BatchNormalization(RNGMixin, Feedforward, Normalizer):
             statistics, scale and shift. With ``None``, each entry has its own.
         conserve_memory: Has no effect. It is accepted for scripts that were written for Blocks.
         epsilon: Added to the batch's variance, so that a constant feature is not divided by zero.
+            By default it is 1e-4.
         scale_init: The scheme for the scale. ``None`` means ones.
         shift_init: The scheme for the shift. ``None`` means zeros.
         mean_only: Subtract the mean and add the shift, but neither divide nor scale.

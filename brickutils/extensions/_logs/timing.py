@@ -56,7 +56,7 @@ class Timestamp(SimpleExtension):
     """Records the local time, in ISO 8601, after each epoch and whenever a run starts or ends.
 
     Args:
-        log_record: The name of the record.
+        log_record: The name of the record, by default ``"timestamp"``.
         separator: The one character between the date and the time, such as ``"T"``.
         **kwargs: When to act: the triggers of `SimpleExtension`.
     """
