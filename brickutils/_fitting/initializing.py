@@ -1,6 +1,6 @@
 """Giving the parameters that have no values yet their first ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -29,7 +29,7 @@ from brickutils.bricks.initialization import (
     Rng,
     Shape,
 )
-from brickutils.engine._variables import is_shared_variable
+from brickutils.engine._variables import holds_zeros, is_shared_variable
 from brickutils.graph import ComputationGraph, all_bricks
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._paths import lineage
@@ -55,8 +55,9 @@ def _by_rank(ndim: int) -> NdarrayInitialization:
 
 
 def initialize_unset(graph: ComputationGraph) -> None:
-    """Initialize the parameters that are all NaN: by their bricks' schemes, or else by defaults."""
-    unset = list(filter(is_unset, graph.parameters))
+    """Initialize the parameters that have no values: by their bricks' schemes, or by defaults."""
+    blank = {x for p in graph.parameters for brick in bricks_of(p) for x in _placeholders(brick)}
+    unset = [x for x in graph.parameters if x in blank or is_unset(x)]
     owners = dedup(above for x in unset for brick in bricks_of(x) for above in lineage(brick))
     tops = dedup(top for x in owners if isinstance(top := lineage(x)[0], Brick))
     held = [x for brick in all_bricks(tops) for x in brick.parameters]
@@ -70,7 +71,7 @@ def initialize_unset(graph: ComputationGraph) -> None:
             brick._initialize()
         brick.initialized = True
 
-    with _keeping(dedup([*graph.shared_variables, *held])):
+    with _keeping([x for x in dedup([*graph.shared_variables, *held]) if x not in blank]):
         for top in tops:
             if not top.initialization_config_pushed:
                 top.push_initialization_config()
@@ -78,6 +79,20 @@ def initialize_unset(graph: ComputationGraph) -> None:
     rng = np.random.RandomState(config.default_seed)
     for parameter in filter(is_unset, unset):
         _by_rank(parameter.ndim).initialize(parameter, rng)
+
+
+def _placeholders(brick: object) -> Sequence[Variable]:
+    """Return the zeros that a brick has allocated for its own ``_initialize`` to fill."""
+    if not isinstance(brick, Brick) or brick.initialized or brick._is_loaded:
+        return ()
+    zeros = brick._allocated_zeros
+    # A subclass that only allocates means its values, whatever `_initialize` it inherits.
+    author = next(x for x in type(brick).__mro__ if {"_allocate", "_initialize"} & set(vars(x)))
+    is_untouched = zeros and all(
+        holds_zeros(x) if x in zeros else is_shared_variable(x) and is_unset(x)
+        for x in brick.parameters
+    )
+    return zeros if is_untouched and "_initialize" in vars(author) else ()
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What a step rule is, and its hyperparameters."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pytensor.tensor as pt
@@ -103,6 +103,8 @@ class StepRule:
 
 def steps_by(rule: StepRule, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
     """Call ``compute_steps``, and note for a checkpoint that what it updates is the rule's."""
+    if isinstance(rule, type | str):
+        raise TypeError(f"Expected a step rule, such as Adam() or Scale(0.1); got {rule!r}.")
     steps, updates = rule.compute_steps(previous_steps)
     own = [target for target in _targets(updates) if not RULE.is_on(target)]
     for target in own:
@@ -131,6 +133,13 @@ def hyperparameter(value: Scalar, name: str) -> Variable:
     """Return ``value`` as a shared variable. A variable is kept, so that rules can share one."""
     if isinstance(value, Variable):
         return value
+    if isinstance(value, Iterator) or (
+        isinstance(value, list | tuple) and any(isinstance(x, Variable) for x in value)
+    ):
+        raise TypeError(
+            f"{name} must be a number; got a {type(value).__name__}. A step rule is not given the "
+            "parameters: fit finds them, and GradientDescent takes them."
+        )
     if value is None or np.isnan(np.asarray(value, float)).any():
         raise ValueError(f"{name} must be a number; got {value}.")
     variable = shared_floatx(value, name)

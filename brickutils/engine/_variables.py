@@ -88,3 +88,12 @@ def is_generator(variable: Variable) -> bool:
 def is_graph_input(variable: Variable) -> bool:
     """Whether ``variable`` needs a value from outside: it is not computed, shared or constant."""
     return variable.owner is None and not isinstance(variable, SharedVariable | Constant)
+
+
+def holds_zeros(variable: object) -> bool:
+    """Whether it is a shared array of nothing but zeros."""
+    if not isinstance(variable, SharedVariable):
+        return False
+    value = variable.get_value(borrow=True)
+    # The first entry spares a pass over most arrays.
+    return isinstance(value, np.ndarray) and not value.flat[:1].any() and not value.any()

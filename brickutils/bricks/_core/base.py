@@ -13,7 +13,7 @@ from brickutils.bricks._core.guards import Guarded
 from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
 from brickutils.engine._traversal import variables_of
-from brickutils.engine._variables import is_shared_variable
+from brickutils.engine._variables import holds_zeros, is_shared_variable
 from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of, bricks_of
 from brickutils.graph._paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, add_role
@@ -85,6 +85,8 @@ class Brick(Guarded, ABC):
     _is_tied = False
     # Whether values were loaded into it, which allocating again would lose.
     _is_loaded = False
+    # The parameters that ``_allocate`` made of zeros, which may only hold a place, as NaNs do.
+    _allocated_zeros: Sequence[Variable] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -174,6 +176,7 @@ class Brick(Guarded, ABC):
         self.parameters = ()
         first = len(self.auxiliary_variables)
         self._allocate()
+        self._allocated_zeros = list(filter(holds_zeros, self.parameters))
         self._allocated_auxiliaries = slice(first, len(self.auxiliary_variables))
 
     def initialize(self) -> None:

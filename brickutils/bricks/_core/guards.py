@@ -71,6 +71,11 @@ class Guarded(BrickAnnotation):
     def _targets_of_classes(self, targets: TensorLike, scores: Variable) -> Variable:
         """Check class indices, or distributions, against ``scores`` for the classes."""
         y = pt.as_tensor_variable(targets)
+        if y.ndim == scores.ndim + 1 and y.dtype.startswith("float"):
+            raise TypeError(
+                f"{path_of(self)} takes the labels first, and then the scores; got {y.dtype} of "
+                f"rank {y.ndim}, and then rank {scores.ndim}. Swap the two."
+            )
         if y.dtype.startswith("int"):
             y = self._counted_from_zero(y, "class")
         named = {"the targets": y, "the scores": scores}
