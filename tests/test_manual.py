@@ -14,10 +14,12 @@ CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # Text straight after code is what that prints, or with "..." the end of it.
 OUTPUT = re.compile(r"^```python\n(?:(?!```).*\n)*```\n\n```text\n(?:\.\.\.\n)?([^`]*)```", re.M)
 ROUNDED = re.compile(r"(\.\d{3})\d+")
+# By .ci/wheel, and in tests/manual/.
+RUN_ELSEWHERE = {"tutorial.md", "from-pytorch.md"}
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if CODE_BLOCK.search(page.read_text("utf-8"))
+    if CODE_BLOCK.search(page.read_text("utf-8")) and page.name not in RUN_ELSEWHERE
 ]
 
 
