@@ -34,8 +34,11 @@ plugins:
 
 nav:
   - index.md
+  - Start here:
+      - tutorial.md
+      - concepts.md
+      - from-pytorch.md
   - Models:
-      - helpers.md
       - bricks.md
       - convolution.md
       - sequences.md
@@ -43,6 +46,7 @@ nav:
       - transformers.md
       - probabilistic.md
       - distributions.md
+      - helpers.md
   - Running:
       - fit.md
       - data.md
@@ -61,8 +65,6 @@ nav:
       - theano.md
   - architecture.md
   - Reference:
-      - reference/helpers.md
-      - reference/graph.md
       - reference/bricks.md
       - reference/algorithms.md
       - reference/data.md
@@ -70,5 +72,7 @@ nav:
       - reference/extensions.md
       - reference/interchange.md
       - reference/debug.md
+      - reference/graph.md
+      - reference/helpers.md
       - reference/prob.md
       - reference/distributed.md
