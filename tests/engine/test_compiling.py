@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 
@@ -8,7 +9,16 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from brickutils import ComputationGraph, equal_computations, find, function, get_rng, grad, toposort
+from brickutils import (
+    ComputationGraph,
+    equal_computations,
+    find,
+    function,
+    get_rng,
+    grad,
+    scan,
+    toposort,
+)
 from brickutils.engine import _variables as variables
 
 
@@ -93,3 +103,13 @@ def test_kinds_of_variable():
     kinds = [pt.scalar(), variables.shared_floatx(1), pt.constant(1), -pt.scalar()]
     assert list(map(variables.is_graph_input, kinds)) == [True, False, False, False]
     assert list(map(variables.is_shared_variable, kinds)) == [False, True, False, False]
+
+
+def test_a_function_with_batched_operations_pickles_after_a_call():
+    x, value = pt.tensor3("x"), np.arange(8.0).reshape(2, 2, 2)
+    in_a_loop, _ = scan(lambda last: last @ x, None, x, n_steps=2)
+    compute = function([x], [x @ x, pt.linalg.inv(x), in_a_loop[-1]])
+    expected = value @ value, np.linalg.inv(value), value @ value @ value
+    for _ in range(3):
+        np.testing.assert_allclose(compute(value), expected)
+        compute = pickle.loads(pickle.dumps(compute))

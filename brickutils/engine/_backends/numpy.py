@@ -1,5 +1,6 @@
 """The NumPy back end, which starts at once. The others fall back on it for single Ops."""
 
+import copy
 import functools
 from typing import Any
 
@@ -7,10 +8,12 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.vm import VM, VMLinker
 from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import add, mul
 
 from brickutils.engine._backends.base import Backend
 from brickutils.engine._backends.commits import commit, stores
+from brickutils.engine._backends.idle_loops import without_steps
 from brickutils.engine._ops.whole_arrays import on_whole_arrays
 from brickutils.engine._passes.rewriting import rewritten
 from brickutils.engine._traversal import nodes_of
@@ -23,8 +26,41 @@ _MAX_OPERANDS = 32
 
 def fitted_to_numpy(node: Apply) -> Op:
     """Return the Op, or a copy that needs neither a compiler nor a Python loop over entries."""
-    is_open = isinstance(node.op, Scan) and node.op.mode is None
-    return linked_in(node.op, BACKEND.mode()) if is_open else on_whole_arrays(node)
+    if type(node.op) is Blockwise:
+        op = copy.copy(node.op)
+        op.__class__ = _Blockwise
+    elif isinstance(node.op, Scan) and node.op.mode is None:
+        op = linked_in(node.op, BACKEND.mode())
+        op.__class__ = _Scan
+    else:
+        op = on_whole_arrays(node)
+    return op
+
+
+class _Scan(Scan):
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[Storage]) -> None:
+        if inputs[0]:
+            return super().perform(node, inputs, outputs)
+
+        def run(*values: Any) -> list[Any]:
+            cells: list[Storage] = [[None] for _ in outputs]
+            Scan.perform(self, node, list(values), cells)
+            return [value for (value,) in cells]
+
+        for cell, value in zip(outputs, without_steps(node, run, inputs), strict=True):
+            cell[0] = value
+
+
+class _NotPickled(functools.partial[Any]):
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(None), ()
+
+
+class _Blockwise(Blockwise):
+    """PyTensor's leaves a closure on its node. Linking makes a new one, so a pickle needs none."""
+
+    def _create_node_gufunc(self, node: Apply, impl: str | None) -> _NotPickled:
+        return _NotPickled(super()._create_node_gufunc(node, impl))
 
 
 def _with_few_operands(node: Apply) -> Variables | None:

@@ -71,3 +71,18 @@ def test_updates_and_a_stopping_condition():
 def test_outputs_must_match_their_info():
     with pytest.raises(ValueError, match=r"2 outputs.*1 entries"):
         scan(lambda h: [h, h], None, pt.scalar(), n_steps=2)
+
+
+def test_a_loop_of_no_steps_keeps_the_shapes_of_its_rows(backend):
+    x, start, w = pt.matrix("x"), pt.vector("start"), shared_floatx(np.ones(3))
+
+    def step(item, state):
+        return pt.tanh(item * w + state), pt.outer(state, state)[:2]
+
+    (states, products), _ = scan(step, x, [start, None], n_steps=(count := pt.lscalar()))
+    cost = states.sum() + products.dot(w).sum() + start.sum()
+    compute = function([x, start, count], [products, *grad(cost, [x, start, w])])
+    for length in 0, 2:
+        expected = np.zeros((0, 2, 3)), np.zeros((length, 3)), np.ones(3), np.zeros(3)
+        for found, value in zip(compute(np.ones((length, 3)), [1, 2, 3], 0), expected, strict=True):
+            assert_array_equal(found, value, strict=True)

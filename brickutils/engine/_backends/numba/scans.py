@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply
 
+from brickutils.engine._backends.idle_loops import without_steps
 from brickutils.engine._types import Array
 
 # A step may read only a little of a larger array.
@@ -49,7 +50,7 @@ def looped(
     edges = list(itertools.pairwise([0, *itertools.accumulate(counts), None]))
     unfed = node.outputs[len(writes) : len(writes) + info.n_nit_sot]
 
-    def scan(n_steps: Array, *operands: Any) -> Any:
+    def run(n_steps: Array, *operands: Any) -> list[Any]:
         sequences, buffers, carried, sizes, constants = (operands[a:b] for a, b in edges)
         planned, done = int(n_steps), 0
         if planned < 0 or any(len(sequence) < planned for sequence in sequences):
@@ -86,7 +87,10 @@ def looped(
                 trace.buffer = np.empty((0,) * output.ndim, output.dtype)
         results = [trace.buffer for trace in traces[: info.n_mit_mot]]
         results += [t.finished(done, planned) for t in (*traces[info.n_mit_mot :], *collected)]
-        results += carried
+        return [*results, *carried]
+
+    def scan(*inputs: Any) -> Any:
+        results = run(*inputs) if inputs[0] else without_steps(node, run, inputs)
         return results if len(results) > 1 else results[0]
 
     return scan
