@@ -17,11 +17,12 @@ from brickutils._util.collections import pack, pairs
 from brickutils._util.config import config
 from brickutils.engine._backends.base import Backend, before_call, compiler_for
 from brickutils.engine._backends.registry import backend_named
+from brickutils.engine._loops.logarithms import logs_after_loops
 from brickutils.engine._ops.logarithms import without_bypassing
 from brickutils.engine._progress import showing
 from brickutils.engine._random import generator_updates
 from brickutils.engine._storing import stored_values
-from brickutils.engine._traversal import clone_with, room_to_recurse
+from brickutils.engine._traversal import clone_with, room_to_recurse, variables_of
 from brickutils.engine._types import UpdatePairs, Updates, Variables
 
 # Those who can say in which brick a function failed, given it and its inputs' values. The layers
@@ -135,7 +136,7 @@ def function(
     chosen = None if mode else backend_named(backend or config.backend)
     mode = chosen.mode() if chosen else mode
     with compiler_for(mode), room_to_recurse(results), showing((chosen or Backend).notice):
-        replaced = [*givens, *without_bypassing(results, supplied)]
+        replaced = [*givens, *_logarithms(results, supplied, givens)]
         compiled = pytensor.function(inputs, outputs, mode, updates, replaced, **kwargs)
     sources = clone_with(results, {x: new for x, new in givens if isinstance(new, Variable)})
     sourced = SourcedFunction(compiled, _variables(inputs), sources[: len(sources) - len(givens)])
@@ -146,6 +147,15 @@ def function(
         if getattr(x, "default", None) is not None
     }
     return sourced
+
+
+def _logarithms(results: Variables, supplied: Variables, givens: UpdatePairs) -> UpdatePairs:
+    """Return what is to stand for some logarithms, earliest first, as PyTensor needs givens."""
+    # What a given value is made of cannot be replaced any more.
+    taken = variables_of(x for _, x in givens if isinstance(x, Variable))
+    found = dict(without_bypassing(results, supplied))
+    found |= logs_after_loops(results, {*supplied, *taken})
+    return [(x, found[x]) for x in (variables_of(results) if found else ()) if x in found]
 
 
 def _variables(items: Iterable[Variable | In | Out]) -> Variables:

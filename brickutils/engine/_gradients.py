@@ -8,6 +8,7 @@ from pytensor.graph.basic import Apply, Variable
 
 from brickutils._util.locking import making_graphs
 from brickutils.engine._dtypes import dtype_of
+from brickutils.engine._loops.logarithms import logs_after_loops
 from brickutils.engine._ops.logarithms import bypasses, passing_through
 from brickutils.engine._ops.recipes import Shadow
 from brickutils.engine._ops.shortcuts import Shortcut
@@ -56,7 +57,8 @@ def grad(
     outputs = [*([] if cost is None else [cost]), *(known or ())]
     variables = [wrt] if isinstance(wrt, Variable) else list(wrt)
     stops = [*(constants or ()), *(known or ())]
-    shadow = Shadow(outputs, {*variables, *stops})
+    wanted = {*variables, *stops}
+    shadow = Shadow(outputs, wanted, logs_after_loops(outputs, wanted))
     image = shadow.image
     cost, constants = None if cost is None else image(cost), constants and [*map(image, constants)]
     options = disconnected_inputs, add_names, known and {image(x): g for x, g in known.items()}

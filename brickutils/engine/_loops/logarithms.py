@@ -1,13 +1,18 @@
 """Getting the logarithms of probabilities into a loop and out of it."""
 
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from pytensor.graph.basic import Variable
+import pytensor.scalar as ps
+from pytensor.graph.basic import Apply, Variable
+from pytensor.scan.op import Scan
+from pytensor.tensor.special import Softmax
 
-from brickutils.engine._loops.loop import Loop
+from brickutils.engine._loops.loop import Loop, loop_of
 from brickutils.engine._ops.logarithms import Log, from_logits, log_of
-from brickutils.engine._ops.routes import route_to
+from brickutils.engine._ops.routes import route_to, scalar_op_of
 from brickutils.engine._traversal import clone_with, nodes_of
+from brickutils.engine._types import Variables
 
 
 def stacked_logs(loop: Loop, index: int) -> list[Variable] | None:
@@ -26,12 +31,20 @@ def stacked_logs(loop: Loop, index: int) -> list[Variable] | None:
 
 
 def with_logs_passed_in(loop: Loop) -> Loop:
-    """Return ``loop`` with each `Log` of its step resolved, as a ``Scan`` would cut their routes.
+    """Return ``loop`` with the logarithms of its step resolved, as a ``Scan`` cuts their routes.
 
     Probabilities that come from outside, as a sequence or whole, come with their logarithms.
     """
     dependents = loop.dependents()
-    logs = [x for x in nodes_of(loop.step) if isinstance(x.op, Log) and x.outputs[0] in dependents]
+    wholes = _wholes(loop)
+    logs = {}
+    for node in (x for x in nodes_of(loop.step) if x.outputs[0] in dependents):
+        if isinstance(node.op, Log):
+            logs[node.outputs[0]] = node.inputs[0], node.op.complement
+        elif (taken := _plain_log(node)) and _crosses(
+            taken[0], wholes, lambda x: x in wholes or x not in dependents
+        ):
+            logs[node.outputs[0]] = taken
     if not logs:
         return loop
     sequences = list(loop.sequences)
@@ -48,12 +61,11 @@ def with_logs_passed_in(loop: Loop) -> Loop:
         return added[taps.index(items[x]["tap"]) - len(taps)]
 
     images = {}
-    for node in logs:
-        p, complement = node.inputs[0], node.op.complement
+    for result, (p, complement) in logs.items():
         found = from_logits(
             p, complement, lambda x: x in items or x not in dependents, from_outside
         )
-        images[node.outputs[0]] = Log(complement)(p) if found is None else found
+        images[result] = Log(complement)(p) if found is None else found
     step = iter(clone_with(loop.step, images))
     return replace(
         loop,
@@ -63,3 +75,60 @@ def with_logs_passed_in(loop: Loop) -> Loop:
         updates={target: next(step) for target in loop.updates},
         condition=next(step, None),
     )
+
+
+def logs_after_loops(outputs: Variables, wanted: Collection[Variable]) -> dict[Variable, Variable]:
+    """Return a `Log` for each plain logarithm whose logits lie in a loop, out of a pass's sight.
+
+    None of them bypasses a variable that is ``wanted``.
+    """
+    found = {}
+    for node in nodes_of(outputs):
+        if (taken := _plain_log(node)) and _crosses(taken[0], {}):
+            route = [node.out, node.inputs[0], *route_to(taken[0])]
+            if not any(x in wanted for x in route if x.owner):
+                found[node.out] = log_of(*taken)
+    return found
+
+
+def _plain_log(node: Apply) -> tuple[Variable, bool] | None:
+    """Return ``p``, and whether it is the complement, for ``log(p)`` and for ``log1p(-p)``."""
+    kind = scalar_op_of(node.outputs[0])
+    if not isinstance(kind, ps.Log | ps.Log1p) or (x := node.inputs[0]).type != node.out.type:
+        return None
+    if isinstance(kind, ps.Log):
+        return x, False
+    return (x.owner.inputs[0], True) if isinstance(scalar_op_of(x), ps.Neg) else None
+
+
+def _wholes(loop: Loop) -> dict[Variable, Variable]:
+    """Return the sequence of each item of a step."""
+    inputs = [entry["input"] for entry in loop.sequences for _ in entry["taps"]]
+    return dict(zip(loop.placeholders, inputs, strict=False))
+
+
+def _crosses(
+    p: Variable,
+    wholes: Mapping[Variable, Variable],
+    is_outside: Callable[[Variable], bool] = lambda x: False,
+) -> bool:
+    """Whether logits lie behind ``p``, on the other side of a loop's edge."""
+
+    def is_edge(x: Variable) -> object:
+        return is_outside(x) or loop_of(x) or (x.owner and isinstance(x.owner.op, Scan))
+
+    return any(_has_logits(x, wholes) for x in route_to(p, is_edge) if is_edge(x))
+
+
+def _has_logits(p: Variable, wholes: Mapping[Variable, Variable]) -> bool:
+    def gives(x: Variable) -> bool:
+        if x in wholes:
+            return _has_logits(wholes[x], wholes)
+        if loop := loop_of(x):
+            inside = loop.outputs[loop.results.index(x) :][:1]
+            return any(_has_logits(y, {**wholes, **_wholes(loop)}) for y in inside)
+        if x.owner and isinstance(x.owner.op, Scan):
+            return from_logits(x, False) is not None
+        return bool(x.owner) and isinstance(scalar_op_of(x) or x.owner.op, Softmax | ps.Sigmoid)
+
+    return any(map(gives, route_to(p, loop_of)))

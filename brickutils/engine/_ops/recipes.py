@@ -5,7 +5,7 @@ where the piece is still what was marked. So surgery inside it opens it, and a v
 that is asked for is computed in the ordinary way.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from pytensor.graph.basic import Apply, Constant, Variable
@@ -90,14 +90,19 @@ def match_of(result: Variable) -> Match | None:
 class Shadow:
     """The graph of ``outputs`` with its shortcuts taken, but for those that hide one of ``wanted``.
 
-    A gradient is taken of this, and then put back onto the graph as it was written.
+    A gradient is taken of this, and then put back onto the graph as it was written. ``others``
+    holds, for some variables, another way to compute them.
     """
 
-    def __init__(self, outputs: Variables, wanted: Collection[Variable]) -> None:
+    def __init__(
+        self, outputs: Variables, wanted: Collection[Variable], others: Mapping[Variable, Variable]
+    ) -> None:
         self._images: dict[Variable, Variable] = {}
-        for node in nodes_of(outputs):
+        for node in _in_order(outputs, others):
             match = match_of(first := node.outputs[0])
-            if match and not match.result.index and not any(x in wanted for x in match.inside):
+            if first in others:
+                self._images[first] = self.image(others[first])
+            elif match and not match.result.index and not any(x in wanted for x in match.inside):
                 inputs = [self.image(x) for x in match.node.inputs]
                 others = [x.type() for x in match.node.outputs[1:]]
                 self._images[first] = Apply(
@@ -115,3 +120,16 @@ class Shadow:
     def undone(self, variables: Variables) -> Variables:
         """Return ``variables`` as computed from the graph that was written."""
         return clone_with(variables, {new: old for old, new in self._images.items()})
+
+
+def _in_order(outputs: Variables, others: Mapping[Variable, Variable]) -> list[Apply]:
+    """Return the nodes of both, with each of ``others`` before the variable that it stands for."""
+    nodes: list[Apply] = []
+    seen: set[Variable] = set()
+    for node in nodes_of(outputs):
+        other = others.get(node.outputs[0])
+        for new in [*([] if other is None else nodes_of([other], seen)), node]:
+            if new.outputs[0] not in seen:
+                nodes.append(new)
+                seen.update(new.outputs)
+    return nodes

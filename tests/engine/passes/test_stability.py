@@ -1,8 +1,10 @@
 """Logarithms of exponentials, against the same expression in a range where nothing underflows."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose
 from pytensor.tensor.special import softmax
 
@@ -124,3 +126,51 @@ def test_a_step_may_return_the_probabilities_beside_their_logarithm(name):
     )
     assert np.isfinite(expected).all()
     assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def mapped(step, *sequences):
+    return scan(step, list(sequences))[0]
+
+
+def as_a_state(squash, x):
+    return scan(lambda row, last: squash(row + 0 * last), x, pt.zeros_like(x[0]))[0]
+
+
+ACROSS = {
+    "out": lambda log, squash, x: log(mapped(squash, x)),
+    "out of a state": lambda log, squash, x: log(as_a_state(squash, x)[::-1])[::-1],
+    "out of two": lambda log, squash, x: log(mapped(lambda y: mapped(squash, y), x[None]))[0],
+    "into a step": lambda log, squash, x: mapped(lambda y: log(mapped(squash, y)), x[None])[0],
+    "in": lambda log, squash, x: mapped(log, squash(x)),
+    "in whole": lambda log, squash, x: scan(lambda i, p: log(p[i]), ROWS, None, squash(x))[0],
+    "through": lambda log, squash, x: log(mapped(lambda p: p[::-1], squash(x)))[:, ::-1],
+    "between": lambda log, squash, x: mapped(log, mapped(squash, x)),
+    "twice": lambda log, squash, x: log(mapped(squash, x + 0 * log(mapped(squash, x)))),
+    "out of PyTensor's": lambda log, squash, x: log(pytensor.scan(squash, x, return_updates=False)),
+}
+
+
+@pytest.mark.parametrize("name", ACROSS)
+def test_a_loop_may_lie_between_a_logarithm_and_its_logits(name):
+    x, across = pt.fmatrix(), ACROSS[name]
+
+    def likelihood(x):
+        rest = across(lambda p: pt.log(1 - p) + pt.log1p(-p), pt.sigmoid, x)
+        return rest + across(lambda p: pt.log(p), lambda y: softmax(y, axis=-1), x)
+
+    value, slope = function([x], with_slope(likelihood, x))(LOGITS.astype("float32"))
+    logs = scipy.special.log_softmax(LOGITS, axis=1)
+    assert_allclose(value, logs - 2 * np.logaddexp(0, LOGITS), rtol=1e-5, atol=1e-5)
+    expected = 1 - 3 * np.exp(logs) - 2 * scipy.special.expit(LOGITS)
+    assert_allclose(slope, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_the_probabilities_of_a_loop_can_still_be_asked_for_and_given():
+    x, other = pt.dvector(), pt.dvector()
+    p = mapped(pt.sigmoid, x)
+    cost = pt.log(1 - p).sum()
+    assert_allclose(function([x], grad(cost, [p, x]))([0.0]), [[-2], [-0.5]])
+    assert_allclose(function([p], cost)([0.75]), np.log(0.25))
+    assert_allclose(function([other], cost, givens={p: other})([0.75]), np.log(0.25))
+    assert_allclose(function([other], cost, givens={x: 2 * other})([400.0]), -800)
+    assert_allclose(function([x], cost + other, givens={other: cost[None]})([0.0]), np.log(0.25))
