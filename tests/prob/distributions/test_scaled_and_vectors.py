@@ -169,3 +169,24 @@ def test_float32_stays_float32(float32):
         results += [] if fn.event_shape else [fn.cdf(1), fn.icdf(0.3), kl_divergence(fn, fns[0])]
         assert {x.dtype for x in results} == {"float32"}
     check([(fns[3].log_prob(a / a.sum()), stats.dirichlet(a).logpdf(a / a.sum()))], rtol=1e-5)
+
+
+def test_the_back_ends_agree(caplog):
+    a, matrix, x = pt.vector(), pt.matrix(), pt.matrix()
+    fns = [
+        prob.HalfNormal(a),
+        prob.StudentT(a, a, a),
+        prob.Dirichlet(a),
+        prob.MultivariateNormal(a, matrix),
+    ]
+    outputs = [fn.log_prob(x) for fn in fns]
+    outputs += [fn.entropy() for fn in fns]
+    given = [0.3, 2, 50], COVARIANCE, special.softmax(POINTS, axis=1)
+    expected, *others = (
+        function([a, matrix, x], outputs, backend=name)(*given)
+        for name in ("numpy", "numba", "jax")
+    )
+    for number, (value, *found) in enumerate(zip(expected, *others, strict=True)):
+        assert_allclose(found, [value] * 2, rtol=1e-8, equal_nan=False, err_msg=f"output {number}")
+    # JAX would say if it had left the work to NumPy.
+    assert not caplog.text
