@@ -29,13 +29,12 @@ from brickutils.bricks.initialization import (
     Rng,
     Shape,
 )
-from brickutils.engine._variables import holds_zeros, is_shared_variable
+from brickutils.engine._variables import holds_zeros, is_shared_variable, is_unset
 from brickutils.graph import ComputationGraph, all_bricks
 from brickutils.graph._annotations import bricks_of
 from brickutils.graph._paths import lineage
 from brickutils.graph._surgery.replacing import operands_of
 from brickutils.graph.roles import INPUT, OUTPUT, VariableRole, has_roles
-from brickutils.training._loop.finiteness import is_unset
 
 _RECTIFIERS = (Rectifier, LeakyRectifier, GELU)
 

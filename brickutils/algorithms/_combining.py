@@ -7,13 +7,11 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pairs
-from brickutils._util.patterns import NoMatchError, nearest
 from brickutils.algorithms._rules import StepRule, Steps, hyperparameter, like, rules_for, steps_by
 from brickutils.bricks._core.base import Brick
 from brickutils.engine._types import Scalar, UpdatePairs
-from brickutils.graph._annotations import bricks_of
 from brickutils.graph._choice import Choice, Item, stands_for
-from brickutils.graph._paths import all_bricks, path_of
+from brickutils.graph._paths import path_of
 
 
 class CompositeRule(StepRule):
@@ -63,19 +61,14 @@ class Restrict(StepRule):
         self, step_rule: StepRule, variables: Iterable[Variable | Brick | str] | Variable | Brick
     ) -> None:
         self.step_rule = step_rule
-        chosen = [variables] if isinstance(variables, str | Variable | Brick) else list(variables)
+        chosen = [variables] if isinstance(variables, Item) else list(variables)
         self.patterns = [x for x in chosen if isinstance(x, str)]
         self.bricks = [x for x in chosen if isinstance(x, Brick)]
+        # The keys of steps need not be variables.
         self.variables = frozenset(x for x in chosen if not isinstance(x, str | Brick))
 
     def compute_steps(self, previous_steps: Steps) -> tuple[Steps, UpdatePairs]:
-        paths = [path_of(x) if isinstance(x, Variable) else str(x) for x in previous_steps]
-        for pattern in self.patterns:
-            if not any(stands_for(pattern, parameter) for parameter in previous_steps):
-                raise NoMatchError(
-                    f"Restrict: {pattern!r} matches no parameter that is trained. "
-                    f"The nearest are: {', '.join(nearest(pattern, paths))}"
-                )
+        Choice(self.patterns).check(previous_steps, "Restrict", "parameter that is trained")
         chosen = OrderedDict((p, g) for p, g in previous_steps.items() if self._takes(p))
         steps, updates = steps_by(self.step_rule, chosen)
         return OrderedDict({**previous_steps, **steps}), updates
@@ -87,12 +80,7 @@ class Restrict(StepRule):
         return [self.step_rule]
 
     def _takes(self, parameter: Variable) -> bool:
-        bricks = bricks_of(parameter) if isinstance(parameter, Variable) else ()
-        return (
-            parameter in self.variables
-            or any(stands_for(pattern, parameter) for pattern in self.patterns)
-            or not set(bricks).isdisjoint(all_bricks(self.bricks))
-        )
+        return parameter in self.variables or parameter in Choice([*self.patterns, *self.bricks])
 
 
 class GroupRates(StepRule):

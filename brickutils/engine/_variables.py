@@ -81,6 +81,14 @@ def is_shared_variable(variable: object) -> bool:
     return isinstance(variable, SharedVariable) and not is_generator(variable)
 
 
+def is_unset(parameter: SharedVariable) -> bool:
+    """Whether it is all NaN, as its brick allocated it."""
+    value = np.asarray(parameter.get_value(borrow=True))
+    # The first entry nearly always settles it.
+    may_be = value.dtype.kind == "f" and value.size > 0 and np.isnan(value.flat[0])
+    return bool(may_be and np.isnan(value).all())
+
+
 def is_generator(variable: Variable) -> bool:
     return isinstance(variable.type, pt.random.type.RandomType)
 

@@ -26,14 +26,15 @@ class Choice:
     def __contains__(self, variable: object) -> bool:
         return any(stands_for(item, variable) for item in self.items)
 
-    def check(self, candidates: Collection[Variable], user: str) -> None:
+    def check(self, candidates: Collection[Variable], user: str, kind: str = "parameter") -> None:
         """Raise `NoMatchError` if an item stands for none of ``candidates``."""
         for item in self.items:
             if not any(stands_for(item, x) for x in candidates):
                 text = item if isinstance(item, str) else path_of(item)
+                paths = [path_of(x) if isinstance(x, Variable) else str(x) for x in candidates]
                 raise NoMatchError(
-                    f"{user}: {text!r} matches no parameter. "
-                    f"The nearest are: {', '.join(nearest(text, map(path_of, candidates)))}"
+                    f"{user}: {text!r} matches no {kind}. "
+                    f"The nearest are: {', '.join(nearest(text, paths))}"
                 )
 
 

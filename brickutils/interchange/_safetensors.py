@@ -8,6 +8,7 @@ import numpy as np
 from brickutils._util.collections import pack
 from brickutils._util.files import PathLike, check_writable, replacing
 from brickutils._util.optional import require
+from brickutils.engine._variables import is_unset
 from brickutils.interchange._targets import ModelLike, Target
 from brickutils.interchange._transfer import Patterns, Transfer
 
@@ -45,7 +46,7 @@ def save_safetensors(
         with np.errstate(over="ignore"):
             # The library writes the memory as it lies, whatever the strides.
             arrays[key] = np.asarray(value, dtype if value.dtype.kind == "f" else None, order="C")
-        if value.size and np.isnan(value).all():
+        if is_unset(variable):
             faults.append(f"{key} is all NaN. Initialize, load or train the model first.")
         elif dtype and (np.isfinite(arrays[key]) != np.isfinite(value)).any():
             faults.append(f"{key} has values that are too large for {dtype}. Choose a wider type.")

@@ -5,6 +5,8 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
+from types import CodeType
 from typing import Any, Self
 
 import pytensor
@@ -243,6 +245,10 @@ def warn_of_lost_step(variable: Variable) -> None:
     )
 
 
-def is_in_foreign_loop() -> bool:
-    """Whether PyTensor's own ``scan`` is calling a step, of which it keeps only a bare copy."""
-    return any(frame.f_code is pytensor.scan.__code__ for frame, _ in traceback.walk_stack(None))
+def is_in_foreign_loop(within: CodeType | None = None) -> bool:
+    """Whether PyTensor's own ``scan`` is calling a step, of which it keeps only a bare copy.
+
+    A loop around the latest call of ``within`` does not count.
+    """
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    return any(x is pytensor.scan.__code__ for x in takewhile(lambda x: x is not within, codes))

@@ -16,6 +16,7 @@ from brickutils.engine._passes.branches import unconditional
 from brickutils.engine._passes.rewriting import is_tensor
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._types import Array, Variables
+from brickutils.engine._variables import is_unset
 from brickutils.graph._paths import path_of
 from brickutils.interchange._onnx.places import Places
 
@@ -208,7 +209,7 @@ class Writer:
         assert isinstance(x, SharedVariable), x
         name, array = self.unique(path_of(x)), x.get_value(borrow=True)
         self.initializers[name] = array = np.asarray(array)
-        if dtype.kind == "f" and array.size and np.isnan(array.flat[0]) and np.isnan(array).all():
+        if is_unset(x):
             self.faults[f"{name}: it is all NaN, so initialize it or load its values"] = None
         return Value(self, name, dtype)
 

@@ -1,20 +1,18 @@
 """Running a model once, and deciding the value of each of its sites."""
 
 import functools
-import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-import pytensor
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from brickutils.bricks._core.applications import ApplicationCall, current_call
 from brickutils.engine._interpreter import Interpreter
-from brickutils.engine._loops.loop import operation_of
+from brickutils.engine._loops.loop import is_in_foreign_loop, operation_of
 from brickutils.engine._loops.scanning import loop_depth, stack_over_steps
 from brickutils.engine._random import RandomStream
 from brickutils.engine._types import TensorLike
@@ -155,7 +153,9 @@ class Recorder:
         site.update(guide=guide, is_guided=False, enumeration_dim=None, plain_rank=self.plain_rank)
         site["infer"] = dict(infer or {})
         with blaming(site["name"], self.trace.nodes, site):
-            _refuse_foreign_loop()
+            # The site would count just once.
+            if is_in_foreign_loop(within=Recorder.run.__code__):
+                raise ValueError("it cannot be traced inside pytensor.scan. Use brickutils.scan.")
             site["value"] = None if obs is None else records.as_value(obs)
             site["mask"] = None if mask is None else records.as_value(mask)
             if obs is not None and fn is not None:
@@ -291,12 +291,3 @@ def _placed(variable: Variable, name: str, in_call: bool) -> Variable:
         for annotation in (call.brick, call) if in_call else (call.brick,):
             add_annotation(variable, annotation)
     return variable
-
-
-def _refuse_foreign_loop() -> None:
-    """PyTensor's own loops keep their steps to themselves, so a site would count just once."""
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code is Recorder.run.__code__:
-            return
-        if frame.f_code is pytensor.scan.__code__:
-            raise ValueError("it cannot be traced inside pytensor.scan. Use brickutils.scan.")

@@ -12,7 +12,7 @@ from brickutils._util.collections import dedup
 from brickutils._util.types import Batch
 from brickutils.algorithms._buffers import MAY_BE_NONFINITE, owner_of
 from brickutils.engine._traversal import variables_of
-from brickutils.engine._variables import is_shared_variable, storage_of
+from brickutils.engine._variables import is_shared_variable, is_unset, storage_of
 from brickutils.graph._paths import path_of
 from brickutils.graph.roles import ALGORITHM_BUFFER, PARAMETER, has_roles
 from brickutils.training._loop.algorithm import Algorithm, parameters_of, updates_of
@@ -148,9 +148,3 @@ def refuse_unset(parameters: list[SharedVariable], use: str) -> None:
             + "".join(f"  {path}\n" for path in sorted(unset))
             + f"Call initialize() on their bricks, or load their values, before {use}."
         )
-
-
-def is_unset(parameter: SharedVariable) -> bool:
-    """Whether it is all NaN, as its brick allocated it."""
-    value = np.asarray(parameter.get_value(borrow=True))
-    return value.dtype.kind == "f" and value.size > 0 and bool(np.isnan(value).all())
