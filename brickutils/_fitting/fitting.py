@@ -1,7 +1,7 @@
 """`fit`, which puts together the loop that most runs need."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pytensor.graph.basic import Variable
 
@@ -45,6 +45,7 @@ def fit(
     accumulate: int = 1,
     sources: Sequence[str] | None = None,
     progress: bool = True,
+    hyperparameters: Mapping[str, object] | None = None,
 ) -> MainLoop:
     """Train the parameters of ``cost``, and return the `MainLoop` that did so.
 
@@ -68,6 +69,7 @@ def fit(
         accumulate: How many batches make one step.
         sources: The names of a tuple's items, where the inputs leave those in doubt.
         progress: Whether to show a bar, and a line for each epoch.
+        hyperparameters: Values of your own by name, for the checkpoint and the report to show.
     """
     if not isinstance(cost, Variable) or cost.ndim:
         raise ValueError(f"The cost must be a scalar variable; got {cost!r}. Take its .mean().")
@@ -111,7 +113,7 @@ def fit(
         freeze=freeze,
         accumulate=accumulate,
     )
-    loop = MainLoop(descent, stream, model, extensions=parts)
+    loop = MainLoop(descent, stream, model, extensions=parts, hyperparameters=hyperparameters)
     loop.run()
     return loop
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.engine._dtypes import as_dtype, float_dtype, floatx
@@ -21,6 +22,10 @@ from brickutils.graph.roles import DROPOUT, add_role, has_roles
 REPLACEMENT_OF: Pointer[Variable] = Pointer("replacement_of", None)
 _IS_MASK = Field("is_dropout_mask", False, surgery=KEPT, cloning=KEPT)
 _IS_NOISY = Field("has_added_noise", False, surgery=KEPT, cloning=KEPT)
+# On a variable with dropout or noise: the chance to drop, or the deviation.
+NOISE_LEVEL: Field[object] = Field("noise_level", None, surgery=KEPT, cloning=KEPT)
+# On one that `apply_dropout` or `apply_noise` has put in, as opposed to a brick.
+IS_PUT_IN = Field("is_put_in", False, surgery=KEPT, cloning=KEPT)
 # On what stands where dropout or noise was switched off: the variable with it.
 _IN_TRAINING: Pointer[Variable | None] = Pointer("in_training", None)
 
@@ -49,7 +54,7 @@ def get_dropout_mask(
     """
     shape = size_tuple(shape)
     kept, share = _draw_kept(shape, probability, get_rng(rng, seed), floatx())
-    return _marked(kept / share, pt.ones(shape, floatx()))
+    return _marked(kept / share, pt.ones(shape, floatx()), probability)
 
 
 def apply_dropout(
@@ -80,9 +85,12 @@ def apply_dropout(
             each step draws anew.
     """
     rng = get_rng(rng, seed)
-    return computation_graph.replace(
-        {x: dropped(x, drop_prob, rng, per_sequence, custom_divisor) for x in _listed(variables)}
-    )
+    noisy = {
+        x: dropped(x, drop_prob, rng, per_sequence, custom_divisor) for x in _listed(variables)
+    }
+    for x in noisy.values():
+        IS_PUT_IN.set(x, True)
+    return computation_graph.replace(noisy)
 
 
 def dropped(
@@ -102,7 +110,7 @@ def dropped(
     mask = kept / (share if divisor is None else as_dtype(divisor, dtype))
     _IS_MASK.set(mask, True)
     REPLACEMENT_OF.set(mask, pt.ones_like(variable, dtype))
-    return _marked(variable * mask, variable)
+    return _marked(variable * mask, variable, probability)
 
 
 def without_dropout(graph: ComputationGraph | Variable | Iterable[Variable]) -> Any:
@@ -192,6 +200,8 @@ def apply_noise(
     }
     for plain, x in noisy.items():
         _IS_NOISY.set(x, True)
+        IS_PUT_IN.set(x, True)
+        _note_level(x, level)
         REPLACEMENT_OF.set(x, plain)
     return computation_graph.replace(noisy)
 
@@ -218,10 +228,25 @@ def _draw_kept(
     return rng.binomial(shape, p=share, dtype=dtype), share
 
 
-def _marked(dropped: Variable, plain: Variable) -> Variable:
+def _marked(dropped: Variable, plain: Variable, probability: TensorLike) -> Variable:
     add_role(dropped, DROPOUT)
     REPLACEMENT_OF.set(dropped, plain)
+    _note_level(dropped, probability)
     return dropped
+
+
+def _note_level(noisy: Variable, level: TensorLike) -> None:
+    # An expression is not kept, as it would point into a graph that surgery leaves behind.
+    is_expression = isinstance(level, Variable) and not isinstance(level, Constant | SharedVariable)
+    NOISE_LEVEL.set(noisy, None if is_expression else level)
+
+
+def level_of(noisy: Variable) -> float | None:
+    """Return the present chance of dropout, or the deviation of noise, if it is one number."""
+    level = NOISE_LEVEL.of(noisy)
+    if isinstance(level, Constant | SharedVariable):
+        level = level.data if isinstance(level, Constant) else level.get_value()
+    return None if level is None or np.ndim(level) else float(str(np.asarray(level)))
 
 
 def _undropped(dropped: Variable) -> Variable:

@@ -17,13 +17,13 @@ from pytensor.graph.basic import Variable
 from brickutils._util.collections import dedup, pack
 from brickutils._util.files import PathLike, check_writable, replacing
 from brickutils._util.patterns import numbered
-from brickutils.debug._drawing.flow import Box, Flow
 from brickutils.debug._labels import printable, role_names
 from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.debug._statistics import Statistics, histogram_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph._annotations import BrickAnnotation, get_application_call
 from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._flow import Box, Flow
 from brickutils.graph._paths import Addresses, origin_of, path_of
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.main_loop import MainLoop

@@ -3,13 +3,14 @@
 import logging
 import signal
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from brickutils._state.kinds import is_users
 from brickutils._util.config import config
 from brickutils._util.profile import Timer
+from brickutils._util.settings import own_settings
 from brickutils._util.types import Batch
 from brickutils.training._log.base import TrainingLog, TrainingLogBase
 from brickutils.training._log.sqlite import SQLiteLog
@@ -55,6 +56,7 @@ class MainLoop(BaseLoop):
             means ``config.log_backend``.
         extensions: What monitors, prints, saves and stops the run. They are called in this order,
             so put one that reads a record after the one that writes it.
+        hyperparameters: Values of your own by name, for checkpoints to record beside the loop's.
 
     Attributes:
         profile: Where the time has gone; see ``profile.report()``.
@@ -73,6 +75,8 @@ class MainLoop(BaseLoop):
         log: TrainingLogBase | None = None,
         log_backend: str | None = None,
         extensions: Iterable[TrainingExtension] | None = None,
+        *,
+        hyperparameters: Mapping[str, object] | None = None,
     ) -> None:
         if log is None:
             kind = log_backend or config.log_backend
@@ -82,6 +86,9 @@ class MainLoop(BaseLoop):
         extensions = extensions if isinstance(extensions, list) else list(extensions or ())
         super().__init__(algorithm, stream_for(data_stream, algorithm, extensions), model, log)
         self.extensions = extensions
+        # A subclass may have an attribute of its own by this name.
+        if hyperparameters is not None or not hasattr(self, "hyperparameters"):
+            self.hyperparameters = own_settings(hyperparameters)
         self.profile = LoopProfile()
         self.baseline: Baseline | None = None
         self.is_in_doubt = self._restored = self._algorithm_visits = self._has_peers = False

@@ -14,12 +14,14 @@ from brickutils._state.matching import Label
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
 from brickutils._util.patterns import numbered
+from brickutils._util.settings import Settings
 from brickutils._util.state import State
 from brickutils.algorithms._buffers import RULE
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import locate
 from brickutils.training._loop.extension import BaseLoop, TrainingExtension, declared
 from brickutils.training._loop.triggers import Predicate
+from brickutils.training._tracking.hyperparameters import hyperparameters_of
 from brickutils.training._tracking.inventory import Inventory, keyed_extensions, variables_set_by
 from brickutils.training._tracking.position import Reader
 from brickutils.training._values import value_of
@@ -45,11 +47,15 @@ class Baseline:
 
     Attributes:
         watches: One on each extension, by its id, and one on the algorithm.
+        hyperparameters: The settings that the script has given the loop.
         is_of_a_copy: Whether the loop was unpickled, and has lost sight of how the script made it.
     """
 
+    hyperparameters: Settings = {}
     # The model's bricks and connections, worked out when a checkpoint first needs them.
     structure: State | None = None
+    # The report's drawing of the model as JSON, likewise.
+    drawing: bytes | None = None
 
     def __init__(self, loop: BaseLoop) -> None:
         self.inventory = Inventory(loop)
@@ -59,12 +65,14 @@ class Baseline:
         self._watched: list[object] = []
         self.is_of_a_copy = False
         self._note_starts()
+        self.hyperparameters = hyperparameters_of(loop)
         self._given = {id(x): _watch(x, {}, sampled_over=0).numbers() for x in _owners(loop)}
         self._settings = {id(x): _settings_of(x) for x in _owners(loop)}
 
     def __getstate__(self) -> dict[str, Any]:
         by_id: State = {"watches": {}, "_watched": [], "_given": {}, "_settings": {}}
-        return {"starts": self.starts, "is_of_a_copy": True, **by_id}
+        kept = {"starts": self.starts, "hyperparameters": self.hyperparameters}
+        return {**kept, "is_of_a_copy": True, **by_id}
 
     def complete(self, loop: BaseLoop) -> None:
         """Start to watch the streams, the extensions and the algorithm."""

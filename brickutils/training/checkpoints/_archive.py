@@ -24,7 +24,8 @@ File = PathLike | IO[bytes]
 FORMAT, VERSION = "brickutils checkpoint", 2
 MANIFEST, PARAMETERS, STATE, ARRAYS = "_manifest.json", "_parameters", "_state.json", "_arrays"
 LOG, PICKLE = "_log.jsonl", "_pkl"
-MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE
+HYPERPARAMETERS, DRAWING = "_hyperparameters.json", "_drawing.json"
+MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE, HYPERPARAMETERS, DRAWING
 SERIALIZATION_BRICK_DELIMITER = "|"
 MAX_ARRAY_BYTES = 16 * 2**30
 
@@ -92,6 +93,11 @@ class Archive:
                 status = found["log"]["status"]
                 status["_epoch_ends"] = status["_epoch_ends"].tolist()
             return found
+
+    def described(self, member: str) -> dict[str, Any]:
+        """Return `HYPERPARAMETERS` or `DRAWING`, or nothing where the file lacks it."""
+        with self._reading():
+            return dict(json.load(self.member(member))) if member in self else {}
 
     def members(self) -> dict[str, bytes]:
         """Return the content of each member but the manifest."""

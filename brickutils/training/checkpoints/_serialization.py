@@ -27,6 +27,7 @@ from brickutils.training._values import TRAINED_VALUE, ParameterValues, keyed, p
 from brickutils.training.checkpoints import _archive as archive
 from brickutils.training.checkpoints import _snapshot as snapshot
 from brickutils.training.checkpoints._archive import CheckpointError, File, opened
+from brickutils.training.checkpoints._describing import describing_members
 from brickutils.training.checkpoints._pickling import DEFAULT_PROTOCOL, pickled, unpickled
 from brickutils.training.checkpoints._restoring import Restoration
 
@@ -246,6 +247,7 @@ def write_checkpoint(
     if loop:
         done = loop.status["iterations_done"]
         members[archive.LOG] = loop.log.encoded.of(loop.log.rows_between, done)
+        members |= describing_members(loop)
     shortcomings, not_pickled = [], {}
     if lost := sorted({*encode.lost, *(loop.log.encoded.lost if loop else ())}):
         shortcomings.append(f"The checkpoint keeps {', '.join(lost)} in the log only as text.")

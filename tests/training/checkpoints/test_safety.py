@@ -95,7 +95,7 @@ def test_damage_to_any_member_is_refused_by_its_name():
     content = Path("run.tar").read_bytes()
     with tarfile.open("run.tar") as tar:
         members = tar.getmembers()
-    assert len(members) == 6
+    assert len(members) == 8
     for member in members:
         for share in 0.1, 0.5, 0.9:
             damaged = bytearray(content)
