@@ -1,59 +1,25 @@
-"""``brickutils inspect`` and ``diff``: what checkpoints hold, without unpickling them."""
+"""``brickutils inspect``, ``diff`` and ``report``: what checkpoints hold. Nothing is unpickled."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from brickutils._cli.output import print_table, say
 from brickutils._util.console import format_value
-from brickutils._util.patterns import Location, numbered
+from brickutils._util.settings import Settings, differing, spelt
+from brickutils.debug._contents import Arrays, Contents
+from brickutils.debug._report import page
 from brickutils.debug._statistics import Statistics
-from brickutils.training.checkpoints._archive import CheckpointError, opened
-
-Arrays = dict[str, np.ndarray]
-
-
-class Contents:
-    """The arrays of a checkpoint by path, and its log and manifest, which may be empty."""
-
-    def __init__(self, path: str) -> None:
-        with opened(path) as checkpoint:
-            parameters, state = checkpoint.parameters(), checkpoint.state("log", "persistent")
-            self.manifest = checkpoint.manifest
-        self.parameters = _by_path(parameters, path)
-        self.persistent = _by_path(state.get("persistent", {}), path)
-        self.log = state.get("log", {})
-
-    @property
-    def progress(self) -> str:
-        if not self.log:
-            return "no log"
-        status = self.log["status"]
-        return f"iterations done: {status['iterations_done']}, epochs done: {status['epochs_done']}"
-
-
-def _by_path(values: Mapping[str, object], file: str) -> Arrays:
-    # The state of a random generator is a dictionary.
-    arrays = {key: np.asarray(x) for key, x in values.items() if not isinstance(x, Mapping)}
-    if strays := [key for key, array in arrays.items() if array.dtype.kind not in "biufc"]:
-        raise CheckpointError(f"{file} is not a checkpoint: its {strays[0]!r} is not numbers.")
-    paths = numbered([Location.of_key(key).spell() for key in arrays])
-    by_path = dict(zip(paths, arrays.values(), strict=True))
-    return {path: by_path[path] for path in sorted(paths, key=_natural_order)}
-
-
-def _natural_order(path: str) -> str:
-    """Put ``linear_2`` before ``linear_10``."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(9), path)
 
 
 def inspect(checkpoint: str) -> None:
-    """Print the progress, the arrays and the last records."""
+    """Print the progress, the hyperparameters, the arrays and the last records."""
     contents = Contents(checkpoint)
     say(f"{checkpoint}: {contents.progress}")
     if libraries := contents.manifest.get("libraries"):
         say(f"Written with {', '.join(f'{name} {x}' for name, x in libraries.items())}")
+    if settings := contents.hyperparameters:
+        print_table(["hyperparameter", "value"], [(k, spelt(x)) for k, x in settings.items()], 2)
     _print_arrays("parameter", contents.parameters)
     arrays = contents.parameters.values()
     say(f"Total: {sum(x.size for x in arrays):,} values, {sum(x.nbytes for x in arrays):,} bytes")
@@ -88,14 +54,25 @@ def _brief(value: object) -> str:
 
 
 def diff(earlier: str, later: str) -> None:
-    """Print a row for each array of either checkpoint."""
+    """Print a row for each hyperparameter that differs, and each array of either checkpoint."""
     first, second = Contents(earlier), Contents(later)
     say(f"A is {earlier}: {first.progress}")
     say(f"B is {later}: {second.progress}")
+    _print_differences(first.hyperparameters, second.hyperparameters)
     a, b = ({**contents.parameters, **contents.persistent} for contents in (first, second))
     rows = [(path, *_compare(a.get(path), b.get(path))) for path in {**a, **b}]
     print_table(["path", "status", "|B-A|", "|B-A|/|A|", "largest"], rows, left=2)
     say(f"{sum(row[1] != 'same' for row in rows)} of {len(rows)} differ.")
+
+
+def _print_differences(a: Settings, b: Settings) -> None:
+    if names := differing([a, b]):
+        rows = [(k, *(spelt(x[k]) if k in x else None for x in (a, b))) for k in names]
+        print_table(["hyperparameter", "A", "B"], rows, left=3)
+    elif a and b:
+        say("Their hyperparameters are the same.")
+    elif a or b:
+        say(f"{'B' if a else 'A'} records no hyperparameters.")
 
 
 def _compare(a: np.ndarray | None, b: np.ndarray | None) -> tuple[str | float | None, ...]:
@@ -119,3 +96,8 @@ def _compare(a: np.ndarray | None, b: np.ndarray | None) -> tuple[str | float | 
         # Unlike a sum of squares, hypot survives the weights of a run that blew up.
         distance, size = (float(np.hypot.reduce(x)) for x in (change, np.abs(old)))
     return status, distance, distance / size if size else None, float(change.max())
+
+
+def report(checkpoints: list[str], output: str, title: str | None) -> None:
+    """Write the report of one checkpoint, or the comparison of several."""
+    say(f"Wrote {page.report(checkpoints, output, title)}")

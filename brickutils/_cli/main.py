@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from brickutils._cli.cache import cache
-from brickutils._cli.checkpoints import diff, inspect
+from brickutils._cli.checkpoints import diff, inspect, report
 from brickutils._cli.running import add_options, add_python_option, run_python, split_options
 from brickutils._cli.scripts import check, demo
 from brickutils._util.config import ConfigurationError
@@ -68,8 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = add_command(
         "inspect",
         help="list a checkpoint's parameters, progress and last records",
-        description="List the parameters, the progress and the last records of a checkpoint of "
-        "brickutils, or the parameters in one of Blocks or in an npz. Nothing is unpickled.",
+        description="List the hyperparameters, parameters, progress and last records of a "
+        "checkpoint of brickutils, or the parameters in one of Blocks or in an npz. Nothing is "
+        "unpickled.",
     )
     parser.add_argument("checkpoint", metavar="CHECKPOINT")
     parser.set_defaults(command=inspect)
@@ -77,12 +78,26 @@ def _parser() -> argparse.ArgumentParser:
     parser = add_command(
         "diff",
         help="show what moved between two checkpoints, by path",
-        description="For each parameter and persistent variable, show the norm of B - A, that "
-        "norm relative to A's, and the largest change of an entry. Nothing is unpickled.",
+        description="Show the hyperparameters that differ. For each parameter and persistent "
+        "variable, show the norm of B - A, that norm relative to A's, and the largest change of an "
+        "entry. Nothing is unpickled.",
     )
     parser.add_argument("earlier", metavar="A", help="the earlier checkpoint")
     parser.add_argument("later", metavar="B", help="the later checkpoint")
     parser.set_defaults(command=diff)
+
+    parser = add_command(
+        "report",
+        help="write an HTML report of a checkpoint, or compare several",
+        description="Write one HTML file with the findings, curves and parameters of each "
+        "checkpoint, and a table of the hyperparameters that differ. Nothing is unpickled.",
+    )
+    parser.add_argument("checkpoints", metavar="CHECKPOINT", nargs="+")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="report.html", help="by default report.html"
+    )
+    parser.add_argument("--title", help="the heading; by default the file's name")
+    parser.set_defaults(command=report)
 
     parser = add_command(
         "cache",

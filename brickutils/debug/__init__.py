@@ -1,5 +1,6 @@
 """Seeing inside a model, in terms of paths: printing, drawing, probing and finding NaNs."""
 
+from brickutils.debug import _notebook  # noqa: F401 (it registers the displays)
 from brickutils.debug._drawing.graphviz import default_colorCodes, pydotprint, pydotprint_variables
 from brickutils.debug._findings import Finding
 from brickutils.debug._layers import LayerMonitoring

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Variable
 from pytensor.scan.op import Scan
 
 from brickutils._util.collections import pairs
+from brickutils._util.display import Displayed
 from brickutils.engine import function
 from brickutils.engine._feeding import input_values
 from brickutils.engine._loops.loop import Loop, has_lost_step, loop_of, warn_of_lost_step
@@ -28,7 +29,7 @@ from brickutils.graph._surgery.stale_gradients import gradient_refusal
 from brickutils.graph.roles import AUXILIARY, PARAMETER, has_roles, roles_of
 
 
-class ComputationGraph:
+class ComputationGraph(Displayed):
     """All the variables that some outputs are computed from, to be searched and changed.
 
     Args:

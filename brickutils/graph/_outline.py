@@ -40,6 +40,20 @@ class Outline(TypedDict):
     edges: list[list[int]]
 
 
+def plain_box(name: str, path: str, parent: int | None, detail: str = "") -> PlainBox:
+    """Return the box of a brick that is known only by its path."""
+    return PlainBox(
+        kind="brick",
+        name=name,
+        detail=detail,
+        dropout="",
+        path=path,
+        addresses=[],
+        aliases=[],
+        parent=parent,
+    )
+
+
 def outline_of(graph: ComputationGraph, flow: Flow) -> Outline:
     """Return ``flow``, which is that of ``graph``, with its boxes in the same order."""
     numbers = {box: number for number, box in enumerate(flow.boxes)}

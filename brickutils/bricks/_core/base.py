@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.annotating_list import AnnotatingList
 from brickutils._util.attributes import repr_attrs
+from brickutils._util.display import Displayed
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
 from brickutils.bricks._core.layouts import PyTorchModule
@@ -60,7 +61,7 @@ class Children(AnnotatingList):
             self[key].parents.remove(self.brick)
 
 
-class Brick(Guarded, ABC):
+class Brick(Guarded, Displayed, ABC):
     """A named piece of a model, with parameters, children and applications.
 
     A brick is configured, then allocated, which creates its parameters, then initialized, which

@@ -17,6 +17,7 @@ from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._versions import IfElse
 from brickutils.graph import roles
 from brickutils.graph._annotations import BrickAnnotation
+from brickutils.graph._flow import dropout_text
 from brickutils.graph._paths import lineage, origin_of, path_of
 from brickutils.graph._regions import enclosing_bricks
 
@@ -75,6 +76,12 @@ class Drawing:
         self._outputs, self._labels, self._style = set(outputs), labels, style
         self._bricks = enclosing_bricks(variables_of(outputs, given))
         self.nodes = _nearest_nodes(outputs, given, style.depth)
+        # A folded brick says what dropout it hides.
+        self._dropout: dict[BrickAnnotation, dict[str, None]] = {}
+        for node in filter(self._bricks.__contains__, self.nodes):
+            if roles.has_roles(dropped := node.outputs[0], [roles.DROPOUT]):
+                for brick in lineage(self._bricks[node]):
+                    self._dropout.setdefault(brick, {})[dropout_text(dropped)] = None
         self._numbers = {node: number for number, node in enumerate(self.nodes)}
         self.highlighted = _ifelse_among(self.nodes, style.cond_highlight)
         self._branches = _branches(self.highlighted) if self.highlighted else {}
@@ -132,10 +139,13 @@ class Drawing:
         name = self._labels.get(variable)
         if name is None and isinstance(variable, Constant):
             name = _constant_text(variable)
+        if roles.has_roles(variable, [roles.DROPOUT]):
+            name = ", ".join(filter(None, [variable.name, "dropout", dropout_text(variable)]))
         if name is not None and self._style.var_with_name_simple:
             lines = [name]
         else:
-            facts = " · ".join(filter(None, [role_names(variable).lower(), _type_text(variable)]))
+            kinds = role_names(variable).lower().removesuffix("dropout").rstrip(", ")
+            facts = " · ".join(filter(None, [kinds, _type_text(variable)]))
             lines = [facts] if name is None else [name, facts]
         if variable in self._outputs and (box := self._box(brick)):
             # A result stays in sight, outside the folded brick that computes it.
@@ -188,8 +198,12 @@ class Drawing:
         if brick is None or depth is None or len(chain := lineage(brick)) <= depth:
             return None
         folded, parent = chain[depth], chain[depth - 1] if depth else None
-        lines = [path_of(folded), type(folded).__name__]
-        return self._node(folded, parent, lines, shape="box3d", **self._paint("#e4e8f0"))
+        lines, color = [path_of(folded), type(folded).__name__], "#e4e8f0"
+        if chances := self._dropout.get(folded):
+            lines.append(f"dropout, {', '.join(chances)}")
+            if not (folded.children or getattr(folded, "parameters", None)):
+                color = ROLE_COLORS[roles.DROPOUT]
+        return self._node(folded, parent, lines, shape="box3d", **self._paint(color))
 
     def _cluster(self, brick: BrickAnnotation | None) -> Any:
         if brick is None:

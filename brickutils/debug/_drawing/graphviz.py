@@ -18,6 +18,8 @@ from brickutils.debug._sources import GraphSource, outputs_of
 from brickutils.engine._loops.loop import Loop, loop_of, operation_of
 from brickutils.engine._traversal import variables_of
 from brickutils.graph._computation import ComputationGraph
+from brickutils.training._loop.main_loop import MainLoop
+from brickutils.training._tracking.hyperparameters import graph_of
 
 default_colorCodes = {
     "Scan": "#fff27a",
@@ -77,7 +79,7 @@ def pydotprint(
         raise ValueError(f"max_label_size must be at least 4; got {max_label_size}.")
     if brick_depth is not None and brick_depth < 0:
         raise ValueError(f"brick_depth is 0 or more, or None to fold nothing; got {brick_depth}.")
-    outputs = outputs_of(fct)
+    outputs = outputs_of(graph_of(fct)[0] if isinstance(fct, MainLoop) else fct)
     path, format = destination(outfile, format)
     style = Style(
         {**default_colorCodes, **(colorCodes or {})},

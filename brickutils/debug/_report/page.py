@@ -1,175 +1,128 @@
-"""The HTML report: this gathers its data, and ``report.js`` draws it."""
+"""The HTML report: this gathers its data, and the scripts in ``assets`` draw it."""
 
 import html
 import json
-import math
-from collections import Counter
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
-from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PosixPath, WindowsPath
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-from pytensor.graph.basic import Variable
-
-from brickutils._util.collections import dedup, pack
 from brickutils._util.files import PathLike, check_writable, replacing
-from brickutils._util.patterns import numbered
-from brickutils.debug._labels import printable, role_names
-from brickutils.debug._sources import GraphSource, outputs_of
-from brickutils.debug._statistics import Statistics, histogram_of
-from brickutils.engine._variables import is_shared_variable
-from brickutils.graph._annotations import BrickAnnotation, get_application_call
-from brickutils.graph._computation import ComputationGraph
-from brickutils.graph._flow import Box, Flow
-from brickutils.graph._paths import Addresses, origin_of, path_of
-from brickutils.training._log.base import curves_of
-from brickutils.training._loop.main_loop import MainLoop
+from brickutils._util.settings import differing, spelt
+from brickutils.debug._labels import printable
+from brickutils.debug._report.curves import cards_of
+from brickutils.debug._report.naming import named_runs
+from brickutils.debug._report.runs import Run, run_of
+from brickutils.debug._sources import GraphSource, Inputs
+from brickutils.graph._annotations import BrickAnnotation
+from brickutils.training._log.base import TrainingLogBase
 
-_Calls = Mapping[Box, list[str]]
-# A longer curve keeps the extremes of each of this many stretches.
-_STRETCHES = 300
-_FINDING_KEYS = ("path", "address", "phase", "operation", "source", "step", "message")
+Reported: TypeAlias = GraphSource | BrickAnnotation | TrainingLogBase | PathLike
+
+# They share one scope, and the last sets the page going.
+_SCRIPTS = ("common", "layout", "graph", "cards", "curves", "findings", "runs", "search", "main")
+# A long curve keeps the extremes of so many stretches; of fewer, where many runs share a card.
+_STRETCHES, _FEWEST_STRETCHES = 300, 100
+_SAVED_DATA = (".tar", ".npz", ".pkl", ".zip", ".sqlite")
+
+if TYPE_CHECKING:
+    _ConcretePath = Path
+else:
+    # Python 3.11 cannot derive from Path itself.
+    _ConcretePath = WindowsPath if os.name == "nt" else PosixPath
 
 
-def report(obj: GraphSource | BrickAnnotation, path: PathLike, title: str | None = None) -> Path:
+class Report(_ConcretePath):
+    """The path of a report, which shows its page in a notebook."""
+
+    # Paths that are made from this one are of its class too, and have no page.
+    page: str | None = None
+
+    def _repr_html_(self) -> str | None:
+        if self.page is None:
+            return None
+        # The frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            f'<iframe title="Report" sandbox="allow-scripts" srcdoc="{html.escape(self.page)}" '
+            'style="width: 100%; height: 720px; border: 1px solid #8884"></iframe>'
+        )
+
+
+def report(
+    obj: Reported | Iterable[Reported] | Mapping[str, Reported],
+    path: PathLike = "report.html",
+    title: str | None = None,
+    *,
+    batch: Inputs | None = None,
+) -> Path:
     """Write one HTML file that needs no network, and return its path.
 
-    It shows the bricks as a graph that folds and can be searched by path, and a histogram of
-    each parameter. For a main loop, it adds the curves and whatever `NanGuard` found.
+    It shows what is wrong with a run, its bricks as a graph that folds and can be searched, its
+    curves, its hyperparameters, and the statistics of its outputs and parameters. Several runs
+    share their cards of curves, under a table of what differs. No parameter, generator or position
+    in the data changes, and nothing is unpickled. In a notebook, the result displays the page.
 
     Args:
-        obj: A main loop, a brick, a variable, graph, model or compiled function, or a list.
-        path: The file to write.
+        obj: A main loop, the path of a checkpoint, or a log; a list of these, or a dictionary by
+            name, to compare them. Or a brick, variable, graph, model or compiled function; those
+            in a list are drawn together.
+        path: The file to write. An earlier report is replaced, and a checkpoint never.
         title: The heading; by default the file's name.
+        batch: The value of each input by name, for the statistics of the bricks' outputs and
+            gradients. A loop uses one of its own by default.
     """
+    sources = named_runs(obj)
+    _check_is_no_data(path)
     check_writable(path)
-    data = json.dumps(_gather(obj), allow_nan=False, separators=(",", ":"))
-    html_page, style, script = (
-        files(__package__).joinpath(f"report.{suffix}").read_text("utf-8")
-        for suffix in ("html", "css", "js")
-    )
-    page = Template(html_page).substitute(
+    stretches = _STRETCHES if len(sources) <= 4 else _FEWEST_STRETCHES
+    runs = {name: run_of(source, batch, stretches) for name, source in sources.items()}
+    data = json.dumps(_gather(runs), allow_nan=False, separators=(",", ":"))
+    page = Template(_asset("report.html")).substitute(
         title=html.escape(printable(Path(path).stem if title is None else title)),
-        style=style,
-        script=script,
+        style=_asset("report.css"),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
         # So that no name can close the script element, or open a comment in it.
         data=data.replace("<", "\\u003c"),
     )
     with replacing(path) as staging:
         staging.write_text(page, "utf-8")
-    return Path(path)
+    written = Report(path)
+    written.page = page
+    return written
 
 
-def _gather(obj: GraphSource | BrickAnnotation) -> dict[str, Any]:
-    bricks = [x for x in pack(obj) if isinstance(x, BrickAnnotation)]
-    graph = ComputationGraph(outputs_of([x for x in pack(obj) if x not in bricks]))
-    flow = Flow(graph, bricks)
-    numbers = {box: number for number, box in enumerate(flow.boxes)}
-    calls = _calls_by_box(graph, flow)
-    paths = _paths_of_boxes(flow, calls)
-    owners = {brick: numbers[box] for brick, box in flow.bricks.items()}
-    held = [x for brick in flow.bricks for x in brick.parameters]
-    loop = obj if isinstance(obj, MainLoop) else None
-    trained = getattr(loop.algorithm, "parameters", ()) if loop else ()
-    parameters = dedup(filter(is_shared_variable, [*held, *graph.parameters, *trained]))
-    rows = list(loop.log.rows()) if loop else []
-    findings = [(time, row["nonfinite"]) for time, row in rows if "nonfinite" in row]
-    places = _places(graph, flow, calls) if findings else {}
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text("utf-8")
+
+
+def _check_is_no_data(path: PathLike) -> None:
+    """Refuse the place of a checkpoint, as in the slip ``report("a.tar", "b.tar")``."""
+    head = b""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            head = file.read(512)
+    if b"\0" in head or Path(path).suffix.lower() in _SAVED_DATA:
+        raise ValueError(
+            f"The report is not written to {os.fspath(path)}, which looks like a checkpoint or "
+            "other saved data. Name a file that ends in .html, and list the runs to compare first."
+        )
+
+
+def _gather(runs: Mapping[str, Run]) -> dict[str, Any]:
+    settings = [run.settings for run in runs.values()]
+    records = dict.fromkeys(curve["name"] for run in runs.values() for curve in run.curves)
+    cards = cards_of(records, settings)
     return {
-        "boxes": [
-            {
-                "kind": box.kind,
-                "name": box.name,
-                "detail": box.detail,
-                "path": paths.get(box, box.name),
-                "addresses": calls.get(box, []),
-                "parent": box.parent and numbers[box.parent],
-            }
-            for box in flow.boxes
-        ],
-        "edges": [[numbers[source], numbers[target]] for source, target in flow.edges],
-        "parameters": [
-            {"path": path, "box": owners.get(origin_of(x)), **_facts(x)}
-            for x, path in zip(parameters, numbered([*map(path_of, parameters)]), strict=True)
-        ],
-        "progress": loop and [int(loop.status[x]) for x in ("iterations_done", "epochs_done")],
-        "curves": [_curve(name, values) for name, values in curves_of(rows).items()],
-        "findings": [
-            {
-                **{k: None if found.get(k) is None else str(found[k]) for k in _FINDING_KEYS},
-                "iteration": time,
-                "boxes": [numbers[box] for box in _boxes_at(found, places)],
-            }
-            for time, found in findings
-            if isinstance(found, Mapping)
-        ],
+        "runs": [_plain(name, run) for name, run in runs.items()],
+        "cards": [{"name": name, "splits": list(splits.items())} for name, splits in cards],
+        "differing": differing(settings),
     }
 
 
-def _facts(parameter: Variable) -> dict[str, Any]:
-    value = np.asarray(parameter.get_value(borrow=True))
-    return {
-        "roles": role_names(parameter).lower(),
-        "type": f"{value.dtype} {value.shape}",
-        "size": value.size,
-        "counts": histogram_of(value),
-        **Statistics.of(value).figures(),
-    }
-
-
-def _curve(name: str, values: Mapping[int, float]) -> dict[str, Any]:
-    """Thin a curve, keeping its ends, its spikes, and where it is not finite, as ``None``."""
-    times, heights = np.array(list(values)), np.array(list(values.values()))
-    kept = {0, len(times) - 1}
-    for stretch in np.array_split(np.arange(len(times)), min(_STRETCHES, len(times))):
-        finite = np.isfinite(heights[stretch])
-        kept.update(stretch[~finite][:1])
-        if (good := stretch[finite]).size:
-            kept.update([good[heights[good].argmin()], good[heights[good].argmax()]])
-    points = [(int(times[i]), float(heights[i])) for i in sorted(kept)]
-    return {
-        "name": name,
-        "points": [[time, y if math.isfinite(y) else None] for time, y in points],
-        "last": f"{heights[-1]:.4g}",
-    }
-
-
-def _calls_by_box(graph: ComputationGraph, flow: Flow) -> _Calls:
-    """Return the addresses of each brick's applications, in the order of the calls."""
-    addresses = Addresses(graph.all_variables)
-    found: dict[Box, dict[str, None]] = {}
-    calls = filter(None, map(get_application_call, graph.all_variables))
-    for call in sorted(calls, key=attrgetter("serial")):
-        found.setdefault(flow.bricks[call.brick], {})[addresses.of(call)] = None
-    return {box: list(texts) for box, texts in found.items()}
-
-
-def _paths_of_boxes(flow: Flow, calls: _Calls) -> dict[Box, str]:
-    """Bricks that share a path go by the address of their first application."""
-    paths = {box: path_of(brick) for brick, box in flow.bricks.items()}
-    counts = Counter(paths.values())
-    texts = [calls.get(box, [path])[0] if counts[path] > 1 else path for box, path in paths.items()]
-    return dict(zip(paths, numbered(texts), strict=True))
-
-
-def _places(graph: ComputationGraph, flow: Flow, calls: _Calls) -> dict[str, list[Box]]:
-    """Return the boxes that each path and address stands for."""
-    named = [(box.name, box) for box in flow.boxes if box.kind == "input"]
-    for brick, box in flow.bricks.items():
-        named += [(text, box) for text in (path_of(brick), *calls.get(box, ()))]
-    origins = {x: flow.bricks[brick] for x in graph.all_variables if (brick := origin_of(x))}
-    named += zip(numbered([*map(path_of, origins)]), origins.values(), strict=True)
-    places: dict[str, list[Box]] = {}
-    for path, box in dict.fromkeys(named):
-        places.setdefault(path, []).append(box)
-    return places
-
-
-def _boxes_at(finding: Mapping[str, object], places: Mapping[str, list[Box]]) -> list[Box]:
-    path = str(finding.get("address") if finding.get("address") in places else finding.get("path"))
-    while path and path not in places:
-        path = path.rpartition("/")[0]
-    return places.get(path, [])
+def _plain(name: str, run: Run) -> dict[str, Any]:
+    fields = {key: x for key, x in vars(run).items() if key != "outline"}
+    # As pairs, since a JavaScript object would reorder some names, and inherit others.
+    settings = [(key, spelt(value)) for key, value in run.settings.items()]
+    return {**run.outline, **fields, "name": name, "settings": settings}

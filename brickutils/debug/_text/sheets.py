@@ -1,6 +1,7 @@
 """Tables that show themselves: through Rich in a terminal, and as HTML in a notebook."""
 
 import html
+import itertools
 from collections.abc import Sequence
 
 from rich import box
@@ -37,13 +38,27 @@ class Sheet:
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: Sequence[str]) -> str:
-            sides = ["left", *["right"] * len(cells)]
-            return "".join(
-                f'<{tag} style="text-align: {side}; white-space: pre">{html.escape(cell)}</{tag}>'
-                for side, cell in zip(sides, cells, strict=False)
-            )
+        return html_table(self.columns, self.cells(), self.caption)
 
-        rows = [row("th", self.columns), *(row("td", cells) for cells in self.cells())]
-        caption = f'<caption style="caption-side: bottom">{html.escape(self.caption)}</caption>'
-        return f"<table>{caption}{''.join(f'<tr>{cells}</tr>' for cells in rows)}</table>"
+
+def html_table(
+    columns: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    caption: str = "",
+    pictures: Sequence[str] = (),
+) -> str:
+    """Return a table of text. ``pictures`` are HTML, of which one follows each row."""
+
+    def row(tag: str, cells: Sequence[str], picture: str | None) -> str:
+        texts = [*map(html.escape, cells), *([picture or ""] if pictures else [])]
+        return "".join(
+            f'<{tag} style="text-align: {"right" if i else "left"}; white-space: pre">{x}</{tag}>'
+            for i, x in enumerate(texts)
+        )
+
+    lines = [row("th", columns, "")] if any(columns) else []
+    lines += [row("td", *pair) for pair in itertools.zip_longest(rows, pictures)]
+    below = f'<caption style="caption-side: bottom">{html.escape(caption)}</caption>'
+    # The two classes keep a notebook from reading a name with dollars in it as a formula.
+    start = '<table class="tex2jax_ignore mathjax_ignore">'
+    return f"{start}{below}{''.join(f'<tr>{cells}</tr>' for cells in lines)}</table>"

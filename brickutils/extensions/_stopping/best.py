@@ -1,6 +1,5 @@
 """Noticing when a record reaches a new best."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +8,12 @@ import numpy as np
 
 from brickutils._util.patterns import nearest
 from brickutils.training._log.base import TrainingLogBase
+from brickutils.training._log.names import better_by_name
 from brickutils.training._loop.extension import with_subextensions
 from brickutils.training._loop.triggers import SimpleExtension
 from brickutils.training._monitoring.monitors import MonitoringExtension
 
 Chooser = Callable[[Any, Any], Any]
-
-_HIGHEST = re.compile(r"acc|accuracy|accuracies")
-_LOWEST = re.compile(r".*(costs?|loss|losses|errors?|perplexity|perplexities)|err|ppl")
-_REVERSED = re.compile(r"neg|negative|negated|minus|inverse")
 
 
 @dataclass(unsafe_hash=True)
@@ -39,15 +35,12 @@ def _chooser_for(record_name: str, choose_best: Chooser | None) -> Chooser:
     """Return ``choose_best``, or else ``max`` or ``min`` as the record's name says."""
     if choose_best is not None:
         return choose_best
-    last = record_name.rpartition("/")[2]
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last)]
-    highest, lowest, turned = (any(map(x.fullmatch, words)) for x in (_HIGHEST, _LOWEST, _REVERSED))
-    if turned or highest == lowest:
+    if (better := better_by_name(record_name)) is None:
         raise ValueError(
             f"The name {record_name!r} does not say whether the best is the highest or the lowest. "
             "Pass choose_best=max or choose_best=min."
         )
-    return max if highest else min
+    return max if better == "max" else min
 
 
 class RecordReader:

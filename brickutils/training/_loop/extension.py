@@ -9,6 +9,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 
 from brickutils._state.kinds import is_users
+from brickutils._util.display import Displayed
 from brickutils._util.group import Group, current_group, is_first
 from brickutils._util.profile import Profile
 from brickutils._util.state import Declaring
@@ -186,7 +187,7 @@ def with_subextensions(extensions: Iterable[TrainingExtension]) -> list[Training
     ]
 
 
-class BaseLoop:
+class BaseLoop(Displayed):
     """What a `MainLoop` holds, and offers to its extensions.
 
     Attributes:

@@ -59,6 +59,11 @@ class Archive:
         if head[257:262] == b"ustar":
             with self._reading():
                 self._open_tar()
+        elif head.startswith(b"SQLite format"):
+            raise CheckpointError(
+                f"{name} is not a checkpoint: it is an SQLite database. A checkpoint holds its "
+                "run's log too; to read a log here, open it with SQLiteLog(path, uuid=...)."
+            )
         elif not head.startswith(b"PK"):
             cut = len(head) < 262 and head.startswith((b"_", b"././@Pax"))
             cause = "truncated" if cut else "not a tar or an npz file" if head else "empty"

@@ -1,0 +1,58 @@
+// What is wrong, which comes first.
+
+const CLEAN = {
+  loop: "Nothing was found.",
+  log: "Nothing was found in the log. The graph and the data are checked only in a loop.",
+};
+
+function whenSeen({ iterations, count, now, kind }, { checked }) {
+  const shown = count > 4 ? [...iterations.slice(0, 3), "…", iterations[3]] : iterations;
+  const times = count > 1 ? `${count} times, at iterations` : "at iteration";
+  const gone = !now && checked === "loop" && kind !== "nonfinite" && "not found now";
+  return count ? joined(`recorded ${times} ${shown.join(", ")}`, gone) : "";
+}
+
+function findingCard([finding, owner]) {
+  const { kind, address, problem, numbers, source, advice, boxes, curve } = finding;
+  const show = () => {
+    showRun(owner);
+    if (curve !== null) return showCurve(curve);
+    select(owner.boxes[boxes[0]]);
+    byId("canvas").scrollIntoView({ block: "nearest" });
+  };
+  return html(
+    "div",
+    { class: "card finding" },
+    html(
+      "div",
+      { class: "head" },
+      html("span", { class: "kind" }, kind),
+      heading(address, (curve !== null || boxes.length > 0) && show),
+      several && html("span", { class: "note" }, swatch(runs.indexOf(owner)), owner.name),
+      note(whenSeen(finding, owner)),
+    ),
+    html(problem.includes("\n") ? "pre" : "p", { class: "problem" }, problem),
+    note(joined(...numbers)),
+    source && html("pre", { class: "source" }, source),
+    advice && html("p", { class: "advice" }, advice),
+  );
+}
+
+function listFindings() {
+  const found = runs.flatMap((each) => each.findings.map((finding) => [finding, each]));
+  found.sort(([a], [b]) => a.rank - b.rank);
+  list("findings", found, findingCard, several ? 3 : 12);
+  const checked = runs.filter((each) => each.checked);
+  if (!found.length) {
+    const text = CLEAN[checked.every((each) => each.checked === "loop") ? "loop" : "log"];
+    const clean = checked.length ? html("p", { class: "card clean" }, text) : "";
+    byId("findings").querySelector(".list").replaceChildren(clean);
+  }
+  const notes = new Map();
+  for (const each of runs) {
+    for (const text of each.notes) notes.set(text, [...(notes.get(text) ?? []), each.name]);
+  }
+  const told = [...notes].map(([text, names]) => (several ? `${names.join(", ")}: ${text}` : text));
+  byId("findings").append(...told.map(note));
+  byId("findings").hidden = !checked.length && !told.length;
+}

@@ -1,0 +1,209 @@
+"""One run as the data that the page shows, from a loop, a checkpoint, a log or a graph."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup, pack
+from brickutils._util.files import PathLike
+from brickutils._util.patterns import Location, numbered
+from brickutils._util.settings import Settings
+from brickutils.debug._contents import Contents
+from brickutils.debug._findings import Finding, recorded_findings
+from brickutils.debug._labels import role_names
+from brickutils.debug._report import marks
+from brickutils.debug._report.activity import Facts, activity_of, facts_of
+from brickutils.debug._report.curves import Curve, curve_of, epoch_marks
+from brickutils.debug._sampling import training_batches
+from brickutils.debug._sources import Inputs, outputs_of
+from brickutils.engine._variables import is_shared_variable
+from brickutils.graph._annotations import BrickAnnotation
+from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._flow import Flow
+from brickutils.graph._outline import Outline, outline_of, plain_box
+from brickutils.graph._paths import origin_of, path_of
+from brickutils.training._log.base import TrainingLogBase, curves_of
+from brickutils.training._loop.algorithm import cost_of, parameters_of
+from brickutils.training._loop.main_loop import MainLoop
+from brickutils.training._tracking.hyperparameters import graph_of
+from brickutils.training.checkpoints._describing import recorded_hyperparameters
+
+Rows = Sequence[tuple[int, Mapping[str, Any]]]
+
+
+def diagnose(loop):
+    return []
+
+
+def log_findings(rows):
+    return []
+
+
+@dataclass
+class Run:
+    """What the page knows of one run.
+
+    Attributes:
+        checked: What was searched for findings: ``"loop"``, ``"log"``, or nothing.
+        notes: What could not be shown or checked, and why.
+        epochs: See `epoch_marks`.
+    """
+
+    outline: Outline = field(default_factory=lambda: Outline(boxes=[], edges=[]))
+    parameters: list[Facts] = field(default_factory=list)
+    outputs: list[Facts] = field(default_factory=list)
+    curves: list[Curve] = field(default_factory=list)
+    findings: list[marks.Mark] = field(default_factory=list)
+    settings: Settings = field(default_factory=dict)
+    progress: list[int] | None = None
+    epochs: list[tuple[int, int]] = field(default_factory=list)
+    checked: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def is_run(obj: object) -> bool:
+    """Whether ``obj`` has a log of its own, as a graph or a brick has not."""
+    return isinstance(obj, MainLoop | TrainingLogBase | str | os.PathLike)
+
+
+def run_of(obj: object, batch: Inputs | None, stretches: int) -> Run:
+    """Return the run of ``obj``. A list is one graph, to which one loop may add its log."""
+    if isinstance(obj, str | os.PathLike):
+        return _of_checkpoint(obj, stretches)
+    if isinstance(obj, TrainingLogBase):
+        run, rows = Run(checked="log"), rows_of(obj)
+        _add_log(run, rows, obj.status, log_findings(rows), stretches)
+        return run
+    items = pack(obj)
+    bricks = [x for x in items if isinstance(x, BrickAnnotation)]
+    outputs = outputs_of([x for x in items if not isinstance(x, BrickAnnotation | MainLoop)])
+    if loops := [x for x in items if isinstance(x, MainLoop)]:
+        return _of_loop(loops[0], outputs, bricks, batch, stretches)
+    if batch is not None and not outputs:
+        raise ValueError("batch= needs a graph to go through. Pass the bricks' output instead.")
+    run, graph = Run(), ComputationGraph(outputs)
+    is_cost = outputs and getattr(outputs[0], "ndim", 1) == 0 and outputs[0].dtype[0] == "f"
+    _add_graph(run, graph, Flow(graph, bricks), [], batch, outputs[0] if is_cost else None)
+    return run
+
+
+def rows_of(log: TrainingLogBase) -> Rows:
+    """Return the rows that ``log`` has, which of one in SQLite takes a single query."""
+    return list(log.rows_between(0, log.status["iterations_done"] + 1))
+
+
+def _of_loop(
+    loop: MainLoop,
+    outputs: list[Variable],
+    bricks: list[BrickAnnotation],
+    batch: Inputs | None,
+    stretches: int,
+) -> Run:
+    run, rows = Run(settings=recorded_hyperparameters(loop), checked="loop"), rows_of(loop.log)
+    graph, tops = graph_of(loop)
+    graph = ComputationGraph([*graph.outputs, *outputs]) if outputs else graph
+    drawn = graph, Flow(graph, [*tops, *bricks]), parameters_of(loop.algorithm)
+    cost = cost_of(loop.algorithm)
+    # A report is most wanted after a run has failed, so what failed the run may not fail it too.
+    try:
+        own = batch if batch is not None else next(iter(training_batches(loop, 1)), None)
+        _add_graph(run, *drawn, own, cost)
+        if own is None and graph.outputs:
+            run.notes.append(
+                "The bricks' outputs are not shown, as the stream cannot be read without moving "
+                "it. Pass batch= to see them."
+            )
+    except Exception as error:
+        if batch is not None:
+            raise
+        _add_graph(run, *drawn, None, None)
+        run.notes.append(f"The bricks' outputs are not shown, as a batch raised {_brief(error)}")
+    try:
+        present = list(diagnose(loop))
+    except Exception as error:
+        present, run.checked = log_findings(rows), "log"
+        run.notes.append(f"Only the log was checked, as diagnose raised {_brief(error)}")
+    _add_log(run, rows, loop.status, present, stretches)
+    return run
+
+
+def _brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:300]
+
+
+def _add_graph(
+    run: Run,
+    graph: ComputationGraph,
+    flow: Flow,
+    trained: Sequence[Variable],
+    batch: Inputs | None,
+    cost: Variable | None,
+) -> None:
+    gradients: dict[Variable, Facts] = {}
+    if batch is not None and graph.outputs:
+        run.outputs, gradients = activity_of(graph, flow, batch, cost)
+    run.outline = outline_of(graph, flow)
+    numbers = {box: number for number, box in enumerate(flow.boxes)}
+    owners = {brick: numbers[box] for brick, box in flow.bricks.items()}
+    held = [x for brick in flow.bricks for x in brick.parameters]
+    parameters = dedup(filter(is_shared_variable, [*held, *graph.parameters, *trained]))
+    run.parameters = [
+        {
+            "path": path,
+            "box": owners.get(origin_of(x)),
+            "roles": role_names(x).lower(),
+            "gradient": gradients.get(x),
+            **facts_of(np.asarray(x.get_value(borrow=True))),
+        }
+        for x, path in zip(parameters, numbered([*map(path_of, parameters)]), strict=True)
+    ]
+
+
+def _add_log(
+    run: Run, rows: Rows, status: Mapping[str, Any], present: Sequence[Finding], stretches: int
+) -> None:
+    run.progress = [int(status[x]) for x in ("iterations_done", "epochs_done")]
+    run.epochs = epoch_marks(list(status.get("_epoch_ends", ())))
+    curves = curves_of(rows)
+    run.curves = [curve_of(name, x, run.settings, stretches) for name, x in curves.items()]
+    run.findings = marks.merged(recorded_findings(rows), present)
+    marks.place(run.findings, run.outline, curves)
+
+
+def _of_checkpoint(path: PathLike, stretches: int) -> Run:
+    if not os.path.isfile(path):
+        fault = "it is a folder" if os.path.isdir(path) else "there is no such file"
+        raise FileNotFoundError(f"Cannot report on {os.fspath(path)}: {fault}. Name a checkpoint.")
+    contents = Contents(path)
+    run = Run(settings=contents.hyperparameters)
+    run.outline = cast(Outline, contents.drawing) or _tree_of(list(contents.parameters))
+    places = marks.places_in(run.outline)
+    for name, value in contents.parameters.items():
+        box = next(iter(marks.boxes_at(name.rpartition("/")[0], places)), None)
+        run.parameters.append({"path": name, "box": box, **facts_of(value)})
+    run.parameters.sort(key=lambda x: len(run.outline["boxes"]) if x["box"] is None else x["box"])
+    if not contents.log:
+        run.notes.append("This file holds parameters, and no log that is read without unpickling.")
+        return run
+    if not run.settings:
+        run.notes.append("This checkpoint records no hyperparameters, nor how its bricks connect.")
+    rows, run.checked = sorted(contents.log["rows"].items()), "log"
+    _add_log(run, rows, contents.log["status"], log_findings(rows), stretches)
+    return run
+
+
+def _tree_of(paths: Sequence[str]) -> Outline:
+    """Return the bricks that hold these parameters, where a file says nothing else of them."""
+    outline, numbers = Outline(boxes=[], edges=[]), dict[tuple[str, ...], int]()
+    for path in paths:
+        bricks = tuple(path.split("/")[1:-1]) if path.startswith("/") else ()
+        for chain in (bricks[: depth + 1] for depth in range(len(bricks))):
+            if chain not in numbers:
+                numbers[chain] = len(numbers)
+                box = plain_box(chain[-1], Location(chain).spell(), numbers.get(chain[:-1]))
+                outline["boxes"].append(box)
+    return outline
