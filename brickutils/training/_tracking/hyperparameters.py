@@ -7,6 +7,7 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from types import FunctionType
 
 import numpy as np
@@ -25,7 +26,7 @@ from brickutils.bricks.initialization import NdarrayInitialization
 from brickutils.data._streams.parts import describe, parts_of
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._traversal import nodes_of, variables_of
-from brickutils.graph._annotations import BrickAnnotation, bricks_of
+from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._noise import IS_PUT_IN, NOISE_LEVEL, REPLACEMENT_OF, level_of
 from brickutils.graph._paths import all_bricks, lineage, path_of
@@ -143,8 +144,10 @@ def _of_the_graph(loop: BaseLoop) -> Pairs:
     noisy = list(filter(IS_PUT_IN.of, variables))
     for name, x in zip(numbered([*map(_noise_name, noisy)]), noisy, strict=True):
         yield name, as_setting(level_of(x))
-    used = dedup(lineage(brick)[0] for x in variables for brick in bricks_of(x))
-    bricks = all_bricks([*used, *tops])
+    calls = sorted(filter(None, map(get_application_call, variables)), key=attrgetter("serial"))
+    used = dedup([*(call.brick for call in calls), *(b for x in variables for b in bricks_of(x))])
+    bricks = dedup([*(link for brick in used for link in lineage(brick)), *tops])
+    bricks = dedup([*bricks, *all_bricks(bricks)])
     for path, brick in zip(numbered([*map(path_of, bricks)]), bricks, strict=True):
         yield path, type(brick).__name__
         # A scheme that was handed down stands once, where it was given.

@@ -46,7 +46,7 @@ function pressable(node, action) {
   return node;
 }
 
-const breakable = (text) => text.split(/(?<=\/)/).flatMap((part) => [part, html("wbr", {})]);
+const breakable = (text) => text.split(/(?<=[/.])/).flatMap((part) => [part, html("wbr", {})]);
 
 function heading(text, action) {
   if (!action) return html("h3", {}, ...breakable(text));

@@ -75,9 +75,9 @@ function plotOf(series, { low, high, ticks, constant }, logarithmic) {
     svg("path", { class: "axis", d: `M${LEFT} ${TOP}V${BOTTOM}H${RIGHT}` }),
     ...series.map(draw),
     ...ticks.map((y) => tick(LEFT - 4, yOf(y) + 3, "end", short(y, constant ? 4 : 3))),
-    tick(LEFT, BOTTOM + 12, "start", time(first)),
-    tick((LEFT + RIGHT) / 2, BOTTOM + 12, "middle", unit),
-    tick(RIGHT, BOTTOM + 12, "end", time(end)),
+    first < end && tick(LEFT, BOTTOM + 12, "start", time(first)),
+    tick((LEFT + RIGHT) / 2, BOTTOM + 12, "middle", first < end ? unit : `${unit} ${time(end)}`),
+    first < end && tick(RIGHT, BOTTOM + 12, "end", time(end)),
   );
 }
 

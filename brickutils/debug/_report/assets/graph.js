@@ -62,6 +62,7 @@ function notesOf(box) {
   const size = box.size && counted(box.size, "parameter");
   const hidden = !open && box.holdsDropout && "with dropout";
   const notes = [[joined(kind === "brick" && box.detail, size, box.dropout, hidden), ""]];
+  if (output && open) notes.push([`→ ${output.shape}`, "figures"]);
   if (output && !open) {
     const shape = output.shape + (output.steps ? ` × ${counted(output.steps, "step")}` : "");
     notes.push([joined(shape, spread(output)), "figures"]);

@@ -1,6 +1,6 @@
 // Where the boxes go: the children of an open box stand in rows, each below all that feed it.
 
-const [PAD, HEAD, GAP_X, GAP_Y, LANE, ROW_WIDTH] = [12, 30, 14, 20, 9, 520];
+const [PAD, HEAD, GAP_X, GAP_Y, LANE, ROW_WIDTH] = [12, 30, 14, 20, 9, 640];
 
 function rowsOf(box) {
   const forward = box.edges.filter(([from, to]) => from !== box && from.order < to.order);

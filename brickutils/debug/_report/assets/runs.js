@@ -1,6 +1,8 @@
 // The table of several runs, and the hyperparameters of one.
 
-const FIRST_FIELDS = 10; // Of each kind, until more are asked for.
+// A few runs stand side by side, and many one below the other.
+const sideBySide = runs.length <= 4;
+const FIRST_FIELDS = sideBySide ? 10 : 6; // Of each kind, until more are asked for.
 
 for (const each of runs) each.setting = new Map(each.settings);
 
@@ -76,9 +78,8 @@ function drawTable(limit = FIRST_FIELDS) {
       lines.push([html("th", { class: kind }, ...breakable(label)), ...cells.map(tableCell)]);
     }
   }
-  // A few runs stand side by side, and many one below the other.
-  const rows = runs.length <= 4 ? lines : lines[0].map((_, i) => lines.map((line) => line[i]));
-  const table = html("table", {}, ...rows.map((cells) => html("tr", {}, ...cells)));
+  const rows = sideBySide ? lines : lines[0].map((_, i) => lines.map((line) => line[i]));
+  const table = html("table", { class: sideBySide ? "" : "tall" }, ...rows.map((cells) => html("tr", {}, ...cells)));
   const left = groups.reduce((sum, [, fields]) => sum + Math.max(fields.length - limit, 0), 0);
   const more = html("button", { class: "more" }, `Show more (${left} left)`);
   more.onclick = () => drawTable(limit + 100);
