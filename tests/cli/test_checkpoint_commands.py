@@ -8,10 +8,11 @@ import pytest
 
 from brickutils import shared_floatx
 from brickutils._cli import main
+from brickutils.algorithms import Scale
 from brickutils.bricks import Linear
 from brickutils.extensions import FinishAfter
 from brickutils.graph.roles import PERSISTENT, add_role
-from brickutils.training.checkpoints._serialization import dump
+from brickutils.training.checkpoints._serialization import dump, load
 from tests.training.problems import Regression
 
 
@@ -145,3 +146,52 @@ def test_other_files_are_refused_by_name(name, message, tmp_path, capsys):
     for arguments in ["inspect", path], ["diff", path, path]:
         assert main(arguments) == 1
         assert re.search(message, capsys.readouterr().err)
+
+
+@pytest.fixture
+def two_runs(run):
+    for name, rate in ("a.tar", 0.1), ("b.tar", 0.2):
+        loop = Regression(Scale(rate)).loop(hyperparameters={"note": "[bold]"})
+        loop.trap = Trap()
+        dump(loop, name)
+
+
+def test_inspect_and_diff_show_the_hyperparameters(run, two_runs):
+    lines = run("inspect", "a.tar")
+    assert (lines["step_rule.learning_rate"], lines["note"]) == (["0.1"], ["[bold]"])
+    lines = run("diff", "a.tar", "b.tar")
+    assert lines["step_rule.learning_rate"] == ["0.1", "0.2"] and "note" not in lines
+    assert "Their hyperparameters are the same." in run("diff", "a.tar", "a.tar")
+
+
+def test_report_compares_without_unpickling(run, two_runs, tmp_path):
+    assert "Wrote report.html" in run("report", "a.tar", "b.tar")
+    assert '"differing":["step_rule.learning_rate"]' in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+    assert "Wrote report.html" in run("report", "b.tar", "-o", "report.html")
+    assert not (tmp_path / "unpickled").exists()
+    # The trap is real.
+    load("a.tar").trap.close()
+    assert (tmp_path / "unpickled").exists()
+
+
+def test_report_refuses_slips_and_writes_nothing(two_runs, tmp_path, capsys):
+    (tmp_path / "best").write_bytes(content := (tmp_path / "b.tar").read_bytes())
+    (tmp_path / "cut.tar").write_bytes(content[:3000])
+    (tmp_path / "link.html").symlink_to("b.tar")
+    (tmp_path / "notes.txt").write_text("notes")
+    before = {x: x.read_bytes() for x in tmp_path.iterdir()}
+    for arguments, message in {
+        "-o b.tar a.tar": "not written to b.tar, which looks like a checkpoint",
+        "a.tar -o best": "not written to best",
+        "a.tar -o link.html": "not written to link.html",
+        "a.tar -o c.tar": "not written to c.tar",
+        "a.tar absent.tar": "absent.tar: there is no such file",
+        "a.tar .": "it is a folder",
+        "a.tar notes.txt": "notes.txt is not a checkpoint",
+        "a.tar cut.tar": "cut.tar is truncated",
+    }.items():
+        assert main(["report", *arguments.split()]) == 1
+        assert message in capsys.readouterr().err
+    assert {x: x.read_bytes() for x in tmp_path.iterdir()} == before

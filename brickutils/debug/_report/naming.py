@@ -12,7 +12,8 @@ from brickutils.training._loop.main_loop import MainLoop
 
 def named_runs(obj: object) -> dict[str, object]:
     """Return each run under a name of its own. Graphs and bricks in a list are drawn as one."""
-    if isinstance(obj, Mapping):
+    # A log is a mapping too.
+    if isinstance(obj, Mapping) and not is_run(obj):
         names, runs = [*map(str, obj)], list(obj.values())
         if several := [name for name, x in obj.items() if len(named_runs(x)) > 1]:
             raise TypeError(f"{several[0]!r} stands for several runs. Give each a name.")

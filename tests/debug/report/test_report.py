@@ -1,9 +1,5 @@
-import html
 import json
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytensor.tensor as pt
@@ -17,55 +13,7 @@ from brickutils.debug._statistics import Statistics, histogram_of
 from brickutils.extensions import FinishAfter, NanGuard
 from tests.training.problems import INIT, Regression
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
---disable-component-update --disable-sync --window-size=1200,800 --dump-dom"""
 NAMES = ["x[0:2]", 'a"b:c', "back\\", "<script>", "</script><b>", "<!--", "[bold]", "$data&lt;"]
-DRIVER = """<script>{
-const seen = {};
-const all = (selector) => [...document.querySelectorAll(selector)];
-const paths = (selector) => all(selector).map((node) => node.dataset.path);
-const texts = (selector) => all(selector).map((node) => node.textContent);
-const box = (path) => all(".box").find((node) => node.dataset.path === path);
-const click = (node) => node.dispatchEvent(new MouseEvent("click", {bubbles: true}));
-const type = (text) => {
-  all("#search")[0].value = text;
-  all("#search")[0].dispatchEvent(new Event("input"));
-};
-const inSight = (node) => node.getBoundingClientRect().top > 0
-  && node.getBoundingClientRect().bottom < innerHeight;
-try { STEPS } catch (error) { seen.error = error.stack; }
-document.body.textContent = JSON.stringify(seen);
-}</script>"""
-
-
-@pytest.fixture
-def data_of(tmp_path):
-    def read(obj):
-        page = report(obj, tmp_path / "report.html").read_text("utf-8")
-        return json.loads(re.search('application/json">(.*?)</script>', page)[1])
-
-    return read
-
-
-@pytest.fixture
-def browse(tmp_path):
-    """Open a report, run some JavaScript in it, and return what that put in ``seen``."""
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed.")
-
-    def run(obj, steps, **options):
-        page = report(obj, tmp_path / "report.html", **options)
-        page.write_text(page.read_text("utf-8") + DRIVER.replace("STEPS", steps), "utf-8")
-        command = [CHROMIUM, *FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
-        command += ["--no-sandbox"] if os.geteuid() == 0 else []
-        result = subprocess.run([*command, page.as_uri()], capture_output=True, timeout=120)
-        body = re.search("<body>(.*)</body>", result.stdout.decode(), re.DOTALL)[1]
-        seen = json.loads(html.unescape(body))
-        assert "error" not in seen, seen["error"]
-        return seen
-
-    return run
 
 
 def edges_of(data):
@@ -147,8 +95,8 @@ def test_what_the_guard_skipped_is_reported(data_of):
     problem = Regression()
     problem.data["y"][5, 0] = np.nan
     data = data_of(problem.run(NanGuard("skip"), FinishAfter(after_n_epochs=2)))
-    found = [(x["iteration"], x["path"], x["phase"]) for x in data["findings"]]
-    assert found == [(2, "y", "input"), (5, "y", "input")]
+    found = [(x["iterations"], x["path"]) for x in data["findings"] if x["kind"] == "nonfinite"]
+    assert found == [([2, 5], "y")]
     assert [data["boxes"][i]["name"] for i in data["findings"][0]["boxes"]] == ["y"]
 
 
@@ -161,8 +109,14 @@ def test_the_file_refers_to_nothing_outside_itself(tmp_path):
 def test_bad_arguments_are_refused(tmp_path):
     with pytest.raises(OSError, match=r"absent/a.html.*Create that folder"):
         report(Tanh(), tmp_path / "absent/a.html")
-    with pytest.raises(TypeError, match="got str"):
-        report("model.tar", tmp_path / "a.html")
+    with pytest.raises(TypeError, match="got int"):
+        report(3, tmp_path / "a.html")
+    with pytest.raises(TypeError, match="got a Tanh among them"):
+        report(["a.tar", Tanh()], tmp_path / "a.html")
+    with pytest.raises(ValueError, match="nothing to report on"):
+        report(tmp_path.glob("*.tar"), tmp_path / "a.html")
+    with pytest.raises(ValueError, match="batch= needs a graph"):
+        report(Tanh(), tmp_path / "a.html", batch={"x": [1]})
     assert list(tmp_path.iterdir()) == []
 
 
@@ -175,7 +129,7 @@ def test_a_run_can_be_read_folded_and_searched(browse):
         seen.findings = texts(".finding h3, .finding pre");
         seen.curves = texts("#curves h3, #curves .note");
         seen.broken = all("path").filter((x) => /NaN|Inf/.test(x.getAttribute("d"))).length;
-        seen.histograms = all(".bars").length;
+        seen.histograms = all("#parameters .bars").length;
         const height = (node) => node.getBoundingClientRect().top;
         seen.downwards = all(".brick").sort((a, b) => height(a) - height(b)).map(
           (node) => node.dataset.path.split("/").at(-1)).join(" ");
@@ -195,7 +149,7 @@ def test_a_run_can_be_read_folded_and_searched(browse):
         "totals": ["7 bricks · 46 parameters · 3 iterations · 0 epochs"],
         "faults": ["y", "/mlp/linear_1"],
         "findings": ["/mlp/linear_1/output", "<b>first\nsecond", "y", "<b>first\nsecond"],
-        "curves": ["cost", "last nan · log scale · red: not finite"],
+        "curves": ["cost", "last nan · best 2", "log scale · red: not finite"],
         "broken": 0,
         "histograms": 6,
         "downwards": "mlp linear_0 tanh@0 linear_1 tanh@1 linear_2 squarederror",
@@ -234,7 +188,7 @@ def test_two_thousand_bricks_stay_usable(browse):
         mlp.apply(pt.matrix("x")),
         """
         seen.first = [paths(".brick"), all("#parameters .card").length];
-        click(all(".more")[0]);
+        click(all("#parameters .more")[0]);
         seen.more = all("#parameters .card").length;
         type("linear_876");
         seen.found = [paths(".match"), inSight(box("/mlp/linear_876")), texts("#parameters h3")];
