@@ -13,6 +13,7 @@ from brickutils._util.files import PathLike
 from brickutils.algorithms import Adam, GradientDescent, StepRule
 from brickutils.extensions import (
     DataStreamMonitoring,
+    Diagnosis,
     EarlyStopping,
     EndOnBest,
     FinishAfter,
@@ -46,6 +47,7 @@ def fit(
     sources: Sequence[str] | None = None,
     progress: bool = True,
     hyperparameters: Mapping[str, object] | None = None,
+    diagnose: bool = True,
 ) -> MainLoop:
     """Train the parameters of ``cost``, and return the `MainLoop` that did so.
 
@@ -70,6 +72,8 @@ def fit(
         sources: The names of a tuple's items, where the inputs leave those in doubt.
         progress: Whether to show a bar, and a line for each epoch.
         hyperparameters: Values of your own by name, for the checkpoint and the report to show.
+        diagnose: Whether to add `Diagnosis`, which tells of mistakes that raise nothing. One among
+            ``extensions`` takes its place.
     """
     if not isinstance(cost, Variable) or cost.ndim:
         raise ValueError(f"The cost must be a scalar variable; got {cost!r}. Take its .mean().")
@@ -96,6 +100,8 @@ def fit(
         choose = min if record in (f"train_{name}", cost_record) else None
         stopping = EarlyStopping(record, choose_best=choose, epochs=patience, min_delta=min_delta)
         parts += [stopping, EndOnBest(record, choose)]
+    if diagnose and not any(isinstance(x, Diagnosis) for x in parts):
+        parts += [Diagnosis()]
     parts += [FinishAfter(after_n_epochs=epochs)]
     if checkpoint is not None:
         parts += [Resume(checkpoint)]

@@ -25,6 +25,7 @@ from brickutils.graph._annotations import TrainingState, bricks_of, get_annotati
 from brickutils.graph._bn import Normalizer
 from brickutils.graph._choice import Choice, Chosen
 from brickutils.graph._computation import ComputationGraph
+from brickutils.graph._ledger import note_trained
 from brickutils.graph._paths import path_of
 
 
@@ -184,6 +185,7 @@ class GradientDescent(UpdatesAlgorithm):
             if not (parameters := [x for x in parameters if x not in self.frozen]):
                 raise ValueError(f"freeze={choice.items} leaves no parameter to train.")
         self.parameters = _trainable(parameters)
+        note_trained([*self.parameters, *self.frozen])
 
     def _check_rules_reach_all(self) -> None:
         rules = {p: rules_for(self.step_rule, p) for p in self.parameters}

@@ -21,6 +21,8 @@ from brickutils.graph._paths import path_of
 class Cost(Brick):
     """The base of all costs."""
 
+    _is_cost = True
+
     @application
     @abstractmethod
     def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:

@@ -1,6 +1,8 @@
 """Seeing inside a model, in terms of paths: printing, drawing, probing and finding NaNs."""
 
 from brickutils.debug import _notebook  # noqa: F401 (it registers the displays)
+from brickutils.debug._diagnosis.examination import diagnose
+from brickutils.debug._diagnosis.extension import Diagnosis
 from brickutils.debug._drawing.graphviz import default_colorCodes, pydotprint, pydotprint_variables
 from brickutils.debug._findings import Finding
 from brickutils.debug._layers import LayerMonitoring
@@ -29,9 +31,9 @@ from brickutils.engine._ops.printing import Print
 from brickutils.training._loop.finiteness import NonFiniteError
 
 __all__ = [
-    "DefaultPrinter", "Finding", "FunctionPrinter", "IgnorePrinter", "LayerMonitoring",
+    "DefaultPrinter", "Diagnosis", "Finding", "FunctionPrinter", "IgnorePrinter", "LayerMonitoring",
     "LeafPrinter", "MemberPrinter", "NanGuard", "NonFiniteError", "OperatorPrinter", "PPrinter",
-    "PatternPrinter", "Print", "PrinterState", "debugprint", "default_colorCodes", "find_nonfinite",
-    "hex_digest", "min_informative_str", "position_independent_str", "pp", "pprint", "probe",
-    "pydotprint", "pydotprint_variables", "report", "summary", "var_descriptor",
+    "PatternPrinter", "Print", "PrinterState", "debugprint", "default_colorCodes", "diagnose",
+    "find_nonfinite", "hex_digest", "min_informative_str", "position_independent_str", "pp",
+    "pprint", "probe", "pydotprint", "pydotprint_variables", "report", "summary", "var_descriptor",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """What is wrong with a model or a run, in a form that prints, displays and goes into the log."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,13 +81,24 @@ class Finding:
 
 
 class Findings(list[Finding]):
-    """A list of findings that prints as their messages."""
+    """A list of findings that prints as their messages.
+
+    Attributes:
+        unchecked: What could not be looked at, and why.
+    """
+
+    unchecked: Sequence[str] = ()
+
+    def _notes(self) -> list[str]:
+        notes = [printable(f"Not checked: {what}.") for what in self.unchecked]
+        return notes if self else ["Nothing was found.", *notes]
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self)) or "Nothing was found."
+        return "\n".join([*map(str, self), *self._notes()])
 
     def _repr_html_(self) -> str:
-        return "".join(finding._repr_html_() for finding in self) or "<p>Nothing was found.</p>"
+        notes = (f"<p>{html.escape(note)}</p>" for note in self._notes())
+        return "".join([*(finding._repr_html_() for finding in self), *notes])
 
 
 def recorded_findings(rows: Rows) -> list[tuple[int, Finding]]:

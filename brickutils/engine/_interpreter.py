@@ -1,7 +1,7 @@
 """Running a graph one operation at a time, as written, to see every value."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,16 +68,31 @@ class Interpreter:
 def _run(node: Apply, inputs: list[Any]) -> list[Any]:
     if node.op == pt.basic.tensor_copy or isinstance(node.op, IfElse):
         return inputs
-    given = dict(zip(node.inputs, inputs, strict=True))
     if isinstance(node.op, OpFromGraph | Shortcut):
-        return Interpreter(given).results(inlined(node))
-    node = node.clone()
-    node.op = fitted_to_numpy(node)
-    storage = {x: [given.get(x)] for x in (*node.inputs, *node.outputs)}
-    computed = {x: [x in given] for x in storage}
-    with settings_lock, np.errstate(all="ignore"), pytensor.config.change_flags(cxx=""):
-        node.op.make_thunk(node, storage, computed, [], impl="py")()
-    return [storage[output][0] for output in node.outputs]
+        return Interpreter(dict(zip(node.inputs, inputs, strict=True))).results(inlined(node))
+    with np.errstate(all="ignore"):
+        return runner_of(node)(inputs)
+
+
+def runner_of(node: Apply) -> Callable[[Sequence[Any]], list[Any]]:
+    """Return the function from the values of the inputs to those of the outputs, in Python."""
+    node = Apply(fitted_to_numpy(node), node.inputs, [x.type() for x in node.outputs])
+    storage: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
+    computed = {x: [x in node.inputs] for x in storage}
+    with settings_lock, pytensor.config.change_flags(cxx=""):
+        thunk = node.op.make_thunk(node, storage, computed, [], impl="py")
+
+    def run(inputs: Sequence[Any]) -> list[Any]:
+        for x, value in zip(node.inputs, inputs, strict=True):
+            storage[x][0] = value
+        try:
+            thunk()
+            return [storage[x][0] for x in node.outputs]
+        finally:
+            for cell in storage.values():
+                cell[0] = None
+
+    return run
 
 
 class Unrolled:
@@ -107,7 +122,7 @@ class Unrolled:
             if node is None:
                 images[variable] = variable
             elif not ready:
-                needs = _needs(loop) if loop else node.inputs
+                needs = needs_of(loop) if loop else node.inputs
                 stack += [(variable, True), *((x, False) for x in reversed(needs))]
             elif loop:
                 self._note(loop.results, self._write_out(loop, images, steps), images, steps)
@@ -165,7 +180,8 @@ class Unrolled:
         return [*stacks, *(value.copy() for value in carried.values())]
 
 
-def _needs(loop: Loop) -> Variables:
+def needs_of(loop: Loop) -> Variables:
+    """Return what has to be computed before ``loop`` can run."""
     inside = set(loop.step) & loop.dependents()
     return [x for x in (*loop.operands, *loop.invariants()) if x not in inside]
 

@@ -1,5 +1,6 @@
 """What attaches to a main loop."""
 
+from brickutils.debug._diagnosis.extension import Diagnosis
 from brickutils.debug._layers import LayerMonitoring
 from brickutils.debug._nonfinite.nan_guard import NanGuard
 from brickutils.extensions._averaging import BatchNormalizationUpdates, ParameterAveraging
@@ -35,10 +36,10 @@ from brickutils.training._loop.triggers import CompositeExtension, SimpleExtensi
 
 __all__ = [
     "BatchNormalizationUpdates", "CSVWriter", "Checkpoint", "CompositeExtension", "CosineDecay",
-    "DataStreamMonitoring", "EarlyStopping", "EndOnBest", "ExponentialDecay", "FinishAfter",
-    "FinishAfterTime", "FinishIfNoImprovementAfter", "JSONLinesWriter", "LayerMonitoring",
-    "LinearDecay", "Load", "NanGuard", "OnLogRecord", "OneCycle", "ParameterAveraging", "Plot",
-    "Printing", "ProgressBar", "ReduceOnPlateau", "Resume", "SaveBest", "SharedVariableModifier",
-    "SimpleExtension", "StepDecay", "TensorBoardWriter", "Timestamp", "Timing", "TrackTheBest",
-    "TrainingDataMonitoring", "TrainingExtension", "WarmUp",
+    "DataStreamMonitoring", "Diagnosis", "EarlyStopping", "EndOnBest", "ExponentialDecay",
+    "FinishAfter", "FinishAfterTime", "FinishIfNoImprovementAfter", "JSONLinesWriter",
+    "LayerMonitoring", "LinearDecay", "Load", "NanGuard", "OnLogRecord", "OneCycle",
+    "ParameterAveraging", "Plot", "Printing", "ProgressBar", "ReduceOnPlateau", "Resume",
+    "SaveBest", "SharedVariableModifier", "SimpleExtension", "StepDecay", "TensorBoardWriter",
+    "Timestamp", "Timing", "TrackTheBest", "TrainingDataMonitoring", "TrainingExtension", "WarmUp",
 ]  # fmt: skip

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack, unpack
 from brickutils.bricks._core.base import Brick
+from brickutils.graph import _ledger as ledger
 from brickutils.graph._annotations import (
     SHORT_NAME,
     BrickAnnotation,
@@ -134,6 +135,9 @@ class Application:
         if not brick.allocated:
             brick.allocate()
         brick._before_applying()
+        if caller is None:
+            is_cost = brick._is_cost or any(word in self.name for word in ("cost", "entropy"))
+            ledger.note_applied(brick, [*args, *kwargs.values()], is_cost, call.source)
 
         def tagged(value: object, role: VariableRole, name: str) -> object:
             if not isinstance(value, Variable):

@@ -15,6 +15,7 @@ from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import holds_zeros, is_shared_variable
+from brickutils.graph import _ledger as ledger
 from brickutils.graph._annotations import BrickAnnotation, add_annotation, annotations_of, bricks_of
 from brickutils.graph._paths import all_bricks, lineage, locate, path_of
 from brickutils.graph.roles import PARAMETER, add_role
@@ -55,6 +56,7 @@ class Children(AnnotatingList):
             raise TypeError(f"A child of {self.brick.name!r} must be a brick; got {value!r}.")
         if self.brick not in value.parents:
             value.parents.append(self.brick)
+        ledger.note_adopted(value)
 
     def _delitem(self, key: int) -> None:
         if self.count(self[key]) == 1:
@@ -88,6 +90,7 @@ class Brick(Guarded, Displayed, ABC):
     _is_loaded = False
     # The parameters that ``_allocate`` made of zeros, which may only hold a place, as NaNs do.
     _allocated_zeros: Sequence[Variable] = ()
+    _is_cost = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -104,6 +107,7 @@ class Brick(Guarded, Displayed, ABC):
         self.parameters = ()
         self.allocated = self.allocation_config_pushed = False
         self.initialized = self.initialization_config_pushed = False
+        ledger.note_built(self)
 
     def unwatched_attributes(self) -> list[str]:
         """Return the attributes that a checkpoint leaves out, as they are built into the graph."""
@@ -184,6 +188,7 @@ class Brick(Guarded, Displayed, ABC):
         """Fill the parameters of the children, then of this brick. Allocates if need be."""
         INITIALIZATION.check(self, self.initialization_args)
         INITIALIZATION.complete(self, self._initialize)
+        ledger.note_initialized(self)
 
     def push_allocation_config(self) -> None:
         """Hand sizes down to all bricks below now, so that one can be changed before `allocate`."""

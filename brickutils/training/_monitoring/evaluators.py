@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -216,6 +216,8 @@ class DatasetEvaluator:
     """
 
     _buffer_class = AggregationBuffer
+    # Is shown each batch, and so needs no reading of its own.
+    onlooker: Callable[[Batch], None] | None = None
 
     def __init__(self, variables: Iterable[Channel], updates: Updates | None = None) -> None:
         self.channels = named_channels(variables)
@@ -234,6 +236,8 @@ class DatasetEvaluator:
     def process_batch(self, batch: Batch) -> None:
         """Take in one batch. Sources that no channel needs are passed over."""
         accumulate = self._accumulate
+        if self.onlooker is not None:
+            self.onlooker(batch)
         if isinstance(batch, Share):
             accumulate = current_group().over_shares(accumulate)
         self.monitored_quantities_buffer.aggregate_quantities(accumulate(batch))

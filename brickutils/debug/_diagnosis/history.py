@@ -1,0 +1,167 @@
+"""The mistakes that the curves of a log show."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from brickutils.debug._findings import Finding, Findings
+from brickutils.training._log.base import curves_of
+from brickutils.training._log.encoded_rows import Rows
+
+Curves = Mapping[str, Mapping[int, float]]
+
+_COST = "(cost|loss|nll)"
+# A longer curve is judged by the medians of so many stretches.
+_STRETCHES = 20
+
+
+@dataclass
+class Circumstances:
+    """What is known of a run beside its curves.
+
+    Attributes:
+        costs: The records of the cost on the training data.
+        held_out: The records on validation data.
+        first_cost: The cost of a batch before any step.
+        knows_nothing: Whether the cost stays as it is when the targets are shuffled, if known.
+    """
+
+    costs: Sequence[str]
+    held_out: Sequence[str]
+    is_over: bool = True
+    stops_early: bool = False
+    has_moving_cost: bool = False
+    first_cost: float | None = None
+    knows_nothing: Callable[[], bool | None] = lambda: None
+
+
+def log_findings(rows: Rows) -> Findings:
+    """Judge a log by itself, whose records are known only by their names."""
+    rows = list(rows)
+    curves = curves_of(rows)
+    costs = [x for x in curves if re.fullmatch(f"(train(ing)?_)?{_COST}", x)]
+    held_out = [x for x in curves if re.match("val|test|dev", x)]
+    stops_early = any("best_so_far" in x for _, row in rows for x in row)
+    return Findings(curve_checks(curves, Circumstances(costs, held_out, stops_early=stops_early)))
+
+
+def curve_checks(curves: Curves, known: Circumstances) -> Iterator[Finding]:
+    if not (name := next((x for x in known.costs if len(curves.get(x, ())) > 1), None)):
+        return
+    times, levels = _levels(curves[name])
+    if not known.has_moving_cost:
+        yield from _rate_too_high(name, times, levels, known)
+        if np.isfinite(levels).all():
+            yield from _no_progress(name, times, levels, known)
+    stem = re.sub("^train(ing)?_|_train(ing)?$", "", name)
+    like = [x for x in known.held_out if len(curves.get(x, ())) > 4]
+    like = [x for x in like if stem in x] or [x for x in like if re.search(_COST, x)]
+    if like and not known.stops_early and np.isfinite(levels).all():
+        yield from _overfitting(like[0], *_levels(curves[like[0]]), times, levels)
+
+
+def _levels(curve: Mapping[int, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the times and the heights of the curve, without the noise of single batches."""
+    times, heights = np.array(list(curve)), np.array(list(curve.values()))
+    if len(times) <= 2 * _STRETCHES and np.median(np.diff(times)) > 1:
+        return times, heights
+    parts = np.array_split(np.arange(len(times)), max(1, min(_STRETCHES, len(times) // 5)))
+    if not np.isfinite(heights[-1]):
+        return times[[0, -1]], heights[[0, -1]]
+    heights = np.where(np.isfinite(heights), heights, np.inf)
+    # The start is kept apart, as most of the fall may lie within the first stretch.
+    parts = [parts[0][: 1 if times[1] - times[0] > 1 else 3], *parts]
+    return times[[x[-1] for x in parts]], np.array([np.median(heights[x]) for x in parts])
+
+
+def _late(levels: np.ndarray) -> float:
+    return float(np.median(levels[-max(1, len(levels) // 3) :]))
+
+
+def _rate_too_high(
+    name: str, times: np.ndarray, levels: np.ndarray, known: Circumstances
+) -> Iterator[Finding]:
+    start = levels[0] if known.first_cost is None else min(levels[0], known.first_cost)
+    late, best, peak = _late(levels), np.nanmin([*levels, np.inf]), np.nanmax([*levels, -np.inf])
+    if not np.isfinite(start):
+        return
+    moves = np.diff(levels)
+    if not np.isfinite(levels[-1]):
+        story = f"The cost went from {start:.3g} to {levels[-1]}"
+    elif len(levels) < 3 or start <= 0 or late < 0.3 * start:
+        return
+    elif late > 1.5 * max(start, levels[0] if peak < 3 * start else start):
+        story = f"The cost has risen from {start:.3g} to {late:.3g}"
+    elif peak > 3 * max(start, 0 if levels[0] < peak else start) and late > 0.7 * start:
+        story = f"The cost jumped from {start:.3g} to {peak:.3g}, and is still at {late:.3g}"
+    elif len(levels) >= 6 and min(levels[-3:]) > max(2 * best, best + 0.5 * (start - best)):
+        story = f"The cost fell to {best:.3g}, and has climbed back to {late:.3g}"
+    elif len(levels) >= 6 and _bounces(times, levels, moves):
+        story = f"The cost jumps up and down between {best:.3g} and {peak:.3g}, and does not settle"
+    else:
+        return
+    yield Finding(
+        kind="rate_too_high",
+        path=name,
+        problem=f"{story}. The steps overshoot.",
+        numbers={"start": float(start), "best": float(best), "late": late},
+        advice="Divide the learning rate by 10, or put StepClipping(1.0) first in the step rule.",
+    )
+
+
+def _bounces(times: np.ndarray, levels: np.ndarray, moves: np.ndarray) -> bool:
+    """Whether means over many batches go up by more than their sampling could explain."""
+    rises = (moves > 0.2 * levels[:-1]) & (np.diff(times) >= 20)
+    return bool(rises.sum() >= max(2, len(moves) / 5)) and _late(levels) > 0.6 * levels[0]
+
+
+def _no_progress(
+    name: str, times: np.ndarray, levels: np.ndarray, known: Circumstances
+) -> Iterator[Finding]:
+    # Some tasks begin with a plateau, so a run that goes on gets more time.
+    if len(levels) < 3 or times[-1] < (50 if known.is_over else 2000):
+        return
+    start, late = float(levels[0]), _late(levels)
+    fall = (start - late) / (abs(start) or 1)
+    if fall > 0.1:
+        return
+    # A model that has converged is flat too, but fits its targets.
+    verdict = known.knows_nothing()
+    is_flat = abs(fall) < 0.005 and np.ptp(levels) < 0.02 * abs(start)
+    if verdict or (verdict is None and is_flat):
+        yield Finding(
+            kind="no_progress",
+            path=name,
+            problem=f"In {times[-1]:,} batches, the cost has gone from {start:.4g} to {late:.4g}."
+            + (" It is no lower than with shuffled targets." if verdict else ""),
+            numbers={"start": start, "late": late, "iterations": float(times[-1])},
+            advice="Raise the learning rate tenfold. Check that each target still belongs to its "
+            "example, and that the model can learn a single batch by heart.",
+        )
+
+
+def _overfitting(
+    name: str, times: np.ndarray, levels: np.ndarray, own_times: np.ndarray, own: np.ndarray
+) -> Iterator[Finding]:
+    if len(levels) < 5 or not np.isfinite(levels).all() or levels.min() <= 0:
+        return
+    # A single record that is lucky makes no best.
+    smooth = np.median(np.lib.stride_tricks.sliding_window_view(levels, 3), axis=1)
+    at = int(levels.argmin())
+    best, late = float(min(smooth.min(), levels[:2].mean())), float(levels[-3:].min())
+    then, now = float(np.interp(times[at], own_times, own)), _late(own)
+    has_risen = late > 1.15 * best and late - best > 0.1 * levels[0] and now < 0.8 * then
+    is_far_off = late > 10 * now and late > 0.7 * levels[0] and now < 0.1 * own[0] < late
+    if at < len(levels) - 3 and late > 1.5 * now and (has_risen or is_far_off):
+        yield Finding(
+            kind="overfitting",
+            path=name,
+            problem=f"It was lowest, at {levels[at]:.3g}, after {times[at]:,} batches, and is now "
+            f"{levels[-1]:.3g}. Meanwhile the cost on the training data fell from {then:.3g} to "
+            f"{now:.3g}: the model is learning those examples by heart.",
+            numbers={"best": float(levels[at]), "late": float(levels[-1]), "training": now},
+            advice="Stop earlier, with patience= in fit or with EarlyStopping. Or add data, dropout "
+            "or weight decay.",
+        )

@@ -1,0 +1,106 @@
+"""What a diagnosis needs to know of a loop. This is the one place that looks into it."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from pytensor.graph.basic import Variable
+
+from brickutils._util.collections import dedup
+from brickutils.algorithms._limits import StepClipping
+from brickutils.algorithms._rules import with_inner_rules
+from brickutils.data._streams.parts import parts_of
+from brickutils.debug._diagnosis.anatomy import Anatomy
+from brickutils.engine._traversal import behind_copies
+from brickutils.training._loop.algorithm import cost_of, frozen_by, parameters_of, updates_of
+from brickutils.training._loop.extension import BaseLoop, with_subextensions
+from brickutils.training._monitoring.evaluators import DatasetEvaluator
+from brickutils.training._monitoring.monitors import MonitoringExtension
+from brickutils.training._tracking.inventory import variables_set_by
+
+_HELD_OUT = re.compile("val|test|dev|held|hold", re.IGNORECASE)
+
+
+class Validation(NamedTuple):
+    """A monitor that evaluates the model on data which is meant to be new to it."""
+
+    name: str
+    stream: object
+    evaluator: DatasetEvaluator
+    records: list[str]
+
+
+class Patient:
+    """The parts of ``loop``.
+
+    Attributes:
+        trained: What the algorithm changes. It is empty if the algorithm does not say.
+    """
+
+    def __init__(self, loop: BaseLoop) -> None:
+        self.loop, algorithm = loop, loop.algorithm
+        self.extensions = with_subextensions(loop.extensions)
+        self.monitors = [x for x in self.extensions if isinstance(x, MonitoringExtension)]
+        self.trained = {*parameters_of(algorithm), *(x for x, _ in updates_of(algorithm))}
+        self.frozen = frozen_by(algorithm)
+        self.cost = cost_of(algorithm)
+        outputs = getattr(getattr(loop, "model", None), "outputs", None) or [None]
+        scalar = outputs[0] if getattr(outputs[0], "ndim", None) == 0 else None
+        root = scalar if self.cost is None else self.cost
+        self.anatomy = None if root is None else Anatomy(root, parameters_of(algorithm))
+
+    @cached_property
+    def validations(self) -> list[Validation]:
+        found = []
+        for monitor in self.monitors:
+            evaluator, stream = (getattr(monitor, x, None) for x in ("_evaluator", "data_stream"))
+            if not isinstance(evaluator, DatasetEvaluator) or stream is None:
+                continue
+            label = " ".join(x for x in (monitor.prefix, monitor.suffix) if x)
+            ours = {id(x) for x in parts_of(self.loop.data_stream)}
+            is_apart = not any(id(x) in ours for x in parts_of(stream))
+            if "train" not in label.lower() and (_HELD_OUT.search(label) or is_apart):
+                found.append(Validation(label, stream, evaluator, monitor.records_at_stake()))
+        return found
+
+    @cached_property
+    def channels(self) -> list[Variable]:
+        """All the variables that are monitored."""
+        named = [channel for monitor in self.monitors for channel, _ in monitor._channels]
+        return [y for x in named for y in ([x] if isinstance(x, Variable) else x.requires)]
+
+    @cached_property
+    def cost_records(self) -> list[str]:
+        """The records that hold the cost on the training data."""
+        if self.cost is None:
+            return []
+        held_out = {record for x in self.validations for record in x.records}
+        return dedup(
+            record
+            for monitor in self.monitors
+            for channel, _ in monitor._channels
+            if isinstance(channel, Variable) and self._is_the_cost(channel)
+            if (record := monitor.record_name(channel)) not in held_out
+        )
+
+    def _is_the_cost(self, channel: Variable) -> bool:
+        # A script often monitors the cost as it was before dropout or a penalty was added.
+        is_named_so = re.search("cost|loss|nll", str(channel.name), re.IGNORECASE)
+        return behind_copies(channel) is behind_copies(self.cost) or bool(is_named_so)
+
+    @property
+    def clips(self) -> bool:
+        rule = getattr(self.loop.algorithm, "step_rule", None)
+        return rule is not None and any(isinstance(x, StepClipping) for x in with_inner_rules(rule))
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the run ends, or goes back, when a record no longer improves."""
+        kinds = {kind.__name__ for x in self.extensions for kind in type(x).__mro__}
+        return bool(kinds & {"EarlyStopping", "EndOnBest", "FinishIfNoImprovementAfter"})
+
+    @property
+    def has_moving_cost(self) -> bool:
+        """Whether an extension changes the cost as the run goes, as one that anneals a term does."""
+        changed = {x for each in self.extensions for x in variables_set_by(each)} - self.trained
+        return self.anatomy is not None and not changed.isdisjoint(self.anatomy.order)
