@@ -116,7 +116,7 @@ def note_trained(parameters: Iterable[Variable]) -> None:
 
 
 def is_untouched(parameter: Variable) -> bool:
-    """Whether no algorithm has been given ``parameter``, and it has the values of ``initialize``."""
+    """Whether no algorithm has been given ``parameter``, and it is as it was initialized."""
     if parameter in _trained:
         return False
     first = _first_values.get(parameter)

@@ -251,7 +251,7 @@ def _causal_sources(trial: Experiment, layout: Layout) -> Mapping[Variable, tupl
                 found[x] = i, array.shape[i] - len(first), "the model has causal attention"
         reason = "each step is to predict a later one"
         for target in (trial.arrays[y] for y in body.targets if y is not x):
-            found |= {x: (i, 0, reason) for i in axes if _is_ahead(target, array, i)}
+            found.update((x, (i, 0, reason)) for i in axes if _is_ahead(target, array, i))
         for whole, part in _target_slices(trial, x):
             for i, (steps, fewer) in enumerate(zip(whole.shape, part.shape, strict=True)):
                 fitting = [j for j in axes if array.shape[j] == steps]
@@ -287,9 +287,9 @@ def _slices(body: Anatomy) -> list[Variable]:
 def _target_slices(trial: Experiment, source: Variable) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for x in _slices(trial.body):
         whole, part = trial.baseline[trial.body.parents[x][0]], trial.baseline[x]
-        if whole is not None and part is not None and whole.ndim == part.ndim:
-            if source in trial.body.upstream([x]):
-                yield whole, part
+        is_known = whole is not None and part is not None and whole.ndim == part.ndim
+        if is_known and source in trial.body.upstream([x]):
+            yield whole, part
 
 
 def watched(body: Anatomy) -> set[Variable]:

@@ -266,7 +266,7 @@ def diagnose(loop: BaseLoop, ignore: str | Iterable[str] = ()) -> Findings:
     """
     if not isinstance(loop, BaseLoop):
         raise TypeError(
-            f"diagnose takes a MainLoop, such as the one that fit returns; got {type(loop).__name__}."
+            f"diagnose takes a MainLoop, such as fit returns; got a {type(loop).__name__}."
         )
     ignored, exam = checked_ignored(ignore), Examination(loop)
     training, batches = exam.read(loop.data_stream, "the training data")

@@ -118,7 +118,7 @@ def constant_input(body: Anatomy, sample: Sample) -> Iterator[Finding]:
     for x, one in sample.constants.items() if sample.count >= _FEW else ():
         is_flat, is_alone = one.min() == one.max(), body.features == [x]
         if x in body.features:
-            # Positions are the same for all, and so are weights of 1. Sorted data may go on otherwise.
+            # Positions are alike for all, as are weights of 1. Sorted data may yet change.
             is_wrong = (is_flat or is_alone) and (is_alone or one.flat[0] != 1)
             is_wrong &= is_over or (one.size > 1 and one.dtype.kind == "f")
         else:
@@ -150,6 +150,7 @@ def label_order(body: Anatomy, sample: Sample) -> Iterator[Finding]:
             continue
         by_chance = float((counts * (counts - 1.0)).sum() / (total * (total - 1.0)))
         alike = _share_of_like_pairs(numbers, max(len(batches[0]), _FEW), len(classes))
+        share = counts[top] / total
         if alike - by_chance > 0.3 * (1 - by_chance):
             yield body.finding_at(
                 x,
@@ -161,19 +162,18 @@ def label_order(body: Anatomy, sample: Sample) -> Iterator[Finding]:
                 alike=alike,
                 by_chance=by_chance,
             )
-        elif (share := counts[top] / total) >= (0.9 if len(classes) < 5 else 0.75):
-            if not _is_weighted(body, x):
-                yield body.finding_at(
-                    x,
-                    "label_imbalance",
-                    f"{share:.1%} of {total:,} examples have the label {classes[top]:g}. A model "
-                    "that always answers so is right that often, and its cost is low.",
-                    "Weigh the cost by class, or draw the rare ones more often, and judge the "
-                    "model on each class apart.",
-                    share=share,
-                    examples=total,
-                    classes=len(classes),
-                )
+        elif share >= (0.9 if len(classes) < 5 else 0.75) and not _is_weighted(body, x):
+            yield body.finding_at(
+                x,
+                "label_imbalance",
+                f"{share:.1%} of {total:,} examples have the label {classes[top]:g}. A model "
+                "that always answers so is right that often, and its cost is low.",
+                "Weigh the cost by class, or draw the rare ones more often, and judge the "
+                "model on each class apart.",
+                share=share,
+                examples=total,
+                classes=len(classes),
+            )
 
 
 def _share_of_like_pairs(numbers: np.ndarray, size: int, classes: int) -> float:

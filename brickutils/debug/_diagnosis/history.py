@@ -162,6 +162,6 @@ def _overfitting(
             f"{levels[-1]:.3g}. Meanwhile the cost on the training data fell from {then:.3g} to "
             f"{now:.3g}: the model is learning those examples by heart.",
             numbers={"best": float(levels[at]), "late": float(levels[-1]), "training": now},
-            advice="Stop earlier, with patience= in fit or with EarlyStopping. Or add data, dropout "
-            "or weight decay.",
+            advice="Stop earlier, with patience= in fit or with EarlyStopping. Or add data, "
+            "dropout or weight decay.",
         )

@@ -101,6 +101,6 @@ class Patient:
 
     @property
     def has_moving_cost(self) -> bool:
-        """Whether an extension changes the cost as the run goes, as one that anneals a term does."""
+        """Whether an extension changes the cost as the run goes, as by annealing a term."""
         changed = {x for each in self.extensions for x in variables_set_by(each)} - self.trained
         return self.anatomy is not None and not changed.isdisjoint(self.anatomy.order)

@@ -126,7 +126,7 @@ def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Findi
 
 
 def _is_a_gate(body: Anatomy, activation: Activation) -> bool:
-    """Whether it scales other values. A gate may rightly start at one value, or end open or shut."""
+    """Whether it scales other values. A gate may start at one value, or end open or shut."""
     copies = body.downstream([activation.output], lambda x: bool(body.moved_from(x)))
     products = [y for x in copies for y in body.users[x] if isinstance(op_of(y), ps.Mul)]
     others = [z for y in products for z in body.parents[y] if z not in copies]
