@@ -45,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = add_command(
         "run",
         help="run a script that was written for Theano, Blocks and Fuel",
-        usage="brickutils run [--python {2,3}] [--as-of DATE] (SCRIPT | -m PACKAGE) [ARGS ...]",
+        usage="brickutils run [--python {2,3}] [--as-of DATE] [--diagnose] "
+        "(SCRIPT | -m PACKAGE) [ARGS ...]",
         description="Run Python with these arguments. In it, and in any Python that it starts, "
         "theano, blocks and fuel can be imported, a project of Python 2 is translated in memory, "
         "and what Python and NumPy have since removed is back.",

@@ -23,7 +23,7 @@ from brickutils.compat._startup.sitecustomize.translation.verdict import (
 )
 from brickutils.compat._vintages import parse_date
 
-_OURS = ("--python", "--as-of")
+_OURS, _FLAGS = ("--python", "--as-of"), ("--diagnose",)
 
 
 def add_python_option(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +41,18 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="DATE",
         help="the day whose meanings hold, such as 2015-05; by default the project's own",
     )
+    parser.add_argument(
+        "--diagnose",
+        action="store_true",
+        help="add Diagnosis() to each main loop, to hear of mistakes that raise nothing",
+    )
 
 
 def split_options(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return our options, and the rest, which argparse would take some of."""
     count = 0
-    while count < len(words) and words[count].partition("=")[0] in _OURS:
-        count += 1 if "=" in words[count] else 2
+    while count < len(words) and words[count].partition("=")[0] in (*_OURS, *_FLAGS):
+        count += 2 if words[count] in _OURS else 1
     return list(words[:count]), list(words[count:])
 
 
@@ -112,7 +117,11 @@ def _version(root: Path, entries: list[Path], given: str | None) -> str:
 
 
 def run_python(
-    arguments: list[str], python: str | None, as_of: str | None, replace_process: bool
+    arguments: list[str],
+    python: str | None,
+    as_of: str | None,
+    diagnose: bool,
+    replace_process: bool,
 ) -> int:
     """Run Python with the import names and the habits of old scripts, and return its exit status.
 
@@ -123,6 +132,8 @@ def run_python(
     if as_of is not None:
         parse_date(as_of)
         settings["BRICKUTILS_AS_OF"] = as_of
+    if diagnose:
+        settings["BRICKUTILS_DIAGNOSE"] = "1"
     kind, at = _target(arguments)
     entries = _entries(kind, arguments[at:]) if arguments[at:] else []
     if entries or python:

@@ -149,6 +149,7 @@ config.add_config("backend", one_of("numba", "numpy", "jax"), "numba", "BRICKUTI
 config.add_config("default_seed", int, 1, "BRICKUTILS_SEED")
 config.add_config("recursion_limit", int, 10000)
 config.add_config("profile", _flag, False, "BRICKUTILS_PROFILE")
+config.add_config("diagnose", _flag, False, "BRICKUTILS_DIAGNOSE")
 config.add_config("log_backend", str, "python")
 config.add_config("sqlite_database", os.fspath, "blocks_log.sqlite")
 config.add_config("max_blob_size", int, 4096)

@@ -26,7 +26,7 @@ def attention_given_the_batch_first():
     hidden = embedded(pt.lmatrix("tokens"))
     hidden += b.MultiHeadAttention(16, 2, name="attention").apply(hidden)
     logits = linear(hidden.mean(axis=1), 16, 2, "head")
-    fit(cross_entropy(logits), reviews(), epochs=3)
+    run(cross_entropy(logits), reviews(), epochs=3)
     confirm("pull of another example", influence(logits, reviews(), "tokens", 0, 1), above=1e-4)
 
 

@@ -220,7 +220,11 @@ class Anatomy:
         """Return the path of the brick that computes ``x``; outside any, the next name."""
         if x.owner is None and x not in self._taps:
             return path_of(x)
-        return origins.place_of(x, self.sorted(self.downstream([x])))
+        later = self.sorted(self.downstream([x]))
+        if x in self._taps:
+            # A loop's state and its slices belong to the brick that takes them.
+            x = next(filter(get_application_call, later), x)
+        return origins.place_of(x, later)
 
     def finding_at(
         self, x: Variable, kind: str, problem: str, advice: str, **numbers: float

@@ -41,19 +41,20 @@ def worst_first(findings: Iterable[Finding]) -> Findings:
     return Findings(sorted(findings, key=lambda x: _RANKS.get(x.kind, len(_RANKS))))
 
 
-def root_causes(findings: Iterable[Finding], at_the_start: Iterable[Finding] = ()) -> Findings:
+def root_causes(
+    findings: Iterable[Finding], at_the_start: Iterable[Finding], rate_has_fallen: bool
+) -> Findings:
     """Keep the first finding of each kind, unless another explains it.
 
     A high rate ruins the weights, and bad first weights make any rate too high. What was found
-    ``at_the_start`` of the run tells which it was.
+    ``at_the_start`` of the run tells which it was. Once the rate has fallen, only the ruin is left.
     """
     firsts = {x.kind: x for x in reversed(list(findings))}
     if "rate_too_high" in firsts:
-        if born := [x for x in at_the_start if x.kind in ("saturation", "exploding_gradient")]:
+        if born := [x for x in at_the_start if x.kind in _UNITS | _GRADIENTS]:
             firsts[born[0].kind] = born[0]
-            del firsts["rate_too_high"]
-        else:
-            firsts = {k: x for k, x in firsts.items() if k not in {*_UNITS, *_GRADIENTS}}
+        elif not rate_has_fallen:
+            firsts = {k: x for k, x in firsts.items() if k not in _UNITS | _GRADIENTS}
     explained = {effect for kind in firsts for effect in EFFECTS[kind]}
     return worst_first(x for kind, x in firsts.items() if kind not in explained)
 

@@ -157,7 +157,7 @@ class Examination:
         body = self.body
         entering = [x.data for x in body.layers if x.data not in body.after_layers]
         met = [x for meeting in body.meetings for x in meeting[:2]]
-        return {*entering, *met, *(x.input for x in self._activations)}
+        return {*entering, *met, *body.inputs, *(x.input for x in self._activations)}
 
     def _few(self, arrays: Arrays, layouts: Sequence[dict[Variable, int]]) -> Arrays:
         """Return a few of the examples: so many that no other axis is likely to be as long."""
@@ -187,7 +187,7 @@ class Examination:
         layout, kept = layouts[0] if layouts else {}, {self.body.cost, *self._measured}
         left = min(_EXAMPLES, _BYTES * count_of(few, layout) // max(trace.size, 1))
         traces = []
-        for arrays in batches[:16]:
+        for arrays in (batches[0], *batches[:0:-1]):
             if (count := count_of(arrays, layout)) > left:
                 if traces or few is batches[0] or left < 2 * count_of(few, layout):
                     break
@@ -240,8 +240,7 @@ class Examination:
         try:
             with next_epoch_of(stream) as batches:
                 for number, batch in enumerate(batches):
-                    if number < 16 and sample.count < _EXAMPLES:
-                        first.append(copy.deepcopy(batch))
+                    keep_some(first, batch, number)
                     sample(batch)
                     sample.is_full |= time.monotonic() > deadline
                     if sample.is_full:
@@ -252,6 +251,14 @@ class Examination:
             self._skip(f"{what}, since {error}")
             return None, []
         return sample, first
+
+
+def keep_some(kept: list[Batch], batch: Batch, number: int) -> None:
+    """Keep batches ever further apart, since data may be sorted. ``number`` counts from 0."""
+    is_due = not number & (number - 1) and len(kept) < 12
+    if is_due and sum(getattr(x, "nbytes", 0) for each in kept for x in each.values()) < _BYTES / 8:
+        # A stream may fill the same arrays again.
+        kept.append(copy.deepcopy(dict(batch)))
 
 
 def diagnose(loop: BaseLoop, ignore: str | Iterable[str] = ()) -> Findings:
@@ -282,6 +289,8 @@ def diagnose(loop: BaseLoop, ignore: str | Iterable[str] = ()) -> Findings:
     exam.first_cost = loop.status.get(FIRST_COST)
     found += exam.of_the_log(curves_of(rows), batches, is_over=True)
     at_the_start = [x for time, x in recorded_findings(rows) if not time]
-    findings = root_causes((x for x in found if not is_ignored(x, ignored)), at_the_start)
+    findings = root_causes(
+        (x for x in found if not is_ignored(x, ignored)), at_the_start, exam.patient.rate_has_fallen
+    )
     findings.unchecked = list(exam.unchecked)
     return findings

@@ -32,6 +32,7 @@ class Sample:
         is_whole: Whether it has seen an epoch from its start to its end.
         labels: Each batch's classes, for each source that has a class for each example.
         constants: The one example of each source that has shown no other.
+        is_rich: Whether an example has so many different numbers that none repeats by chance.
     """
 
     def __init__(self, body: Anatomy, stream: object, limit: int) -> None:
@@ -42,6 +43,7 @@ class Sample:
         self.labels: dict[Variable, list[np.ndarray]] = {x: [] for x in _label_sources(body)}
         self.constants: dict[Variable, np.ndarray] = {}
         self.one_hot: set[Variable] = set()
+        self.is_rich = False
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()
@@ -72,6 +74,8 @@ class Sample:
                 x: rows[x][0].copy() for x in (*body.features, *body.targets) if x in rows
             }
             self.one_hot = {x for x in body.features if x in rows and _is_one_hot(rows[x])}
+            floats = [rows[x][0] for x in body.features if x in rows and rows[x].dtype.kind == "f"]
+            self.is_rich = any(x.size >= 16 and len(np.unique(x)) >= 8 for x in floats)
         self.constants = {x: one for x, one in self.constants.items() if _are_all(rows[x], one)}
         for x in list(self.labels):
             if x not in rows or (classes := _classes(rows[x])) is None:
@@ -119,7 +123,8 @@ def constant_input(body: Anatomy, sample: Sample) -> Iterator[Finding]:
         is_flat, is_alone = one.min() == one.max(), body.features == [x]
         if x in body.features:
             # Positions are alike for all, as are weights of 1. Sorted data may yet change.
-            is_wrong = (is_flat or is_alone) and (is_alone or one.flat[0] != 1)
+            is_vector = one.ndim == 1 and one.dtype.kind == "f"
+            is_wrong = is_alone or (one.flat[0] != 1 if is_flat else is_vector)
             is_wrong &= is_over or (one.size > 1 and one.dtype.kind == "f")
         else:
             is_wrong = sample.is_whole and body.targets == [x]
@@ -211,7 +216,7 @@ def leak(body: Anatomy, training: Sample, held_out: Sample, name: str) -> Iterat
     shared = [x for x in new if x in seen]
     share = len(shared) / len(new)
     # Where few examples are possible, a fresh one is as likely to be known as any is to repeat.
-    by_chance = sum(n for n in seen.values() if n > 1) / seen.total()
+    by_chance = 0 if training.is_rich else sum(n for n in seen.values() if n > 1) / seen.total()
     noise = math.sqrt(by_chance * (1 - by_chance) * (1 / len(new) + 2 / seen.total()))
     if len(set(shared)) > 2 * _FEW and share > by_chance + 4 * noise + 0.02:
         least = (

@@ -1,6 +1,5 @@
 """Diagnosing a run as it goes."""
 
-import copy
 import sys
 from collections.abc import Iterable
 from time import perf_counter
@@ -9,11 +8,12 @@ from typing import Any
 from brickutils._util.console import tell
 from brickutils._util.types import Batch
 from brickutils.debug._diagnosis.causes import checked_ignored, is_ignored, root_causes
-from brickutils.debug._diagnosis.examination import FIRST_COST, Examination
+from brickutils.debug._diagnosis.examination import FIRST_COST, Examination, keep_some
 from brickutils.debug._diagnosis.examples import Sample
 from brickutils.debug._findings import RECORD, Finding, recorded_findings
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.extension import BaseLoop
+from brickutils.training._loop.main_loop import diagnosing
 from brickutils.training._loop.triggers import SimpleExtension
 
 # After the first look, it waits while it has taken more than this share of the run's time.
@@ -79,6 +79,9 @@ class Diagnosis(SimpleExtension):
         self._watch = None
 
 
+diagnosing.append(Diagnosis)
+
+
 class _Watch:
     """What a `Diagnosis` knows during one call of ``run``."""
 
@@ -92,7 +95,7 @@ class _Watch:
         self._of_the_values: list[Finding] = []
         self._curves: dict[str, dict[int, float]] = {}
         self._told: list[tuple[int, Finding]] = []
-        self._read_to, self._log_due, self._look_due = 0, 0.0, 0
+        self._seen, self._read_to, self._log_due, self._look_due = 0, 0, 0.0, 0
         self._training: Sample | None = None
         self._held_out: list[tuple[str, Sample]] = []
         if body := self.exam.patient.anatomy:
@@ -120,11 +123,8 @@ class _Watch:
 
     def _take_in(self, batch: Batch) -> None:
         sample, is_first = self._training, not self._batches
-        # A stream may fill the same arrays again.
-        if is_first or (
-            sample and sample.count < 128 and len(self._batches) < 8 and self._last_took < _QUICK
-        ):
-            self._batches.append(copy.deepcopy(dict(batch)))
+        keep_some(self._batches, batch, self._seen)
+        self._seen += 1
         if sample:
             sample(batch)
         self.wants_batches = sample is not None and not sample.is_full
@@ -157,22 +157,13 @@ class _Watch:
                 self._training = None
                 self.stop_looking_on()
         of_the_log = list(self.exam.of_the_log(self._curves, self._batches, is_over))
-        is_news = any(x.kind not in {y.kind for _, y in self._told} for x in of_the_log)
         is_affordable = self._spent + self._last_took < _SHARE * (perf_counter() - self._started)
         is_due = is_affordable and (is_over or done >= self._look_due)
-        if (
-            is_due
-            or (is_news and not self._explained(of_the_log))
-            or (is_over and self._last_took < _QUICK)
-        ):
+        if is_due or self._news(of_the_log) or (is_over and self._last_took < _QUICK):
             start, self._look_due = perf_counter(), 2 * done
             self._of_the_values = self.exam.of_the_values(self._batches, with_dependence=False)
             self._last_took = perf_counter() - start
         self._say(of_the_log)
-
-    def _explained(self, findings: list[Finding]) -> bool:
-        causes = root_causes([*(x for _, x in self._told if x.kind != "nonfinite"), *findings])
-        return not any(x in causes and not is_ignored(x, self.ignore) for x in findings)
 
     def _read_the_log(self) -> None:
         # The present row may get more records, so it is read again next time.
@@ -183,16 +174,18 @@ class _Watch:
         self._told += [x for x in recorded_findings(rows) if x not in self._told]
         self._read_to = done
 
-    def _say(self, more: Iterable[Finding]) -> None:
+    def _news(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Return those that have not been told, and are no effects of what has."""
         told = [x for _, x in self._told if x.kind != "nonfinite"]
-        found = [
-            x
-            for x in (*self._lasting, *self._of_the_values, *more)
-            if not is_ignored(x, self.ignore)
-        ]
+        found = [x for x in findings if not is_ignored(x, self.ignore)]
         at_the_start = [x for time, x in self._told if not time]
-        news = [x for x in root_causes([*told, *found], at_the_start) if x not in told]
-        if news:
+        has_fallen = self.exam.patient.rate_has_fallen and "rate_too_high" not in {
+            x.kind for x in told
+        }
+        return [x for x in root_causes([*told, *found], at_the_start, has_fallen) if x not in told]
+
+    def _say(self, more: Iterable[Finding]) -> None:
+        if news := self._news([*self._lasting, *self._of_the_values, *more]):
             row, done = self.loop.log.current_row, self.loop.status["iterations_done"]
             row[RECORD] = [*row.get(RECORD, ()), *(x.as_record() for x in news)]
             self._told += [(done, x) for x in news]

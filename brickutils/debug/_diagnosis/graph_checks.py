@@ -36,8 +36,8 @@ def double_softmax(body: Anatomy) -> Iterator[Finding]:
                 yield body.finding_at(
                     x,
                     "double_softmax",
-                    f"It takes logits, and applies {second} to probabilities: {first} at "
-                    f"{body.path_at(firsts[0])} has already made them. So the model can never be "
+                    f"It takes logits, and applies {second} to probabilities: "
+                    f"{_named(firsts[0], first)} has already made them. So the model can never be "
                     "sure, and learns slowly.",
                     "Leave out the first of the two. In an MLP, make the last activation None.",
                 )
@@ -45,11 +45,17 @@ def double_softmax(body: Anatomy) -> Iterator[Finding]:
             yield body.finding_at(
                 x,
                 "double_softmax",
-                f"It takes the logarithm of probabilities, but {body.path_at(firsts[0])} gives it "
-                "logits, which can be negative or above 1.",
+                "It takes the logarithm of probabilities, but "
+                f"{_named(firsts[0], 'the last layer')} gives it logits, which can be negative or "
+                "above 1.",
                 "Apply Softmax or Logistic first, or use Softmax().categorical_cross_entropy, "
                 "which takes logits.",
             )
+
+
+def _named(x: Variable, otherwise: str) -> str:
+    brick = enclosing(x)[0]
+    return otherwise if brick is None else path_of(brick)
 
 
 def _unclipped(body: Anatomy, x: Variable) -> Variable:

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils.algorithms._limits import StepClipping
-from brickutils.algorithms._rules import with_inner_rules
+from brickutils.algorithms._rules import StepRule, with_inner_rules
 from brickutils.data._streams.parts import parts_of
 from brickutils.debug._diagnosis.anatomy import Anatomy
 from brickutils.engine._traversal import behind_copies
@@ -88,10 +88,22 @@ class Patient:
         is_named_so = re.search("cost|loss|nll", str(channel.name), re.IGNORECASE)
         return behind_copies(channel) is behind_copies(self.cost) or bool(is_named_so)
 
+    @cached_property
+    def _rules(self) -> list[StepRule]:
+        rule = getattr(self.loop.algorithm, "step_rule", None)
+        return [] if rule is None else list(with_inner_rules(rule))
+
     @property
     def clips(self) -> bool:
-        rule = getattr(self.loop.algorithm, "step_rule", None)
-        return rule is not None and any(isinstance(x, StepClipping) for x in with_inner_rules(rule))
+        return any(isinstance(x, StepClipping) for x in self._rules)
+
+    @property
+    def rate_has_fallen(self) -> bool:
+        """Whether a learning rate is down to a tenth of what the script gave."""
+        starts = getattr(getattr(self.loop, "baseline", None), "starts", {})
+        rates = [getattr(x, "learning_rate", None) for x in self._rules]
+        known = [x for x in rates if isinstance(x, Variable) and x in starts and not x.ndim]
+        return any(x.get_value() < starts[x].value / 10 for x in known)
 
     @property
     def stops_early(self) -> bool:

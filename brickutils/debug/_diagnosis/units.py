@@ -90,11 +90,14 @@ def unit_checks(
 ) -> Iterator[Finding]:
     """Yield each activation that is in trouble, but none that lies downstream of another."""
     spoilt: set[Variable] = set()
+    # Sorted data may have shown one class only.
+    targets = [np.concatenate([*map(np.ravel, values(x)), []]) for x in body.targets]
+    is_varied = not targets or any(len(np.unique(x[:4096])) > 1 for x in targets)
     for activation in activations:
         rows = _by_unit(activation.input, values(activation.input))
         if activation.output in spoilt or len(rows) < 2 or not np.isfinite(rows).all():
             continue
-        found = _symmetric(body, activation, rows) or _dead(body, activation, rows)
+        found = _symmetric(body, activation, rows) or _dead(body, activation, rows, is_varied)
         if found := found or _saturated(body, activation, rows, is_trained):
             spoilt |= body.downstream([activation.output])
             yield found
@@ -134,12 +137,14 @@ def _is_a_gate(body: Anatomy, activation: Activation) -> bool:
     return activation.kind == "logistic" and is_scaled
 
 
-def _dead(body: Anatomy, activation: Activation, rows: np.ndarray) -> Finding | None:
+def _dead(
+    body: Anatomy, activation: Activation, rows: np.ndarray, is_varied: bool
+) -> Finding | None:
     if activation.kind != "rectifier":
         return None
     units, dead = rows.shape[1], int((rows.max(0) <= 0).sum())
     # A unit that a few examples leave at rest may well serve others.
-    if dead < units * (0.75 if len(rows) >= 32 and units >= 16 else 0.95):
+    if dead < units * (0.75 if is_varied and len(rows) >= 32 and units >= 16 else 0.95):
         return None
     return body.finding_at(
         activation.output,
@@ -244,9 +249,10 @@ def gradient_checks(
         or not (top := max(norms.values()))
     ):
         return
-    if top / terms > (1e4 if patient.clips else 100):
-        near = [x for x in layers if norms[x.weights] > top / 10] or layers
-        layer = next((x for x in near if x.output in body.in_loops), near[0])
+    limit = terms * (1e4 if patient.clips else 100)
+    if beyond := [x for x in layers if norms[x.weights] > limit]:
+        looping = [x for x in beyond if x.output in body.in_loops and norms[x.weights] > top / 10]
+        layer = (looping or beyond)[0]
         yield _of_gradient(
             layer.weights,
             layer.output,
@@ -263,7 +269,10 @@ def gradient_checks(
     # Behind weights that start at zero, the gradient begins only with the second step.
     is_opening = any(not x.weights.get_value(borrow=True).any() for x in layers)
     if entries and not is_opening:
-        layer = max(entries, key=lambda x: norms[x.weights])
+        best = max(entries, key=lambda x: norms[x.weights])
+        # One of several ways in may rightly start faint, as that through attention does.
+        faint = [x for x in entries if 0 < norms[x.weights] < 1e-9 * top]
+        layer = faint[0] if faint else best
         if (ratio := norms[layer.weights] / top) < 1e-4:
             largest = max(norms, key=norms.__getitem__)
             yield _of_gradient(

@@ -25,6 +25,8 @@ _BOOKKEEPING = {"epochs_done", "iterations_done", "resumed_from"}
 _BOOKKEEPING |= {"training_started", "epoch_started", "received_first_batch"}
 _BOOKKEEPING |= {"batch_interrupt_received", "epoch_interrupt_received"}
 _BOOKKEEPING |= {"training_finish_requested", "training_finished"}
+# `Diagnosis` prints its own.
+_BOOKKEEPING |= {"findings"}
 
 
 class Printing(SimpleExtension):

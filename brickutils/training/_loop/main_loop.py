@@ -33,6 +33,8 @@ from brickutils.training._tracking.baseline import Baseline
 logger = logging.getLogger(__name__)
 
 BACKENDS: dict[str, Callable[[], TrainingLogBase]] = {"python": TrainingLog, "sqlite": SQLiteLog}
+# What ``config.diagnose`` adds to each loop. It lies in a layer above this one.
+diagnosing: list[type[TrainingExtension]] = []
 
 
 class MainLoop(BaseLoop):
@@ -137,6 +139,10 @@ class MainLoop(BaseLoop):
 
     def run(self) -> None:
         """Train until an extension, a signal or an exception ends the run."""
+        for kind in diagnosing if config.diagnose else ():
+            if not any(isinstance(x, kind) for x in self.extensions):
+                # In a new list, as the script may give its own to another loop too.
+                self.extensions = [*self.extensions, kind()]
         for extension in self.extensions:
             if isinstance(extension, type) or not hasattr(extension, "dispatch"):
                 raise TypeError(f"Expected an extension, such as Printing(); got {extension!r}.")
