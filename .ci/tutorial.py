@@ -17,6 +17,8 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n", re.S | re.M)
 # Times, the last digits of a result, and where an interruption falls differ between machines.
 UNSTABLE = re.compile(r"\d+\.\d+(?:e[+-]\d+)?|(?<=[Ee]poch )\d+")
 PERCENT = re.compile(r"([\d.]+)% wrong")
+# Where the page says that its files are.
+FOLDER = "/home/you/lesson"
 
 
 class Shell:
@@ -48,7 +50,7 @@ class Shell:
             entries = os.fsdecode(kept.read()).split("\0")[:-1]
         self.variables = dict(entry.split("=", 1) for entry in entries)
         self.folder = Path(self.variables["PWD"])
-        return printed
+        return printed.replace(str(self.folder.resolve()), FOLDER)
 
 
 def change(file, diff):
@@ -85,9 +87,10 @@ def follow(page):
             # The key is pressed once the line before it has come, as far as its colon.
             before = re.search(r"^(.*?:).*\n\^C", shown, re.M) if next_kind == "text" else None
             transcript += (printed := shell.type(body, before and before[1]))
-            Path("transcript.txt").write_text(transcript)
             if next_kind == "text":
                 compare(shown, printed)
+    if transcript.count("Diagnosis:") != page.count("Diagnosis:"):
+        sys.exit(f"The lines that the tutorial leaves out have a finding:\n{transcript}")
     if len(errors := set(PERCENT.findall(transcript))) != 1:
         sys.exit(f"The model and its ONNX file must have one error rate; they have {errors}.")
 
