@@ -14,7 +14,14 @@ x, labels = pt.matrix("x"), pt.lvector("labels")
 def fitted(brick, rule=None):
     """Return its first parameter after a run that moves nothing."""
     cost = brick.apply(x).mean()
-    fit(cost, {"x": np.ones((4, 2))}, epochs=1, step_rule=rule or Scale(0), progress=False)
+    fit(
+        cost,
+        {"x": np.ones((4, 2))},
+        epochs=1,
+        step_rule=rule or Scale(0),
+        progress=False,
+        diagnose=False,
+    )
     return brick.parameters[0].get_value()
 
 

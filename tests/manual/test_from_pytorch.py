@@ -104,7 +104,7 @@ def test_frozen_peepholes_and_initial_states_stay_zero():
     lstm, linear = b.LSTM(3), b.Linear(4, 12)
     cost = lstm.apply(linear.apply(pt.tensor3("x")))[0].mean()
     freeze = ["/lstm/W_cell_*", "/lstm/initial_*"]
-    fit(cost, [{"x": STEPS}], epochs=1, freeze=freeze, progress=False)
+    fit(cost, [{"x": STEPS}], epochs=1, freeze=freeze, progress=False, diagnose=False)
     assert [x.name for x in lstm.parameters if x.get_value().any()] == ["W_state"]
     assert len(lstm.parameters) == 6
 
@@ -335,7 +335,15 @@ class RecordedCosts(e.SimpleExtension):
 def fitted(*extensions, **settings):
     cost = b.Linear(4, 1, weights_init=Constant(0)).apply(pt.matrix("x")).mean()
     extensions = [RecordedCosts(after_epoch=True), *extensions]
-    return fit(cost, {"x": ROWS}, epochs=9, extensions=extensions, progress=False, **settings)
+    return fit(
+        cost,
+        {"x": ROWS},
+        epochs=9,
+        extensions=extensions,
+        progress=False,
+        diagnose=False,
+        **settings,
+    )
 
 
 @pytest.mark.parametrize(("name", "patience"), [("keras plateau", 2), ("torch plateau", 3)])
