@@ -58,6 +58,7 @@ nav:
       - performance.md
   - Looking inside:
       - debugging.md
+      - report.md
       - printing.md
   - Old scripts:
       - compatibility.md
