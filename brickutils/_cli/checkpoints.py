@@ -8,6 +8,7 @@ from brickutils._cli.output import print_table, say
 from brickutils._util.console import format_value
 from brickutils._util.settings import Settings, differing, spelt
 from brickutils.debug._contents import Arrays, Contents
+from brickutils.debug._findings import RECORD, recorded_findings
 from brickutils.debug._report import page
 from brickutils.debug._statistics import Statistics
 
@@ -36,6 +37,9 @@ def _print_arrays(kind: str, arrays: Arrays) -> None:
 def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
     """Print the latest value of each record, since monitors write at different times."""
     last = {str(name): (time, x) for time in sorted(rows) for name, x in rows[time].items()}
+    found = {(x.kind, x.address): (at, x) for at, x in recorded_findings(sorted(rows.items()))}
+    if diagnosed := [(at, x) for at, x in found.values() if x.kind != "nonfinite"]:
+        last.pop(RECORD, None)
     time, finding = last.get("nonfinite", (None, None))
     message = finding.get("message") if isinstance(finding, Mapping) else None
     if message:
@@ -43,6 +47,9 @@ def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
     if last:
         records = [(name, at, _brief(x)) for name, (at, x) in sorted(last.items())]
         print_table(["record", "iteration", "last value"], records, left=3)
+    for at, each in diagnosed:
+        for line in ["", f"Found at iteration {at}:", *str(each).splitlines()]:
+            say(line)
     if message:
         for line in ["", f"Non-finite at iteration {time}:", *str(message).splitlines()]:
             say(line)

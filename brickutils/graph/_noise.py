@@ -23,7 +23,7 @@ REPLACEMENT_OF: Pointer[Variable] = Pointer("replacement_of", None)
 _IS_MASK = Field("is_dropout_mask", False, surgery=KEPT, cloning=KEPT)
 _IS_NOISY = Field("has_added_noise", False, surgery=KEPT, cloning=KEPT)
 # On a variable with dropout or noise: the chance to drop, or the deviation.
-NOISE_LEVEL: Field[object] = Field("noise_level", None, surgery=KEPT, cloning=KEPT)
+NOISE_LEVEL: Field[TensorLike | None] = Field("noise_level", None, surgery=KEPT, cloning=KEPT)
 # On one that `apply_dropout` or `apply_noise` has put in, as opposed to a brick.
 IS_PUT_IN = Field("is_put_in", False, surgery=KEPT, cloning=KEPT)
 # On what stands where dropout or noise was switched off: the variable with it.

@@ -10,6 +10,7 @@ from brickutils import shared_floatx
 from brickutils._cli import main
 from brickutils.algorithms import Scale
 from brickutils.bricks import Linear
+from brickutils.debug import Finding
 from brickutils.extensions import FinishAfter
 from brickutils.graph.roles import PERSISTENT, add_role
 from brickutils.training.checkpoints._serialization import dump, load
@@ -43,6 +44,7 @@ def test_inspect_lists_parameters_progress_and_last_records(run, tmp_path):
     loop.trap = Trap()
     loop.log[1].update(cost=9.0, valid_cost=0.25)
     loop.log[4].update(cost=0.5, nonfinite={"path": "x", "message": "x holds a NaN.\nMend it."})
+    loop.log[2]["findings"] = [Finding(kind="leak", path="x", problem="It leaks.").as_record()]
     dump(loop, "run.tar")
     lines, W = run("inspect", "run.tar"), problem.mlp.children[0].W.get_value()
     statistics = [f"{x:.3g}" for x in (W.mean(), W.std(), W.min(), W.max())]
@@ -51,6 +53,7 @@ def test_inspect_lists_parameters_progress_and_last_records(run, tmp_path):
     assert "run.tar: iterations done: 4, epochs done: 1" in lines
     assert "Total: 46 values, 368 bytes" in lines
     assert list(lines)[-3:] == ["Non-finite at iteration 4:", "x holds a NaN.", "Mend it."]
+    assert list(lines)[-6:-3] == ["Found at iteration 2:", "leak at x", "It leaks."]
     assert "0 of 6 differ." in run("diff", "run.tar", "run.tar")
     assert not (tmp_path / "unpickled").exists()
 

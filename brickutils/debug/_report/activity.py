@@ -92,7 +92,7 @@ def _outputs(graph: ComputationGraph, flow: Flow, outside: set[Variable]) -> dic
     for box, results in by_box.items():
         # What a brick calls of itself, such as its step and its first states, is left out.
         whole = [(c, x) for c, x in results if not c.caller or c.caller.brick is not c.brick]
-        for _, x in sorted(whole or results, key=lambda pair: _turn(*pair, outside)):
+        for _, x in sorted(whole or results, key=lambda pair: _turn(pair[0], pair[1], outside)):
             found[x] = box
     return found
 

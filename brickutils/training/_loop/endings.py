@@ -89,3 +89,29 @@ class Interrupts:
             self.after_batch = True
             self.terminated |= number == signal.SIGTERM
             tell("Stopping after this batch. Ctrl-C stops at once.")
+
+
+def stop_if_asked(
+    loop: BaseLoop, interrupts: Interrupts, has_peers: bool, epoch_is_over: bool
+) -> None:
+    """Raise `TrainingFinish` if an extension or a signal, of any process, ends the run here."""
+    log, status = loop.log, loop.log.status
+    after_epoch, after_batch = interrupts.after_epoch, interrupts.after_batch
+    requested = log.peek(status["iterations_done"]).get("training_finish_requested")
+    if has_peers:
+        wishes = [after_epoch, after_batch, bool(requested)]
+        after_epoch, after_batch, requested = loop.peers.any_of(wishes, "asked to go on")
+        if requested:
+            log.current_row["training_finish_requested"] = True
+    if after_epoch:
+        _note_once(log, "epoch_interrupt_received")
+    if after_batch:
+        _note_once(log, "batch_interrupt_received")
+    ends_with_the_epoch = epoch_is_over and status["epoch_interrupt_received"]
+    if status["batch_interrupt_received"] or ends_with_the_epoch or requested:
+        raise TrainingFinish
+
+
+def _note_once(log: TrainingLogBase, record: str) -> None:
+    if not log.status[record]:
+        log.status[record] = log.current_row[record] = True

@@ -321,25 +321,7 @@ class MainLoop(BaseLoop):
         self._stop_if_asked(epoch_is_over=False)
 
     def _stop_if_asked(self, epoch_is_over: bool) -> None:
-        interrupts, status = self._interrupts, self.log.status
-        after_epoch, after_batch = interrupts.after_epoch, interrupts.after_batch
-        requested = self.log.peek(status["iterations_done"]).get("training_finish_requested")
-        if self._has_peers:
-            wishes = [after_epoch, after_batch, bool(requested)]
-            after_epoch, after_batch, requested = self.peers.any_of(wishes, "asked to go on")
-            if requested:
-                self.log.current_row["training_finish_requested"] = True
-        if after_epoch:
-            self._note_once("epoch_interrupt_received")
-        if after_batch:
-            self._note_once("batch_interrupt_received")
-        ends_with_the_epoch = epoch_is_over and status["epoch_interrupt_received"]
-        if status["batch_interrupt_received"] or ends_with_the_epoch or requested:
-            raise TrainingFinish
-
-    def _note_once(self, record: str) -> None:
-        if not self.status[record]:
-            self.status[record] = self.log.current_row[record] = True
+        endings.stop_if_asked(self, self._interrupts, self._has_peers, epoch_is_over)
 
     def _finish(self) -> None:
         self.log.current_row["training_finished"] = True

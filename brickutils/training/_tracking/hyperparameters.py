@@ -179,7 +179,7 @@ def _of_the_extensions(loop: BaseLoop) -> Pairs:
     for key, extension in keyed_extensions(loop).items():
         if type(extension).__name__[0] == "_" and not is_users(type(extension)):
             continue
-        conditions = _vars(extension).get("_conditions", ())
+        conditions = getattr(extension, "_conditions", ())
         triggers = [_trigger(on, test) for on, test, _ in conditions]
         yield key, ", ".join(dict.fromkeys(triggers)) or type(extension).__name__
         settings = {
@@ -221,7 +221,8 @@ def _settings_of(owner: object, with_text: bool = False) -> Iterator[tuple[str, 
     Those are the arguments of our classes that it keeps, and all public attributes of a user's.
     The text in a user's extension or stream may be a password, and is left out.
     """
-    held, kind = _vars(owner), type(owner)
+    kind: type = type(owner)
+    held = _vars(owner)
     ours = _arguments_of_ours(kind)
     theirs = [x for x in held if x[:1] != "_" and is_users(kind)]
     for name in dict.fromkeys([*ours, *(x for x in theirs if x not in attributes_of_ours(kind))]):
