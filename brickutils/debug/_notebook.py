@@ -8,9 +8,9 @@ import numpy as np
 from brickutils._util.display import html_of
 from brickutils._util.settings import spelt
 from brickutils.bricks import Brick
-from brickutils.debug._findings import Findings, recorded_findings
+from brickutils.debug._diagnosis.causes import worst_first
+from brickutils.debug._findings import recorded_findings
 from brickutils.debug._report.curves import Curve, cards_of, curve_of
-from brickutils.debug._report.marks import worst_first
 from brickutils.debug._report.runs import rows_of
 from brickutils.debug._text.sheets import html_table
 from brickutils.debug._text.summaries import summary
@@ -38,7 +38,7 @@ def _of_loop(loop: MainLoop) -> str:
     )
     parts = [f"<p><strong>{html.escape(type(loop).__name__)}</strong>, {progress}</p>"]
     if found := {(x.kind, x.address): x for _, x in recorded_findings(rows)}:
-        parts.append(Findings(worst_first(found.values()))._repr_html_())
+        parts.append(worst_first(found.values())._repr_html_())
     values = curves_of(rows)
     if names := [name for card in cards_of(values, [settings]) for name in card.splits]:
         curves = [curve_of(name, values[name], settings, 40) for name in names[:_MOST_RECORDS]]
@@ -66,7 +66,7 @@ def _sparkline(curve: Curve) -> str:
     # Halved, since the difference of two huge values can overflow.
     low, high = points.min(0) / 2, points.max(0) / 2
     # As in the report, what hardly moves looks flat.
-    span = np.maximum(high - low, [0, 0.02 * abs(high[1]) + 1e-300])
+    span = np.maximum(high - low, [0, 0.1 * abs(high[1]) + 1e-300])
     shares = (points / 2 - (low + high) / 2) / span
     line = " ".join(f"{80 + 156 * x:.1f},{12 - 20 * y:.1f}" for x, y in shares)
     return (

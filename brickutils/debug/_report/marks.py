@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from brickutils.debug._diagnosis.causes import worst_first
 from brickutils.debug._findings import Finding
 from brickutils.graph._outline import Outline, PlainBox, plain_box
 
@@ -26,18 +27,13 @@ def merged(recorded: Iterable[tuple[int, Finding]], present: Sequence[Finding]) 
             {
                 **{x: getattr(finding, x) for x in ("kind", "path", "address", "problem")},
                 **{x: getattr(finding, x) for x in ("source", "advice")},
-                "numbers": [f"{name} {_figure(x)}" for name, x in finding.numbers.items()],
+                "numbers": [f"{name} = {_figure(x)}" for name, x in finding.numbers.items()],
                 "iterations": seen if len(seen) <= 4 else [*seen[:3], seen[-1]],
                 "count": len(seen),
                 "now": key in now,
-                "rank": finding.kind != "nonfinite",
             }
         )
     return marks
-
-
-def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda x: x.kind != "nonfinite")
 
 
 def _figure(value: object) -> str:
@@ -51,9 +47,17 @@ def place(marks: Iterable[Mark], outline: Outline, records: Collection[str]) -> 
         path = mark["address"] if mark["address"] in places else mark["path"]
         mark["curve"] = path if path in records and path not in places else None
         mark["boxes"] = [] if mark["curve"] and path[:1] != "/" else boxes_at(path, places)
+        if mark["kind"] == "training_mode":
+            mark["boxes"] = _dropout_at(path, outline["boxes"]) or mark["boxes"]
         if mark["kind"] == "unused_brick":
             idle = [i for i in places.get(path, ()) if not outline["boxes"][i]["addresses"]]
             mark["boxes"] = idle or [_add_idle(path, outline["boxes"], places)]
+
+
+def _dropout_at(path: str, boxes: list[PlainBox]) -> list[int]:
+    """Return the boxes of the dropout that was put on a variable of the brick at ``path``."""
+    dropped = {i: x["detail"].removeprefix("of ") for i, x in enumerate(boxes) if x["dropout"]}
+    return [i for i, x in dropped.items() if path in (x, x.rpartition("/")[0]) and path]
 
 
 def _add_idle(path: str, boxes: list[PlainBox], places: dict[str, list[int]]) -> int:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from brickutils._util.files import PathLike, check_writable, replacing
 from brickutils._util.settings import differing, spelt
+from brickutils.debug._diagnosis.causes import EFFECTS
 from brickutils.debug._labels import printable
 from brickutils.debug._report.curves import cards_of
 from brickutils.debug._report.naming import named_runs
@@ -117,6 +118,7 @@ def _gather(runs: Mapping[str, Run]) -> dict[str, Any]:
     return {
         "runs": [_plain(name, run) for name, run in runs.items()],
         "cards": [{"name": name, "splits": list(splits.items())} for name, splits in cards],
+        "kinds": ["nonfinite", *EFFECTS],
         "differing": differing(settings),
     }
 

@@ -1,6 +1,7 @@
 """One run as the data that the page shows, from a loop, a checkpoint, a log or a graph."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -13,6 +14,9 @@ from brickutils._util.files import PathLike
 from brickutils._util.patterns import Location, numbered
 from brickutils._util.settings import Settings
 from brickutils.debug._contents import Contents
+from brickutils.debug._diagnosis.causes import EFFECTS, is_ignored, root_causes
+from brickutils.debug._diagnosis.examination import diagnose
+from brickutils.debug._diagnosis.history import log_findings
 from brickutils.debug._findings import Finding, recorded_findings
 from brickutils.debug._labels import role_names
 from brickutils.debug._report import marks
@@ -33,14 +37,6 @@ from brickutils.training._tracking.hyperparameters import graph_of
 from brickutils.training.checkpoints._describing import recorded_hyperparameters
 
 Rows = Sequence[tuple[int, Mapping[str, Any]]]
-
-
-def diagnose(loop):
-    return []
-
-
-def log_findings(rows):
-    return []
 
 
 @dataclass
@@ -76,7 +72,7 @@ def run_of(obj: object, batch: Inputs | None, stretches: int) -> Run:
         return _of_checkpoint(obj, stretches)
     if isinstance(obj, TrainingLogBase):
         run, rows = Run(checked="log"), rows_of(obj)
-        _add_log(run, rows, obj.status, log_findings(rows), stretches)
+        _add_log(run, rows, obj.status, _judged(rows, {}), stretches)
         return run
     items = pack(obj)
     bricks = [x for x in items if isinstance(x, BrickAnnotation)]
@@ -123,12 +119,29 @@ def _of_loop(
         _add_graph(run, *drawn, None, None)
         run.notes.append(f"The bricks' outputs are not shown, as a batch raised {_brief(error)}")
     try:
-        present = list(diagnose(loop))
+        found = diagnose(loop, _ignored(run.settings))
+        present = list(found)
+        run.notes += [f"Not checked: {what}." for what in found.unchecked]
     except Exception as error:
-        present, run.checked = log_findings(rows), "log"
+        present, run.checked = _judged(rows, run.settings), "log"
         run.notes.append(f"Only the log was checked, as diagnose raised {_brief(error)}")
     _add_log(run, rows, loop.status, present, stretches)
     return run
+
+
+def _ignored(settings: Settings) -> list[str]:
+    """Return what the run's `Diagnosis` was told to say nothing of."""
+    given = [x for name, x in settings.items() if re.fullmatch(r"Diagnosis(\[\d+])?\.ignore", name)]
+    return [str(entry) for entries in given if isinstance(entries, list) for entry in entries]
+
+
+def _judged(rows: Rows, settings: Settings) -> list[Finding]:
+    """Return what the curves show, unless a finding in the log already explains it."""
+    found = [x for x in log_findings(rows) if not is_ignored(x, _ignored(settings))]
+    recorded = [(time, x) for time, x in recorded_findings(rows) if x.kind in EFFECTS]
+    at_the_start = [x for time, x in recorded if not time]
+    causes = root_causes([*found, *(x for _, x in recorded)], at_the_start)
+    return [x for x in found if x in causes]
 
 
 def _brief(error: Exception) -> str:
@@ -192,7 +205,7 @@ def _of_checkpoint(path: PathLike, stretches: int) -> Run:
     if not run.settings:
         run.notes.append("This checkpoint records no hyperparameters, nor how its bricks connect.")
     rows, run.checked = sorted(contents.log["rows"].items()), "log"
-    _add_log(run, rows, contents.log["status"], log_findings(rows), stretches)
+    _add_log(run, rows, contents.log["status"], _judged(rows, run.settings), stretches)
     return run
 
 

@@ -40,7 +40,7 @@ def test_a_report_or_a_display_in_the_middle_of_a_run_changes_nothing(tmp_path):
     def train(action):
         problem = Regression()
         hidden = problem.mlp.apply(Dropout(0.5, theano_seed=1).apply(problem.x))
-        options = {"epochs": 2, "batch_size": 4, "progress": False}
+        options = {"epochs": 2, "batch_size": 4, "progress": False, "diagnose": False}
         extensions = [Do(action, after_n_batches=2)]
         loop = fit(
             ((hidden - problem.y) ** 2).mean(), problem.data, extensions=extensions, **options

@@ -38,6 +38,7 @@ def test_a_checkpoint_has_the_settings_that_the_script_gave():
             freeze="/mlp/linear_2/b",
             checkpoint="run.tar",
             progress=False,
+            diagnose=False,
             hyperparameters={"fold": 2, "corpus": {"name": "tiny"}},
         )
         assert rule.learning_rate.get_value() == 0.1 / 2**epochs

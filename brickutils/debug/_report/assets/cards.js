@@ -26,8 +26,8 @@ function arrayCard(array) {
   const { path, roles, type, steps, size, nonfinite, counts, mean, std, zeros, gradient } = array;
   const box = run.boxes[array.box];
   // A finding about an activation or an input is about the values that it gives.
-  const isAbout = (finding) =>
-    finding.path === path || ("shape" in array && finding.boxes.includes(array.box));
+  const isOfBox = (finding) => finding.boxes.includes(array.box) && !isOfParameter(finding);
+  const isAbout = (finding) => finding.path === path || ("shape" in array && isOfBox(finding));
   const faults = run.findings.filter(isAbout);
   const figures = counts.length && `mean ${short(mean)} · std ${short(std)}`;
   return html(

@@ -3,7 +3,7 @@
 const [LEFT, RIGHT, TOP, BOTTOM] = several ? [46, 396, 8, 186] : [46, 276, 8, 126];
 const DASHES = ["", "5 3", "1.5 3", "8 3 1.5 3"];
 // An axis spans at least this share of its values, so that what hardly moves looks flat.
-const LEAST_SPAN = 0.02;
+const LEAST_SPAN = 0.1;
 
 for (const each of runs) each.byName = new Map(each.curves.map((curve) => [curve.name, curve]));
 

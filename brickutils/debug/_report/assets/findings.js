@@ -38,9 +38,15 @@ function findingCard([finding, owner]) {
   );
 }
 
-function listFindings() {
+// The findings of all runs, each with its run. A kind that a user has made up comes last.
+function worstFirst() {
   const found = runs.flatMap((each) => each.findings.map((finding) => [finding, each]));
-  found.sort(([a], [b]) => a.rank - b.rank);
+  const rank = ([{ kind }]) => [...data.kinds, kind].indexOf(kind);
+  return found.sort((a, b) => rank(a) - rank(b));
+}
+
+function listFindings() {
+  const found = worstFirst();
   list("findings", found, findingCard, several ? 3 : 12);
   const checked = runs.filter((each) => each.checked);
   if (!found.length) {

@@ -6,6 +6,8 @@ function* upwards(box) {
   for (; box?.parent; box = box.parent) yield box;
 }
 
+const isOfParameter = (finding) => run.parameters.some(({ path }) => path === finding.path);
+
 // Done when a run is first shown, as most of twenty never are.
 function growTree() {
   const { boxes, edges, parameters, outputs, findings } = run;
@@ -33,8 +35,8 @@ function growTree() {
   for (const output of outputs) boxes[output.box].output ??= output;
   for (const finding of findings) {
     for (const box of finding.boxes.map((number) => boxes[number])) {
-      const owned = parameters.find(({ path }) => path === finding.path);
-      box.faults.push(finding.kind + (owned ? ` at ${finding.path.split("/").at(-1)}` : ""));
+      const where = isOfParameter(finding) ? ` at ${finding.path.split("/").at(-1)}` : "";
+      box.faults.push(finding.kind + where);
       for (const above of upwards(box.parent)) above.holdsFault = true;
     }
   }

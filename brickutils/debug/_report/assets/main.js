@@ -48,7 +48,7 @@ byId("curves").hidden = !data.cards.length;
   byId("by-epoch").parentNode.hidden = !canCount;
   byId("by-epoch").checked = canCount && new Set(drawn.map((x) => epochAt(x, 1))).size > 1;
 }
-showRun(run);
+showRun(worstFirst()[0]?.[1] ?? run);
 listFindings();
 if (several) drawTable();
 if (several) byId("keys").append(...runs.map(runKey));
