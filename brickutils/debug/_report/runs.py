@@ -14,7 +14,7 @@ from brickutils._util.files import PathLike
 from brickutils._util.patterns import Location, numbered
 from brickutils._util.settings import Settings
 from brickutils.debug._contents import Contents
-from brickutils.debug._diagnosis.causes import EFFECTS, is_ignored, root_causes
+from brickutils.debug._diagnosis.causes import EFFECTS, is_ignored
 from brickutils.debug._diagnosis.examination import diagnose
 from brickutils.debug._diagnosis.history import log_findings
 from brickutils.debug._findings import Finding, recorded_findings
@@ -137,11 +137,9 @@ def _ignored(settings: Settings) -> list[str]:
 
 def _judged(rows: Rows, settings: Settings) -> list[Finding]:
     """Return what the curves show, unless a finding in the log already explains it."""
-    found = [x for x in log_findings(rows) if not is_ignored(x, _ignored(settings))]
-    recorded = [(time, x) for time, x in recorded_findings(rows) if x.kind in EFFECTS]
-    at_the_start = [x for time, x in recorded if not time]
-    causes = root_causes([*found, *(x for _, x in recorded)], at_the_start)
-    return [x for x in found if x in causes]
+    explained = {effect for _, x in recorded_findings(rows) for effect in EFFECTS.get(x.kind, ())}
+    found = [x for x in log_findings(rows) if x.kind not in explained]
+    return [x for x in found if not is_ignored(x, _ignored(settings))]
 
 
 def _brief(error: Exception) -> str:
@@ -185,6 +183,11 @@ def _add_log(
     run.curves = [curve_of(name, x, run.settings, stretches) for name, x in curves.items()]
     run.findings = marks.merged(recorded_findings(rows), present)
     marks.place(run.findings, run.outline, curves)
+    last = rows[-1][1] if rows else {}
+    if "got_exception" in last and not ("training_finished" in last or "nonfinite" in last):
+        # A traceback's own lines are indented, and what follows the last of them is the error.
+        error = re.split(r"\n  File .*(?:\n    .*)*\n", str(last["got_exception"]))[-1]
+        run.notes.append(f"The run stopped with {error.strip():.500}")
 
 
 def _of_checkpoint(path: PathLike, stretches: int) -> Run:

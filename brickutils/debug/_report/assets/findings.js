@@ -2,7 +2,7 @@
 
 const CLEAN = {
   loop: "Nothing was found.",
-  log: "Nothing was found in the log. The graph and the data are checked only in a loop.",
+  log: "Nothing was found in the log. Checking the model and the data takes the MainLoop itself.",
 };
 
 function whenSeen({ iterations, count, now, kind }, { checked }) {
