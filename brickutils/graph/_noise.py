@@ -246,7 +246,9 @@ def level_of(noisy: Variable) -> float | None:
     level = NOISE_LEVEL.of(noisy)
     if isinstance(level, Constant | SharedVariable):
         level = level.data if isinstance(level, Constant) else level.get_value()
-    return None if level is None or np.ndim(level) else float(str(np.asarray(level)))
+    array = np.asarray(level)
+    # By way of its text, so that a float32 0.1 stays 0.1.
+    return None if level is None or array.ndim else float(str(array))
 
 
 def _undropped(dropped: Variable) -> Variable:

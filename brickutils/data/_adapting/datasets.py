@@ -147,6 +147,12 @@ class Iterated(Dataset):
             return None
         return count_batches(count, self.batch_size, self.drop_last)
 
+    def known_batch_size(self) -> int | None:
+        """Return the size of its batches. ``batch_size`` holds only for data that are examples."""
+        if is_loader(self.data):
+            return getattr(self.data, "batch_size", None)
+        return self.batch_size if self._reading and not self._reading.are_batches else None
+
     def _new_iterator(self) -> Iterator[object]:
         if hasattr(self.data, "__iter__"):
             return iter(self.data)

@@ -186,7 +186,7 @@ def _add_log(
     last = rows[-1][1] if rows else {}
     if "got_exception" in last and not ("training_finished" in last or "nonfinite" in last):
         # A traceback's own lines are indented, and what follows the last of them is the error.
-        error = re.split(r"\n  File .*(?:\n    .*)*\n", str(last["got_exception"]))[-1]
+        error = re.split(r"(?m)^  File .*\n(?:    .*\n)*", str(last["got_exception"]))[-1]
         run.notes.append(f"The run stopped with {error.strip():.500}")
 
 

@@ -23,7 +23,8 @@ from brickutils._util.settings import Setting, Settings, as_setting, spelt
 from brickutils._util.state import generator_state
 from brickutils.algorithms._rules import StepRule
 from brickutils.bricks.initialization import NdarrayInitialization
-from brickutils.data._streams.parts import describe, parts_of
+from brickutils.data._adapting.datasets import Iterated
+from brickutils.data._streams.parts import chain_of, describe, parts_of, scheme_of
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
@@ -114,11 +115,21 @@ def _rule_name(rule: object) -> str:
     return type(rule).__name__ + (f"({', '.join(map(_rule_name, inner))})" if inner else "")
 
 
+def batch_size_in(stream: object) -> Settings:
+    """Return the outermost batch size, where one is known. Of an iterable, only a read tells."""
+    for link in chain_of(stream):
+        for part in (link, *parts_of(scheme_of(link)), _vars(link).get("dataset")):
+            size = _vars(part).get("batch_size")
+            size = part.known_batch_size() if isinstance(part, Iterated) else size
+            if isinstance(size, int | np.integer):
+                return {"batch_size": int(size)}
+    merged = getattr(chain_of(stream)[-1], "data_streams", ())
+    return next(filter(None, map(batch_size_in, merged)), {})
+
+
 def _of_the_data(loop: BaseLoop) -> Pairs:
     parts = parts_of(loop.data_stream)
-    sizes = [_vars(part).get("batch_size") for part in parts]
-    if sizes := [x for x in sizes if isinstance(x, int | np.integer)]:
-        yield "batch_size", int(sizes[0])
+    yield from batch_size_in(loop.data_stream).items()
     indices = [_vars(part).get("indices") for part in parts]
     if counts := [len(x) for x in indices if isinstance(x, range | list | np.ndarray)]:
         yield "examples", counts[0]

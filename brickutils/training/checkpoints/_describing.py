@@ -2,12 +2,17 @@
 
 import json
 import logging
+from contextlib import suppress
 
 from brickutils._util.settings import Settings, flattened
 from brickutils.graph._flow import Flow
 from brickutils.graph._outline import outline_of
 from brickutils.training._loop.main_loop import MainLoop
-from brickutils.training._tracking.hyperparameters import graph_of, hyperparameters_of
+from brickutils.training._tracking.hyperparameters import (
+    batch_size_in,
+    graph_of,
+    hyperparameters_of,
+)
 from brickutils.training.checkpoints._archive import DRAWING, HYPERPARAMETERS, Pieces
 
 logger = logging.getLogger(__name__)
@@ -19,6 +24,10 @@ def recorded_hyperparameters(loop: MainLoop) -> Settings:
     own = flattened(own) if isinstance(own, dict) else {}
     baseline = loop.baseline
     found = baseline.hyperparameters if baseline else hyperparameters_of(loop)
+    if "batch_size" not in found:
+        # It may be known by now. A user's stream can raise anything when it is looked at.
+        with suppress(Exception):
+            found = {**found, **batch_size_in(loop.data_stream)}
     return {**own, **found, **own}
 
 

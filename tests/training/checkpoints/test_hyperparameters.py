@@ -9,6 +9,8 @@ import pytest
 
 from brickutils import GradientDescent, MainLoop, apply_dropout, find, fit
 from brickutils.algorithms import CompositeRule, Momentum, Restrict, Scale, StepClipping
+from brickutils.data import ConstantScheme, as_stream
+from brickutils.data.transformers import Batch, Unpack
 from brickutils.extensions import Checkpoint, ExponentialDecay, FinishAfter, Resume
 from brickutils.training.checkpoints import dump
 from tests.training.problems import Do, Regression
@@ -117,6 +119,22 @@ def test_a_part_that_cannot_be_described_leaves_the_rest():
     algorithm.is_asked = True
     dump(loop, "run.tar")
     assert "frozen" not in recorded() and recorded()["batch_size"] == 4
+
+
+def test_the_batch_size_is_that_of_the_batches():
+    def size(stream):
+        loop = MainLoop(problem.algorithm, stream)
+        loop.watched()
+        next(stream.get_epoch_iterator())
+        dump(loop, "run.tar")
+        return recorded().get("batch_size")
+
+    problem = Regression()
+    inputs = problem.model.inputs
+    examples = [{"x": x, "y": y} for x, y in zip(*problem.data.values(), strict=True)]
+    assert size(Batch(Unpack(problem.stream()), ConstantScheme(5))) == 5
+    assert size(as_stream(lambda: iter(examples), 3, inputs=inputs)) == 3
+    assert size(as_stream(lambda: iter([problem.data]), 3, inputs=inputs)) is None
 
 
 def test_recording_draws_no_seed():
