@@ -20,6 +20,7 @@ from brickutils import (
     toposort,
 )
 from brickutils.engine import _variables as variables
+from brickutils.engine._interpreter import Interpreter
 
 
 def test_a_graph_5000_deep_is_walked_rebuilt_and_differentiated():
@@ -113,3 +114,15 @@ def test_a_function_with_batched_operations_pickles_after_a_call():
     for _ in range(3):
         np.testing.assert_allclose(compute(value), expected)
         compute = pickle.loads(pickle.dumps(compute))
+
+
+def test_the_numpy_back_end_gives_the_bits_and_the_checks_of_pytensors_own_code():
+    x, row, small = pt.fmatrix(), pt.frow(), pt.bmatrix()
+    outputs = [x * row, pt.switch(small, x, row), pt.exp(small), pt.add(x, x, row) > 1]
+    given = np.float32([[0.1, -2], [3, 4]]), np.float32([[5, 0.7]]), np.int8([[0, 9], [1, 12]])
+    compute = function([x, row, small], outputs)
+    expected = Interpreter(dict(zip([x, row, small], given, strict=True))).results(outputs)
+    for found, value in zip(compute(*given), expected, strict=True):
+        assert_array_equal(found, value, strict=True)
+    with pytest.raises(ValueError, match="would stretch"):
+        compute(given[0][:1], *given[1:])

@@ -4,7 +4,8 @@ import copy
 import functools
 from typing import Any
 
-from pytensor.graph.basic import Apply
+import numpy as np
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.link.vm import VM, VMLinker
 from pytensor.scan.op import Scan
@@ -14,7 +15,7 @@ from pytensor.tensor.math import add, mul
 from brickutils.engine._backends.base import Backend
 from brickutils.engine._backends.commits import commit, stores
 from brickutils.engine._backends.idle_loops import without_steps
-from brickutils.engine._ops.whole_arrays import on_whole_arrays
+from brickutils.engine._ops.whole_arrays import direct_call, on_whole_arrays
 from brickutils.engine._passes.rewriting import rewritten
 from brickutils.engine._traversal import nodes_of
 from brickutils.engine._types import Storage, Variables
@@ -78,13 +79,39 @@ class _Linker(VMLinker):
         """Let no scalars share storage: it saves a few bytes, and planning it is quadratic."""
         return ()
 
-    def make_vm(self, *args: object, **kwargs: object) -> VM:
-        vm = super().make_vm(*args, **kwargs)
+    def make_vm(self, nodes: list[Apply], thunks: list[Any], *others: Any) -> VM:
+        *_, compute_map, _ = others
+        thunks[:] = [_quicker(*pair, compute_map) for pair in zip(nodes, thunks, strict=True)]
+        vm = super().make_vm(nodes, thunks, *others)
         # PyTensor's own stores one update after another, and can be interrupted between them.
         vm.perform_updates = functools.partial(
             _update, vm.output_storage, vm.inp_storage_and_out_idx
         )
         return vm
+
+
+def _quicker(node: Apply, thunk: Any, compute_map: dict[Variable, Storage]) -> Any:
+    """Return a thunk that gives the same. On small arrays, ``Elemwise`` mostly prepares."""
+    if (function := direct_call(node)) is None:
+        return thunk
+    function = np.errstate(all="ignore")(function)
+    (output,), is_done, dtype = thunk.outputs, compute_map[node.out], node.out.type.numpy_dtype
+    cells = [
+        (cell, sum(x.broadcastable)) for cell, x in zip(thunk.inputs, node.inputs, strict=True)
+    ]
+
+    def quick() -> None:
+        values = []
+        for (value,), units in cells:
+            # Another axis of the size 1 must not be stretched, which PyTensor checks.
+            if value.shape.count(1) > units:
+                return thunk()
+            values.append(value)
+        result = np.asarray(function(*values), dtype)
+        output[0], is_done[0] = result if result.flags.owndata else result.copy(), True
+
+    vars(quick).update(vars(thunk))
+    return quick
 
 
 def _update(results: list[Storage], targets: list[tuple[Storage, int]]) -> list[Any]:

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.tensor.elemwise import Elemwise
 
+from brickutils.engine._dtypes import is_real
 from brickutils.engine._types import Array, Storage
 
 # For these, PyTensor would call Python once for each entry of an array. It casts the result.
@@ -49,6 +50,18 @@ def on_whole_arrays(node: Apply) -> Op:
         _FORMS[kind], None if kind in (ps.Cast, ps.Second) else node.outputs[0].dtype
     )
     return op
+
+
+def direct_call(node: Apply) -> Callable[..., Any] | None:
+    """Return the function that a prepared ``Elemwise`` calls, if that needs no more than arrays."""
+    op = node.op
+    if type(op) is not Elemwise or node.nout > 1 or op.inplace_pattern:
+        return None
+    if op.nfunc and node.nin == op.nfunc_spec[1]:
+        # PyTensor has a signature for these, which keeps NumPy from float16.
+        widens = not is_real(node.inputs[0]) and is_real(node.out)
+        return None if widens and isinstance(op.nfunc, np.ufunc) else op.nfunc
+    return op.ufunc if isinstance(op.ufunc, _WholeArrays) else None
 
 
 def performed(node: Apply, inputs: list[Any]) -> list[Any]:
