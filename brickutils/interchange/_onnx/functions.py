@@ -9,7 +9,7 @@ import operator
 from collections.abc import Iterable
 
 import numpy as np
-import scipy.special
+import scipy  # It loads scipy.special, which is slow to import, on first use.
 from numpy.polynomial import Chebyshev, Polynomial
 
 from brickutils.interchange._onnx.writer import Value
