@@ -3,12 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Importing the old names adds their spellings for the whole process, so these tests get their own.
 LEGACY := brickutils/compat tests/compat tests/conformance tests/cli/test_check.py
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 .PHONY: test lint demo bench docs test-wheel test-newest test-gpt2
 
+# Compiled first, or under PYTHONDONTWRITEBYTECODE each child process would compile the package.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n 2 $(addprefix --ignore=,$(LEGACY))
-	$(BIN)/python -m pytest -q -n 2 $(LEGACY)
+	$(BIN)/python -m compileall -q brickutils
+	$(PYTEST) $(addprefix --ignore=,$(LEGACY))
+	$(PYTEST) $(LEGACY)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Settings that the tests and the doctests share."""
 
+import gc
 import os
 
 import pytest
@@ -8,6 +9,17 @@ import pytest
 os.environ["BRICKUTILS_BACKEND"] = "numpy"
 # Tests run side by side, where BLAS threads only fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# A rank that waits sleeps, where it would spin on a core that another needs.
+os.environ["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"
+# LLVM need not tune code that runs once.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+# Graphs are many small objects. At Python's own pace, looking for garbage takes much of the time.
+gc.set_threshold(50_000, 10, 10)
+
+
+def pytest_collection_finish():
+    """Spare each later search for garbage all that has been imported."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["numpy", "numba"])

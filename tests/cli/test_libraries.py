@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from brickutils._cli import main
+
 FOLDER = Path(__file__).parent / "old_calls"
 CHECKS = [
     node.name
@@ -36,7 +38,7 @@ def test_they_work_and_libraries_see_no_change(tmp_path):
     assert "Warning" not in result.stderr
 
 
-def test_python_2_gets_text_where_it_would_meet_words(tmp_path):
+def test_python_2_gets_text_where_it_would_meet_words(tmp_path, capfd):
     script = """
 import base64, zlib
 from cStringIO import StringIO
@@ -45,12 +47,11 @@ lines = StringIO(zlib.decompress(zlib.compress("a\\nb\\nc")))
 print [lines.readline(), lines.next(), lines.readlines()], "-" + base64.b64encode("a"), IntType(1)
 """
     (tmp_path / "old.py").write_text(script)
-    command = [sys.executable, "-m", "brickutils", "run", "old.py"]
-    output = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert output == "['a\\n', 'b\\n', ['c']] -YQ== 1\n"
+    assert main(["run", str(tmp_path / "old.py")]) == 0
+    assert capfd.readouterr().out == "['a\\n', 'b\\n', ['c']] -YQ== 1\n"
 
 
-def test_old_plots_are_drawn_and_python_2_resizes_by_the_nearest_pixel(tmp_path):
+def test_old_plots_are_drawn_and_python_2_resizes_by_the_nearest_pixel(tmp_path, capfd):
     script = """
 import matplotlib; matplotlib.use("Agg")
 import matplotlib.pyplot as plt, numpy as np
@@ -61,6 +62,5 @@ print plt.hist([0, 4], 1, normed=True)[0], plt.figure().gca(projection="polar").
 print np.asarray(Image.fromarray(np.uint8([[0, 200]])).resize((4, 1))).tolist()
 """
     (tmp_path / "old.py").write_text(script)
-    command = [sys.executable, "-m", "brickutils", "run", "old.py"]
-    output = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert output == "[0.25] polar [[0, 0, 200, 200]]\n"
+    assert main(["run", str(tmp_path / "old.py")]) == 0
+    assert capfd.readouterr().out == "[0.25] polar [[0, 0, 200, 200]]\n"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytensor
@@ -39,10 +40,26 @@ def call(*command, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
 
 
-def printed(code, **variables):
-    result = call(*RUN, "-c", code, **variables)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip(), result.stderr.splitlines()
+@pytest.fixture
+def command(capfd):
+    """Call the command in this process, which has imported the package already."""
+
+    def called(*words, **variables):
+        with mock.patch.dict(os.environ, variables):
+            status = main(list(words))
+        return subprocess.CompletedProcess(words, status, *capfd.readouterr())
+
+    return called
+
+
+@pytest.fixture
+def printed(command):
+    def output_of(code, **variables):
+        result = command("run", "-c", code, **variables)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip(), result.stderr.splitlines()
+
+    return output_of
 
 
 REPORT = """
@@ -77,7 +94,7 @@ def test_a_signal_reaches_the_script():
     assert process.returncode == -signal.SIGTERM
 
 
-def test_child_processes_have_the_names_too(project):
+def test_child_processes_have_the_names_too(project, command):
     script = """
 import multiprocessing, subprocess, sys
 from blocks.bricks import Tanh
@@ -91,16 +108,16 @@ if __name__ == "__main__":
     subprocess.run([sys.executable, "-c", "import fuel; print(fuel.__name__)"], check=True)
 """
     project({"script.py": script})
-    assert call(*RUN, "script.py").stdout.split() == ["tanh", "fuel"]
+    assert command("run", "script.py").stdout.split() == ["tanh", "fuel"]
 
 
-def test_a_projects_own_modules_are_not_hidden(project):
+def test_a_projects_own_modules_are_not_hidden(project, printed):
     project({"blocks.py": "mine = 1", "lib/sitecustomize.py": "print('customized')"})
     output, _ = printed("import theano, blocks; print(blocks.mine)", PYTHONPATH="lib")
     assert output.split()[-2:] == ["customized", "1"]
 
 
-def test_removed_names_are_back_under_run_only(project):
+def test_removed_names_are_back_under_run_only(project, printed):
     # A byte string and a long, as Python 2 pickled them.
     project({"old.pkl": b"(S'caf\\xc3\\xa9'\nL7L\nt."})
     code = """
@@ -129,7 +146,7 @@ print(config.default_seed, fuel.config.default_seed, config.profile)
 """
 
 
-def test_the_old_files_are_honoured(project):
+def test_the_old_files_are_honoured(project, printed):
     theanorc = (
         "\ufeff[global]\r\nfloatX = float32  # half\r\ndevice=gpu0\r\n[lib]\r\ncnmem = 0.8\r\n"
     )
@@ -143,7 +160,7 @@ def test_the_old_files_are_honoured(project):
     ]
 
 
-def test_variables_beat_the_files(project):
+def test_variables_beat_the_files(project, printed):
     project(
         {
             "rc": "[global]\nfloatX=float32\ndevice=gpu\nmode='FAST_RUN'",
@@ -157,7 +174,7 @@ def test_variables_beat_the_files(project):
     assert (output.split(), lines) == (["float64", "float32", "/a", "/b", "9", "1", "True"], [])
 
 
-def test_a_script_may_set_the_flags_itself(project):
+def test_a_script_may_set_the_flags_itself(project, printed):
     code = "import os; os.environ['THEANO_FLAGS'] = 'floatX=float32'\n" + SETTINGS
     assert printed(code)[0].startswith("float32")
 
@@ -166,19 +183,21 @@ def test_a_script_may_set_the_flags_itself(project):
     ("name", "text"),
     [(".theanorc", "floatX=float32"), (".theanorc", "[global]\nfloatX=half"), (".fuelrc", "a: [")],
 )
-def test_a_broken_file_is_named(project, name, text):
+def test_a_broken_file_is_named(project, command, name, text):
     project({name: text})
-    result = call(*RUN, "-c", "import fuel")
+    result = command("run", "-c", "import fuel")
     assert result.returncode == 1
     assert f": {Path(name).resolve()}" in result.stderr
 
 
-def test_the_script_of_2016_trains_saves_and_resumes(project):
+def test_the_script_of_2016_trains_saves_and_resumes(project, command):
     def train(*words):
-        result = call(*RUN, LEGACY, *words, THEANO_FLAGS="floatX=float32")
+        result = command("run", LEGACY.name, *words, THEANO_FLAGS="floatX=float32")
         assert result.returncode == 0, result.stderr
         return float(result.stdout.split()[-1])
 
+    # In the checkout, all of its files would be read as the script's project.
+    project({LEGACY.name: LEGACY.read_bytes()})
     whole = train("--epochs", "6", "--save-to", "whole.tar")
     train("--epochs", "2")
     assert train("--epochs", "6", "--resume") == whole < 0.2
@@ -189,7 +208,7 @@ def test_each_legacy_package_is_served():
     assert {name.partition(".")[0] for name in MODULES} == LEGACY_PACKAGES
 
 
-def test_a_copy_of_blocks_extras_adds_the_modules_that_the_facade_lacks(project):
+def test_a_copy_of_blocks_extras_adds_the_modules_that_the_facade_lacks(project, command):
     script = """
 from blocks_extras.bricks import SIZE
 from blocks_extras.extensions.tiles import WIDTH
@@ -199,5 +218,5 @@ print(SIZE, WIDTH, Plot.__name__)
     own = {"__init__": "", "bricks/__init__": "SIZE = 3", "extensions/__init__": ""}
     own |= {"extensions/tiles": "WIDTH = 4", "extensions/plot": "import bokeh"}
     project({"train.py": script, **{f"blocks_extras/{k}.py": x for k, x in own.items()}})
-    assert call(*RUN, "train.py").stdout == "3 4 Plot\n"
-    assert call(*RUN[:-1], "check", ".").returncode == 0
+    assert command("run", "train.py").stdout == "3 4 Plot\n"
+    assert command("check", ".").returncode == 0

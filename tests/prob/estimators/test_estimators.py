@@ -73,7 +73,7 @@ def test_gamma_exponential(batch_size):
         with prob.plate("data", len(WAITS), batch_size) as index:
             prob.sample("wait", prob.Exponential(rate), obs=pt.as_tensor_variable(WAITS)[index])
 
-    result = fit(model, prob.ELBO(samples=64), rate=0.1)
+    result = fit(model, prob.ELBO(samples=128), 500, rate=0.15)
     assert result.parameters["mean"] == pytest.approx(22 / (1 + WAITS.sum()), rel=0.04)
     assert result.parameters["shape"] == pytest.approx(22, rel=0.12)
 
@@ -98,9 +98,11 @@ def coins_cost(logits):
     return (q * (np.log(q) - stats.bernoulli(0.3).logpmf(z) - stats.norm(2 * z).logpdf(X))).sum()
 
 
-@pytest.mark.parametrize(("infer", "samples", "error"), [(None, 32, 0.02), (ENUMERATE, 1, 1e-3)])
-def test_a_discrete_posterior(infer, samples, error):
-    result = fit(lambda: coins(infer), prob.ELBO(samples), rate=0.2)
+@pytest.mark.parametrize(
+    ("infer", "samples", "steps", "error"), [(None, 96, 400, 0.02), (ENUMERATE, 1, 1000, 1e-3)]
+)
+def test_a_discrete_posterior(infer, samples, steps, error):
+    result = fit(lambda: coins(infer), prob.ELBO(samples), steps, rate=0.2)
     np.testing.assert_allclose(special.expit(result.parameters["logits"]), EXACT_COINS, atol=error)
 
 
@@ -227,7 +229,7 @@ def test_latents_without_a_guide_get_one_on_their_support():
             prob.sample("coin", prob.Bernoulli(pt.as_tensor([0.1, 0.3, 0.6, 0.9])[index]))
 
     with pytest.warns(UserWarning, match="no guide for 'real', 'positive'") as caught:
-        found = fit(model, prob.ELBO(samples=64), rate=0.1).parameters
+        found = fit(model, prob.ELBO(samples=128), 400, rate=0.1).parameters
     assert len(caught) == 1
     wanted = {"real_guide_loc": 2, "real_guide_scale": 0.5, "positive_guide_loc": 1}
     wanted |= {"positive_guide_scale": 0.3, "bounded_guide_loc": 0, "count_guide_rate": 3}
@@ -271,7 +273,7 @@ def test_the_gradient_of_eubo_is_unbiased(batch_size, calls):
 
 def test_eubo_takes_the_elements_of_a_subsampled_plate():
     draws = np.random.default_rng(3).random((400, 3)) < EXACT_COINS
-    result = fit(lambda: coins(batch_size=2), prob.EUBO({"z": draws}, 100), rate=0.2)
+    result = fit(lambda: coins(batch_size=2), prob.EUBO({"z": draws}, 200), 400, rate=0.2)
     np.testing.assert_allclose(special.expit(result.parameters["logits"]), draws.mean(0), atol=0.01)
 
 
@@ -304,7 +306,7 @@ def amortized(batch_size=None):
 @pytest.mark.parametrize("batch_size", [None, 10])
 def test_dream_recovers_the_posterior_and_trains_only_inner_guides(batch_size):
     found = fit(
-        lambda: amortized(batch_size), prob.Dream(samples=4), 1500, weight_decay=1e-4
+        lambda: amortized(batch_size), prob.Dream(samples=12), 700, rate=0.1, weight_decay=1e-4
     ).parameters
     wanted = {"w": 0.8, "b": 0.2 * 3, "s": 0.2**0.5}
     assert {name: found[name] for name in wanted} == pytest.approx(wanted, abs=0.03)
