@@ -57,7 +57,8 @@ def fit(
 
     Args:
         cost: The scalar to minimize.
-        train, valid: Anything that `data.as_stream` takes. Arrays to train on are shuffled.
+        train: The data to learn from: anything that `data.as_stream` takes. Arrays are shuffled.
+        valid: Such data to evaluate on after each epoch. With ``None`` there is no validation.
         epochs: How many to do in all, with those that ``checkpoint`` has.
         batch_size: For data that does not come in batches.
         step_rule: By default `Adam`.

@@ -122,7 +122,20 @@ def pydotprint_variables(
     var_with_name_simple: bool = False,
     **options: Any,
 ) -> Path:
-    """`pydotprint`, as far as ``depth`` operations back from ``vars``."""
+    """`pydotprint`, as far as ``depth`` operations back from some variables. Return the file.
+
+    Args:
+        vars: The variable or the variables to draw the graph of.
+        outfile: The file, which gains the suffix of ``format``. ``None`` means
+            ``brickutils_graph``.
+        format: Any that Graphviz has. Left as ``"png"``, a suffix such as ``.svg`` decides.
+        depth: How many operations to go back; all, if negative.
+        high_contrast: Whether colours fill a node, or only outline it.
+        colorCodes: Colours by the name of an Op or of its class, over `default_colorCodes`.
+        max_label_size: The most letters in one line of a label.
+        var_with_name_simple: Whether a named variable goes without its roles and type.
+        **options: The other arguments of `pydotprint`, such as ``brick_depth``.
+    """
     return pydotprint(
         vars,
         outfile,

@@ -32,6 +32,7 @@ class NanGuard(TrainingExtension):
         action: ``"raise"`` a `NonFiniteError`, or ``"skip"`` the batch with a logged warning.
         path: Where to save the batch, as an npz. By default ``nonfinite_batch.npz`` when raising,
             and nowhere when skipping.
+        **kwargs: The ``name`` of every `TrainingExtension`. It takes no triggers.
     """
 
     def __init__(self, action: str = "raise", path: PathLike | None = None, **kwargs: Any) -> None:
