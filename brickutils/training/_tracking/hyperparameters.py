@@ -12,7 +12,9 @@ from types import FunctionType
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.scalar.basic import Cast, Mul, TrueDiv
+from pytensor.tensor.elemwise import DimShuffle
 
 from brickutils._state.digests import digest
 from brickutils._state.kinds import attributes_of_ours, is_users
@@ -149,8 +151,8 @@ def _of_the_process(loop: BaseLoop) -> Pairs:
 def _of_the_graph(loop: BaseLoop) -> Pairs:
     graph, tops = graph_of(loop)
     variables = graph.all_variables
-    if (cost := cost_of(loop.algorithm)) is not None and (constants := _constants_in(cost, loop)):
-        yield "cost.constants", as_setting(constants)
+    if (cost := cost_of(loop.algorithm)) is not None and (factors := _factors_in(cost, loop)):
+        yield "cost.factors", as_setting(factors)
     # A Dropout brick has its probability among its own settings.
     noisy = list(filter(IS_PUT_IN.of, variables))
     for name, x in zip(numbered([*map(_noise_name, noisy)]), noisy, strict=True):
@@ -168,17 +170,30 @@ def _of_the_graph(loop: BaseLoop) -> Pairs:
         yield from _named(path, ((k, value) for k, x, value in own if id(x) not in handed))
 
 
-def _constants_in(cost: Variable, loop: BaseLoop) -> list[object]:
-    """Return the numbers that ``cost`` applies to what bricks give, such as a penalty's factor."""
+def _factors_in(cost: Variable, loop: BaseLoop) -> list[object]:
+    """Return the numbers by which ``cost`` scales what bricks give, as it does a penalty."""
     given = {x for x in variables_of([cost]) if bricks_of(x) or NOISE_LEVEL.is_on(x)}
     given.update(parameters_of(loop.algorithm))
-    leaves = [x for node in nodes_of([cost], given) for x in node.inputs if not x.owner]
-    scalars = [x for x in leaves if x not in given and getattr(x.type, "ndim", None) == 0]
+    products = [x for x in nodes_of([cost], given) if isinstance(_scalar_op(x), Mul | TrueDiv)]
+    factors = [
+        _bare(x) for node in products if "float" in node.outputs[0].dtype for x in node.inputs
+    ]
     return [
         x.get_value() if isinstance(x, SharedVariable) else x.data
-        for x in scalars
-        if isinstance(x, SharedVariable | Constant) and x.dtype.startswith("float")
+        for x in factors
+        if isinstance(x, SharedVariable | Constant) and not x.ndim and x not in given
     ]
+
+
+def _scalar_op(node: Apply) -> object:
+    return getattr(node.op, "scalar_op", None)
+
+
+def _bare(x: Variable) -> Variable:
+    """Return ``x`` as it was before it was cast, or given more axes."""
+    while x.owner and (isinstance(x.owner.op, DimShuffle) or isinstance(_scalar_op(x.owner), Cast)):
+        x = x.owner.inputs[0]
+    return x
 
 
 def _noise_name(noisy: Variable) -> str:

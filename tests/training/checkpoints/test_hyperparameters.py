@@ -31,7 +31,7 @@ def test_a_checkpoint_has_the_settings_that_the_script_gave():
         problem, rule = Regression(), Momentum(0.1, 0.9)
         graph = apply_dropout(problem.model, find(problem.model, "/mlp/linear_0/output"), 0.25)
         fit(
-            graph.outputs[0] + 0.003 * (problem.mlp.children[0].W ** 2).sum(),
+            4 * graph.outputs[0] + 0.003 * (problem.mlp.children[0].W ** 2).sum(),
             problem.data,
             epochs=epochs,
             batch_size=6,
@@ -59,7 +59,7 @@ def test_a_checkpoint_has_the_settings_that_the_script_gave():
         "examples": 12,
         "seed": 1,
         "floatX": "float64",
-        "cost.constants": [0.003],
+        "cost.factors": [0.003, 4],
         "dropout of /mlp/linear_0/output": 0.25,
         "/mlp.dims": [3, 4, 4, 2],
         "/mlp.activations": ["Tanh", "Tanh", None],
