@@ -104,10 +104,10 @@ class Shadow:
                 self._images[first] = self.image(others[first])
             elif match and not match.result.index and not any(x in wanted for x in match.inside):
                 inputs = [self.image(x) for x in match.node.inputs]
-                others = [x.type() for x in match.node.outputs[1:]]
-                self._images[first] = Apply(
-                    match.node.op, inputs, [first.clone(), *others]
-                ).outputs[0]
+                rest = [x.type() for x in match.node.outputs[1:]]
+                self._images[first] = Apply(match.node.op, inputs, [first.clone(), *rest]).outputs[
+                    0
+                ]
             elif any(x in self._images for x in node.inputs):
                 inputs = [self.image(x) for x in node.inputs]
                 copy = Apply(node.op, inputs, [x.clone() for x in node.outputs])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pytensor.tensor.special import softmax
 
 from brickutils import function, grad, scan
+from brickutils.bricks import LayerNormalization
 from brickutils.engine._interpreter import Interpreter
 
 ROWS, LABELS = np.arange(2), np.array([0, 1])
@@ -174,3 +175,14 @@ def test_the_probabilities_of_a_loop_can_still_be_asked_for_and_given():
     assert_allclose(function([other], cost, givens={p: other})([0.75]), np.log(0.25))
     assert_allclose(function([other], cost, givens={x: 2 * other})([400.0]), -800)
     assert_allclose(function([x], cost + other, givens={other: cost[None]})([0.0]), np.log(0.25))
+
+
+def test_a_layer_with_a_shortcut_may_come_before_the_loop():
+    x, norm = pt.dmatrix(), LayerNormalization(3)
+    norm.initialize()
+    logits = 1000 * norm.apply(x) + x
+    found, expected = (
+        function([x], grad(logs.sum(), x))(LOGITS.astype(float))
+        for logs in (pt.log(1 - mapped(pt.sigmoid, logits)), -pt.softplus(logits))
+    )
+    assert_allclose(found, expected, equal_nan=False)
