@@ -37,7 +37,7 @@ def undoing(objects: Iterable[object]) -> Iterator[None]:
     roots = {str(i): x for i, x in enumerate(objects)}
     watch = Watch(roots, reads_data=True, sampled_over=2**24) if roots else None
     if watch and any(type(leaf) is leaves.Running for leaf in watch.reach.leaves):
-        raise UnreadableError("it draws on a generator or an open file")
+        raise UnreadableError("It draws on a generator or an open file")
     states = [(x, generator_state(x)) for x in global_generators().values()]
     try:
         yield
@@ -62,7 +62,7 @@ def next_epoch_of(stream: object) -> Iterator[Iterator[Batch]]:
     except UnreadableError:
         raise
     except Exception as error:
-        raise UnreadableError(f"reading a copy of it gave {error!r}") from error
+        raise UnreadableError(f"Reading a copy of it gave {error!r}") from error
 
 
 def training_batches(loop: BaseLoop, count: int) -> list[Batch]:
@@ -88,7 +88,9 @@ class _Packer(pickle.Pickler):
         try:
             self.dump(stream)
         except (TypeError, pickle.PicklingError, RuntimeError) as error:
-            raise UnreadableError(f"it cannot be copied ({error})") from error
+            raise UnreadableError(
+                f"It cannot be copied, and reading it would move it: {error}"
+            ) from error
 
     def persistent_id(self, obj: object) -> int | list[object] | None:
         if isinstance(obj, MultiProcessing):

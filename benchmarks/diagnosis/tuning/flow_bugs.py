@@ -24,7 +24,7 @@ from brickutils import fit
 @bug("batch_mixing", "/attention")
 def attention_given_the_batch_first():
     hidden = embedded(pt.lmatrix("tokens"))
-    hidden += b.MultiHeadAttention(16, 2, name="attention").apply(hidden)
+    hidden += ready(b.MultiHeadAttention(16, 2, name="attention")).apply(hidden)
     logits = linear(hidden.mean(axis=1), 16, 2, "head")
     run(cross_entropy(logits), reviews(), epochs=3)
     confirm("pull of another example", influence(logits, reviews(), "tokens", 0, 1), above=1e-4)

@@ -32,6 +32,8 @@ from brickutils.graph.roles import DROPOUT, PARAMETER, has_roles
 
 Test = Callable[[Variable], object]
 
+_UNCHOSEN_NAMES = (None, "mean", "std", "var", "max", "argmax")
+
 
 class Layer(NamedTuple):
     """An operation that applies a matrix of ``weights``, a shared variable, to ``data``.
@@ -217,14 +219,14 @@ class Anatomy:
         return Addresses(filter(get_application_call, self.order))
 
     def path_at(self, x: Variable) -> str:
-        """Return the path of the brick that computes ``x``; outside any, the next name."""
+        """Return the path of the brick that computes ``x``; outside any, the next brick or name."""
         if x.owner is None and x not in self._taps:
             return path_of(x)
-        later = self.sorted(self.downstream([x]))
-        if x in self._taps:
-            # A loop's state and its slices belong to the brick that takes them.
-            x = next(filter(get_application_call, later), x)
-        return origins.place_of(x, later)
+        if (brick := origins.enclosing(x)[0]) is not None:
+            return path_of(brick)
+        # PyTensor names some results itself.
+        later = [y for y in self.sorted(self.downstream([x])) if y.name not in _UNCHOSEN_NAMES]
+        return path_of(origin_of(later[0]) or later[0]) if later else "cost"
 
     def finding_at(
         self, x: Variable, kind: str, problem: str, advice: str, **numbers: float

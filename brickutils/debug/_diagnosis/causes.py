@@ -1,24 +1,27 @@
 """From all that is wrong to what has caused it, worst first."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from brickutils._util.patterns import Location, Pattern
 from brickutils.debug._findings import Finding, Findings
 
 _UNITS = {"symmetric_units", "dead_units", "saturation"}
 _GRADIENTS = {"vanishing_gradient", "exploding_gradient"}
+_WEIGHTS = _UNITS | _GRADIENTS
 _CURVES = {"no_progress", "rate_too_high"}
 
 # Each kind, worst first, with the kinds that it brings about.
 EFFECTS: dict[str, set[str]] = {
+    "nonfinite": set(),
     "leak": set(),
     "batch_mixing": {"sees_the_future", "no_progress", "overfitting"},
     "sees_the_future": set(),
-    "double_softmax": {*_GRADIENTS, *_CURVES},
-    "constant_input": {*_UNITS, *_GRADIENTS, "no_progress", "input_scale", "leak", "overfitting"},
+    "double_softmax": {*_GRADIENTS, *_CURVES, "nonfinite"},
+    "constant_input": {*_WEIGHTS, "no_progress", "input_scale", "leak", "overfitting"},
     "input_scale": {"dead_units", "saturation", *_GRADIENTS, *_CURVES},
-    "rate_too_high": {"no_progress", "overfitting"},
+    "rate_too_high": {"no_progress", "overfitting", "nonfinite"},
     "symmetric_units": {*_GRADIENTS, *_CURVES},
     "dead_units": {*_GRADIENTS, *_CURVES},
     "saturation": {*_GRADIENTS, *_CURVES},
@@ -34,27 +37,32 @@ EFFECTS: dict[str, set[str]] = {
     "label_imbalance": {"no_progress"},
     "mixed_precision": set(),
 }
-_RANKS = {kind: rank for rank, kind in enumerate(["nonfinite", *EFFECTS])}
+_RANKS = {kind: rank for rank, kind in enumerate(EFFECTS)}
 
 
 def worst_first(findings: Iterable[Finding]) -> Findings:
     return Findings(sorted(findings, key=lambda x: _RANKS.get(x.kind, len(_RANKS))))
 
 
-def root_causes(
-    findings: Iterable[Finding], at_the_start: Iterable[Finding], rate_has_fallen: bool
-) -> Findings:
-    """Keep the first finding of each kind, unless another explains it.
+class Course(NamedTuple):
+    """What tells a cause from its effect, where either can bring the other about."""
 
-    A high rate ruins the weights, and bad first weights make any rate too high. What was found
-    ``at_the_start`` of the run tells which it was. Once the rate has fallen, only the ruin is left.
-    """
+    at_the_start: Sequence[Finding]
+    is_trained: bool
+    rate_has_fallen: bool
+
+
+def root_causes(findings: Iterable[Finding], course: Course) -> Findings:
+    """Keep the first finding of each kind, unless another explains it."""
     firsts = {x.kind: x for x in reversed(list(findings))}
-    if "rate_too_high" in firsts:
-        if born := [x for x in at_the_start if x.kind in _UNITS | _GRADIENTS]:
-            firsts[born[0].kind] = born[0]
-        elif not rate_has_fallen:
-            firsts = {k: x for k, x in firsts.items() if k not in _UNITS | _GRADIENTS}
+    born = [x for x in course.at_the_start if x.kind in _WEIGHTS]
+    if born and "rate_too_high" in firsts:
+        # With bad first weights, any rate is too high.
+        firsts[born[0].kind] = born[0]
+    # Both of these ruin sound weights. Once the rate has fallen, only the ruin is left to mend.
+    is_wild = "rate_too_high" in firsts and not course.rate_has_fallen
+    if not born and (is_wild or (course.is_trained and "unshuffled_labels" in firsts)):
+        firsts = {kind: x for kind, x in firsts.items() if kind not in _WEIGHTS}
     explained = {effect for kind in firsts for effect in EFFECTS[kind]}
     return worst_first(x for kind, x in firsts.items() if kind not in explained)
 

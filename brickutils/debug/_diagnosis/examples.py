@@ -36,7 +36,7 @@ class Sample:
     """
 
     def __init__(self, body: Anatomy, stream: object, limit: int) -> None:
-        self._body, self._stream, self._limit = body, stream, limit
+        self.body, self._stream, self._limit = body, stream, limit
         self._layout: Layout | None = None
         self.count, self.is_whole, self.is_full = 0, False, False
         self.fingerprints: list[int] = []
@@ -58,7 +58,7 @@ class Sample:
             self.is_full = True
 
     def _add(self, batch: Batch) -> None:
-        body, is_first = self._body, self._layout is None
+        body, is_first = self.body, self._layout is None
         if self._layout is None:
             given = {x: np.asarray(batch[x.name]) for x in body.inputs if x.name in batch}
             self._layout = next(iter(layouts_of(given, self._stream)), {})
@@ -117,8 +117,8 @@ def _label_sources(body: Anatomy) -> list[Variable]:
     return [x for x in body.targets if x in reached and "weight" not in str(x.name).lower()]
 
 
-def constant_input(body: Anatomy, sample: Sample) -> Iterator[Finding]:
-    is_over = sample.is_whole or sample.is_full
+def constant_input(sample: Sample) -> Iterator[Finding]:
+    body, is_over = sample.body, sample.is_whole or sample.is_full
     for x, one in sample.constants.items() if sample.count >= _FEW else ():
         is_flat, is_alone = one.min() == one.max(), body.features == [x]
         if x in body.features:
@@ -142,8 +142,9 @@ def constant_input(body: Anatomy, sample: Sample) -> Iterator[Finding]:
             )
 
 
-def label_order(body: Anatomy, sample: Sample) -> Iterator[Finding]:
+def label_order(sample: Sample) -> Iterator[Finding]:
     """Yield ``unshuffled_labels`` or ``label_imbalance``."""
+    body = sample.body
     for x, batches in sample.labels.items():
         if sum(map(len, batches)) < _FEW_LABELS or not (sample.is_whole or sample.is_full):
             continue
@@ -209,8 +210,8 @@ def _is_a_weight(x: Variable) -> bool:
     return not is_identity and (len(np.unique(value)) > 1 or bool(2 < value.max() < np.inf))
 
 
-def leak(body: Anatomy, training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
-    seen, new = Counter(training.fingerprints), held_out.fingerprints
+def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
+    body, seen, new = training.body, Counter(training.fingerprints), held_out.fingerprints
     if not seen or not new:
         return
     shared = [x for x in new if x in seen]

@@ -8,7 +8,7 @@ from typing import Any
 from brickutils._util.console import tell
 from brickutils._util.types import Batch
 from brickutils.debug._diagnosis.causes import checked_ignored, is_ignored, root_causes
-from brickutils.debug._diagnosis.examination import FIRST_COST, Examination, keep_some
+from brickutils.debug._diagnosis.examination import Examination, keep_some
 from brickutils.debug._diagnosis.examples import Sample
 from brickutils.debug._findings import RECORD, Finding, recorded_findings
 from brickutils.training._log.base import curves_of
@@ -136,9 +136,6 @@ class _Watch:
             self._lasting = [x for x in found if x.kind in ("batch_mixing", "sees_the_future")]
             self._of_the_values = [x for x in found if x not in self._lasting]
             self._lasting += self.exam.of_the_graph(sample)
-            if self.exam.first_cost is not None:
-                status[FIRST_COST] = self.exam.first_cost
-            self.exam.first_cost = status.get(FIRST_COST)
             self._look_due = 2 * status["iterations_done"] + 1
             self._read_the_log()
             self._say(self.exam.of_the_data(sample, []) if sample else [])
@@ -156,7 +153,7 @@ class _Watch:
             if not waiting:
                 self._training = None
                 self.stop_looking_on()
-        of_the_log = list(self.exam.of_the_log(self._curves, self._batches, is_over))
+        of_the_log = self.exam.of_the_log(self._curves, self._batches, is_over)
         is_affordable = self._spent + self._last_took < _SHARE * (perf_counter() - self._started)
         is_due = is_affordable and (is_over or done >= self._look_due)
         if is_due or self._news(of_the_log) or (is_over and self._last_took < _QUICK):
@@ -178,11 +175,10 @@ class _Watch:
         """Return those that have not been told, and are no effects of what has."""
         told = [x for _, x in self._told if x.kind != "nonfinite"]
         found = [x for x in findings if not is_ignored(x, self.ignore)]
-        at_the_start = [x for time, x in self._told if not time]
-        has_fallen = self.exam.patient.rate_has_fallen and "rate_too_high" not in {
-            x.kind for x in told
-        }
-        return [x for x in root_causes([*told, *found], at_the_start, has_fallen) if x not in told]
+        course = self.exam.course(self._told)
+        if any(x.kind == "rate_too_high" for x in told):
+            course = course._replace(rate_has_fallen=False)
+        return [x for x in root_causes([*told, *found], course) if x not in told]
 
     def _say(self, more: Iterable[Finding]) -> None:
         if news := self._news([*self._lasting, *self._of_the_values, *more]):

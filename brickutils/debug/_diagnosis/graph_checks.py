@@ -1,7 +1,7 @@
 """The mistakes that a graph shows by itself."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 import pytensor.scalar as ps
@@ -107,13 +107,15 @@ def _input_of(body: Anatomy, output: Variable) -> list[Variable]:
     return [x for x in body.sorted(inside) if has_roles(x, [INPUT])][:1]
 
 
-def no_nonlinearity(patient: Patient, body: Anatomy, one_hot: set[Variable]) -> Iterator[Finding]:
+def no_nonlinearity(
+    patient: Patient, body: Anatomy, one_hot: Container[Variable]
+) -> Iterator[Finding]:
     """``one_hot`` are the sources that make a linear layer a table of embeddings."""
     for second in (x for x in body.layers if x.kind == "linear"):
         for first in _layers_behind(body, second.data):
             widths = (*_widths(first), _widths(second)[1])
             is_bottleneck = widths[1] < min(widths[0], widths[2])
-            is_embedding = one_hot.intersection(body.made_by(first.data))
+            is_embedding = any(x in one_hot for x in body.made_by(first.data))
             are_trained = not patient.trained or {first.weights, second.weights} <= patient.trained
             if are_trained and not (
                 is_bottleneck or is_embedding or _is_meant(body, first, second)
@@ -148,6 +150,8 @@ def _is_meant(body: Anatomy, first: Layer, second: Layer) -> bool:
     owner, other = origin_of(first.weights), origin_of(second.weights)
     wholes = [x for x in getattr(owner, "parents", ()) if other not in all_bricks(x)]
     ends_a_part = any(sum(isinstance(y, LinearLike) for y in all_bricks(x)) > 1 for x in wholes)
+    # Whoever leaves out the first one's biases knows that the second's stand for both.
+    are_factors |= not getattr(owner, "use_bias", True) and getattr(other, "use_bias", False)
     return forks or feeds_a_loop or are_factors or ends_a_part
 
 
@@ -159,13 +163,16 @@ def mixed_precision(body: Anatomy) -> Iterator[Finding]:
     # An average is taken in float64 and cast back, and a cost is often divided by a count.
     slowed = [x.output for x in body.layers if x.output.dtype == "float64"]
     given = body.downstream([x for x in wide if not x.owner and x.ndim], set(wide).__contains__)
+    given |= {
+        x for x in body.upstream(y.prediction for y in body.meetings) & set(wide) if x.ndim > 1
+    }
     reached = slowed or [x for x in body.sorted(given) if x in body.after_layers and x.ndim]
     if not reached:
         return
     trail = body.sorted(body.upstream(reached[:1], set(wide).__contains__))
     first = next((x for x in trail if x.ndim), trail[0])
     what = "This input is" if first in body.inputs else "Here the values become"
-    found = body.finding_at(
+    yield body.finding_at(
         next((x.output for x in body.layers if x.weights is first), first),
         "mixed_precision",
         f"{what} float64, in a model of float32. {len(slowed)} of its {len(body.layers)} layers "
@@ -177,7 +184,6 @@ def mixed_precision(body: Anatomy) -> Iterator[Finding]:
         layers_in_float64=len(slowed),
         layers=len(body.layers),
     )
-    yield found
 
 
 def training_mode(patient: Patient) -> Iterator[Finding]:

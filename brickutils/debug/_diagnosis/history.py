@@ -24,7 +24,8 @@ class Circumstances:
     Attributes:
         costs: The records of the cost on the training data.
         held_out: The records on validation data.
-        first_cost: The cost of a batch before any step.
+        blank_cost: The cost with all parameters at zero, if known.
+        has_grown: Whether the parameters are far larger than they were at first.
         knows_nothing: Whether the cost stays as it is when the targets are shuffled, if known.
     """
 
@@ -33,7 +34,8 @@ class Circumstances:
     is_over: bool = True
     stops_early: bool = False
     has_moving_cost: bool = False
-    first_cost: float | None = None
+    blank_cost: Callable[[], float | None] = lambda: None
+    has_grown: Callable[[], bool] = lambda: False
     knows_nothing: Callable[[], bool | None] = lambda: None
 
 
@@ -48,7 +50,7 @@ def log_findings(rows: Rows) -> Findings:
 
 
 def curve_checks(curves: Curves, known: Circumstances) -> Iterator[Finding]:
-    if not (name := next((x for x in known.costs if len(curves.get(x, ())) > 1), None)):
+    if not (name := next((x for x in known.costs if curves.get(x)), None)):
         return
     times, levels = _levels(curves[name])
     if not known.has_moving_cost:
@@ -59,13 +61,13 @@ def curve_checks(curves: Curves, known: Circumstances) -> Iterator[Finding]:
     like = [x for x in known.held_out if len(curves.get(x, ())) > 4]
     like = [x for x in like if stem in x] or [x for x in like if re.search(_COST, x)]
     if like and not known.stops_early and np.isfinite(levels).all():
-        yield from _overfitting(like[0], *_levels(curves[like[0]]), times, levels)
+        yield from _overfitting(like[0], *_levels(curves[like[0]]), times, levels, known)
 
 
 def _levels(curve: Mapping[int, float]) -> tuple[np.ndarray, np.ndarray]:
     """Return the times and the heights of the curve, without the noise of single batches."""
     times, heights = np.array(list(curve)), np.array(list(curve.values()))
-    if len(times) <= 2 * _STRETCHES and np.median(np.diff(times)) > 1:
+    if len(times) < 5 or (len(times) <= 2 * _STRETCHES and np.median(np.diff(times)) > 1):
         return times, heights
     parts = np.array_split(np.arange(len(times)), max(1, min(_STRETCHES, len(times) // 5)))
     if not np.isfinite(heights[-1]):
@@ -83,19 +85,22 @@ def _late(levels: np.ndarray) -> float:
 def _rate_too_high(
     name: str, times: np.ndarray, levels: np.ndarray, known: Circumstances
 ) -> Iterator[Finding]:
-    start = levels[0] if known.first_cost is None else min(levels[0], known.first_cost)
-    late, best, peak = _late(levels), np.nanmin([*levels, np.inf]), np.nanmax([*levels, -np.inf])
-    if not np.isfinite(start):
+    start, late, moves = levels[0], _late(levels), np.diff(levels)
+    best, peak = np.nanmin([*levels, np.inf]), np.nanmax([*levels, -np.inf])
+    # The first record is a mean over steps that may have done the harm already. But weights that
+    # were too large from the start give a high cost at any rate.
+    if (blank := known.blank_cost()) and not start < blank and known.has_grown():
+        start = blank
+    if not 0 < start < np.inf:
         return
-    moves = np.diff(levels)
-    if not np.isfinite(levels[-1]):
-        story = f"The cost went from {start:.3g} to {levels[-1]}"
-    elif len(levels) < 3 or start <= 0 or late < 0.3 * start:
+    if not levels[-1] < 100 * start:
+        story = f"The cost went from about {start:.3g} to {levels[-1]:.3g}"
+    elif times[-1] < 20 or late < 0.3 * start:
         return
-    elif late > 1.5 * max(start, levels[0] if peak < 3 * start else start):
-        story = f"The cost has risen from {start:.3g} to {late:.3g}"
-    elif peak > 3 * max(start, 0 if levels[0] < peak else start) and late > 0.7 * start:
-        story = f"The cost jumped from {start:.3g} to {peak:.3g}, and is still at {late:.3g}"
+    elif late > (1.5 if len(levels) > 2 else 3) * start:
+        story = f"The cost has risen from about {start:.3g} to {late:.3g}"
+    elif len(levels) > 2 and peak > 2 * start and late > 0.7 * start:
+        story = f"The cost jumped from about {start:.3g} to {peak:.3g}, and is still at {late:.3g}"
     elif len(levels) >= 6 and min(levels[-3:]) > max(2 * best, best + 0.5 * (start - best)):
         story = f"The cost fell to {best:.3g}, and has climbed back to {late:.3g}"
     elif len(levels) >= 6 and _bounces(times, levels, moves):
@@ -125,7 +130,7 @@ def _no_progress(
         return
     start, late = float(levels[0]), _late(levels)
     fall = (start - late) / (abs(start) or 1)
-    if fall > 0.1:
+    if fall > (0.1 if times[-1] >= 100 else 0.01):
         return
     # A model that has converged is flat too, but fits its targets.
     verdict = known.knows_nothing()
@@ -143,7 +148,12 @@ def _no_progress(
 
 
 def _overfitting(
-    name: str, times: np.ndarray, levels: np.ndarray, own_times: np.ndarray, own: np.ndarray
+    name: str,
+    times: np.ndarray,
+    levels: np.ndarray,
+    own_times: np.ndarray,
+    own: np.ndarray,
+    known: Circumstances,
 ) -> Iterator[Finding]:
     if len(levels) < 5 or not np.isfinite(levels).all() or levels.min() <= 0:
         return
@@ -152,7 +162,8 @@ def _overfitting(
     at = int(levels.argmin())
     best, late = float(min(smooth.min(), levels[:2].mean())), float(levels[-3:].min())
     then, now = float(np.interp(times[at], own_times, own)), _late(own)
-    has_risen = late > 1.15 * best and late - best > 0.1 * levels[0] and now < 0.8 * then
+    start = max(levels[0], own[0], known.blank_cost() or 0)
+    has_risen = late > 1.15 * best and late - best > 0.03 * start and now < 0.8 * then
     is_far_off = late > 10 * now and late > 0.7 * levels[0] and now < 0.1 * own[0] < late
     if at < len(levels) - 3 and late > 1.5 * now and (has_risen or is_far_off):
         yield Finding(

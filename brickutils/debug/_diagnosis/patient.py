@@ -1,12 +1,15 @@
 """What a diagnosis needs to know of a loop. This is the one place that looks into it."""
 
+import math
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
+from brickutils._util.norms import norm_of
 from brickutils.algorithms._limits import StepClipping
 from brickutils.algorithms._rules import StepRule, with_inner_rules
 from brickutils.data._streams.parts import parts_of
@@ -16,6 +19,7 @@ from brickutils.training._loop.algorithm import cost_of, frozen_by, parameters_o
 from brickutils.training._loop.extension import BaseLoop, with_subextensions
 from brickutils.training._monitoring.evaluators import DatasetEvaluator
 from brickutils.training._monitoring.monitors import MonitoringExtension
+from brickutils.training._tracking.baseline import Start
 from brickutils.training._tracking.inventory import variables_set_by
 
 _HELD_OUT = re.compile("val|test|dev|held|hold", re.IGNORECASE)
@@ -94,13 +98,28 @@ class Patient:
         return [] if rule is None else list(with_inner_rules(rule))
 
     @property
+    def _starts(self) -> Mapping[Variable, Start]:
+        return getattr(getattr(self.loop, "baseline", None), "starts", {})
+
+    @property
+    def is_trained(self) -> bool:
+        return self.loop.status["iterations_done"] > 0
+
+    @property
+    def has_grown(self) -> bool:
+        """Whether the parameters, taken together, are twice as large as the script made them."""
+        known = [x for x in self.trained if x in self._starts and self._starts[x].norm is not None]
+        first = math.hypot(*(self._starts[x].norm or 0 for x in known))
+        return not math.hypot(*(norm_of(x.get_value(borrow=True)) for x in known)) <= 2 * first
+
+    @property
     def clips(self) -> bool:
         return any(isinstance(x, StepClipping) for x in self._rules)
 
     @property
     def rate_has_fallen(self) -> bool:
         """Whether a learning rate is down to a tenth of what the script gave."""
-        starts = getattr(getattr(self.loop, "baseline", None), "starts", {})
+        starts = self._starts
         rates = [getattr(x, "learning_rate", None) for x in self._rules]
         known = [x for x in rates if isinstance(x, Variable) and x in starts and not x.ndim]
         return any(x.get_value() < starts[x].value / 10 for x in known)

@@ -16,6 +16,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.special import LogSoftmax, Softmax
 
+from brickutils._util.norms import norm_of
 from brickutils.debug._diagnosis import operations
 from brickutils.engine._interpreter import needs_of
 from brickutils.engine._loops.loop import Loop, loop_of
@@ -109,14 +110,6 @@ class Trace:
                         norms[owners[id(cell)]] = norm_of(cell.slope)
                     cell.slope = None
         return norms
-
-
-def norm_of(array: np.ndarray) -> float:
-    """Return the L2 norm, even where the squares do not fit the dtype."""
-    flat = np.ravel(array)
-    with np.errstate(all="ignore"):
-        quick = float(np.linalg.norm(flat))
-        return quick if 1e-15 < quick < 1e15 else float(np.linalg.norm(flat.astype("float64")))
 
 
 class Program:

@@ -1,7 +1,7 @@
-"""The mistakes that the values inside a model show: of its inputs, its units and its gradients."""
+"""Units that are dead, saturated, or all alike."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,11 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.bricks._activations import GELU, LeakyRectifier, Rectifier, Softplus
-from brickutils.debug._diagnosis.anatomy import Anatomy, op_of, owner_of
+from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._findings import Finding
-from brickutils.debug._origins import enclosing, source_of
+from brickutils.debug._origins import enclosing
 from brickutils.graph._annotations import get_application_call
-from brickutils.graph._bn import Normalizer
 from brickutils.graph.roles import INPUT, has_roles
 
 # The values of a variable on each batch that was run.
@@ -77,7 +76,7 @@ def _compares(body: Anatomy, test: Variable, values: list[Variable]) -> bool:
     )
 
 
-def _by_unit(x: Variable, arrays: list[np.ndarray]) -> np.ndarray:
+def by_unit(x: Variable, arrays: list[np.ndarray]) -> np.ndarray:
     """Return a matrix with a column for each unit. Those of feature maps are the channels."""
     axis = 1 - x.ndim if x.ndim > 3 else -1
     if x.ndim < 2 or not arrays or len({array.shape[axis] for array in arrays}) > 1:
@@ -86,26 +85,48 @@ def _by_unit(x: Variable, arrays: list[np.ndarray]) -> np.ndarray:
 
 
 def unit_checks(
-    body: Anatomy, activations: list[Activation], values: Values, is_trained: bool
+    patient: Patient,
+    body: Anatomy,
+    activations: list[Activation],
+    values: Values,
+    fit: float | None,
 ) -> Iterator[Finding]:
-    """Yield each activation that is in trouble, but none that lies downstream of another."""
+    """Yield each activation that is in trouble, but none that lies downstream of another.
+
+    ``fit`` is the cost over that of a model whose parameters are zero, if that is known.
+    """
+    # Training rightly silences some units and drives others to their limits.
+    has_learned = (fit or 1) < (2 if patient.is_trained else 0.5)
+    works = fit is not None and fit < 0.1
+    # What another algorithm trains, such as the other player of a GAN, is that one's concern.
+    own = [x for x in body.layers if x.weights in patient.trained or not patient.trained]
+    outputs, learning = {x.output for x in body.layers}, {x.output for x in own}
+    after = body.downstream(learning, lambda x: x not in outputs)
+    before = body.upstream([x.data for x in own], lambda x: x not in outputs)
     spoilt: set[Variable] = set()
     # Sorted data may have shown one class only.
     targets = [np.concatenate([*map(np.ravel, values(x)), []]) for x in body.targets]
     is_varied = not targets or any(len(np.unique(x[:4096])) > 1 for x in targets)
     for activation in activations:
-        rows = _by_unit(activation.input, values(activation.input))
-        if activation.output in spoilt or len(rows) < 2 or not np.isfinite(rows).all():
+        if activation.output in spoilt or activation.input not in after:
             continue
-        found = _symmetric(body, activation, rows) or _dead(body, activation, rows, is_varied)
-        if found := found or _saturated(body, activation, rows, is_trained):
+        rows = by_unit(activation.input, values(activation.input))
+        if len(rows) < 2 or not np.isfinite(rows).all():
+            continue
+        is_hidden = activation.output in before and not _is_a_gate(body, activation)
+        found = _symmetric(body, activation, rows) if is_hidden else None
+        found = found or _dead(body, activation, rows, is_strict=is_varied and not works)
+        # An output or a gate learns to be sure, and may be started shut.
+        if not works and (is_hidden or (not has_learned and rows.std() > 2)):
+            found = found or _saturated(body, activation, rows, 0.8 if has_learned else 0.5)
+        if found:
             spoilt |= body.downstream([activation.output])
             yield found
 
 
 def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Finding | None:
     x, units = activation.output, rows.shape[1]
-    if units < 2 or x not in body.before_layers or _is_a_gate(body, activation):
+    if units < 2:
         return None
     # Two projections stand for a column. Equal ones may differ in their last digits.
     marks = np.cos(np.outer([1.0, 2.0], np.arange(1, len(rows[:512]) + 1))) @ rows[:512]
@@ -138,13 +159,13 @@ def _is_a_gate(body: Anatomy, activation: Activation) -> bool:
 
 
 def _dead(
-    body: Anatomy, activation: Activation, rows: np.ndarray, is_varied: bool
+    body: Anatomy, activation: Activation, rows: np.ndarray, is_strict: bool
 ) -> Finding | None:
     if activation.kind != "rectifier":
         return None
     units, dead = rows.shape[1], int((rows.max(0) <= 0).sum())
     # A unit that a few examples leave at rest may well serve others.
-    if dead < units * (0.75 if is_varied and len(rows) >= 32 and units >= 16 else 0.95):
+    if dead < units * (0.75 if is_strict and len(rows) >= 32 and units >= 16 else 0.95):
         return None
     return body.finding_at(
         activation.output,
@@ -160,17 +181,13 @@ def _dead(
 
 
 def _saturated(
-    body: Anatomy, activation: Activation, rows: np.ndarray, is_trained: bool
+    body: Anatomy, activation: Activation, rows: np.ndarray, limit: float
 ) -> Finding | None:
     if activation.kind not in ("tanh", "logistic"):
         return None
     # There the slope is a fiftieth of its greatest.
     share = float(np.mean(abs(rows) > (2.65 if activation.kind == "tanh" else 5.3)))
-    is_hidden = activation.output in body.before_layers and not _is_a_gate(body, activation)
-    # An output or a gate learns to be sure, and may be started shut.
-    if not is_hidden and (is_trained or rows.std() < 2):
-        return None
-    if share < (0.8 if is_trained else 0.5):
+    if share < limit:
         return None
     size = math.sqrt(np.mean(np.square(rows, dtype="float64")))
     return body.finding_at(
@@ -182,121 +199,4 @@ def _saturated(
         "normalize its input.",
         share=share,
         input_size=size,
-    )
-
-
-def input_scale(patient: Patient, body: Anatomy, values: Values) -> Iterator[Finding]:
-    """It is judged where a layer takes it, since the graph itself may have scaled it."""
-    for layer in body.layers:
-        if layer.kind != "linear" or layer.data in body.after_layers:
-            continue
-        sources = [x for x in body.features if x in body.upstream([layer.data])]
-        rows = _by_unit(layer.data, values(layer.data)).astype("float64")
-        # Pretrained weights expect whatever they were trained on.
-        is_fixed = patient.trained and layer.weights not in patient.trained
-        if is_fixed or not sources or len(rows) < 4 or not np.isfinite(rows).all():
-            continue
-        sizes, spread = np.sqrt(np.mean(rows**2, axis=0)), float(np.ptp(rows, axis=0).max())
-        size = math.sqrt(np.mean(sizes**2))
-        is_even = sizes.max() < 3 * size
-        if (size > 6 or sizes.max() > 30) and not (is_even and _is_normalized(body, layer.output)):
-            effect = "far from 1. That makes the first layer's values and steps too large"
-        elif 0 < spread < 0.02:
-            effect = f"and no feature varies by more than {spread:.2g}, so examples look alike"
-        else:
-            continue
-        x = max(sources, key=lambda y: max(float(abs(a).max()) for a in values(y)))
-        yield _badly_scaled(body, x, rows, f"reaches {owner_of(layer.weights)}", effect)
-    for meeting in (x for x in body.meetings if isinstance(op_of(x.output), ps.Sub)):
-        sources = [x for x in body.targets if x in body.upstream([meeting.target])]
-        wanted, given = values(meeting.target), values(meeting.prediction)
-        if sources and wanted and given:
-            size = float(np.mean(abs(wanted[0])))
-            if size > 100 and size > 10 * np.mean(abs(given[0])):
-                effect = "which a model that starts near 0 is slow to reach"
-                yield _badly_scaled(body, sources[0], wanted[0], "is a target", effect)
-
-
-def _badly_scaled(body: Anatomy, x: Variable, rows: np.ndarray, role: str, effect: str) -> Finding:
-    low, high, mean, std = (float(f(rows)) for f in (np.min, np.max, np.mean, np.std))
-    return body.finding_at(
-        x,
-        "input_scale",
-        f"It {role} with values from {low:.4g} to {high:.4g} (mean {mean:.3g}, standard "
-        f"deviation {std:.3g}), {effect}.",
-        "Scale it: divide pixels by their largest value, or standardize each column.",
-        low=low,
-        high=high,
-        mean=mean,
-        std=std,
-    )
-
-
-def _is_normalized(body: Anatomy, output: Variable) -> bool:
-    near = body.downstream([output], lambda x: body.moved_from(x) or isinstance(op_of(x), ps.Add))
-    calls = filter(None, map(get_application_call, near))
-    return any(isinstance(call.brick, Normalizer) for call in calls)
-
-
-def gradient_checks(
-    patient: Patient, body: Anatomy, norms: Mapping[Variable, float], terms: float
-) -> Iterator[Finding]:
-    """``terms`` is about how many errors the cost adds up, each with its own share of gradient."""
-    layers = [x for x in body.layers if x.weights in norms]
-    if (
-        not layers
-        or not all(map(math.isfinite, norms.values()))
-        or not (top := max(norms.values()))
-    ):
-        return
-    limit = terms * (1e4 if patient.clips else 100)
-    if beyond := [x for x in layers if norms[x.weights] > limit]:
-        looping = [x for x in beyond if x.output in body.in_loops and norms[x.weights] > top / 10]
-        layer = (looping or beyond)[0]
-        yield _of_gradient(
-            layer.weights,
-            layer.output,
-            "exploding_gradient",
-            f"The gradient of its weights has the norm {norms[layer.weights]:.3g}, where about 1 "
-            "is usual. One step along it can wipe out what the weights hold.",
-            "Start with smaller weights, such as Glorot(), or Orthogonal() in a recurrent brick, "
-            "and put StepClipping(1.0) first in the step rule.",
-            {"norm": norms[layer.weights]},
-        )
-        return
-    inner = body.downstream(x.output for x in layers)
-    entries = [x for x in layers if x.data not in inner]
-    # Behind weights that start at zero, the gradient begins only with the second step.
-    is_opening = any(not x.weights.get_value(borrow=True).any() for x in layers)
-    if entries and not is_opening:
-        best = max(entries, key=lambda x: norms[x.weights])
-        # One of several ways in may rightly start faint, as that through attention does.
-        faint = [x for x in entries if 0 < norms[x.weights] < 1e-9 * top]
-        layer = faint[0] if faint else best
-        if (ratio := norms[layer.weights] / top) < 1e-4:
-            largest = max(norms, key=norms.__getitem__)
-            yield _of_gradient(
-                layer.weights,
-                layer.output,
-                "vanishing_gradient",
-                f"The gradient of its weights has the norm {norms[layer.weights]:.2g}, against "
-                f"{top:.2g} at {owner_of(largest)}. It fades on its way back, so the first layers "
-                "hardly learn.",
-                "Start with weights that keep the scale (Glorot(), or He() before a rectifier), "
-                "use Rectifier in place of Logistic, or add normalization or skip connections.",
-                {"norm": norms[layer.weights], "ratio": ratio},
-            )
-
-
-def _of_gradient(
-    weights: Variable,
-    use: Variable,
-    kind: str,
-    problem: str,
-    advice: str,
-    numbers: dict[str, float],
-) -> Finding:
-    path, source = owner_of(weights), source_of(use)
-    return Finding(
-        kind=kind, path=path, problem=problem, numbers=numbers, source=source, advice=advice
     )

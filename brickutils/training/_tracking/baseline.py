@@ -13,12 +13,14 @@ from brickutils._state.holders import Attributes, Closure, importing_early
 from brickutils._state.matching import Label
 from brickutils._state.reaching import Part
 from brickutils._state.watch import Watch
+from brickutils._util.norms import norm_of
 from brickutils._util.patterns import numbered
 from brickutils._util.settings import Settings
 from brickutils._util.state import State
 from brickutils.algorithms._buffers import RULE
 from brickutils.engine._variables import is_generator
 from brickutils.graph._paths import locate
+from brickutils.graph.roles import PARAMETER, has_roles
 from brickutils.training._loop.extension import BaseLoop, TrainingExtension, declared
 from brickutils.training._loop.triggers import Predicate
 from brickutils.training._tracking.hyperparameters import hyperparameters_of
@@ -28,11 +30,15 @@ from brickutils.training._values import value_of
 
 
 class Start(NamedTuple):
-    """What is kept of a shared variable's first value. ``value`` is for small ones alone."""
+    """What is kept of a shared variable's first value.
+
+    ``value`` is for small ones alone, and ``norm`` for parameters.
+    """
 
     digest: int
     value: Any
     has_infinity: bool
+    norm: float | None = None
 
 
 def held_by(variable: SharedVariable) -> Any:
@@ -160,7 +166,9 @@ class Baseline:
         inventory = self.inventory
         for variable in (*inventory.parameters.values(), *inventory.persistent.values()):
             if variable not in self.starts:
-                self.starts[variable] = Start(0, None, _has_infinity(held_by(variable)))
+                held = held_by(variable)
+                norm = norm_of(held) if has_roles(variable, [PARAMETER]) else None
+                self.starts[variable] = Start(0, None, _has_infinity(held), norm)
         for variable in inventory.others.values():
             if variable not in self.starts:
                 held = held_by(variable)

@@ -1,0 +1,69 @@
+"""Gradients that explode or vanish."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from pytensor.graph.basic import Variable
+
+from brickutils.debug._diagnosis.anatomy import Anatomy, Layer, owner_of
+from brickutils.debug._diagnosis.patient import Patient
+from brickutils.debug._findings import Finding
+from brickutils.debug._origins import source_of
+
+Norms = Mapping[Variable, float]
+
+
+def _measured(body: Anatomy, norms: Norms) -> list[Layer]:
+    """As written, a graph may overflow where its compiled form does not."""
+    is_finite = all(map(math.isfinite, norms.values()))
+    return [x for x in body.layers if x.weights in norms] if is_finite else []
+
+
+def exploding(
+    patient: Patient, body: Anatomy, norms: Norms, cost: float, blank: float | None, entries: float
+) -> Iterator[Finding]:
+    """``blank`` is the cost with all parameters at zero, and ``entries`` the targets' size."""
+    # A cost that adds up many errors has as many times the gradient.
+    limit = 100 * max(1.0, min(abs(blank or cost), entries))
+    if blank and cost > 30 * max(blank, 1):
+        limit /= 10
+    elif patient.clips:
+        limit *= 100
+    if beyond := [x for x in _measured(body, norms) if norms[x.weights] > limit]:
+        near_the_top = [x for x in beyond if norms[x.weights] > max(norms.values()) / 10]
+        layer = next((x for x in near_the_top if x.output in body.in_loops), beyond[0])
+        yield Finding(
+            kind="exploding_gradient",
+            path=owner_of(layer.weights),
+            problem=f"The gradient of its weights has the norm {norms[layer.weights]:.3g}, where "
+            f"about 1 is usual, and the cost is {cost:.3g}. One step can wipe out the weights.",
+            numbers={"norm": norms[layer.weights], "cost": cost},
+            source=source_of(layer.output),
+            advice="Start with smaller weights, such as Glorot(), or Orthogonal() in a recurrent "
+            "brick, and put StepClipping(1.0) first in the step rule.",
+        )
+
+
+def vanishing(body: Anatomy, norms: Norms) -> Iterator[Finding]:
+    """It is judged at the layers that take the data, as a side branch may rightly start faint."""
+    layers = _measured(body, norms)
+    inner = body.downstream(x.output for x in layers)
+    entries = [x for x in layers if x.data not in inner]
+    # Behind weights that start at zero, the gradient begins only with the second step.
+    if not entries or any(not x.weights.get_value(borrow=True).any() for x in layers):
+        return
+    largest = max(norms, key=norms.__getitem__)
+    lost = [x for x in entries if 0 < norms[x.weights] < 1e-9 * norms[largest]]
+    layer = lost[0] if lost else max(entries, key=lambda x: norms[x.weights])
+    if (norm := norms[layer.weights]) < 1e-4 * norms[largest]:
+        yield Finding(
+            kind="vanishing_gradient",
+            path=owner_of(layer.weights),
+            problem=f"The gradient of its weights has the norm {norm:.2g}, against "
+            f"{norms[largest]:.2g} at {owner_of(largest)}. It fades on its way back, so the first "
+            "layers hardly learn.",
+            numbers={"norm": norm, "ratio": norm / norms[largest]},
+            source=source_of(layer.output),
+            advice="Start with weights that keep the scale (Glorot(), or He() before a rectifier), "
+            "use Rectifier in place of Logistic, or add normalization or skip connections.",
+        )
