@@ -81,7 +81,8 @@ class _Packer(pickle.Pickler):
         super().__init__(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         self.shared: list[object] = []
         self._numbers: dict[int, int] = {}
-        self._file, self._originals = file, []
+        self._originals: list[object] = []
+        self._file = file
         names = ("data_state", "child_epoch_iterator", "child_epoch_iterators")
         of_the_epoch = (vars(part).get(name) for part in parts_of(stream) for name in names)
         self._dropped = {id(x) for x in of_the_epoch if not isinstance(x, SCALARS)}

@@ -76,7 +76,7 @@ def _run(node: Apply, inputs: list[Any]) -> list[Any]:
 
 def runner_of(node: Apply) -> Callable[[Sequence[Any]], list[Any]]:
     """Return the function from the values of the inputs to those of the outputs, in Python."""
-    node = Apply(fitted_to_numpy(node), node.inputs, [x.type() for x in node.outputs])
+    node = Apply(fitted_to_numpy(node), node.inputs, [x.clone() for x in node.outputs])
     storage: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
     computed = {x: [x in node.inputs] for x in storage}
     with settings_lock, pytensor.config.change_flags(cxx=""):

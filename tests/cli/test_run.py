@@ -220,3 +220,29 @@ print(SIZE, WIDTH, Plot.__name__)
     project({"train.py": script, **{f"blocks_extras/{k}.py": x for k, x in own.items()}})
     assert command("run", "train.py").stdout == "3 4 Plot\n"
     assert command("check", ".").returncode == 0
+
+
+def test_diagnose_is_added_to_an_old_script(project, command):
+    script = """
+import numpy, theano.tensor as T
+from blocks.algorithms import GradientDescent
+from blocks.bricks import MLP, Identity
+from blocks.extensions import FinishAfter
+from blocks.graph import ComputationGraph
+from blocks.initialization import Constant, Uniform
+from blocks.main_loop import MainLoop
+from fuel.datasets import IterableDataset
+mlp = MLP([Identity(), None], [2, 3, 1], weights_init=Uniform(width=1), biases_init=Constant(0))
+mlp.initialize()
+cost = T.sqr(mlp.apply(T.matrix("data"))).mean()
+MainLoop(
+    GradientDescent(cost=cost, parameters=ComputationGraph(cost).parameters),
+    IterableDataset([numpy.tri(2)]).get_example_stream(),
+    extensions=[FinishAfter(after_n_epochs=1)],
+).run()
+"""
+    project({"old.py": script})
+    result = command("run", "--diagnose", "--python", "2", "old.py")
+    assert result.returncode == 0, result.stderr
+    assert "Diagnosis: no_nonlinearity at /mlp/linear_1" in result.stderr
+    assert 'old.py:12: cost = T.sqr(mlp.apply(T.matrix("data"))).mean()' in result.stderr

@@ -127,7 +127,7 @@ class Anatomy:
         given = [[entry["input"]] for entry in loop.sequences for _ in entry["taps"]]
         count = len(given)
         for info, output in zip(loop.outputs_info, loop.outputs, strict=True):
-            given += [[info["initial"], output] for _ in (info["taps"] if info else ())]
+            given += [[info["initial"], output] for _ in info["taps"]] if info else []
         self._taps.update(zip(loop.placeholders, given, strict=True))
         self.states.update(loop.placeholders[count:])
 

@@ -11,6 +11,7 @@ from pytensor.tensor.elemwise import CAReduce
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
+from brickutils.bricks.recurrent import Bidirectional
 from brickutils.debug._diagnosis.anatomy import Anatomy, is_mask, op_of
 from brickutils.debug._diagnosis.layout import Arrays, Layout, count_of
 from brickutils.debug._diagnosis.tape import Program, Trace
@@ -78,7 +79,7 @@ def _outputs(body: Anatomy) -> list[Variable]:
         x for x in late if get_application_call(x) or isinstance(op_of(x), Softmax | LogSoftmax)
     ]
     found = {*named, *(layer.data for layer in body.layers)}
-    return body.sorted(x for x in found if x in body.fed and getattr(x, "ndim", 0))
+    return body.sorted(x for x in found if x in body.fed and x.ndim)
 
 
 def _other_values(array: np.ndarray, axis: int, where: tuple[slice, ...]) -> np.ndarray:
@@ -204,7 +205,7 @@ def sees_the_future(trial: Experiment, layout: Layout) -> Iterator[Finding]:
         marks = wider.changed_by(changes, [*named, wrong[0]])
         start = next(x for x in marks if _is_early(marks[x], lengths, cut, count))
         yield body.finding_at(
-            _operation_behind(body, start),
+            _to_blame(body, start),
             "sees_the_future",
             f"Changing {source.name!r} from step {cut} on changed its results at earlier steps, "
             f"though {reason}. The cost will look good, and the model will fail when it has to "
@@ -216,12 +217,13 @@ def sees_the_future(trial: Experiment, layout: Layout) -> Iterator[Finding]:
         )
 
 
-def _operation_behind(body: Anatomy, x: Variable) -> Variable:
-    """Return ``x``; or if that is a brick's input, what the brick around that brick has done."""
+def _to_blame(body: Anatomy, x: Variable) -> Variable:
+    """Return ``x``, or a variable of the brick around it, if that has made the choice."""
     call = get_application_call(x)
-    if call and call.caller and has_roles(x, [INPUT]):
-        return body.parents[x][0]
-    return x
+    if call and call.caller and isinstance(call.caller.brick, Bidirectional):
+        later = body.sorted(body.downstream([x]))
+        return next((y for y in later if _brick_of(y) is call.caller.brick), x)
+    return body.parents[x][0] if call and has_roles(x, [INPUT]) else x
 
 
 def _is_early(marks: np.ndarray, lengths: set[int], cut: int, count: int) -> bool:
@@ -287,8 +289,9 @@ def _slices(body: Anatomy) -> list[Variable]:
 def _target_slices(trial: Experiment, source: Variable) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for x in _slices(trial.body):
         whole, part = trial.baseline[trial.body.parents[x][0]], trial.baseline[x]
-        is_known = whole is not None and part is not None and whole.ndim == part.ndim
-        if is_known and source in trial.body.upstream([x]):
+        if whole is None or part is None or whole.ndim != part.ndim:
+            continue
+        if source in trial.body.upstream([x]):
             yield whole, part
 
 

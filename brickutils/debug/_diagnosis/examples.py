@@ -1,6 +1,7 @@
 """What is noted of a stream's examples as they go by, and the mistakes that it shows."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -124,7 +125,9 @@ def constant_input(sample: Sample) -> Iterator[Finding]:
         if x in body.features:
             # Positions are alike for all, as are weights of 1. Sorted data may yet change.
             is_vector = one.ndim == 1 and one.dtype.kind == "f"
-            is_wrong = is_alone or (one.flat[0] != 1 if is_flat else is_vector)
+            is_wrong = is_alone or (
+                (one.flat[0] != 1 if is_flat else is_vector) and _is_content(body, x)
+            )
             is_wrong &= is_over or (one.size > 1 and one.dtype.kind == "f")
         else:
             is_wrong = sample.is_whole and body.targets == [x]
@@ -140,6 +143,17 @@ def constant_input(sample: Sample) -> Iterator[Finding]:
                 low=one.min(),
                 high=one.max(),
             )
+
+
+def _is_content(body: Anatomy, source: Variable) -> bool:
+    """Whether a layer takes ``source`` itself, as opposed to a size that it is told."""
+
+    def is_its_own(x: Variable) -> bool:
+        return bool(body.moved_from(x)) or sum(y in body.fed for y in body.parents[x]) == 1
+
+    reached = body.downstream([source], is_its_own)
+    is_a_size = re.search("shape|size|len", str(source.name), re.IGNORECASE)
+    return not is_a_size and any(layer.data in reached for layer in body.layers)
 
 
 def label_order(sample: Sample) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Gradients that explode or vanish."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from pytensor.graph.basic import Variable
 
@@ -20,9 +20,17 @@ def _measured(body: Anatomy, norms: Norms) -> list[Layer]:
 
 
 def exploding(
-    patient: Patient, body: Anatomy, norms: Norms, cost: float, blank: float | None, entries: float
+    patient: Patient,
+    body: Anatomy,
+    norms: Norms,
+    cost: float,
+    blank_cost: Callable[[], float | None],
+    entries: float,
 ) -> Iterator[Finding]:
-    """``blank`` is the cost with all parameters at zero, and ``entries`` the targets' size."""
+    """``blank_cost`` gives the cost with all parameters at zero. The targets have ``entries``."""
+    if max(norms.values(), default=0) < 10:
+        return
+    blank = blank_cost()
     # A cost that adds up many errors has as many times the gradient.
     limit = 100 * max(1.0, min(abs(blank or cost), entries))
     if blank and cost > 30 * max(blank, 1):

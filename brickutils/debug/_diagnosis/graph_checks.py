@@ -15,7 +15,7 @@ from brickutils.debug._findings import Finding
 from brickutils.debug._origins import enclosing, source_of
 from brickutils.engine._ops.logarithms import Log
 from brickutils.engine.pooling import Pool
-from brickutils.graph._annotations import get_application_call
+from brickutils.graph._annotations import CallAnnotation, get_application_call
 from brickutils.graph._bn import BY_POPULATION, Normalizer, normalizer_of
 from brickutils.graph._noise import REPLACEMENT_OF
 from brickutils.graph._paths import all_bricks, origin_of, path_of
@@ -86,7 +86,7 @@ def _layers_behind(body: Anatomy, x: Variable) -> list[Layer]:
         varying = [y for y in body.parents[x] if y in body.after_layers or y in body.fed]
         call, op = get_application_call(x), op_of(x)
         if call and has_roles(x, [OUTPUT]) and isinstance(call.brick, Normalizer):
-            varying = _input_of(body, x)
+            varying = _input_of(body, x, call)
         elif moved := body.moved_from(x):
             varying = moved
         elif not isinstance(op, ps.Add | ps.Sub | ps.Mul | ps.TrueDiv) and not _averages(op):
@@ -101,8 +101,7 @@ def _averages(op: object) -> bool:
     return isinstance(op, Pool) and op.mode != "max"
 
 
-def _input_of(body: Anatomy, output: Variable) -> list[Variable]:
-    call = get_application_call(output)
+def _input_of(body: Anatomy, output: Variable, call: CallAnnotation) -> list[Variable]:
     inside = body.upstream([output], lambda x: getattr(enclosing(x)[1], "serial", 0) == call.serial)
     return [x for x in body.sorted(inside) if has_roles(x, [INPUT])][:1]
 

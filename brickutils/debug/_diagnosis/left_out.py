@@ -19,13 +19,26 @@ from brickutils.debug._findings import Finding
 from brickutils.debug._origins import quoted_line
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph import _ledger as ledger
-from brickutils.graph._annotations import CallAnnotation, bricks_of, get_application_call
+from brickutils.graph._annotations import (
+    BrickAnnotation,
+    CallAnnotation,
+    bricks_of,
+    get_application_call,
+)
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, lineage, origin_of, path_of
 from brickutils.graph.roles import BIAS, INITIAL_STATE, has_roles
 
-_FLAT = (DisconnectedGrad, ZeroGrad, ps.Floor, ps.Ceil, ps.Sign, ps.Trunc)
-_FLAT += (ps.RoundHalfToEven, ps.RoundHalfAwayFromZero)
+_FLAT = (
+    DisconnectedGrad,
+    ZeroGrad,
+    ps.Floor,
+    ps.Ceil,
+    ps.Sign,
+    ps.Trunc,
+    ps.RoundHalfToEven,
+    ps.RoundHalfAwayFromZero,
+)
 
 
 def unused_brick(patient: Patient, body: Anatomy) -> Iterator[Finding]:
@@ -55,7 +68,10 @@ def unused_brick(patient: Patient, body: Anatomy) -> Iterator[Finding]:
 
 
 def _idle_children(
-    patient: Patient, used: set[Brick], tops: list[Brick], calls: list[CallAnnotation]
+    patient: Patient,
+    used: set[BrickAnnotation],
+    tops: list[BrickAnnotation],
+    calls: list[CallAnnotation],
 ) -> Iterator[ledger.Entry]:
     for parent in (x for x in all_bricks(tops) if x in used):
         # Our own bricks use their children rightly, but a fork's outputs can be dropped.
@@ -88,7 +104,9 @@ def _serves_elsewhere(parent: Brick, child: Brick, calls: list[CallAnnotation]) 
     return any(held.intersection(names_in(x.__code__, "LOAD_ATTR")) for x in others)
 
 
-def _strays(body: Anatomy, tops: list[Brick], calls: list[CallAnnotation]) -> list[ledger.Entry]:
+def _strays(
+    body: Anatomy, tops: list[BrickAnnotation], calls: list[CallAnnotation]
+) -> list[ledger.Entry]:
     """Return the top bricks that were meant for this model, as opposed to another."""
     own = dedup(filter(None, map(ledger.entry_of, tops)))
     serials, beside = {call.serial for call in calls}, _built_beside(own)

@@ -11,12 +11,15 @@ import pytensor.tensor as pt
 import scipy.special
 from pytensor.graph.basic import Apply
 from pytensor.printing import Print
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 from brickutils.engine._interpreter import runner_of
 from brickutils.engine._ops.whole_arrays import on_whole_arrays
+from brickutils.engine._versions import READS
 
 Forward = Callable[[Sequence[Any]], Sequence[Any]]
 # From the inputs, the output and its gradient, to the gradient of the input with this number.
@@ -29,6 +32,9 @@ _ENTRYWISE: dict[type, Backward] = {
     ps.Mul: lambda xs, y, slope, i: functools.reduce(np.multiply, [*xs[:i], *xs[i + 1 :]], slope),
     ps.TrueDiv: lambda xs, y, slope, i: (-y if i else 1) * slope / xs[1],
     ps.Switch: lambda xs, y, slope, i: slope * ((xs[0] != 0) == (i == 1)) * bool(i),
+    ps.Cast: lambda xs, y, slope, i: slope.astype(xs[0].dtype),
+    ps.Sqr: lambda xs, y, slope, i: 2 * slope * xs[0],
+    ps.Sqrt: lambda xs, y, slope, i: slope / (2 * y),
     ps.Tanh: lambda xs, y, slope, i: slope * (1 - y * y),
     ps.math.Sigmoid: lambda xs, y, slope, i: slope * y * (1 - y),
 }
@@ -45,10 +51,22 @@ def forward_of(node: Apply) -> Forward:
     if isinstance(op, Softmax | LogSoftmax):
         softmax = scipy.special.softmax if isinstance(op, Softmax) else scipy.special.log_softmax
         return lambda xs: [softmax(xs[0], op.axis)]
+    if _is_product(node):
+        return lambda xs: [xs[0] @ xs[1]]
+    if isinstance(op, Reshape):
+        return lambda xs: [np.reshape(xs[0], xs[1])]
+    if isinstance(op, Shape):
+        return lambda xs: [np.array(np.shape(xs[0]), "int64")]
     if isinstance(op, Elemwise) and node.nout == 1 and (ufunc := _ufunc_of(node)):
         dtype = node.outputs[0].dtype
         return lambda xs: [np.asarray(ufunc(*xs), dtype)]
     return runner_of(node)
+
+
+def _is_product(node: Apply) -> bool:
+    """Whether it multiplies matrices, or stacks of them."""
+    is_dot = isinstance(getattr(node.op, "core_op", node.op), Dot)
+    return is_dot and all(x.ndim > 1 and isinstance(x.type, pt.TensorType) for x in node.inputs)
 
 
 def _ufunc_of(node: Apply) -> Callable[..., Any] | None:
@@ -64,10 +82,15 @@ def known_backward(node: Apply) -> Backward | None:
     op = node.op
     if isinstance(op, Elemwise) and (entrywise := _ENTRYWISE.get(type(op.scalar_op))):
         return lambda xs, y, slope, i: _summed_to(entrywise(xs, y, slope, i), np.shape(xs[i]))
-    if isinstance(op, Dot) and all(x.ndim == 2 for x in node.inputs):
-        return lambda xs, y, slope, i: xs[0].T @ slope if i else slope @ xs[1].T
-    if isinstance(op, DimShuffle) and list(op.shuffle) == sorted(op.shuffle):
+    if _is_product(node):
+        return _of_a_product
+    if isinstance(op, Reshape | SpecifyShape | CheckAndRaise):
         return lambda xs, y, slope, i: np.reshape(slope, np.shape(xs[0]))
+    if isinstance(op, DimShuffle):
+        order = np.argsort([-1 if axis == "x" else axis for axis in op.new_order])
+        return lambda xs, y, slope, i: np.transpose(slope, order).reshape(np.shape(xs[0]))
+    if isinstance(op, READS[0]):
+        return functools.partial(_of_a_slice, runner_of(node))
     if isinstance(op, Sum):
         axes = () if op.axis is None else op.axis
         return lambda xs, y, slope, i: np.broadcast_to(np.expand_dims(slope, axes), xs[0].shape)
@@ -76,6 +99,18 @@ def known_backward(node: Apply) -> Backward | None:
     if isinstance(op, LogSoftmax):
         return lambda xs, y, slope, i: slope - np.exp(y) * slope.sum(op.axis, keepdims=True)
     return None
+
+
+def _of_a_product(xs: Sequence[Any], y: Any, slope: Any, i: int) -> Any:
+    whole = xs[0].swapaxes(-1, -2) @ slope if i else slope @ xs[1].swapaxes(-1, -2)
+    return _summed_to(whole, xs[i].shape)
+
+
+def _of_a_slice(take: Forward, xs: Sequence[Any], y: Any, slope: Any, i: int) -> Any:
+    whole = np.zeros(xs[0].shape, xs[0].dtype)
+    places = take([np.arange(whole.size).reshape(whole.shape), *xs[1:]])[0]
+    whole.reshape(-1)[places] = slope
+    return whole
 
 
 def _summed_to(slope: Any, shape: tuple[int, ...]) -> Any:

@@ -1,9 +1,10 @@
 """Running a model on a few batches, for as little time and memory as the checks allow."""
 
+import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from types import FunctionType
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -52,11 +53,12 @@ class Trials:
         self._measured = {body.cost, *body.inputs, *entering, *met}
         self._measured.update(x.input for x in self._activations)
 
-    @cached_property
+    @functools.cached_property
     def _users_ops(self) -> list[object]:
         ops = {x.owner.op for x in self.body.order if x.owner}
         own = [op for op in ops if not is_library(type(op).__module__)]
-        return [*own, *filter(None, (vars(op).get("_FromFunctionOp__fn") for op in ops))]
+        held = [x for op in ops for x in vars(op).values() if isinstance(x, FunctionType)]
+        return [*own, *(x for x in held if not is_library(x.__module__))]
 
     def _unchanging(self) -> AbstractContextManager[None]:
         """A user's Op may draw numbers, or count its calls."""
@@ -82,7 +84,8 @@ class Trials:
         patient, body, layouts = self.patient, self.body, self._layouts(batches[0])
         kept = self._measured | (dependence.watched(body) if with_dependence else set())
         few, trace = self._differentiated(batches[0], layouts, kept)
-        cost, blank = float(trace.cell(body.cost).value), self._blank_cost(few)
+        cost = float(trace.cell(body.cost).value)
+        blank = functools.cache(lambda: self._blank_cost(few))
         self.is_finite = math.isfinite(cost)
         entries = max((few[x].size for x in body.targets), default=math.inf)
         yield from gradients.exploding(patient, body, self.gradients, cost, blank, entries)
@@ -97,8 +100,10 @@ class Trials:
             return [value for each in traces if (value := each[x]) is not None]
 
         yield from scale.input_scale(patient, body, values)
-        fit = cost / blank if blank and blank > 0 and cost > 0 else None
-        yield from units.unit_checks(patient, body, self._activations, values, fit)
+        check_units = functools.partial(units.unit_checks, patient, body, self._activations, values)
+        # Most models pass even the limits for one that has learned nothing.
+        if next(check_units(math.inf), None):
+            yield from check_units(cost / (blank() or 1) if min(cost, blank() or 0) > 0 else None)
 
     def _differentiated(
         self, arrays: Arrays, layouts: Sequence[Layout], kept: Collection[Variable]
@@ -138,7 +143,7 @@ class Trials:
     ) -> list[Trace]:
         """Return runs on more examples than ``few``, as far as that is cheap."""
         left = min(_EXAMPLES, _BYTES * count_of(few, layout) // max(trace.size, 1))
-        traces = []
+        traces: list[Trace] = []
         # Of sorted data, the last is the least like the first.
         for arrays in (batches[0], *batches[:0:-1])[: 2 if self.body.states else None]:
             if (count := count_of(arrays, layout)) > left:
