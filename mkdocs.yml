@@ -57,6 +57,7 @@ nav:
       - distributed.md
       - performance.md
   - Looking inside:
+      - diagnosis.md
       - debugging.md
       - report.md
       - printing.md

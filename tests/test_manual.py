@@ -8,11 +8,13 @@ import onnxruntime
 import pytest
 
 from brickutils.data import Digits
-from tests.examples.running import ROOT, run
+from tests.examples.running import ROOT, completed
 
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # Text straight after code is what that prints, or with "..." the end of it.
 OUTPUT = re.compile(r"^```python\n(?:(?!```).*\n)*```\n\n```text\n(?:\.\.\.\n)?([^`]*)```", re.M)
+# A finding goes to standard error, and quotes a file of another name.
+FINDING = re.compile(r"^(Diagnosis: .*\n  .*\n)(?:  at .*\n)?(  .*\n)", re.MULTILINE)
 ROUNDED = re.compile(r"(\.\d{3})\d+")
 # By .ci/wheel, and in tests/manual/.
 RUN_ELSEWHERE = {"tutorial.md", "from-pytorch.md"}
@@ -69,7 +71,9 @@ CHECKS = {
 def test_the_code_of_a_page_runs(page, tmp_path):
     text, script, is_readme = page.read_text("utf-8"), tmp_path / "page.py", page == PAGES[0]
     script.write_text("\n".join(CODE_BLOCK.findall(text)), "utf-8")
-    printed = run(tmp_path, script, on_numpy=not is_readme)
+    result = completed(tmp_path, script, on_numpy=not is_readme)
+    assert FINDING.findall(result.stderr) == FINDING.findall(text)
+    printed, text = result.stdout, FINDING.sub("", text)
     rounded, quoted = ROUNDED.sub(r"\1", printed), OUTPUT.findall(ROUNDED.sub(r"\1", text))
     for shown in quoted:
         assert shown in rounded

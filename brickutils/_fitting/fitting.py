@@ -77,7 +77,9 @@ def fit(
             ``extensions`` takes its place.
     """
     if not isinstance(cost, Variable) or cost.ndim:
-        raise ValueError(f"The cost must be a scalar variable; got {cost!r}. Take its .mean().")
+        advice = "Apply the model to an input, and compute a cost from that"
+        advice = "Take its .mean()" if isinstance(cost, Variable) else advice
+        raise ValueError(f"The cost must be a scalar variable; got {cost!r}. {advice}.")
     if patience is None and (monitor or min_delta):
         raise ValueError("monitor= and min_delta= are for stopping early. Give patience= too.")
     name = _own_name(cost) or "cost"

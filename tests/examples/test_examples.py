@@ -47,9 +47,9 @@ def test_words_are_reversed(tmp_path):
 def test_the_run_that_blows_up_prints_what_the_manual_quotes(tmp_path):
     printed = run(tmp_path, EXAMPLES / "debug_nan.py").replace(f"{ROOT}/", "")
     assert "/unitlength: TrueDiv gave NaN in the forward pass." in printed
-    for page, count in ("README.md", 1), ("docs/debugging.md", 2):
-        blocks = re.findall(r"```text\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-        assert sum("/unitlength" in block and block in printed for block in blocks) == count
+    page = (ROOT / "docs/debugging.md").read_text("utf-8")
+    blocks = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert sum("/unitlength" in block and block in printed for block in blocks) == 2
     assert "/unitlength" in (tmp_path / "debug_nan_run/report.html").read_text("utf-8")
 
 
