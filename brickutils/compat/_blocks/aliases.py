@@ -3,7 +3,7 @@
 from brickutils.compat._entries import native
 from brickutils.graph import roles
 
-_SUBJECTS = "bricks", "graphs", "step_rules", "training", "extensions", "statistics"
+_SUBJECTS = "bricks", "graphs", "step_rules", "training", "extensions", "statistics", "saving"
 # Their classes and functions take the places of the native ones, in every module.
 OLD_MEANINGS = native(*(f"compat._blocks.meanings.{subject}" for subject in _SUBJECTS))
 _SPELT = "algorithms", "bricks", "recurrence", "extensions"

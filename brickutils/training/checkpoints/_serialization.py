@@ -40,7 +40,6 @@ def dump(
     parameters: Parameters = None,
     use_cpickle: bool = False,
     protocol: int = DEFAULT_PROTOCOL,
-    **kwargs: Any,
 ) -> None:
     """Save ``object_`` as a pickle, and ``parameters`` as arrays beside it.
 
@@ -55,9 +54,8 @@ def dump(
             unpickling. ``None`` means all those of a main loop, and none of any other object.
         use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
         protocol: The version of the pickle format.
-        **kwargs: Have no effect either.
     """
-    dump_and_add_to_dump(object_, file_, parameters, None, use_cpickle, protocol, **kwargs)
+    dump_and_add_to_dump(object_, file_, parameters, None, use_cpickle, protocol)
 
 
 def dump_and_add_to_dump(
@@ -67,7 +65,6 @@ def dump_and_add_to_dump(
     to_add: Mapping[str, Any] | None = None,
     use_cpickle: bool = False,
     protocol: int = DEFAULT_PROTOCOL,
-    **kwargs: Any,
 ) -> None:
     """`dump` an object, and further ones into the same file, each as a pickle of its own.
 
@@ -79,7 +76,6 @@ def dump_and_add_to_dump(
         to_add: The further objects, by the names under which `load` finds them.
         use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
         protocol: The version of the pickle format.
-        **kwargs: Have no effect either.
     """
     for name in to_add or ():
         _check_name(name)
@@ -111,7 +107,6 @@ def add_to_dump(
     parameters: Parameters = None,
     use_cpickle: bool = False,
     protocol: int = DEFAULT_PROTOCOL,
-    **kwargs: Any,
 ) -> None:
     """Add a pickle to a checkpoint.
 
@@ -123,7 +118,6 @@ def add_to_dump(
             They are not stored again.
         use_cpickle: Has no effect. It is accepted for scripts that were written for Blocks.
         protocol: The version of the pickle format.
-        **kwargs: Have no effect either.
     """
     _check_name(name)
     outside = _arrays(keyed(parameters or ()))

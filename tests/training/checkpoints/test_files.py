@@ -234,3 +234,9 @@ def test_dump_finds_the_statistics_of_a_brick_without_parameters(tmp_path):
     assert sorted(load_parameters(tmp_path / "p.tar").persistent) == [
         f"/sequence/batchnormalization.population_{name}" for name in ("mean", "stdev")
     ]
+
+
+def test_dump_refuses_a_misspelt_keyword(tmp_path):
+    with pytest.raises(TypeError, match="paramters"):
+        dump({}, tmp_path / "run.tar", paramters=[])
+    assert not list(tmp_path.iterdir())
