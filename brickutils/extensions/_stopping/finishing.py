@@ -14,18 +14,32 @@ from brickutils.training._loop.triggers import Condition, Predicate, SimpleExten
 class FinishAfter(SimpleExtension):
     """Ends the run when it is triggered, as in ``FinishAfter(after_n_epochs=10)``.
 
-    The counts are of the whole run, with what was done before a resume.
+    The counts are of the whole run, with what was done before a resume. One that has no trigger
+    and no `add_condition` when training starts is an error. ``after_n_epochs=None`` means no limit.
 
     Args:
         **kwargs: When to stop: the triggers of `SimpleExtension`, such as ``after_n_epochs`` or
             ``after_n_batches``. Of several, the first that is met ends the run.
     """
 
+    # Whether any trigger was named, if only to turn it off.
+    _was_told = True
+
     def set_conditions(self, **kwargs: float | None) -> Self:
         super().set_conditions(**kwargs)
+        self._was_told = bool(kwargs)
         for trigger in self._limits_of_zero(kwargs):
             self.add_condition(["after_batch"], Predicate(trigger, 0))
         return self
+
+    def _on_no_trigger(self) -> None:
+        # A subclass with a dispatch of its own may need none.
+        if type(self).dispatch is SimpleExtension.dispatch:
+            raise ValueError(
+                f"{self.name} has no trigger, so it would never end the run. Give it one, such as "
+                "after_n_epochs=10, or call its add_condition. For no limit, pass "
+                "after_n_epochs=None."
+            )
 
     def _limits_of_zero(self, triggers: dict[str, Any]) -> list[str]:
         limits = {name: x for name, x in triggers.items() if name.startswith("after_n")}
@@ -35,6 +49,9 @@ class FinishAfter(SimpleExtension):
         self.main_loop.log.current_row["training_finish_requested"] = True
 
     def limit_reached(self) -> bool:
+        # The loop asks this after `before_training`, in which a condition may still be added.
+        if not (self._conditions or self._was_told):
+            self._on_no_trigger()
         return any(map(self._is_met, self._conditions))
 
     def _is_met(self, condition: Condition) -> bool:

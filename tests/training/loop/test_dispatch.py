@@ -33,7 +33,7 @@ def test_a_callback_can_be_set_in_the_middle_of_a_run(on_class):
     assert seen == [{"data": i} for i in (3, 4, 5)]
 
 
-@pytest.mark.parametrize("kind", [TrainingExtension, FinishAfter])
+@pytest.mark.parametrize("kind", [TrainingExtension, lambda: FinishAfter(after_n_epochs=None)])
 def test_dispatch_can_be_set_in_the_middle_of_a_run(kind):
     extension, seen = kind(), []
     run_with(extension, lambda _: setattr(extension, "dispatch", lambda x, *_: seen.append(str(x))))

@@ -98,3 +98,14 @@ def test_a_limit_of_zero_trains_nothing(limit):
     loop = MockMainLoop(extensions=[FinishAfter(**{limit: 0}), FinishAfter(after_n_epochs=1)])
     loop.run()
     assert loop.status["iterations_done"] == 0
+
+
+def test_a_finish_needs_a_trigger_when_training_starts():
+    loop = MockMainLoop(extensions=[idle := FinishAfter(), FinishAfter(after_n_epochs=3)])
+    with pytest.raises(ValueError, match="FinishAfter has no trigger"):
+        loop.run()
+    assert loop.status["iterations_done"] == 0
+    idle.add_condition(["after_epoch"])
+    loop.extensions.append(FinishAfter(after_n_epochs=None))
+    loop.run()
+    assert loop.status["epochs_done"] == 1

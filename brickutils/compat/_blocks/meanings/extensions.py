@@ -89,6 +89,9 @@ class FinishAfter(extensions.FinishAfter, metaclass=StandsForNative):
         """A count of 0 was no limit."""
         return []
 
+    def _on_no_trigger(self) -> None:
+        pass
+
 
 class FinishIfNoImprovementAfter(extensions.FinishIfNoImprovementAfter, FinishAfter):
     """It counts from the record's first value, which was the best so far even as a NaN."""
