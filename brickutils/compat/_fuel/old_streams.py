@@ -152,13 +152,23 @@ class SingleMapping(AgnosticSourcewiseTransformer):
         return self.mapping(source_data)
 
 
+class ScaleAndShift(t.ScaleAndShift, AgnosticSourcewiseTransformer):
+    def _on_no_choice(self, sources: tuple[str, ...]) -> None:
+        """It changes them all."""
+
+
 class RandomFixedSizeCrop(t.RandomFixedSizeCrop, SourcewiseTransformer):
+    def _shared(self, count: int, draw: Callable[[], list[Any]]) -> list[Any]:
+        """Each source has draws of its own."""
+        return draw()
+
     def _may_lack_channels(self, labels: Sequence[str]) -> bool:
         """Only if the labels say so."""
         return "height" in labels and "channel" not in labels
 
 
 class Random2DRotation(t.Random2DRotation, SourcewiseTransformer):
+    _shared = RandomFixedSizeCrop._shared
     _may_lack_channels = RandomFixedSizeCrop._may_lack_channels
 
 

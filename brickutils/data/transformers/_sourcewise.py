@@ -129,14 +129,22 @@ class ScaleAndShift(_Entrywise):
         data_stream: The stream to read from.
         scale: The factor, such as ``1 / 255`` for pixels: a number, or an array that broadcasts.
         shift: What is added after that, likewise.
-        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
-            sources.
+        **kwargs: The options of `SourcewiseTransformer`. A stream of several sources needs
+            ``which_sources``, so that labels and masks are not scaled by mistake.
     """
 
     def __init__(self, data_stream: Upstream, scale: Term, shift: Term, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
+        if kwargs.get("which_sources") is None and len(data_stream.sources) > 1:
+            self._on_no_choice(tuple(data_stream.sources))
         self.scale = scale
         self.shift = shift
+
+    def _on_no_choice(self, sources: tuple[str, ...]) -> None:
+        raise ValueError(
+            f"{type(self).__name__} would change all of {sources}, labels and masks too. Name "
+            f"those to scale, as in which_sources={sources[:1]}."
+        )
 
     def _transform_array(self, array: np.ndarray) -> np.ndarray:
         if array.dtype.kind in "iu" and np.asarray(self.scale).dtype.kind in "iu":

@@ -5,12 +5,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from brickutils._util.optional import require
+from brickutils._util.types import Data
 from brickutils.data._arrays import Examples, ragged
 from brickutils.data._settings import Rng, default_rng
 from brickutils.data._streams.parts import labels_of
@@ -18,6 +19,7 @@ from brickutils.data._streams.protocol import Upstream
 from brickutils.data.transformers._base import ExpectsAxisLabels
 from brickutils.data.transformers._sourcewise import SourcewiseTransformer
 
+_T = TypeVar("_T")
 Size = tuple[int, int]
 _AXES = ("channel", "height", "width")
 
@@ -155,10 +157,39 @@ class MinimumImageDimensions(_Imagewise):
         return _resampled(image, lambda plane: plane.resize(size, self.resample), self.resample)
 
 
-class RandomFixedSizeCrop(_Imagewise):
+class _RandomImagewise(_Imagewise):
+    """Draws for the images of the first source, and repeats that for those of the others."""
+
+    state_attributes = ("rng",)
+    # While an example or a batch is transformed: its draws, and those that this source has left.
+    _draws: tuple[list[Any], list[Any]] | None = None
+
+    def _apply(self, method: Callable[[Any, str], Any], data: Data) -> Data:
+        made: list[Any] = []
+
+        def alike(item: object, source_name: str) -> object:
+            self._draws = made, made[::-1]
+            try:
+                return method(item, source_name)
+            finally:
+                del self._draws
+
+        return super()._apply(alike, data)
+
+    def _shared(self, count: int, draw: Callable[[], list[_T]]) -> list[_T]:
+        """Return the draws for the next ``count`` images: an earlier source's, or else new ones."""
+        made, left = self._draws or ([], [])
+        if len(left) >= count:
+            return [left.pop() for _ in range(count)]
+        made += (new := draw())
+        return new
+
+
+class RandomFixedSizeCrop(_RandomImagewise):
     """Cuts a window out of each image, at a random place.
 
-    Each source gets its own place. To move an image and its mask together, use `RandomCrop`.
+    The sources of one example, such as an image and its mask, are cut at the same place, so they
+    must have the same height and width.
 
     Args:
         data_stream: A stream of examples or batches, whose images are (channel, height, width).
@@ -167,8 +198,6 @@ class RandomFixedSizeCrop(_Imagewise):
         **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
             there are other sources.
     """
-
-    state_attributes = ("rng",)
 
     def __init__(
         self, data_stream: Upstream, window_shape: Size, *, rng: Rng | None = None, **kwargs: Any
@@ -181,15 +210,34 @@ class RandomFixedSizeCrop(_Imagewise):
         if not isinstance(source, np.ndarray) or source.ndim != 4:
             return super().transform_source_batch(source, source_name)
         self._verify(source_name)
-        rows, columns = self._places(source, source_name)
-        left, top = self._draw(columns, len(source)), self._draw(rows, len(source))
+        top, left = self._corners(source, source_name, len(source))
         windows = np.lib.stride_tricks.sliding_window_view(source, self.window_shape, (2, 3))
         return windows[np.arange(len(source)), :, top, left]
 
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
-        top, left = map(self._draw, self._places(image, source_name))
+        (top,), (left,) = self._corners(image, source_name, None)
         height, width = self.window_shape
         return image[..., top : top + height, left : left + width].copy()
+
+    def _corners(self, images: np.ndarray, source_name: str, count: int | None) -> np.ndarray:
+        """Return the tops and the lefts of the windows, in one image or in ``count`` of them."""
+        (rows, columns), size = self._places(images, source_name), images.shape[-2:]
+
+        def draw() -> list[tuple[Any, ...]]:
+            # A seed gives the windows of Fuel, which drew in these two orders.
+            if count is None:
+                return [(self._draw(rows), self._draw(columns), size)]
+            lefts, tops = self._draw(columns, count), self._draw(rows, count)
+            return [(top, left, size) for top, left in np.transpose([tops, lefts]).tolist()]
+
+        corners = self._shared(1 if count is None else count, draw)
+        if other := next((x[2] for x in corners if x[2] != size), None):
+            raise ValueError(
+                f"{type(self).__name__} cuts all sources of an example at one place, but "
+                f"{source_name!r} has the size {size}, and an earlier source {other}. Give them "
+                "one size, or crop each with a transformer of its own and which_sources."
+            )
+        return np.array([x[:2] for x in corners], int).reshape(-1, 2).T
 
     def _places(self, images: np.ndarray, source_name: str) -> Size:
         rows, columns = np.subtract(images.shape[-2:], self.window_shape) + 1
@@ -205,8 +253,10 @@ class RandomFixedSizeCrop(_Imagewise):
         return draw(choices, size=size)
 
 
-class Random2DRotation(_Imagewise):
+class Random2DRotation(_RandomImagewise):
     """Turns each image by a random angle. The size stays, and what comes into view is 0.
+
+    The sources of one example turn by the same angle. Only ``"nearest"`` keeps a mask's classes.
 
     Args:
         data_stream: A stream of examples or batches, whose images are (channel, height, width).
@@ -216,8 +266,6 @@ class Random2DRotation(_Imagewise):
         **kwargs: The options of `SourcewiseTransformer`. Name the images in ``which_sources`` if
             there are other sources.
     """
-
-    state_attributes = ("rng",)
 
     def __init__(
         self,
@@ -236,7 +284,8 @@ class Random2DRotation(_Imagewise):
         self.rng = default_rng(rng)
 
     def _transform_image(self, image: np.ndarray, source_name: str) -> np.ndarray:
-        degrees = math.degrees(self.rng.uniform(-self.maximum_rotation, self.maximum_rotation))
+        limit = self.maximum_rotation
+        (degrees,) = self._shared(1, lambda: [math.degrees(self.rng.uniform(-limit, limit))])
         return _resampled(image, lambda plane: plane.rotate(degrees, self.resample), self.resample)
 
 

@@ -115,3 +115,32 @@ def test_what_turns_into_view_is_zero():
 def test_misuse_is_explained(make, error, message):
     with pytest.raises(error, match=message):
         results(make())
+
+
+def with_masks(images, masks, batched):
+    axes = {"x": AXES, "mask": AXES if masks[0].ndim == 3 else ("batch", "height", "width")}
+    dataset = d.IndexableDataset({"x": images, "mask": masks}, axis_labels=axes)
+    scheme = d.SequentialScheme(len(images), 3)
+    return (
+        d.DataStream(dataset, iteration_scheme=scheme) if batched else dataset.get_example_stream()
+    )
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("layout", [lambda x: x, lambda x: x[:, 0], list])
+@pytest.mark.parametrize(
+    ("kind", "setting"), [(t.RandomFixedSizeCrop, (2, 3)), (t.Random2DRotation, 3)]
+)
+def test_a_mask_moves_with_its_image(kind, setting, layout, batched):
+    images = np.tile(np.arange(90).reshape(9, 10), (6, 1, 1, 1))
+    source = with_masks(images, layout(images), batched)
+    pairs = list(kind(source, setting).get_epoch_iterator())
+    changed, masks = (np.reshape(x, (6, -1)) for x in zip(*pairs, strict=True))
+    assert np.array_equal(changed, masks)
+    assert len(np.unique(changed, axis=0)) > 3
+
+
+def test_a_crop_refuses_a_mask_of_another_size():
+    source = with_masks(np.ones((3, 1, 8, 8)), np.ones((3, 4, 4)), batched=True)
+    with pytest.raises(ValueError, match=r"'mask' has the size \(4, 4\), and an earlier source"):
+        next(t.RandomFixedSizeCrop(source, (2, 2)).get_epoch_iterator())

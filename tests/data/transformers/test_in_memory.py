@@ -158,3 +158,8 @@ def test_two_views_of_one_stream_are_merged_only_if_they_stay_together():
     for stream in shuffled, t.Cast(in_order, int), examples(x="ab", y="ab"):
         with pytest.raises(ValueError, match="would not belong together"):
             views(stream)
+
+
+def test_labels_are_not_scaled_unasked():
+    with pytest.raises(ValueError, match=r"which_sources=\('x',\)"):
+        t.ScaleAndShift(batches(x=[2, 4], y=[0, 1]), 0.5, 0)
