@@ -30,21 +30,46 @@ class Cost(Brick):
 
 
 class CostMatrix(Cost):
-    """A cost for each entry, summed over axis 1 and then averaged."""
+    """A cost for each entry, summed over the features and averaged over the other axes.
+
+    Args:
+        *args: The options of every `Brick`, by position.
+        feature_axis: The axis to sum over. ``None`` means the last of (batch, features) and of
+            (time, batch, features), and the channels of images, (batch, channels, rows, columns).
+        **kwargs: The options of every `Brick`, such as ``name``.
+    """
+
+    feature_axis: int | None = None
+
+    def __init__(self, *args: Any, feature_axis: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if feature_axis is not None:
+            self.feature_axis = feature_axis
 
     @application(outputs=["cost"])
     def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
-        """Return a scalar, from targets ``y`` and predictions ``y_hat``, both (batch, features).
+        """Return a scalar, from targets ``y`` and predictions ``y_hat`` of one shape.
 
-        The costs of the entries are summed over the features, and averaged over the batch.
+        The costs of the entries are summed over the features, and averaged over the batch, and over
+        any steps or pixels.
         """
         costs = self.cost_matrix(*args, **kwargs)
         if costs.ndim < 2:
             raise ValueError(
-                f"{path_of(self)} sums over axis 1, so it needs (batch, features); got rank "
-                f"{costs.ndim}. Make columns of both the target and the prediction, with [:, None]."
+                f"{path_of(self)} sums over the features, so it needs (batch, features); got "
+                f"rank {costs.ndim}. Make columns of both the target and the prediction, with "
+                "[:, None]."
             )
-        return costs.sum(axis=1).mean()
+        axis = self._usual_axis(costs.ndim) if self.feature_axis is None else self.feature_axis
+        if axis not in range(-costs.ndim, costs.ndim):
+            raise ValueError(
+                f"{path_of(self)} has feature_axis={axis!r}, and got rank {costs.ndim}. "
+                f"Choose an axis from 0 to {costs.ndim - 1}."
+            )
+        return costs.sum(axis=axis).mean()
+
+    def _usual_axis(self, ndim: int) -> int:
+        return 2 if ndim == 3 else 1
 
     @application
     @abstractmethod
@@ -62,8 +87,13 @@ class BinaryCrossEntropy(CostMatrix):
     the batch. If a `Logistic` or a `Softmax` gave the probabilities, the cost is computed from
     their logits, so it does not overflow.
 
-    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
-    `cost_matrix` yourself.
+    Sequences, (time, batch, features), are averaged over time too. Images, (batch, channels, rows,
+    columns), are summed over the channels and averaged over the pixels.
+
+    Args:
+        *args: The options of every `Brick`, by position.
+        feature_axis: The axis to sum over, for any other layout.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     @application
@@ -84,8 +114,13 @@ class AbsoluteError(CostMatrix):
 
     ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
 
-    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
-    `cost_matrix` yourself.
+    Sequences, (time, batch, features), are averaged over time too. Images, (batch, channels, rows,
+    columns), are summed over the channels and averaged over the pixels.
+
+    Args:
+        *args: The options of every `Brick`, by position.
+        feature_axis: The axis to sum over, for any other layout.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     @application
@@ -99,8 +134,13 @@ class SquaredError(CostMatrix):
 
     ``apply(y, y_hat)`` takes the targets and the predictions, both (batch, features).
 
-    It is always axis 1 that is summed. For sequences, which are (time, batch, features), reduce
-    `cost_matrix` yourself.
+    Sequences, (time, batch, features), are averaged over time too. Images, (batch, channels, rows,
+    columns), are summed over the channels and averaged over the pixels.
+
+    Args:
+        *args: The options of every `Brick`, by position.
+        feature_axis: The axis to sum over, for any other layout.
+        **kwargs: The options of every `Brick`, such as ``name``.
     """
 
     @application

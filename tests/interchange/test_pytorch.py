@@ -155,7 +155,9 @@ def test_a_users_brick_declares_its_layout_or_has_the_same_names():
 def test_a_new_parent_cannot_lose_what_was_loaded():
     load_pytorch(body := Linear(3, 3), state_of("linear"))
     with pytest.raises(ValueError, match="would lose the weights"):
-        bricks.Sequence([body, bricks.Tanh()]).apply(pt.matrix())
+        MLP([None], [3, 3], prototype=body).allocate()
+    (parent := bricks.Sequence([body])).initialize()
+    check("linear", parent.apply)
     whole = bricks.Sequence([body := Linear(3, 3)])
     load_pytorch(body, state_of("linear"))
     check("linear", whole.apply)

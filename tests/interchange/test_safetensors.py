@@ -72,7 +72,7 @@ def test_renaming_and_skipping(file):
     whole.initialize()
     load_safetensors(whole, file, rename={"/mlp": "/net/mlp"}, skip="**/population_*")
     np.testing.assert_equal(body.children[0].W.get_value(), network(1).children[0].W.get_value())
-    assert not body.children[1].children[0].population_mean.get_value().any()
+    assert body.children[1].children[0].population_mean.get_value().tolist() == [2, 2, 2]
 
 
 def test_all_misfits_are_listed_and_nothing_changes(file):

@@ -112,6 +112,8 @@ class SequenceContentAttention(GenericSequenceAttention, Initializable):
             of `Initializable`.
     """
 
+    _has_biases_below = True
+
     @lazy(allocation=["match_dim"])
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """One block of a Transformer."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from brickutils.bricks._composition.sequences import MLP
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.keeping import blank_copy
 from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dropout import Dropout
@@ -133,4 +133,4 @@ def _copy_of(prototype: Brick, argument: str) -> Any:
             f"A TransformerBlock copies its {argument}, but {path_of(prototype)} is a part of "
             f"another brick. Pass a new one, such as {_EXAMPLES[argument]}."
         )
-    return copy.deepcopy(prototype)
+    return blank_copy(prototype)

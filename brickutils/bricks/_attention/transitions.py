@@ -57,6 +57,8 @@ class AttentionRecurrent(AbstractAttentionRecurrent, Initializable):
         **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
+    _has_biases_below = True
+
     def __init__(
         self,
         transition: BaseRecurrent,

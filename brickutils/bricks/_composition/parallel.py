@@ -1,6 +1,5 @@
 """Copies of one brick, side by side."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from brickutils._util.arguments import extract_args
 from brickutils.bricks._core.applications import application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._core.keeping import blank_copy
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
 from brickutils.graph._paths import path_of
@@ -62,7 +62,7 @@ class Parallel(Initializable):
         wanted = [f"{self.child_prefix}_{name}" for name in names or ()]
         if wanted != [child.name for child in self._transforms]:
             others = [child for child in self.children if child not in self._transforms]
-            self._transforms = [copy.deepcopy(self.prototype) for _ in wanted]
+            self._transforms = [blank_copy(self.prototype) for _ in wanted]
             for child, name in zip(self._transforms, wanted, strict=True):
                 child.name = name
             self.children = [*self._transforms, *others]

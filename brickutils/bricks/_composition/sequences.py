@@ -1,6 +1,5 @@
 """Bricks that are applied one after another."""
 
-import copy
 from collections import abc
 from operator import setitem
 from typing import Any
@@ -11,6 +10,7 @@ from brickutils._util.collections import dedup, pack
 from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Feedforward, Initializable
+from brickutils.bricks._core.keeping import blank_copy
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
 from brickutils.engine._types import TensorLike
@@ -104,7 +104,7 @@ class MLP(FeedforwardSequence, Initializable):
         self.prototype = Linear() if prototype is None else prototype
         self.linear_transformations: list[Any] = []
         for i in range(len(activations)):
-            self.linear_transformations.append(layer := copy.deepcopy(self.prototype))
+            self.linear_transformations.append(layer := blank_copy(self.prototype))
             layer.name = f"{type(layer).__name__.lower()}_{i}"
         layers = zip(self.linear_transformations, activations, strict=True)
         super().__init__([step for layer in layers for step in layer if step is not None], **kwargs)

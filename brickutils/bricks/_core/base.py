@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from pytensor.graph.basic import Variable
@@ -11,6 +12,7 @@ from brickutils._util.attributes import repr_attrs
 from brickutils._util.display import Displayed
 from brickutils._util.patterns import Location
 from brickutils.bricks._core.guards import Guarded
+from brickutils.bricks._core.keeping import checksums, initialize_the_rest, keeping_parameters
 from brickutils.bricks._core.layouts import PyTorchModule
 from brickutils.bricks._core.stages import ALLOCATION, INITIALIZATION
 from brickutils.engine._traversal import variables_of
@@ -90,6 +92,12 @@ class Brick(Guarded, Displayed, ABC):
     _is_loaded = False
     # The parameters that ``_allocate`` made of zeros, which may only hold a place, as NaNs do.
     _allocated_zeros: Sequence[Variable] = ()
+    # Of the numbers that ``_allocate`` left, to tell whether anyone has changed them.
+    _allocated_checksums: Sequence[tuple[int, int]] = ()
+    # The parameters that had values when it joined a parent.
+    _brought: Sequence[Variable] = ()
+    # Whether a parent replaces its children's parameters and schemes, whatever they have.
+    _overrules = False
     _is_cost = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -157,37 +165,58 @@ class Brick(Guarded, Displayed, ABC):
         vars(self).setdefault("_children", Children(self))[:] = value
 
     def allocate(self) -> None:
-        """Create the parameters of the children, then of this brick, in place of any old ones."""
+        """Create the parameters of the children, then of this brick.
+
+        The first call leaves a child the parameters that it has already, and refuses to resize any
+        that hold values. A later call replaces them all.
+        """
         ALLOCATION.check(self, self.allocation_args)
-        if not self.allocated and (tied := [x for x in all_bricks(self.children) if x._is_tied]):
+        below = [] if self.allocated else all_bricks(self.children)
+        kept = {x: x.parameters for x in below if x.allocated and self._respects(x)}
+        if tied := [x for x in below if x._is_tied and x not in kept]:
             raise ValueError(
                 f"Allocating {path_of(self)} would make new parameters in the place of those that "
                 f"were put into {', '.join(map(path_of, tied))}. Call allocate() on "
                 f"{path_of(self)} first, and tie the weights after that."
             )
-        if not self.allocated and (full := [x for x in all_bricks(self.children) if x._is_loaded]):
+        if full := [x for x in below if x._is_loaded and x not in kept]:
             raise ValueError(
                 f"Allocating {path_of(self)} would lose the weights that were loaded into "
                 f"{path_of(full[0])}. Put the bricks together first, and load after that."
             )
-        ALLOCATION.complete(self, self._renew_parameters)
+        ALLOCATION.complete(self, self._renew_parameters, self._allocate_child)
         # Ties that were made just now would be made again.
         for brick in all_bricks(self):
-            brick._is_tied = brick._is_loaded = False
+            if brick.parameters is not kept.get(brick):
+                brick._is_tied = brick._is_loaded = False
+
+    def _respects(self, child: Any) -> bool:
+        """Whether ``child`` keeps the parameters and the schemes that it has."""
+        return not any(getattr(x, "_overrules", False) for x in (child, *lineage(self)))
+
+    def _allocate_child(self, child: Any) -> None:
+        is_kept = child.allocated and self._respects(child)
+        with keeping_parameters(child, self) if is_kept else nullcontext():
+            child.allocate()
 
     def _renew_parameters(self) -> None:
         # Norms of old parameters would drag those into every graph.
         del self.auxiliary_variables[self._allocated_auxiliaries]
-        self.parameters = ()
+        self.parameters = self._brought = ()
         first = len(self.auxiliary_variables)
         self._allocate()
         self._allocated_zeros = list(filter(holds_zeros, self.parameters))
+        self._allocated_checksums = checksums(self)
         self._allocated_auxiliaries = slice(first, len(self.auxiliary_variables))
 
     def initialize(self) -> None:
-        """Fill the parameters of the children, then of this brick. Allocates if need be."""
+        """Fill the parameters of the children, then of this brick. Allocates if need be.
+
+        The first call spares the values that a child had before this brick was allocated, such as
+        trained ones. A later call draws them all anew.
+        """
         INITIALIZATION.check(self, self.initialization_args)
-        INITIALIZATION.complete(self, self._initialize)
+        INITIALIZATION.complete(self, self._initialize, initialize_the_rest)
         ledger.note_initialized(self)
 
     def push_allocation_config(self) -> None:
@@ -195,9 +224,9 @@ class Brick(Guarded, Displayed, ABC):
         ALLOCATION.hand_down(self, self._push_allocation_config)
 
     def push_initialization_config(self) -> None:
-        """Hand the schemes down to all bricks below now.
+        """Hand the generator and the schemes down to all bricks below now.
 
-        A scheme that you give to one of them afterwards is not replaced by `initialize`.
+        What you give to one of them afterwards is not replaced by `initialize`.
         """
         INITIALIZATION.hand_down(self, self._push_initialization_config)
 

@@ -1,6 +1,6 @@
 """What kinds of brick have in common: seeds, initialization schemes, dimensions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from brickutils.engine._ops.expressions import l2_norm
 from brickutils.engine._random import RandomStream
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_shared_variable, shared_floatx_nans, whole_sizes
-from brickutils.graph._paths import path_of
+from brickutils.graph._paths import all_bricks, path_of
 from brickutils.graph.roles import BIAS, WEIGHT, VariableRole, add_role
 
 
@@ -80,16 +80,16 @@ class Initializable(RNGMixin, Brick):
     """A brick that hands its generator and its initialization schemes down to its children.
 
     Nearly every brick with parameters is one, and takes these options through its ``**kwargs``. A
-    parent's generator, and each scheme that it has, replace those of its children. To keep a
-    child's own, call ``push_initialization_config()`` on the parent, and set the child's after
-    that.
+    child that has a scheme of its own keeps it, and the others take their parent's. All draw from
+    the parent's generator, so it is the top brick's ``seed`` that counts.
 
     Args:
         weights_init: The scheme that draws the weights, such as ``Glorot()``. With ``None``, it
             comes from a parent, or else `fit` chooses one; ``initialize()`` refuses to guess.
         biases_init: The same for the biases, such as ``Constant(0)``.
-        use_bias: ``False`` leaves out the biases, in a brick that has that choice. With ``None``
-            there are biases, and each child keeps its own setting.
+        use_bias: ``False`` leaves out the biases of a built-in brick and of its layers. With
+            ``None`` there are biases, and each child keeps its own setting. A brick that you write
+            has to read `use_bias`, or hand it to its children, itself.
         seed: Seeds `rng`, the NumPy generator that draws the first values. With ``None``, each
             brick gets another seed, drawn from ``config.default_seed``.
         **kwargs: The options of every `Brick`, such as ``name``.
@@ -97,6 +97,10 @@ class Initializable(RNGMixin, Brick):
 
     has_biases = True
     _use_bias: bool | None = None
+    # Whether ``use_bias=False`` is meant for all bricks below, as it has no biases itself.
+    _has_biases_below = False
+    # The schemes that came from a parent, and so give way to the next that come.
+    _inherited: Mapping[str, NdarrayInitialization] = {}
 
     @lazy()
     def __init__(
@@ -130,10 +134,24 @@ class Initializable(RNGMixin, Brick):
         for child in self.children:
             if isinstance(child, Initializable):
                 child.rng = self.rng
-                if self.weights_init:
-                    child.weights_init = self.weights_init
-                if self.biases_init and child.has_biases:
-                    child.biases_init = self.biases_init
+                self._push_scheme("weights_init", child)
+                if child.has_biases:
+                    self._push_scheme("biases_init", child)
+
+    def _push_scheme(self, name: str, child: "Initializable") -> None:
+        scheme, present = getattr(self, name), getattr(child, name, None)
+        is_own = present and present is not child._inherited.get(name)
+        if scheme and not (is_own and self._respects(child)):
+            setattr(child, name, scheme)
+            child._inherited = {**child._inherited, name: scheme}
+
+    def push_allocation_config(self) -> None:
+        if self._has_biases_below and not self.use_bias:
+            self._drop_biases_below()
+        super().push_allocation_config()
+
+    def _drop_biases_below(self) -> None:
+        self._push_use_bias([x for x in all_bricks(self.children) if isinstance(x, Initializable)])
 
     def _push_use_bias(self, children: Sequence[Any]) -> None:
         """Hand down ``use_bias`` where it was chosen; otherwise the children keep their own."""

@@ -58,13 +58,22 @@ class Stage(NamedTuple):
                 self.settings.take(child)
             on_failure.pop_all()
 
-    def complete(self, brick: BrickAnnotation, hook: Callable[[], None]) -> None:
-        """Take the steps that are still due, for ``brick`` and below it, and ``hook`` last."""
+    def complete(
+        self,
+        brick: BrickAnnotation,
+        hook: Callable[[], None],
+        first_time: Callable[[BrickAnnotation], None],
+    ) -> None:
+        """Take the steps that are still due, for ``brick`` and below it, and ``hook`` last.
+
+        ``first_time`` does the work on each child, unless ``brick`` has been through this before.
+        """
         for step in (*self.earlier, self.settings):
             if not getattr(brick, step.flag):
                 step.take(brick)
+        work_on = self.work.take if getattr(brick, self.work.flag) else first_time
         for child in brick.children:
-            self.work.take(child)
+            work_on(child)
         hook()
         setattr(brick, self.work.flag, True)
 

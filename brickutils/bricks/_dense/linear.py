@@ -68,7 +68,8 @@ class Bias(Feedforward, Initializable):
 
     Args:
         dim: The size of ``b``, and of the input's last axis.
-        **kwargs: The options of `Initializable`, such as ``biases_init`` and ``name``.
+        **kwargs: The options of `Initializable`, such as ``biases_init`` and ``name``. With
+            ``use_bias=False`` there is no ``b``, and the input passes unchanged.
     """
 
     input_dim = output_dim = alias("dim")
@@ -79,18 +80,24 @@ class Bias(Feedforward, Initializable):
         self.dim = dim
 
     def _allocate(self) -> None:
-        self._add_parameter("b", (self.dim,), BIAS)
+        if self._adds():
+            self._add_parameter("b", (self.dim,), BIAS)
+
+    def _adds(self) -> bool:
+        return self.use_bias
 
     def _initialize(self) -> None:
-        self._fill(self.parameters[0], "biases_init")
+        for bias in self.parameters[:1]:
+            self._fill(bias, "biases_init")
 
     def from_pytorch(self, module: PyTorchModule) -> None:
-        module.fill(self.parameters[0], "bias")
+        for bias in self.parameters[:1]:
+            module.fill(bias, "bias")
 
     @application(inputs=["input_"], outputs=["output"])
     def apply(self, input_: Variable) -> Variable:
         """Add ``b`` to an input of the shape (..., dim). The shape stays."""
-        return input_ + self.parameters[0]
+        return input_ + self.parameters[0] if self.parameters else input_
 
     def get_dim(self, name: str) -> int:
         return self.dim if name in ("input_", "output") else super().get_dim(name)

@@ -40,6 +40,8 @@ class BaseSequenceGenerator(Initializable):
         **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
 
+    _has_biases_below = True
+
     @lazy()
     def __init__(
         self,

@@ -81,6 +81,8 @@ class Readout(AbstractReadout):
             `Initializable`.
     """
 
+    _has_biases_below = True
+
     def __init__(
         self,
         emitter: AbstractEmitter | None = None,

@@ -1,6 +1,5 @@
 """Bricks that are made of transitions: in both directions, and on top of each other."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,6 +11,7 @@ from brickutils.bricks._composition.parallel import Fork
 from brickutils.bricks._core.applications import BoundApplication, application
 from brickutils.bricks._core.base import Brick
 from brickutils.bricks._core.interfaces import Initializable
+from brickutils.bricks._core.keeping import blank_copy
 from brickutils.bricks._core.laziness import lazy
 from brickutils.bricks._dense.linear import Linear
 from brickutils.bricks.recurrent._base import BaseRecurrent, recurrent
@@ -31,14 +31,16 @@ class Bidirectional(Initializable):
 
     Args:
         prototype: The recurrent brick of which the children ``forward`` and ``backward`` are
-            copies, each with its own parameters.
+            copies, each with new parameters of its own.
         **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
+
+    _has_biases_below = True
 
     @lazy()
     def __init__(self, prototype: BaseRecurrent, **kwargs: Any) -> None:
         self.prototype = prototype
-        forward, backward = copy.deepcopy(prototype), copy.deepcopy(prototype)
+        forward, backward = blank_copy(prototype), blank_copy(prototype)
         forward.name, backward.name = "forward", "backward"
         super().__init__(children=[forward, backward, *kwargs.pop("children", ())], **kwargs)
 
@@ -47,11 +49,27 @@ class Bidirectional(Initializable):
         """Take what the prototype's ``apply`` does, and return each output twice as wide.
 
         So states of the shape (time, batch, dim) become (time, batch, 2·dim).
+        ``reverse=True`` gives what the reversed sequences would. ``return_initial_states=True``
+        puts a row with the initial states of both directions before the others.
         """
-        forward = self.children[0].apply(*args, as_list=True, **kwargs)
-        backward = self.children[1].apply(*args, as_list=True, reverse=True, **kwargs)
-        both = zip(forward, backward, strict=True)
-        return [pt.concatenate([first, second[::-1]], axis=-1) for first, second in both]
+        if not kwargs.get("iterate", True):
+            raise ValueError(
+                f"{path_of(self)} reads a sequence from both ends, so it cannot take a single "
+                "step. Give it whole sequences, and leave out iterate=False."
+            )
+        ahead, back = self.children[0].apply, self.children[1].apply
+        forward = ahead(*args, as_list=True, **kwargs)
+        backward = back(*args, as_list=True, **{**kwargs, "reverse": not kwargs.get("reverse")})
+        turned = [x[::-1] for x in backward]
+        if kwargs.get("return_initial_states"):
+            for i, name in enumerate(back.outputs):
+                if name in back.states:
+                    turned[i] = self._turned_states(backward[i])
+        return [pt.concatenate(halves, axis=-1) for halves in zip(forward, turned, strict=True)]
+
+    def _turned_states(self, states: Variable) -> Variable:
+        """Turn the steps around, and leave the initial state in front of them."""
+        return pt.concatenate([states[:1], states[1:][::-1]])
 
     @apply.delegate
     def apply_delegate(self) -> BoundApplication:
@@ -78,6 +96,8 @@ class RecurrentStack(BaseRecurrent, Initializable):
             which are added to what comes from below.
         **kwargs: The options of `Initializable`, such as ``weights_init`` and ``name``.
     """
+
+    _has_biases_below = True
 
     def __init__(
         self,

@@ -87,13 +87,16 @@ def test_all_parameters_may_be_tied_at_once():
     assert set(Model(second.apply(pt.tensor3())).parameters) == set(first.parameters)
 
 
-def test_allocating_a_parent_does_not_undo_a_tie_in_silence():
+def test_allocating_a_parent_does_not_undo_a_tie():
     encoder, decoder = b.Linear(3, 2, name="encoder"), b.Linear(2, 3, name="decoder")
     for brick in encoder, decoder:
         brick.allocate()
     decoder.parameters[0] = encoder.W.T
-    with pytest.raises(ValueError, match=r"/sequence/decoder. Call allocate\(\) on /sequence"):
-        b.Sequence([encoder, decoder]).apply(pt.matrix("x"))
+    weights = encoder.W
+    output = b.Sequence([encoder, decoder]).apply(pt.matrix("x"))
+    assert set(Model(output).parameters) == {weights, encoder.b, decoder.b}
+    with pytest.raises(ValueError, match=r"/mlp/linear_0. Call allocate\(\) on /mlp"):
+        b.MLP([None], [2, 3], prototype=decoder).allocate()
 
 
 def test_a_parent_ties_as_it_allocates():

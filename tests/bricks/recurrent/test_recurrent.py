@@ -235,3 +235,17 @@ def test_a_sequence_may_hold_one_number_a_step():
 
     totals = Weighted().apply(np.array([1.0, 10.0]), np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]))
     assert function([], totals)().tolist() == [[1, 2, 3], [41, 52, 63]]
+
+
+def test_bidirectional_lines_its_halves_up_in_either_order():
+    brick, x = ready(Bidirectional(SimpleRecurrent(2, Tanh()), **INIT)), pt.tensor3("x")
+    first = [np.array(pair, x.dtype) for pair in ([1, 2], [3, 4])]
+    for child, state in zip(brick.children, first, strict=True):
+        child.parameters[1].set_value(state)
+    outputs = [brick.apply(x), brick.apply(x, return_initial_states=True)]
+    outputs += [brick.apply(x[::-1], reverse=True), brick.apply(x, reverse=False)]
+    plain, longer, *others = function([x], outputs)(np.linspace(-1, 1, 8).reshape(4, 1, 2).tolist())
+    assert np.allclose(longer, [[[1, 2, 3, 4]], *plain])
+    assert np.allclose(others, [plain, plain])
+    with pytest.raises(ValueError, match="cannot take a single step"):
+        brick.apply(x[0], iterate=False)

@@ -58,6 +58,7 @@ class Brick(bricks.Brick, metaclass=StandsForNative):
     """It broadcasts, counts negative indices from the end, and may apply any other brick."""
 
     params = _Params()
+    _overrules = True
 
     def _on_applying_stranger(self, brick: BrickAnnotation) -> None:
         warn(self._stranger_message(brick))
@@ -101,6 +102,27 @@ class RNGMixin(interfaces.RNGMixin, metaclass=StandsForNative):
     seed_rng: Any = _LastingSeeds(interfaces.RNGMixin)
 
 
+class Initializable(bricks.Initializable, RNGMixin, Brick):
+    """One that only holds other bricks leaves them their biases."""
+
+    def _drop_biases_below(self) -> None:
+        pass
+
+
+class Bias(bricks.Bias, Initializable):
+    """It adds its bias whatever ``use_bias`` says."""
+
+    def _adds(self) -> bool:
+        return True
+
+
+class Bidirectional(bricks.Bidirectional, Initializable):
+    """The backward initial state comes last, so the halves of a row are one step apart."""
+
+    def _turned_states(self, states: Variable) -> Variable:
+        return states[::-1]
+
+
 class Random(bricks.Random, Brick):
     """A brick that draws random numbers. Its ``seed_rng`` reads the default seed once."""
 
@@ -127,7 +149,18 @@ class Softmax(bricks.Softmax, Brick):
         return costs.mean() if verdict.is_old else costs
 
 
-class BinaryCrossEntropy(cost.BinaryCrossEntropy, Brick):
+class Cost(cost.Cost, Brick):
+    """The base of all costs."""
+
+
+class CostMatrix(cost.CostMatrix, Cost):
+    """It sums over axis 1, which for sequences is the batch."""
+
+    def _usual_axis(self, ndim: int) -> int:
+        return 1
+
+
+class BinaryCrossEntropy(cost.BinaryCrossEntropy, CostMatrix):
     """Its targets may be any numbers."""
 
     def _as_probabilities(self, y: Variable) -> Variable:
@@ -143,7 +176,7 @@ class MisclassificationRate(cost.MisclassificationRate, Brick):
         return pt.switch(pt.eq(whole, y), super()._true_scores(whole, y_hat), lowest)
 
 
-class ConvolutionalSequence(conv.ConvolutionalSequence, RNGMixin, Brick):
+class ConvolutionalSequence(conv.ConvolutionalSequence, Initializable):
     """A layer may tell its number of output channels by ``num_filters``."""
 
     def _push_allocation_config(self) -> None:
