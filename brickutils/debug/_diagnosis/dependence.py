@@ -40,21 +40,30 @@ class Experiment:
         """Mark the entries of ``kept`` that differ once ``changes`` are made to the batch."""
         pinned = {x: self.baseline.history[x] for x in self._pinned}
         trace = self.program.run(Trace({**self.arrays, **changes}, set(kept), pinned=pinned))
+        # A brick's input is the same array as the output before it.
+        marks: dict[tuple[int, ...], np.ndarray | None] = {}
         found = {}
         for x in kept:
-            old, new = self.baseline[x], trace[x]
-            if old is None or new is None or old.shape != new.shape or not old.size:
-                continue
-            if old.dtype.kind != "f":
-                found[x] = old != new
-            elif (finite := abs(old) < 1e20).any():
-                with np.errstate(all="ignore"):
-                    found[x] = finite & (abs(old - new) > 1e-5 * abs(old[finite]).max())
+            if (key := tuple(map(id, trace.history[x]))) not in marks:
+                marks[key] = _differences(self.baseline[x], trace[x])
+            if (changed := marks[key]) is not None:
+                found[x] = changed
         return found
 
     @cached_property
     def _pinned(self) -> list[Variable]:
         return held_still(self.body)
+
+
+def _differences(old: np.ndarray | None, new: np.ndarray | None) -> np.ndarray | None:
+    if old is None or new is None or old.shape != new.shape or not old.size:
+        return None
+    if old.dtype.kind != "f":
+        return np.asarray(old != new)
+    # A mask's huge scores say nothing of how large the others are.
+    sizes = abs(old)
+    with np.errstate(all="ignore"):
+        return np.asarray(abs(old - new) > 1e-5 * sizes.max(where=sizes < 1e8, initial=0))
 
 
 def held_still(body: Anatomy) -> list[Variable]:

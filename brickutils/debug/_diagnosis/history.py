@@ -89,7 +89,7 @@ def _rate_too_high(
     best, peak = np.nanmin([*levels, np.inf]), np.nanmax([*levels, -np.inf])
     # The first record is a mean over steps that may have done the harm already. But weights that
     # were too large from the start give a high cost at any rate.
-    if (blank := known.blank_cost()) and not start < blank and known.has_grown():
+    if known.has_grown() and (blank := known.blank_cost()) and not start < blank:
         start = blank
     if not 0 < start < np.inf:
         return
@@ -162,8 +162,8 @@ def _overfitting(
     at = int(levels.argmin())
     best, late = float(min(smooth.min(), levels[:2].mean())), float(levels[-3:].min())
     then, now = float(np.interp(times[at], own_times, own)), _late(own)
-    start = max(levels[0], own[0], known.blank_cost() or 0)
-    has_risen = late > 1.15 * best and late - best > 0.03 * start and now < 0.8 * then
+    has_risen = late > 1.15 * best and now < 0.8 * then
+    has_risen = has_risen and late - best > 0.03 * max(levels[0], own[0], known.blank_cost() or 0)
     is_far_off = late > 10 * now and late > 0.7 * levels[0] and now < 0.1 * own[0] < late
     if at < len(levels) - 3 and late > 1.5 * now and (has_risen or is_far_off):
         yield Finding(

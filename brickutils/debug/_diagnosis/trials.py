@@ -21,6 +21,7 @@ from brickutils.debug._sampling import undoing
 from brickutils.engine._feeding import Feeder
 from brickutils.engine._traversal import variables_of
 from brickutils.engine._variables import is_graph_input
+from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, has_roles
 
 # Statistics are taken on so many examples, or on as many as fill so many bytes with values.
 _EXAMPLES, _BYTES = 256, 2**25
@@ -111,6 +112,8 @@ class Trials:
         """Take the gradient on a few of the examples. Return those, and the run."""
         cost, trained = self.body.cost, self.patient.trained
         learned = [x for x in self.body.learned if x in trained or not trained]
+        # The gradient of a huge table would raise the run's peak of memory.
+        learned = [x for x in learned if x.get_value(borrow=True).size < _MANY_PARAMETERS]
         few = self._few(arrays, layouts)
         trace = self._program.run(Trace(few, kept, learned))
         if trace.cell(cost).error and few is not arrays:
@@ -135,7 +138,10 @@ class Trials:
         sizes = {n for shape in (*shapes, *map(np.shape, arrays.values())) for n in shape}
         # A sequence that predicts itself is one step shorter.
         sizes |= {n - 1 for x in arrays.values() for n in np.shape(x) if n != count}
-        few = next((n for n in (3 if is_heavy else 7, 5, 7, 11, 13) if n not in sizes), count)
+        # Batch normalization of two examples passes no gradient.
+        normalizes = any(has_roles(x, [BATCH_NORM_MINIBATCH_ESTIMATE]) for x in self.body.order)
+        choices = (7, 5, 11, 13) if not is_heavy else (2, 3, 5, 7)[normalizes:]
+        few = next((n for n in choices if n not in sizes), count)
         return first_examples(arrays, layouts[0], few) if few < count else arrays
 
     def _wider(

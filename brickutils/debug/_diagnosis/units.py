@@ -165,7 +165,8 @@ def _dead(
         return None
     units, dead = rows.shape[1], int((rows.max(0) <= 0).sum())
     # A unit that a few examples leave at rest may well serve others.
-    if dead < units * (0.75 if is_strict and len(rows) >= 32 and units >= 16 else 0.95):
+    limit = 0.75 if is_strict and len(rows) >= 32 and units >= 16 else 0.95
+    if dead < units * (limit if len(rows) >= 7 else 1):
         return None
     return body.finding_at(
         activation.output,
