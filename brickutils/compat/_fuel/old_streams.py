@@ -153,7 +153,7 @@ class SingleMapping(AgnosticSourcewiseTransformer):
 
 
 class ScaleAndShift(t.ScaleAndShift, AgnosticSourcewiseTransformer):
-    def _on_no_choice(self, sources: tuple[str, ...]) -> None:
+    def _on_labels(self, labels: list[str], others: tuple[str, ...]) -> None:
         """It changes them all."""
 
 

@@ -129,21 +129,39 @@ class ScaleAndShift(_Entrywise):
         data_stream: The stream to read from.
         scale: The factor, such as ``1 / 255`` for pixels: a number, or an array that broadcasts.
         shift: What is added after that, likewise.
-        **kwargs: The options of `SourcewiseTransformer`. A stream of several sources needs
-            ``which_sources``, so that labels and masks are not scaled by mistake.
+        **kwargs: The options of `SourcewiseTransformer`. Without ``which_sources``, it acts on all
+            sources, but refuses to scale labels or a mask along with other sources.
     """
+
+    _is_unchosen = False
 
     def __init__(self, data_stream: Upstream, scale: Term, shift: Term, **kwargs: Any) -> None:
         super().__init__(data_stream, **kwargs)
-        if kwargs.get("which_sources") is None and len(data_stream.sources) > 1:
-            self._on_no_choice(tuple(data_stream.sources))
+        self._is_unchosen = kwargs.get("which_sources") is None
         self.scale = scale
         self.shift = shift
 
-    def _on_no_choice(self, sources: tuple[str, ...]) -> None:
+    def transform_any(self, data: Data) -> Data:
+        if self._is_unchosen and len(data) > 1:
+            named = dict(zip(self.data_stream.sources, data, strict=False))
+            others = tuple(name for name, x in named.items() if not self._is_label(name, x))
+            if 0 < len(others) < len(named):
+                self._on_labels([name for name in named if name not in others], others)
+        return super().transform_any(data)
+
+    def _is_label(self, name: str, data: Any) -> bool:
+        """Whether it is a mask, or has one whole number for each example."""
+        if name.endswith("mask") or is_ragged(data):
+            return name.endswith("mask")
+        array = np.asarray(data)
+        return (
+            array.dtype.kind in "iub" and math.prod(array.shape[not self.produces_examples :]) == 1
+        )
+
+    def _on_labels(self, labels: list[str], others: tuple[str, ...]) -> None:
         raise ValueError(
-            f"{type(self).__name__} would change all of {sources}, labels and masks too. Name "
-            f"those to scale, as in which_sources={sources[:1]}."
+            f"{type(self).__name__} would also change {labels}, which look like labels or masks. "
+            f"Name the sources to scale, as in which_sources={others}."
         )
 
     def _transform_array(self, array: np.ndarray) -> np.ndarray:

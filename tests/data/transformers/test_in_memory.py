@@ -162,4 +162,6 @@ def test_two_views_of_one_stream_are_merged_only_if_they_stay_together():
 
 def test_labels_are_not_scaled_unasked():
     with pytest.raises(ValueError, match=r"which_sources=\('x',\)"):
-        t.ScaleAndShift(batches(x=[2, 4], y=[0, 1]), 0.5, 0)
+        next(t.ScaleAndShift(batches(x=[2.0, 4.0], y=[0, 1]), 0.5, 0).get_epoch_iterator())
+    both = t.ScaleAndShift(batches(x=[2.0, 4.0], y=[0.0, 1.0]), 0.5, 0)
+    np.testing.assert_array_equal(next(both.get_epoch_iterator()), [[1, 2], [0, 0.5]])
