@@ -1,30 +1,37 @@
-"""Looking at the batches of a stream without moving it."""
+"""Looking at the batches of a stream without moving it.
 
-import copy
+A stream of our own parts is copied. One with users' code may keep state anywhere, in a closure, a
+module or a compiled function, so it is read by a fork of the whole process.
+"""
+
 import io
 import itertools
+import multiprocessing
+import os
 import pickle
+import signal
+import stat
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from types import FunctionType, ModuleType
+from typing import Any
 
-import numpy as np
-from pytensor.graph.basic import Variable
-
-from brickutils._state import leaves
-from brickutils._state.kinds import SCALARS, is_users
-from brickutils._state.watch import Watch
-from brickutils._util.state import generator_state, global_generators, restore_generator
-from brickutils._util.types import Batch
+from brickutils._state.kinds import SCALARS, package_of
+from brickutils._util.types import Batch, Data
 from brickutils.data._datasets.hdf5 import H5PYDataset
 from brickutils.data._streams.base import DataStream
 from brickutils.data._streams.parts import parts_of
+from brickutils.data._streams.protocol import Stream
 from brickutils.data.transformers._background import MultiProcessing
+from brickutils.data.transformers._base import AgnosticTransformer
 from brickutils.training._loop.extension import BaseLoop
 
-# An array or a list that is larger is taken for data, which a copy of the stream shares.
-_OWN_BYTES, _OWN_ITEMS = 2**20, 1000
+# Their classes and functions keep no state but that of the objects which a copy has for itself.
+_STATELESS = {"brickutils", "builtins", "collections", "copyreg", "numpy", "pathlib", "random"}
+# How many seconds a fork may take over one batch.
+_PATIENCE = 10
 
 
 class UnreadableError(ValueError):
@@ -32,33 +39,14 @@ class UnreadableError(ValueError):
 
 
 @contextmanager
-def undoing(objects: Iterable[object]) -> Iterator[None]:
-    """Put back what the block changes in ``objects``, and in the global generators."""
-    roots = {str(i): x for i, x in enumerate(objects)}
-    watch = Watch(roots, reads_data=True, sampled_over=2**24) if roots else None
-    if watch and any(type(leaf) is leaves.Running for leaf in watch.reach.leaves):
-        raise UnreadableError("It draws on a generator or an open file")
-    states = [(x, generator_state(x)) for x in global_generators().values()]
-    try:
-        yield
-    finally:
-        if watch:
-            watch.load([])
-        for generator, state in states:
-            restore_generator(generator, state)
-
-
-@contextmanager
-def next_epoch_of(stream: object) -> Iterator[Iterator[Batch]]:
+def next_epoch_of(stream: Any) -> Iterator[Iterator[Batch]]:
     """Yield an epoch of a copy of ``stream``. Whatever goes wrong is an `UnreadableError`."""
     try:
-        with warnings.catch_warnings():
-            # Python warns of copying an iterator.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            packer = _Packer(stream)
-        users = [x for x in packer.shared if isinstance(x, FunctionType | type) and is_users(x)]
-        with undoing(users):
-            yield packer.copy().get_epoch_iterator(as_dict=True)
+        if (twin := _copy_of(stream)) is not None:
+            yield twin.get_epoch_iterator(as_dict=True)
+        else:
+            with _read_by_a_fork(stream) as batches:
+                yield batches
     except UnreadableError:
         raise
     except Exception as error:
@@ -67,81 +55,131 @@ def next_epoch_of(stream: object) -> Iterator[Iterator[Batch]]:
 
 def training_batches(loop: BaseLoop, count: int) -> list[Batch]:
     """Return up to ``count`` batches. Of a stream that cannot be copied, the last that it gave."""
+    with suppress(UnreadableError), next_epoch_of(loop.data_stream) as batches:
+        if found := list(itertools.islice(batches, count)):
+            return found
+    return [loop.position.batch] if loop.position.batch else []
+
+
+def _copy_of(stream: object) -> Stream | None:
+    """Return ``stream`` as it is between two epochs, over the same data, if its code is ours."""
+    names = ("data_state", "child_epoch_iterator", "child_epoch_iterators")
+    of_the_epoch = (getattr(part, name, None) for part in parts_of(stream) for name in names)
+    dropped = {id(x) for x in of_the_epoch if not isinstance(x, SCALARS)}
+    shared: list[object] = [None]
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, obj: object) -> int | list[object] | None:
+            if isinstance(obj, MultiProcessing):
+                return [obj.data_stream]
+            is_code = isinstance(obj, FunctionType | type | ModuleType)
+            if is_code and package_of(obj) not in _STATELESS:
+                raise pickle.PicklingError
+            if _is_data(obj):
+                shared.append(obj)
+                return len(shared) - 1
+            return 0 if id(obj) in dropped else None
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, key: int | list[object]) -> object:
+            return key[0] if isinstance(key, list) else shared[key]
+
     try:
-        with next_epoch_of(loop.data_stream) as batches:
-            return list(itertools.islice(batches, count))
-    except UnreadableError:
-        return [loop.position.batch] if loop.position.batch else []
+        Packer(file := io.BytesIO()).dump(stream)
+    except (TypeError, AttributeError, pickle.PicklingError):
+        return None
+    twin = Unpacker(io.BytesIO(file.getvalue())).load()
+    for part in parts_of(twin):
+        if isinstance(part, DataStream):
+            part.data_state, part.is_fresh = part.dataset.open(), True
+    return twin
 
 
-class _Packer(pickle.Pickler):
-    """Copies a stream as it is between two epochs, but not its data or its code."""
+def _is_data(obj: object) -> bool:
+    """Whether it is too large to copy. Our own parts only read it."""
+    if package_of(type(obj)) in ("numpy", "pandas") and hasattr(type(obj), "shape"):
+        return getattr(obj, "size", 0) > 1000
+    return type(obj) is H5PYDataset or (type(obj) is list and len(obj) > 1000)
 
-    def __init__(self, stream: object) -> None:
-        super().__init__(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        self.shared: list[object] = []
-        self._numbers: dict[int, int] = {}
-        self._originals: list[object] = []
-        self._file = file
-        names = ("data_state", "child_epoch_iterator", "child_epoch_iterators")
-        of_the_epoch = (vars(part).get(name) for part in parts_of(stream) for name in names)
-        self._dropped = {id(x) for x in of_the_epoch if not isinstance(x, SCALARS)}
+
+@contextmanager
+def _read_by_a_fork(stream: Stream) -> Iterator[Iterator[Batch]]:
+    if not hasattr(os, "fork"):
+        raise UnreadableError(
+            "It runs code of yours, and this system cannot fork to keep that apart"
+        )
+    ours, theirs = multiprocessing.Pipe()
+    with _offsets_kept(), warnings.catch_warnings(), ours:
+        # Python and JAX warn that a fork of threads may hang. This one then is killed.
+        warnings.simplefilter("ignore")
+        if not (child := os.fork()):
+            try:
+                _send_an_epoch(stream, theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
         try:
-            self.dump(stream)
-        except (TypeError, pickle.PicklingError, RuntimeError) as error:
-            raise UnreadableError(
-                f"It cannot be copied, and reading it would move it: {error}"
-            ) from error
-
-    def persistent_id(self, obj: object) -> int | list[object] | None:
-        if isinstance(obj, MultiProcessing):
-            return [obj.data_stream]
-        if id(obj) not in self._numbers:
-            is_dropped = id(obj) in self._dropped
-            if (stand_in := None if is_dropped else _shared_as(obj)) is None and not is_dropped:
-                return None
-            self._numbers[id(obj)] = len(self.shared)
-            self.shared.append(stand_in)
-            self._originals.append(obj)  # Or its id could go to another.
-        return self._numbers[id(obj)]
-
-    def copy(self) -> DataStream:
-        shared = self.shared
-
-        class Unpacker(pickle.Unpickler):
-            def persistent_load(self, key: int | list[DataStream]) -> object:
-                return key[0] if isinstance(key, list) else shared[key]
-
-        self._file.seek(0)
-        stream = Unpacker(self._file).load()
-        for part in parts_of(stream):
-            if isinstance(part, DataStream):
-                part.data_state, part.is_fresh = part.dataset.open(), True
-        return stream
+            yield _received(ours)
+        finally:
+            # Its group has any workers that it has started.
+            for target in -child, child:
+                with suppress(OSError):
+                    os.kill(target, signal.SIGKILL)
+            os.waitpid(child, 0)
 
 
-def _shared_as(obj: object) -> object:
-    """Return what stands for ``obj`` in a copy, or ``None`` if it is to be copied itself."""
-    if isinstance(obj, FunctionType | type | ModuleType | Variable) or type(obj) is H5PYDataset:
-        return obj
-    if isinstance(obj, np.ndarray):
-        if obj.nbytes <= _OWN_BYTES or leaves.are_indices(obj):
-            return None
-        # So that a transformer which works in place fails, and does not change the data.
-        view = obj.view()
-        view.flags.writeable = False
-        return view
-    if type(obj) is list and len(obj) > _OWN_ITEMS:
-        return _CopiedOnReading(obj)
-    is_table = hasattr(type(obj), "shape") and hasattr(type(obj), "__len__")
-    return obj if is_table else None
+def _received(pipe: Connection) -> Iterator[Batch]:
+    while pipe.poll(_PATIENCE):
+        if (message := pipe.recv()) is None:
+            return
+        if isinstance(message, str):
+            raise UnreadableError(f"Reading a copy of it gave {message}")
+        yield message
+    raise UnreadableError(
+        f"A copy of it gave no batch in {_PATIENCE} seconds, as when a thread feeds it"
+    )
 
 
-class _CopiedOnReading(list[object]):
-    """A long list of examples, whose items are copied one at a time as they are asked for."""
+def _descriptors() -> Iterator[tuple[int, bool]]:
+    """Yield each open one, and whether it is a file that is open for reading alone."""
+    import fcntl
 
-    def __getitem__(self, index: object) -> object:  # type: ignore[override]
-        return copy.deepcopy(super().__getitem__(index))  # type: ignore[call-overload]
+    for number in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            is_read = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+            yield number, is_read and stat.S_ISREG(os.fstat(number).st_mode)
 
-    def __iter__(self) -> Iterator[object]:
-        return map(copy.deepcopy, super().__iter__())
+
+@contextmanager
+def _offsets_kept() -> Iterator[None]:
+    """A fork shares the place in each open file."""
+    offsets = {x: os.lseek(x, 0, os.SEEK_CUR) for x, is_read in _descriptors() if is_read}
+    try:
+        yield
+    finally:
+        for number, offset in offsets.items():
+            with suppress(OSError):
+                os.lseek(number, offset, os.SEEK_SET)
+
+
+class _Passing(AgnosticTransformer):
+    def transform_any(self, data: Data) -> Data:
+        return data
+
+
+def _send_an_epoch(stream: Stream, pipe: Connection) -> None:
+    os.setsid()
+    # What it took from a pipe or a socket would be lost to the run, and it is to write nothing.
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number, is_read in list(_descriptors()):
+        if not is_read and number != pipe.fileno():
+            os.dup2(nowhere, number)
+    for part in parts_of(stream):
+        if isinstance(part, MultiProcessing):
+            part.__class__ = _Passing  # type: ignore[assignment]
+    try:
+        for batch in stream.get_epoch_iterator(as_dict=True):
+            pipe.send(dict(batch))
+        pipe.send(None)
+    except Exception as error:
+        pipe.send(repr(error))

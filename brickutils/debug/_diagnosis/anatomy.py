@@ -13,9 +13,10 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.einsum import Einsum
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.shape import Reshape, Shape, Shape_i
 
 from brickutils.debug import _origins as origins
 from brickutils.debug._findings import Finding
@@ -150,6 +151,8 @@ class Anatomy:
             return [y for y in self.parents[x] if y is REPLACEMENT_OF.of(x)]
         if isinstance(op_of(x), ps.Switch) or is_one_minus(x):
             return []
+        if isinstance(op_of(x), DimShuffle | Reshape | CheckAndRaise | ps.Identity | ps.Cast):
+            return x.owner.inputs[:1]
         return [x.owner.inputs[i] for i in moved_inputs(x)]
 
     def made_by(self, x: Variable) -> list[Variable]:

@@ -56,9 +56,12 @@ def root_causes(findings: Iterable[Finding], course: Course) -> Findings:
     """Keep the first finding of each kind, unless another explains it."""
     firsts = {x.kind: x for x in reversed(list(findings))}
     born = [x for x in course.at_the_start if x.kind in _WEIGHTS]
-    if born and "rate_too_high" in firsts:
-        # With bad first weights, any rate is too high.
-        firsts[born[0].kind] = born[0]
+    if born and not firsts.keys().isdisjoint({"rate_too_high", *_WEIGHTS}):
+        # Bad first weights go bad in other ways too, and make any rate too high.
+        cause = firsts.get(born[0].kind, born[0])
+        firsts = {kind: x for kind, x in firsts.items() if kind not in _WEIGHTS} | {
+            cause.kind: cause
+        }
     # Both of these ruin sound weights. Once the rate has fallen, only the ruin is left to mend.
     is_wild = "rate_too_high" in firsts and not course.rate_has_fallen
     if not born and (is_wild or (course.is_trained and "unshuffled_labels" in firsts)):

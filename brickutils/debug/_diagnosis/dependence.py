@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import CAReduce
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
@@ -138,6 +139,8 @@ def _mixing(trial: Experiment, layout: Layout) -> Finding | None:
     if not wrong or any(x.target in mixed for x in body.meetings):
         return None
     start = body.sorted(body.upstream(wrong[:1], mixed.__contains__))[0]
+    if _is_meant(body, start, wrong[0]):
+        return None
     before = body.upstream([start], lambda x: x in first and _is_scattered(first[x], count))
     reshaped = [x for x in body.sorted(before) if isinstance(op_of(x), Reshape)]
     share = float((first[wrong[0]] & others[wrong[0]]).mean())
@@ -154,6 +157,16 @@ def _mixing(trial: Experiment, layout: Layout) -> Finding | None:
         changed=first[wrong[0]].mean(),
         shared=share,
     )
+
+
+def _is_meant(body: Anatomy, start: Variable, output: Variable) -> bool:
+    """Whether given weights join the examples, as in a graph, or they serve another source's."""
+    is_product = isinstance(op_of(start), Dot) and start not in {x.output for x in body.layers}
+    if is_product and not body.modelled.issuperset(body.parents[start]):
+        return True
+    own, beside = body.upstream([start]), body.upstream([output], lambda x: x is not start)
+    others = beside.intersection(body.features)
+    return bool(others) and own.isdisjoint(others) and output not in body.before_layers
 
 
 def _is_spread(marks: np.ndarray, count: int) -> bool:

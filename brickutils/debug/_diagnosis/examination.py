@@ -1,13 +1,16 @@
 """All the checks of a loop, and `diagnose`, which makes them at once."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import TypeVar
 
+from pytensor.graph.basic import Variable
+
+from brickutils._util.norms import norm_of
 from brickutils._util.types import Batch
-from brickutils.debug._diagnosis import examples, graph_checks, left_out
+from brickutils.debug._diagnosis import examples, graph_checks, left_out, linearity, softmaxes
 from brickutils.debug._diagnosis.causes import Course, checked_ignored, is_ignored, root_causes
 from brickutils.debug._diagnosis.examples import Sample
 from brickutils.debug._diagnosis.history import Circumstances, Curves, curve_checks
@@ -19,7 +22,6 @@ from brickutils.debug._sampling import UnreadableError, next_epoch_of
 from brickutils.graph._paths import path_of
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.extension import BaseLoop
-from brickutils.training._loop.finiteness import is_unset
 
 T = TypeVar("T")
 
@@ -50,7 +52,7 @@ class Examination:
     def _tried(self, attempt: Callable[[Trials], T], batches: Sequence[Batch]) -> T | None:
         try:
             return attempt(self.trials) if self.trials and batches else None
-        except (TrialError, UnreadableError) as error:
+        except TrialError as error:
             self._skip("the values in the model", error)
             return None
 
@@ -58,8 +60,8 @@ class Examination:
         patient, body = self.patient, self.body
         yield from graph_checks.training_mode(patient)
         if body and self.trials:
-            yield from graph_checks.double_softmax(body)
-            yield from graph_checks.no_nonlinearity(patient, body, sample.one_hot if sample else ())
+            yield from softmaxes.double_softmax(body)
+            yield from linearity.no_nonlinearity(patient, body, sample.one_hot if sample else ())
             yield from graph_checks.mixed_precision(body)
             yield from left_out.unused_brick(patient, body)
             yield from left_out.untrained_parameter(patient, body, self.trials.gradients)
@@ -69,10 +71,15 @@ class Examination:
         yield from examples.label_order(own)
         for name, sample in held_out:
             yield from examples.leak(own, sample, name)
+            yield from examples.other_scale(own, sample, name)
+
+    def nonfinite_parameters(self) -> list[Variable]:
+        learned = self.body.learned if self.body else []
+        return [x for x in learned if math.isnan(norm_of(x.get_value(borrow=True)))]
 
     def of_the_values(self, batches: Sequence[Batch], with_dependence: bool) -> list[Finding]:
-        if unset := next(filter(is_unset, self.body.learned if self.body else ()), None):
-            self._skip("the values in the model", f"{path_of(unset)} is all NaN")
+        if broken := self.nonfinite_parameters():
+            self._skip("the values in the model", f"{path_of(broken[0])} holds NaN")
             return []
         return self._tried(lambda x: x.findings(batches, with_dependence), batches) or []
 
@@ -92,9 +99,30 @@ class Examination:
             patient.has_moving_cost,
             blank_cost,
             lambda: patient.has_grown,
-            lambda: self._tried(lambda x: x.knows_nothing(batches), batches),
+            lambda: self._tried(lambda x: x.with_shuffled_targets(batches), batches),
         )
         return list(curve_checks(curves, known))
+
+    def of_what_is_not_finite(
+        self, sample: Sample | None, batches: Sequence[Batch]
+    ) -> list[Finding]:
+        if self.body and self.trials and not self.trials.is_finite:
+            return list(filter(None, [find_nonfinite(self.body.cost, batches[0], ())]))
+        if not (self.patient.is_trained and (broken := self.nonfinite_parameters())):
+            return []
+        if sample and sample.with_nan:
+            path, problem = (
+                str(sample.with_nan[0].name),
+                "It holds NaN, which has reached the parameters.",
+            )
+            advice = "Fill in the missing values, or leave out those examples."
+        else:
+            path, problem = path_of(broken[0]), "Training has made it NaN."
+            advice = "Run again with the extension NanGuard(), which names the operation at fault."
+        numbers = {"parameters": len(broken)}
+        return [
+            Finding(kind="nonfinite", path=path, problem=problem, numbers=numbers, advice=advice)
+        ]
 
     def course(self, recorded: Iterable[tuple[int, Finding]]) -> Course:
         patient, at_the_start = self.patient, [x for time, x in recorded if not time]
@@ -116,6 +144,8 @@ class Examination:
                         break
                 else:
                     sample.is_whole = True
+            if not kept:
+                raise UnreadableError("It has no batch left to give")
         except UnreadableError as error:
             self._skip(what, error)
             return None, []
@@ -158,9 +188,7 @@ def diagnose(loop: BaseLoop, ignore: str | Iterable[str] = ()) -> Findings:
         found += exam.of_the_data(training, [(name, x) for name, x in read if x])
     rows = list(loop.log.rows_between(0, loop.status["iterations_done"] + 1))
     found += exam.of_the_log(curves_of(rows), batches, is_over=True)
-    if exam.body and exam.trials and not exam.trials.is_finite:
-        with suppress(ValueError):
-            found += filter(None, [find_nonfinite(exam.body.cost, batches[0], ())])
+    found += exam.of_what_is_not_finite(training, batches)
     wanted = [x for x in found if not is_ignored(x, ignored)]
     findings = root_causes(wanted, exam.course(recorded_findings(rows)))
     findings.unchecked = list(exam.unchecked)

@@ -10,9 +10,11 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.special import LogSoftmax, Softmax
 
+from brickutils._util.norms import norm_of
 from brickutils._util.types import Batch
 from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
 from brickutils.debug._diagnosis.layout import Layout, layouts_of
+from brickutils.debug._diagnosis.patient import HELD_OUT
 from brickutils.debug._findings import Finding
 from brickutils.engine._ops.logarithms import Log
 from brickutils.engine._variables import is_shared_variable
@@ -33,6 +35,8 @@ class Sample:
         is_whole: Whether it has seen an epoch from its start to its end.
         labels: Each batch's classes, for each source that has a class for each example.
         constants: The one example of each source that has shown no other.
+        sizes: The root mean square of each source of real features, in the first batch.
+        with_nan: The sources in which a NaN was seen.
         is_rich: Whether an example has so many different numbers that none repeats by chance.
     """
 
@@ -45,6 +49,8 @@ class Sample:
         self.constants: dict[Variable, np.ndarray] = {}
         self.one_hot: set[Variable] = set()
         self.is_rich = False
+        self.sizes: dict[Variable, float] = {}
+        self.with_nan: list[Variable] = []
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()
@@ -64,7 +70,11 @@ class Sample:
             given = {x: np.asarray(batch[x.name]) for x in body.inputs if x.name in batch}
             self._layout = next(iter(layouts_of(given, self._stream)), {})
         is_noting = self.count < self._limit
-        wanted = [*self.labels, *self.constants, *(body.features if is_noting else ())]
+        wanted = [
+            *self.labels,
+            *self.constants,
+            *((*body.features, *body.targets) if is_noting else ()),
+        ]
         rows = {
             x: np.moveaxis(batch[x.name], axis, 0) if axis else np.asarray(batch[x.name])
             for x, axis in self._layout.items()
@@ -75,15 +85,26 @@ class Sample:
                 x: rows[x][0].copy() for x in (*body.features, *body.targets) if x in rows
             }
             self.one_hot = {x for x in body.features if x in rows and _is_one_hot(rows[x])}
-            floats = [rows[x][0] for x in body.features if x in rows and rows[x].dtype.kind == "f"]
-            self.is_rich = any(x.size >= 16 and len(np.unique(x)) >= 8 for x in floats)
+            floats = [x for x in body.features if x in rows and x.dtype.startswith("float")]
+            self.is_rich = any(
+                rows[x][0].size >= 16 and len(np.unique(rows[x][0])) >= 8 for x in floats
+            )
+            self.sizes = {
+                x: norm_of(rows[x].astype(float)) / math.sqrt(rows[x].size) for x in floats
+            }
+        reals = [
+            x for x, array in rows.items() if array.dtype.kind == "f" and x not in self.with_nan
+        ]
+        self.with_nan += [x for x in reals if np.isnan(rows[x].min())]
         self.constants = {x: one for x, one in self.constants.items() if _are_all(rows[x], one)}
         for x in list(self.labels):
             if x not in rows or (classes := _classes(rows[x])) is None:
                 del self.labels[x]
             else:
                 self.labels[x].append(classes)
-        if is_noting and (features := [rows[x] for x in body.features if x in rows]):
+        if is_noting and (
+            features := [rows[x].astype("float32", copy=False) for x in body.features if x in rows]
+        ):
             # Padding differs from batch to batch.
             texts = [[row.tobytes().rstrip(b"\0") for row in array] for array in features]
             self.fingerprints += map(hash, zip(*texts, strict=True))
@@ -160,11 +181,13 @@ def label_order(sample: Sample) -> Iterator[Finding]:
     """Yield ``unshuffled_labels`` or ``label_imbalance``."""
     body = sample.body
     for x, batches in sample.labels.items():
-        if sum(map(len, batches)) < _FEW_LABELS or not (sample.is_whole or sample.is_full):
+        if not batches or not (sample.is_whole or sample.is_full):
             continue
-        classes, numbers, counts = np.unique(
-            np.concatenate(batches), return_inverse=True, return_counts=True
-        )
+        labels = np.concatenate(batches)
+        labels = labels[~np.isin(labels, _ignored_labels(body))]
+        if len(labels) < _FEW_LABELS:
+            continue
+        classes, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
         total, top = int(counts.sum()), counts.argmax()
         if len(classes) == 1:
             continue
@@ -175,7 +198,7 @@ def label_order(sample: Sample) -> Iterator[Finding]:
             yield body.finding_at(
                 x,
                 "unshuffled_labels",
-                f"The examples come sorted by class: two of one batch have the same label "
+                f"The examples come sorted by class: neighbours have the same label "
                 f"{alike:.0%} of the time, where chance would give {by_chance:.0%}. The model "
                 "forgets each class while it learns the next.",
                 "Shuffle the examples, with ShuffledScheme or as_stream(..., shuffle=True).",
@@ -196,6 +219,18 @@ def label_order(sample: Sample) -> Iterator[Finding]:
             )
 
 
+def _ignored_labels(body: Anatomy) -> list[int]:
+    """Return those that the cost compares its labels with, as it does with ``ignore_label``."""
+    tests = [x for x in body.downstream(body.targets) if isinstance(op_of(x), ps.EQ | ps.NEQ)]
+    given = [z for x in tests for y in body.parents[x] for z in body.made_by(y)]
+    found = [
+        int(x.data)
+        for x in given
+        if isinstance(x, Constant) and x.data.ndim == 0 and x.dtype[0] in "iu"
+    ]
+    return [x for x in found if x not in (0, 1)]
+
+
 def _share_of_like_pairs(numbers: np.ndarray, size: int, classes: int) -> float:
     groups = np.arange(len(numbers)) // size
     cells = np.unique(groups * classes + numbers, return_counts=True)[1]
@@ -205,6 +240,10 @@ def _share_of_like_pairs(numbers: np.ndarray, size: int, classes: int) -> float:
 
 def _is_weighted(body: Anatomy, labels: Variable) -> bool:
     """Whether the cost gives a class more weight than another, or each example a weight."""
+    # A focal cost has a power of the probability for its weight.
+    last = body.upstream([body.cost], lambda x: x not in body.before_layers) & body.after_layers
+    if any(isinstance(op_of(x), ps.Pow) for x in last):
+        return True
     for x in body.downstream([labels]):
         if getattr(x, "ndim", 0) and isinstance(op_of(x), (ps.Mul, ps.Switch, *READS)):
             for given in (y for parent in body.parents[x] for y in body.made_by(parent)):
@@ -225,7 +264,7 @@ def _is_a_weight(x: Variable) -> bool:
 
 
 def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
-    body, seen, new = training.body, Counter(training.fingerprints), held_out.fingerprints
+    body, seen, new = training.body, Counter(training.fingerprints), set(held_out.fingerprints)
     if not seen or not new:
         return
     shared = [x for x in new if x in seen]
@@ -233,7 +272,10 @@ def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
     # Where few examples are possible, a fresh one is as likely to be known as any is to repeat.
     by_chance = 0 if training.is_rich else sum(n for n in seen.values() if n > 1) / seen.total()
     noise = math.sqrt(by_chance * (1 - by_chance) * (1 / len(new) + 2 / seen.total()))
-    if len(set(shared)) > 2 * _FEW and share > by_chance + 4 * noise + 0.02:
+    # Unless its name says otherwise, a monitor of nothing but training examples is meant so.
+    if share == 1 and not HELD_OUT.search(name):
+        return
+    if len(shared) > 2 * _FEW and share > by_chance + 4 * noise + 0.02:
         least = (
             ""
             if len(training.fingerprints) == training.count and training.is_whole
@@ -250,3 +292,20 @@ def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
             examples=len(new),
             share=share,
         )
+
+
+def other_scale(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
+    for x, size in training.sizes.items():
+        other = held_out.sizes.get(x, size)
+        if min(training.count, held_out.count) >= _FEW and 0 < 10 * min(size, other) < max(
+            size, other
+        ):
+            yield training.body.finding_at(
+                x,
+                "input_scale",
+                f"Its values have a typical size of {size:.3g} in training, and of {other:.3g} in "
+                f"{f'the monitor {name!r}' if name else 'a monitor'}.",
+                "Scale both in the same way, with the figures of the training data.",
+                training=size,
+                held_out=other,
+            )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
 from pytensor.graph.basic import Variable
 
 from brickutils.debug._diagnosis.anatomy import Anatomy, Layer, owner_of
@@ -25,15 +26,17 @@ def exploding(
     norms: Norms,
     cost: float,
     blank_cost: Callable[[], float | None],
-    entries: float,
+    targets: list[np.ndarray],
 ) -> Iterator[Finding]:
-    """``blank_cost`` gives the cost with all parameters at zero. The targets have ``entries``."""
+    """``blank_cost`` gives the cost with all parameters at zero."""
     if max(norms.values(), default=0) < 10:
         return
     blank = blank_cost()
-    # A cost that adds up many errors has as many times the gradient.
-    limit = 100 * max(1.0, min(abs(blank or cost), entries))
-    if blank and cost > 30 * max(blank, 1):
+    # A cost that adds up many errors, or large ones, has as many times the gradient.
+    own = min(abs(cost), max(map(np.size, targets), default=math.inf))
+    sizes = [float(abs(x).mean()) for x in targets if x.dtype.kind == "f"]
+    limit = 100 * max(1.0, abs(blank or own), *sizes)
+    if blank and cost > 0.3 * limit:
         limit /= 10
     elif patient.clips:
         limit *= 100

@@ -1,5 +1,6 @@
 """The mistakes that the curves of a log show."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Circumstances:
         held_out: The records on validation data.
         blank_cost: The cost with all parameters at zero, if known.
         has_grown: Whether the parameters are far larger than they were at first.
-        knows_nothing: Whether the cost stays as it is when the targets are shuffled, if known.
+        shuffled: For some batches, the cost and that with shuffled targets, if known.
     """
 
     costs: Sequence[str]
@@ -36,7 +37,7 @@ class Circumstances:
     has_moving_cost: bool = False
     blank_cost: Callable[[], float | None] = lambda: None
     has_grown: Callable[[], bool] = lambda: False
-    knows_nothing: Callable[[], bool | None] = lambda: None
+    shuffled: Callable[[], np.ndarray | None] = lambda: None
 
 
 def log_findings(rows: Rows) -> Findings:
@@ -61,7 +62,7 @@ def curve_checks(curves: Curves, known: Circumstances) -> Iterator[Finding]:
     like = [x for x in known.held_out if len(curves.get(x, ())) > 4]
     like = [x for x in like if stem in x] or [x for x in like if re.search(_COST, x)]
     if like and not known.stops_early and np.isfinite(levels).all():
-        yield from _overfitting(like[0], *_levels(curves[like[0]]), times, levels, known)
+        yield from _overfitting(like[0], curves[like[0]], times, levels, known)
 
 
 def _levels(curve: Mapping[int, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -107,6 +108,9 @@ def _rate_too_high(
         story = f"The cost jumps up and down between {best:.3g} and {peak:.3g}, and does not settle"
     else:
         return
+    # Data that gets harder raises the cost too, but leaves the model far better than a blank one.
+    if late < 0.5 * (known.blank_cost() or 0):
+        return
     yield Finding(
         kind="rate_too_high",
         path=name,
@@ -119,7 +123,9 @@ def _rate_too_high(
 def _bounces(times: np.ndarray, levels: np.ndarray, moves: np.ndarray) -> bool:
     """Whether means over many batches go up by more than their sampling could explain."""
     rises = (moves > 0.2 * levels[:-1]) & (np.diff(times) >= 20)
-    return bool(rises.sum() >= max(2, len(moves) / 5)) and _late(levels) > 0.6 * levels[0]
+    falls = moves < -0.15 * levels[:-1]
+    is_jumpy = min(rises.sum(), falls.sum()) >= max(2, len(moves) / 5)
+    return bool(is_jumpy) and _late(levels) > 0.6 * levels[0]
 
 
 def _no_progress(
@@ -133,28 +139,34 @@ def _no_progress(
     if fall > (0.1 if times[-1] >= 100 else 0.01):
         return
     # A model that has converged is flat too, but fits its targets.
-    verdict = known.knows_nothing()
-    is_flat = abs(fall) < 0.005 and np.ptp(levels) < 0.02 * abs(start)
-    if verdict or (verdict is None and is_flat):
+    if (pairs := known.shuffled()) is None:
+        is_stuck, remark = abs(fall) < 0.005 and np.ptp(levels) < 0.02 * abs(start), ""
+    else:
+        (own, other), gains = pairs.mean(axis=0), pairs[:, 1] - pairs[:, 0]
+        doubt = gains.std() / math.sqrt(len(gains))
+        is_stuck = own > 0 and gains.mean() + doubt < 0.06 * own
+        is_stuck = is_stuck or min(own, late) > (known.blank_cost() or math.inf) > 0
+        remark = f" On a few batches it is {own:.3g}, and with shuffled targets {other:.3g}."
+    if is_stuck:
         yield Finding(
             kind="no_progress",
             path=name,
             problem=f"In {times[-1]:,} batches, the cost has gone from {start:.4g} to {late:.4g}."
-            + (" It is no lower than with shuffled targets." if verdict else ""),
+            + remark,
             numbers={"start": start, "late": late, "iterations": float(times[-1])},
-            advice="Raise the learning rate tenfold. Check that each target still belongs to its "
-            "example, and that the model can learn a single batch by heart.",
+            advice="Check that each target still belongs to its example, and that the model can "
+            "learn a single batch by heart. If the cost hardly moves, raise the rate tenfold.",
         )
 
 
 def _overfitting(
     name: str,
-    times: np.ndarray,
-    levels: np.ndarray,
+    curve: Mapping[int, float],
     own_times: np.ndarray,
     own: np.ndarray,
     known: Circumstances,
 ) -> Iterator[Finding]:
+    times, levels = _levels(curve)
     if len(levels) < 5 or not np.isfinite(levels).all() or levels.min() <= 0:
         return
     # A single record that is lucky makes no best.
@@ -166,13 +178,14 @@ def _overfitting(
     has_risen = has_risen and late - best > 0.03 * max(levels[0], own[0], known.blank_cost() or 0)
     is_far_off = late > 10 * now and late > 0.7 * levels[0] and now < 0.1 * own[0] < late
     if at < len(levels) - 3 and late > 1.5 * now and (has_risen or is_far_off):
+        time, last = min(curve, key=curve.__getitem__), curve[max(curve)]
         yield Finding(
             kind="overfitting",
             path=name,
-            problem=f"It was lowest, at {levels[at]:.3g}, after {times[at]:,} batches, and is now "
-            f"{levels[-1]:.3g}. Meanwhile the cost on the training data fell from {then:.3g} to "
-            f"{now:.3g}: the model is learning those examples by heart.",
-            numbers={"best": float(levels[at]), "late": float(levels[-1]), "training": now},
+            problem=f"It was lowest, at {curve[time]:.3g}, after {time:,} batches, and is now "
+            f"{last:.3g}. Meanwhile the cost on the training data fell from about {then:.2g} to "
+            f"{now:.2g}: the model is learning those examples by heart.",
+            numbers={"best": curve[time], "late": last, "training": now},
             advice="Stop earlier, with patience= in fit or with EarlyStopping. Or add data, "
             "dropout or weight decay.",
         )

@@ -15,6 +15,7 @@ from brickutils.algorithms._rules import StepRule, with_inner_rules
 from brickutils.data._streams.parts import parts_of
 from brickutils.debug._diagnosis.anatomy import Anatomy
 from brickutils.engine._traversal import behind_copies
+from brickutils.graph.roles import DROPOUT, has_roles
 from brickutils.training._loop.algorithm import cost_of, frozen_by, parameters_of, updates_of
 from brickutils.training._loop.extension import BaseLoop, with_subextensions
 from brickutils.training._monitoring.evaluators import DatasetEvaluator
@@ -22,7 +23,7 @@ from brickutils.training._monitoring.monitors import MonitoringExtension
 from brickutils.training._tracking.baseline import Start
 from brickutils.training._tracking.inventory import variables_set_by
 
-_HELD_OUT = re.compile("val|test|dev|held|hold", re.IGNORECASE)
+HELD_OUT = re.compile("val|test|dev|held|hold", re.IGNORECASE)
 
 
 class Validation(NamedTuple):
@@ -63,7 +64,7 @@ class Patient:
             label = " ".join(x for x in (monitor.prefix, monitor.suffix) if x)
             ours = {id(x) for x in parts_of(self.loop.data_stream)}
             is_apart = not any(id(x) in ours for x in parts_of(stream))
-            if "train" not in label.lower() and (_HELD_OUT.search(label) or is_apart):
+            if "train" not in label.lower() and (HELD_OUT.search(label) or is_apart):
                 found.append(Validation(label, stream, evaluator, monitor.records_at_stake()))
         return found
 
@@ -132,6 +133,18 @@ class Patient:
 
     @property
     def has_moving_cost(self) -> bool:
-        """Whether an extension changes the cost as the run goes, as by annealing a term."""
+        """Whether the cost need not fall: an extension anneals it, or it is one side of a game."""
+        if (body := self.anatomy) is None:
+            return False
         changed = {x for each in self.extensions for x in variables_set_by(each)} - self.trained
-        return self.anatomy is not None and not changed.isdisjoint(self.anatomy.order)
+        others = [x for x in body.learned if x not in self.trained and x in self._starts]
+        moved = (norm_of(x.get_value(borrow=True)) != self._starts[x].norm for x in others)
+        rivals = not self.frozen.issuperset(others) and all(moved)
+        return not changed.isdisjoint(body.order) or rivals or _judges_samples(body)
+
+
+def _judges_samples(body: Anatomy) -> bool:
+    """Whether the same weights take both data and what the model has drawn, as in a GAN."""
+    drawn = body.downstream(body.draws, lambda x: not has_roles(x, [DROPOUT]))
+    on_samples = {x.weights for x in body.layers if x.data in drawn}
+    return any(x.weights in on_samples and x.data not in drawn for x in body.layers)

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Variable
 
+from brickutils.data._adapting.columns import COLUMNS
 from brickutils.debug._diagnosis.anatomy import Anatomy, op_of, owner_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._diagnosis.units import Values, by_unit
@@ -36,25 +37,44 @@ def input_scale(patient: Patient, body: Anatomy, values: Values) -> Iterator[Fin
         else:
             continue
         x = max(sources, key=lambda y: max(float(abs(a).max()) for a in values(y)))
-        yield _badly_scaled(body, x, rows, f"reaches {owner_of(layer.weights)}", effect)
+        own = by_unit(x, values(x)) if x.ndim == 2 else np.zeros(0)
+        own = own if own.size else np.concatenate([*map(np.ravel, values(x))])[:, None]
+        columns = abs(own.astype("float64")).mean(0)
+        what, advice = (
+            "It",
+            "Scale it: divide pixels by their largest value, or standardize each column.",
+        )
+        if columns.max() > 10 * np.median(columns) and columns.max() > 30 > np.median(columns):
+            worst, names = int(columns.argmax()), COLUMNS.of(x)
+            what = f"Its column {names[worst] if len(names or ()) == len(columns) else worst!r}"
+            own, advice = (
+                own[:, worst],
+                "Standardize each column: subtract its mean, and divide by its deviation.",
+            )
+        yield _badly_scaled(
+            body, x, own, f"{what} reaches {owner_of(layer.weights)}", effect, advice
+        )
     for meeting in (x for x in body.meetings if isinstance(op_of(x.output), ps.Sub)):
         sources = [x for x in body.targets if x in body.upstream([meeting.target])]
         wanted, given = values(meeting.target), values(meeting.prediction)
         if sources and wanted and given:
             size = float(np.mean(abs(wanted[0])))
             if size > 100 and size > 10 * np.mean(abs(given[0])):
+                advice = "Train on standardized targets, and scale the predictions back."
                 effect = "which a model that starts near 0 is slow to reach"
-                yield _badly_scaled(body, sources[0], wanted[0], "is a target", effect)
+                yield _badly_scaled(body, sources[0], wanted[0], "It is a target", effect, advice)
 
 
-def _badly_scaled(body: Anatomy, x: Variable, rows: np.ndarray, role: str, effect: str) -> Finding:
+def _badly_scaled(
+    body: Anatomy, x: Variable, rows: np.ndarray, role: str, effect: str, advice: str
+) -> Finding:
     low, high, mean, std = (float(f(rows)) for f in (np.min, np.max, np.mean, np.std))
     return body.finding_at(
         x,
         "input_scale",
-        f"It {role} with values from {low:.4g} to {high:.4g} (mean {mean:.3g}, standard "
+        f"{role} with values from {low:.4g} to {high:.4g} (mean {mean:.3g}, standard "
         f"deviation {std:.3g}), {effect}.",
-        "Scale it: divide pixels by their largest value, or standardize each column.",
+        advice,
         low=low,
         high=high,
         mean=mean,

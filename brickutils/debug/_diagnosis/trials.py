@@ -3,23 +3,24 @@
 import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
 from types import FunctionType
 
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.graph.op import Op
+from pytensor.printing import Print
+from pytensor.scan.op import Scan
 
-from brickutils._state.kinds import is_library
+from brickutils._state.kinds import package_of
 from brickutils._util.types import Batch
-from brickutils.debug._diagnosis import dependence, gradients, scale, units
+from brickutils.debug._diagnosis import dependence, gradients, scale, softmaxes, units
 from brickutils.debug._diagnosis.anatomy import Anatomy
 from brickutils.debug._diagnosis.layout import Arrays, Layout, count_of, first_examples, layouts_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._diagnosis.tape import Program, Trace
 from brickutils.debug._findings import Finding
-from brickutils.debug._sampling import undoing
 from brickutils.engine._feeding import Feeder
-from brickutils.engine._traversal import variables_of
+from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.engine._variables import is_graph_input
 from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, has_roles
 
@@ -27,10 +28,22 @@ from brickutils.graph.roles import BATCH_NORM_MINIBATCH_ESTIMATE, has_roles
 _EXAMPLES, _BYTES = 256, 2**25
 # From so many parameters, or entries in an example, a model gets fewer examples.
 _MANY_PARAMETERS, _MANY_ENTRIES = 5_000_000, 50_000
+_KNOWN = {"brickutils", "builtins", "numpy", "pytensor", "scipy"}
 
 
 class TrialError(ValueError):
     """The model could not be run."""
+
+
+def _users_ops(outputs: Sequence[Variable]) -> Iterator[Op]:
+    """Yield those that run a user's own Python, whose state could not be put back."""
+    for op in (getattr(node.op, "core_op", node.op) for node in nodes_of(outputs)):
+        held = [x for x in vars(op).values() if isinstance(x, FunctionType)]
+        code = type(op).perform, type(op).make_thunk, type(getattr(op, "scalar_op", None)), *held
+        if not isinstance(op, Print) and any(package_of(x) not in _KNOWN for x in code):
+            yield op
+        elif isinstance(op, Scan):
+            yield from _users_ops(op.inner_outputs)
 
 
 class Trials:
@@ -48,24 +61,16 @@ class Trials:
         self._program = Program([body.cost])
         # With those of which only the shape is used.
         self._inputs = list(filter(is_graph_input, variables_of([body.cost])))
+        self._foreign = list(_users_ops([body.cost]))
         self._activations = units.activations_of(body)
         entering = [x.data for x in body.layers if x.data not in body.after_layers]
         met = [x for meeting in body.meetings for x in meeting[:2]]
-        self._measured = {body.cost, *body.inputs, *entering, *met}
+        self._measured = {body.cost, *body.inputs, *entering, *met, *softmaxes.last_logits(body)}
         self._measured.update(x.input for x in self._activations)
 
-    @functools.cached_property
-    def _users_ops(self) -> list[object]:
-        ops = {x.owner.op for x in self.body.order if x.owner}
-        own = [op for op in ops if not is_library(type(op).__module__)]
-        held = [x for op in ops for x in vars(op).values() if isinstance(x, FunctionType)]
-        return [*own, *(x for x in held if not is_library(x.__module__))]
-
-    def _unchanging(self) -> AbstractContextManager[None]:
-        """A user's Op may draw numbers, or count its calls."""
-        return undoing(self._users_ops)
-
     def _arrays(self, batch: Batch) -> Arrays:
+        if self._foreign:
+            raise TrialError(f"It has an Op of yours, {self._foreign[0]}, which may draw or count.")
         try:
             feeder = Feeder(self._inputs)
             return dict(zip(feeder.inputs, feeder(batch), strict=True))
@@ -77,9 +82,7 @@ class Trials:
 
     def findings(self, batches: Sequence[Batch], with_dependence: bool) -> list[Finding]:
         """Check the values. What depends on what is the same throughout a run."""
-        arrays = [self._arrays(batch) for batch in batches]
-        with self._unchanging():
-            return list(self._findings(arrays, with_dependence))
+        return list(self._findings([self._arrays(batch) for batch in batches], with_dependence))
 
     def _findings(self, batches: list[Arrays], with_dependence: bool) -> Iterator[Finding]:
         patient, body, layouts = self.patient, self.body, self._layouts(batches[0])
@@ -88,8 +91,8 @@ class Trials:
         cost = float(trace.cell(body.cost).value)
         blank = functools.cache(lambda: self._blank_cost(few))
         self.is_finite = math.isfinite(cost)
-        entries = max((few[x].size for x in body.targets), default=math.inf)
-        yield from gradients.exploding(patient, body, self.gradients, cost, blank, entries)
+        targets = [few[x] for x in body.targets]
+        yield from gradients.exploding(patient, body, self.gradients, cost, blank, targets)
         yield from gradients.vanishing(body, self.gradients)
         if with_dependence and layouts:
             trial = dependence.Experiment(body, self._program, few, trace)
@@ -101,6 +104,7 @@ class Trials:
             return [value for each in traces if (value := each[x]) is not None]
 
         yield from scale.input_scale(patient, body, values)
+        yield from softmaxes.on_probabilities(body, values)
         check_units = functools.partial(units.unit_checks, patient, body, self._activations, values)
         # Most models pass even the limits for one that has learned nothing.
         if next(check_units(math.inf), None):
@@ -172,23 +176,18 @@ class Trials:
 
     def blank_cost(self, batch: Batch) -> float | None:
         """Return the cost with all parameters at zero, which is about where a sound run starts."""
-        with self._unchanging():
-            return self._blank_cost(self._arrays(batch))
+        return self._blank_cost(self._arrays(batch))
 
-    def knows_nothing(self, batches: Sequence[Batch]) -> bool | None:
-        """Whether the cost is about as low once each prediction meets another example's target."""
-        targets, pairs, size = {x.target for x in self.body.meetings}, [], 0
-        with self._unchanging():
-            for arrays in map(self._arrays, batches if targets else ()):
-                layout = next(iter(self._layouts(arrays)), {})
-                if count_of(arrays, layout) < 4 or size > _BYTES:
-                    break
-                rolled = {x: np.roll(arrays[x], 1, axis) for x, axis in layout.items()}
-                other = self._program.run(Trace({**arrays, **rolled}, targets))
-                pinned = {x: other.history[x] for x in targets}
-                pairs.append([self._cost(Trace(arrays)), self._cost(Trace(arrays, pinned=pinned))])
-                size += other.size
-        if not pairs or any(None in pair for pair in pairs):
-            return None
-        own, shuffled = np.array(pairs, float).mean(axis=0)
-        return bool(shuffled - own < 0.1 * abs(own))
+    def with_shuffled_targets(self, batches: Sequence[Batch]) -> np.ndarray | None:
+        """Return each batch's cost, and that once its predictions meet other examples' targets."""
+        predictions, pairs, size = {x.prediction for x in self.body.meetings}, [], 0
+        for arrays in map(self._arrays, batches if predictions else ()):
+            layout = next(iter(self._layouts(arrays)), {})
+            if count_of(arrays, layout) < 4 or size > _BYTES:
+                break
+            rolled = {x: np.roll(arrays[x], 1, axis) for x, axis in layout.items()}
+            other = self._program.run(Trace({**arrays, **rolled}, predictions))
+            pinned = {x: other.history[x] for x in predictions}
+            pairs.append([self._cost(Trace(arrays)), self._cost(Trace(arrays, pinned=pinned))])
+            size += other.size
+        return np.array(pairs) if pairs and all(None not in pair for pair in pairs) else None

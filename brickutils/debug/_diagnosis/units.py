@@ -47,14 +47,14 @@ def activations_of(body: Anatomy) -> list[Activation]:
                 found.append(
                     Activation("tanh" if isinstance(op, ps.Tanh) else "logistic", varying[0], x)
                 )
-        elif _rectifies(body, x) and (
+        elif rectifies(body, x) and (
             x in body.before_layers or isinstance(enclosing(x)[0], Rectifier)
         ):
             found.append(Activation("rectifier", varying[-1], x))
     return found
 
 
-def _rectifies(body: Anatomy, x: Variable) -> bool:
+def rectifies(body: Anatomy, x: Variable) -> bool:
     op, operands = op_of(x), body.parents[x]
     if isinstance(op, ps.Maximum | ps.Switch):
         if isinstance(op, ps.Switch) and not _compares(body, operands[0], operands[1:]):

@@ -250,3 +250,47 @@ def test_several_causes_come_worst_first_and_can_be_ignored(kit):
 def test_a_cost_that_is_not_finite_is_not_called_healthy(kit):
     data = kit.data(x=lambda x: np.where(np.arange(20) == 3, np.nan, x))
     assert kit.found(data=data) == [("nonfinite", "x")]
+
+
+def test_a_run_that_ended_in_nan_is_not_called_healthy(kit):
+    loop = kit.loop(data=kit.data(x=lambda x: np.where(x == x.max(), np.nan, x)))
+    with pytest.raises(FloatingPointError):
+        loop.run()
+    assert [(x.kind, x.path) for x in diagnose(loop)] == [("nonfinite", "x")]
+
+
+def test_probabilities_that_no_single_softmax_has_made(kit):
+    h = hidden(kit)
+    heads = [b.Softmax(name=f"of_{x}").apply(linear(kit, x, 24, 4).apply(h)) for x in "ab"]
+    assert kit.found(kit.cost(sum(heads) / 2)) == [("double_softmax", "/softmax")]
+    cost = b.CategoricalCrossEntropy(name="nll").apply(
+        pt.lvector("y"), kit.logits(last=b.Logistic())
+    )
+    assert kit.found(cost) == [("double_softmax", "/nll")]
+
+
+@pytest.mark.parametrize("rectify", [lambda h: pt.maximum(h, 0), lambda h: pt.where(h > 0, h, 0)])
+def test_dead_units_without_a_brick(kit, rectify):
+    h = rectify(linear(kit, "first", 20, 24).apply(pt.matrix("x")) - 50)
+    assert kit.found(headed(kit, h)) == [("dead_units", "/head")]
+
+
+def test_ignored_and_weighted_labels_are_no_imbalance(kit):
+    cost = b.CategoricalCrossEntropy(ignore_label=-100).apply(
+        pt.lvector("y"), kit.logits(last=b.Softmax())
+    )
+    assert (
+        kit.found(cost, kit.data(1024, y=lambda y: np.where(np.arange(1024) < 128, y, -100))) == []
+    )
+    y, z = pt.vector("y"), kit.logits()[:, 0]
+    rare = kit.data(y=lambda y: np.arange(256) < 12)
+    for weight, expected in (1, [("label_imbalance", "y")]), (19, []):
+        cost = (weight * y * pt.softplus(-z) + (1 - y) * pt.softplus(z)).mean()
+        assert kit.found(cost, rare) == expected
+
+
+def test_the_scale_of_one_column_or_of_the_validation_data(kit):
+    (finding,) = diagnose(kit.loop(data=kit.data(x=lambda x: x + 2000 * (np.arange(20) == 7))))
+    assert finding.problem.startswith("Its column 7 ")
+    assert finding.numbers["mean"] == pytest.approx(2000, abs=3)
+    assert kit.found(valid=kit.data(seed=1, x=lambda x: 255 * x)) == [("input_scale", "x")]

@@ -1,6 +1,9 @@
 """Diagnosing leaves a run as it would have been."""
 
+import contextlib
+import itertools
 import pickle
+import queue
 import random
 
 import numpy as np
@@ -11,7 +14,7 @@ import pytest
 from brickutils import Resume, config, fit
 from brickutils import bricks as b
 from brickutils.data import IterableDataset, as_stream
-from brickutils.data.transformers import Mapping
+from brickutils.data.transformers import Mapping, MultiProcessing
 from brickutils.debug import diagnose
 from brickutils.debug._diagnosis.examination import Examination
 from brickutils.debug._findings import recorded_findings
@@ -21,21 +24,22 @@ from brickutils.graph import for_inference
 
 class Looking(SimpleExtension):
     def do(self, *args):
-        assert not diagnose(self.main_loop).unchecked
+        self.unchecked = diagnose(self.main_loop).unchecked
 
 
-def noisy_loop(kit, more):
+def noisy_loop(kit, more, with_op):
     """Each part of it draws or counts: the scheme, a user's function and Op, and dropout."""
     np.random.seed(0)
     random.seed(0)
-    rng, of_the_op, calls = np.random.default_rng(0), np.random.default_rng(1), []
+    rng, of_the_op, calls = np.random.default_rng(0), np.random.default_rng(1), itertools.count(1)
 
     def jitter(batch):
-        calls.append(1)
-        return batch[0] + rng.random() + np.random.rand() + random.random() / len(calls), batch[1]
+        noise = rng.spawn(1)[0].random() + np.random.rand() + random.random() / next(calls)
+        return batch[0] + noise, batch[1]
 
     shaken = pytensor.wrap_py([pt.dmatrix], [pt.dmatrix])(lambda x: x + of_the_op.random())
-    h = kit.ready(b.MLP([b.Tanh()], [20, 8], seed=1)).apply(shaken(pt.matrix("x")))
+    x = shaken(pt.matrix("x")) if with_op else pt.matrix("x")
+    h = kit.ready(b.MLP([b.Tanh()], [20, 8], seed=1)).apply(x)
     cost = kit.cost(kit.ready(b.Linear(8, 4, seed=1)).apply(b.Dropout(0.3, theano_seed=1).apply(h)))
     train, valid = (Mapping(as_stream(kit.data(96, i), 32, shuffle=True), jitter) for i in (0, 1))
     return kit.loop(cost, train, valid, epochs=3, more=more, validated=for_inference(cost))
@@ -53,20 +57,49 @@ def told(loop):
     return [(time, x.kind, x.path) for time, x in recorded_findings(loop.log.rows())]
 
 
-def test_the_run_has_the_same_numbers(kit):
-    expected = outcome(noisy_loop(kit, []))
-    watched = noisy_loop(kit, [Diagnosis(), Looking(every_n_batches=4)])
+@pytest.mark.parametrize("with_op", [False, True])
+def test_the_run_has_the_same_numbers(kit, with_op):
+    expected, looking = outcome(noisy_loop(kit, [], with_op)), Looking(every_n_batches=4)
+    watched = noisy_loop(kit, [Diagnosis(), looking], with_op)
     diagnose(watched)
     assert outcome(watched) == expected
+    assert ["an Op of yours" in x for x in looking.unchecked] == [True] * with_op
 
 
-def test_a_generator_is_not_read_and_the_result_says_so(kit):
-    data = kit.data(64)
-    columns = {"x": (x for x in np.split(data["x"], 2)), "y": np.split(data["y"], 2)}
-    loop = kit.loop(data=IterableDataset(columns).get_example_stream())
-    assert "Not checked: the training data" in str(diagnose(loop))
-    loop.run()
-    assert loop.status["iterations_done"] == 2
+def test_an_open_file_keeps_its_place(kit, tmp_path):
+    data, seen = kit.data(64), []
+    (tmp_path / "rows").write_bytes(data["x"].tobytes())
+    with open(tmp_path / "rows", "rb", buffering=0) as file:
+        rows = (
+            seen.append(x) or np.frombuffer(x).reshape(32, 20) * 255
+            for x in iter(lambda: file.read(5120), b"")
+        )
+        loop = kit.loop(
+            data=IterableDataset({"x": rows, "y": np.split(data["y"], 2)}).get_example_stream()
+        )
+        assert [x.kind for x in diagnose(loop)] == ["input_scale"]
+        loop.run()
+    assert b"".join(seen) == data["x"].tobytes()
+
+
+def test_a_queue_loses_nothing_and_the_result_says_what_was_not_checked(kit, monkeypatch):
+    monkeypatch.setattr("brickutils.debug._sampling._PATIENCE", 0.2)
+    waiting = queue.Queue()
+    waiting.put(kit.data(32))
+    stream = as_stream(lambda: iter(waiting.get, None), sources=("x", "y"))
+    assert "Not checked: the training data" in str(diagnose(kit.loop(data=stream)))
+    assert waiting.qsize() == 1
+
+
+def test_a_stream_that_reads_ahead_keeps_its_worker(kit):
+    def run(more):
+        data = MultiProcessing(Mapping(as_stream(kit.data(96), 32, shuffle=True), tuple))
+        mlp = kit.ready(b.MLP([None], [20, 4], seed=1))
+        with contextlib.closing(data):
+            return outcome(kit.loop(kit.cost(mlp.apply(pt.matrix("x"))), data, more=more))
+
+    assert run([looking := Looking(after_n_batches=1)]) == run([])
+    assert looking.unchecked == []
 
 
 def test_data_that_a_transformer_changes_in_place_is_safe(kit):
