@@ -1,6 +1,7 @@
 """Bricks that never reach the cost, and parameters that nothing trains."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -16,7 +17,7 @@ from brickutils.bricks._core.base import Brick
 from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._findings import Finding
-from brickutils.debug._origins import quoted_line
+from brickutils.debug._origins import enclosing, quoted_line, source_of
 from brickutils.engine._variables import is_shared_variable
 from brickutils.graph import _ledger as ledger
 from brickutils.graph._annotations import (
@@ -27,7 +28,7 @@ from brickutils.graph._annotations import (
 )
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, lineage, origin_of, path_of
-from brickutils.graph.roles import BIAS, INITIAL_STATE, has_roles
+from brickutils.graph.roles import BIAS, INITIAL_STATE, has_roles, roles_of
 
 _FLAT = (
     DisconnectedGrad,
@@ -150,6 +151,7 @@ def untrained_parameter(
     has_slope = body.upstream([body.cost], _has_slope)
     wanted = [x for x in body.learned if x not in patient.frozen and x.dtype.startswith("float")]
     forgotten = [x for x in wanted if x in has_slope and _is_forgotten(patient, x)]
+    forgotten += [x for x in body.order if x in has_slope and _is_unlisted(patient, body, x)]
     # With `gradients=`, the script has found another way to those.
     blocked = [x for x in wanted if x in patient.trained and x not in has_slope]
     blocked = [x for x in blocked if patient.cost is not None and not gradients.get(x, 0)]
@@ -162,7 +164,9 @@ def untrained_parameter(
     if forgotten:
         cause = "The cost uses it, but the algorithm does not train it"
         advice = (
-            "Pass parameters=Model(cost).parameters. If it is meant to stay, name it in freeze=."
+            "Append it to its brick's parameters, which gives it the role PARAMETER."
+            if found[0] not in body.learned
+            else "Pass parameters=Model(cost).parameters. If it is meant to stay, name it in freeze=."
         )
     else:
         stops = [x for x in body.downstream(found[:1]) if not _has_slope(x)]
@@ -177,7 +181,7 @@ def untrained_parameter(
         problem=f"{cause}, so it keeps its first values."
         + (f" The same goes for {others}: {size:,} numbers in all." if others else ""),
         numbers={"parameters": len(found), "entries": size},
-        source=quoted_line(*entry.source) if entry else None,
+        source=quoted_line(*entry.source) if entry else source_of(body.users[found[0]][0]),
         advice=advice,
     )
 
@@ -193,3 +197,11 @@ def _is_forgotten(patient: Patient, parameter: Variable) -> bool:
     scheme = getattr(origin_of(parameter), "weights_init", None)
     is_given = scheme and (is_users(type(scheme)) or np.ndim(getattr(scheme, "constant", 0)))
     return ledger.is_untouched(parameter) and (not is_given or has_roles(parameter, [BIAS]))
+
+
+def _is_unlisted(patient: Patient, body: Anatomy, x: Variable) -> bool:
+    """Whether a brick uses what is named like its weights, but is not among its parameters."""
+    if not is_shared_variable(x) or x in patient.trained or roles_of(x) or not x.ndim:
+        return False
+    is_in_a_brick = any(enclosing(y)[1] for y in body.users[x])
+    return is_in_a_brick and bool(re.fullmatch(r"(W|b|kernel|bias)(_\w+|\d+)?", str(x.name)))

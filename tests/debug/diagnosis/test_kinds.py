@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from brickutils import Model, find
+from brickutils import Model, find, shared_floatx
 from brickutils import bricks as b
 from brickutils.algorithms import Adam, Scale
 from brickutils.bricks.initialization import Constant, IsotropicGaussian
@@ -294,3 +294,14 @@ def test_the_scale_of_one_column_or_of_the_validation_data(kit):
     assert finding.problem.startswith("Its column 7 ")
     assert finding.numbers["mean"] == pytest.approx(2000, abs=3)
     assert kit.found(valid=kit.data(seed=1, x=lambda x: 255 * x)) == [("input_scale", "x")]
+
+
+def test_weights_that_a_brick_forgets_to_list(kit):
+    class Mine(b.Brick):
+        @b.application
+        def apply(self, x):
+            return pt.tanh(
+                x @ shared_floatx(np.random.default_rng(0).normal(size=(20, 24)) / 5, "W")
+            )
+
+    assert kit.found(headed(kit, Mine().apply(pt.matrix("x")))) == [("untrained_parameter", "W")]
