@@ -164,9 +164,9 @@ def untrained_parameter(
     if forgotten:
         cause = "The cost uses it, but the algorithm does not train it"
         advice = (
-            "Append it to its brick's parameters, which gives it the role PARAMETER."
+            "Append it to its brick's parameters."
             if found[0] not in body.learned
-            else "Pass parameters=Model(cost).parameters. If it is meant to stay, name it in freeze=."
+            else "Pass parameters=Model(cost).parameters. If it is to stay, name it in freeze=."
         )
     else:
         stops = [x for x in body.downstream(found[:1]) if not _has_slope(x)]

@@ -59,7 +59,9 @@ def input_scale(patient: Patient, body: Anatomy, values: Values) -> Iterator[Fin
         wanted, given = values(meeting.target), values(meeting.prediction)
         if sources and wanted and given:
             size = float(np.mean(abs(wanted[0])))
-            if size > 100 and size > 10 * np.mean(abs(given[0])):
+            # A linear model scales its steps with the error.
+            is_deep = any(x.data in body.after_layers for x in body.layers)
+            if is_deep and size > max(1000, 10 * np.mean(abs(given[0]))):
                 advice = "Train on standardized targets, and scale the predictions back."
                 effect = "which a model that starts near 0 is slow to reach"
                 yield _badly_scaled(body, sources[0], wanted[0], "It is a target", effect, advice)

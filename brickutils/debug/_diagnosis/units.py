@@ -114,7 +114,8 @@ def unit_checks(
         if len(rows) < 2 or not np.isfinite(rows).all():
             continue
         is_hidden = activation.output in before and not _is_a_gate(body, activation)
-        found = _symmetric(body, activation, rows) if is_hidden else None
+        is_exempt = not is_hidden or _starts_at_rest(body, activation)
+        found = None if is_exempt else _symmetric(body, activation, rows)
         found = found or _dead(body, activation, rows, is_strict=is_varied and not works)
         # An output or a gate learns to be sure, and may be started shut.
         if not works and (is_hidden or (not has_learned and rows.std() > 2)):
@@ -147,6 +148,16 @@ def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Findi
         units=units,
         distinct=distinct,
     )
+
+
+def _starts_at_rest(body: Anatomy, activation: Activation) -> bool:
+    """Whether a layer of zeros amid random ones feeds it. Its units part with the first step."""
+    outputs = {x.output for x in body.layers}
+    near = body.upstream([activation.input], lambda x: not outputs.intersection(body.users[x]))
+    zeros = [x for x in body.layers if not x.weights.get_value(borrow=True).any()]
+    feeding = [x for x in body.layers if x.output in near]
+    is_inner = all(x in zeros and x.data in body.after_layers for x in feeding)
+    return activation.kind != "rectifier" and is_inner and len(zeros) <= len(body.layers) / 2
 
 
 def _is_a_gate(body: Anatomy, activation: Activation) -> bool:
