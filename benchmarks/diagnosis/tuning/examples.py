@@ -9,9 +9,7 @@ from pathlib import Path
 
 from cases import confirm, healthy
 
-from brickutils import (
-    compat,
-)
+from brickutils import compat
 
 
 def example(name, *arguments):
@@ -53,3 +51,19 @@ def example_waiting_times():
 def example_legacy_spirals():
     compat.install()
     confirm("error", figure("test error", example("legacy/train_spirals.py")), below=0.1)
+
+
+@healthy()
+def example_digits():
+    confirm("accuracy", figure("test accuracy", example("digits.py")), above=0.95)
+
+
+@healthy()
+def example_glimpses():
+    confirm("accuracy", figure("test accuracy", example("glimpses.py", "--quick")), above=0.7)
+
+
+@healthy()
+def example_vae():
+    printed = example("vae.py", "--steps", "400")
+    confirm("bound", figure("held-out ELBO per image", printed), above=-22)

@@ -9,6 +9,7 @@ from builders import (
     conv_logits,
     convolved,
     cross_entropy,
+    dense,
     embedded,
     gru,
     linear,
@@ -19,13 +20,10 @@ from builders import (
     with_positions,
 )
 from cases import bug, confirm
-from measures import (
-    computed,
-    curve,
-    first_batch,
-    units,
-)
+from measures import computed, curve, first_batch, units
 from problems import (
+    blobs,
+    digits,
     floats,
     pictures,
     reviews,
@@ -34,28 +32,16 @@ from problems import (
     surface,
     text,
     time_first,
+    waves,
 )
 from pytensor.gradient import zero_grad
 
-from brickutils import (
-    Model,
-    all_bricks,
-    find,
-    fit,
-)
+from brickutils import Model, all_bricks, find, fit, get_path
 from brickutils import bricks as b
 from brickutils import extensions as e
-from brickutils.algorithms import (
-    Adam,
-)
-from brickutils.bricks.initialization import (
-    Constant,
-    Glorot,
-    IsotropicGaussian,
-)
-from brickutils.data import (
-    as_stream,
-)
+from brickutils.algorithms import Adam
+from brickutils.bricks.initialization import Constant, Glorot, IsotropicGaussian
+from brickutils.data import as_stream
 from brickutils.debug import NonFiniteError
 from brickutils.graph import apply_batch_normalization, for_inference
 
@@ -239,3 +225,72 @@ def states_divided_by_integer_lengths():
     cost = cross_entropy(linear(pooled, 16, 2, "head"))
     is_mixed(cost)
     run(cost, time_first(reviews(), "tokens"), epochs=3)
+
+
+@bug("double_softmax", "/softmax")
+def probabilities_taken_for_logits():
+    train, valid = digits()
+    output = b.MLP([b.Rectifier(), b.Softmax()], [64, 32, 10]).apply(pt.matrix("features"))
+    loop = fit(cross_entropy(output), train, valid=valid, epochs=5, step_rule=Adam(0.01))
+    # Logits from 0 to 1 cannot give ten classes a cost under log(1 + 9 / e).
+    confirm("lowest cost", curve(loop).min(), above=1.46)
+
+
+@bug("unused_brick", "/second", when="before")
+def head_reads_the_wrong_layer():
+    first = ready(b.MLP([b.Rectifier()], [64, 32], name="first"))
+    second = ready(b.MLP([b.Rectifier()], [32, 32], name="second"))
+    head = ready(b.Linear(32, 10, name="head"))
+    hidden = first.apply(pt.matrix("features"))
+    _deeper = second.apply(hidden)
+    cost = cross_entropy(head.apply(hidden))
+    confirm("its parameters in the cost", reaches(second, cost), below=1)
+    run(cost, *digits())
+
+
+@bug("untrained_parameter", "/rnn/W", "/rnn/initial_state", when="before", floatx="float32")
+def parameters_chosen_by_a_narrow_pattern():
+    rnn = ready(b.SimpleRecurrent(16, b.Tanh(), name="rnn"))
+    states = rnn.apply(linear(pt.tensor3("series"), 1, 16, "linear_in"))
+    cost = squared_error(linear(states[-1], 16, 1, "linear_out"))
+    chosen = [x for x in Model(cost).parameters if "linear" in get_path(x)]
+    with unmoved(cost, "/rnn/W"):
+        run(cost, time_first(waves(), "series"), parameters=chosen)
+
+
+@bug("training_mode", "/dropout", when="before")
+def validation_with_dropout_on():
+    hidden = b.Dropout(0.5).apply(b.Rectifier().apply(dense((64, 64))))
+    cost = cross_entropy(linear(hidden, 64, 10, "head"))
+    train, valid = digits()
+    run(cost, train, valid)
+    modes_differ(cost, valid)
+
+
+@bug("no_nonlinearity", "/feedforward/down", floatx="float32")
+def feedforward_drops_its_activations_result():
+    class FeedForward(b.Initializable):
+        def __init__(self, **kwargs):
+            self.up, self.down = b.Linear(16, 64, name="up"), b.Linear(64, 16, name="down")
+            self.dropout = b.Dropout(0.1)
+            super().__init__(children=[self.up, self.dropout, self.down], **kwargs)
+
+        @b.application(inputs=["input_"], outputs=["output"])
+        def apply(self, input_):
+            hidden = self.up.apply(input_)
+            pt.maximum(hidden, 0)
+            return self.down.apply(self.dropout.apply(hidden))
+
+    hidden = embedded(pt.lmatrix("tokens").T)
+    hidden += b.MultiHeadAttention(16, 2).apply(hidden)
+    hidden += FeedForward().apply(hidden)
+    cost = cross_entropy(linear(b.LayerNormalization(16).apply(hidden).mean(axis=0), 16, 2, "head"))
+    fit(cost, reviews(), epochs=3)
+    is_affine(for_inference(cost), reviews(), "/feedforward/up", "/feedforward/down")
+
+
+@bug("mixed_precision", "features", floatx="float32")
+def input_declared_as_double():
+    cost = cross_entropy(b.MLP([b.Tanh(), None], [10, 16, 3]).apply(pt.dmatrix("features")))
+    fit(cost, blobs(), epochs=3)
+    is_mixed(cost)

@@ -14,8 +14,8 @@ from builders import (
     with_positions,
 )
 from cases import confirm, healthy
-from measures import learned
-from problems import digits, shifted, split, surface, text, time_first, waves
+from measures import curve, learned
+from problems import blobs, digits, shifted, split, surface, text, time_first, waves
 
 from brickutils import bricks as b
 from brickutils import evaluate, fit
@@ -101,3 +101,13 @@ def softmax_regression_from_zero_with_accumulation():
     logits = ready(b.Linear(64, 10), Constant(0)).apply(pt.matrix("features"))
     cost = cross_entropy(logits)
     learned(run(cost, *digits(), epochs=6, batch_size=16, rule=Scale(0.5), accumulate=4), 0.6)
+
+
+@healthy()
+def second_run_of_a_converged_model():
+    train, valid = split(blobs(1200))
+    cost = cross_entropy(dense((10, 8, 3), b.Tanh))
+    fit(cost, train, epochs=10, step_rule=Adam(0.01))
+    loop = run(cost, train, valid, epochs=12, rule=Adam(1e-4))
+    learned(loop, 0.4)
+    confirm("range over the first cost", np.ptp(curve(loop)) / curve(loop)[0], below=0.05)
