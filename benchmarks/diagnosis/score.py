@@ -65,15 +65,29 @@ def watch_loops(said: list[Said]) -> None:
     MainLoop.run = run
 
 
+def blind_loops() -> None:
+    """Take `Diagnosis` out of every loop, so that a case can be written without sight of it."""
+    plain_run = MainLoop.run
+
+    def run(loop: MainLoop) -> None:
+        loop.extensions[:] = [x for x in loop.extensions if not isinstance(x, extensions.Diagnosis)]
+        plain_run(loop)
+
+    MainLoop.run = run
+
+
 def play(index: int, labels_only: bool) -> Outcome:
     case, outcome = CASES[index], Outcome(measured=MEASURED)
     pytensor.config.floatX = case.floatx
-    if not labels_only:
+    if labels_only:
+        blind_loops()
+    else:
         watch_loops(outcome.said)
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
         contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO() if labels_only else sys.stderr),
     ):
         try:
             case.script()
