@@ -5,7 +5,7 @@
 
 NAME is a model on the Hugging Face hub, such as openai-community/gpt2, or a folder with
 config.json, model.safetensors and tokenizer.json.
-This needs: pip install "brickutils[pretrained]"
+This needs, run in your clone: pip install ".[pretrained]"
 """
 
 import argparse
@@ -41,7 +41,7 @@ try:
     import huggingface_hub
     import tokenizers
 except ModuleNotFoundError as error:
-    sys.exit(f'This needs {error.name}. Install it with: pip install "brickutils[pretrained]"')
+    sys.exit(f'This needs {error.name}. In your clone, run: pip install ".[pretrained]"')
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
 # The settings that the model below takes for granted.

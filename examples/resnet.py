@@ -6,7 +6,7 @@
 NAME is a ResNet-18 or ResNet-34 of timm's on the Hugging Face hub, or a folder with config.json and
 model.safetensors. --fine-tune trains a new head on the frozen body. Its FOLDER has a folder of
 pictures for each class; without one, the pictures are the UCI digits, by E. Alpaydin and C. Kaynak.
-This needs: pip install "brickutils[images,onnx,pretrained]"
+This needs, run in your clone: pip install ".[images,onnx,pretrained]"
 """
 
 import argparse
@@ -39,7 +39,7 @@ try:
     import huggingface_hub
     from PIL import Image, ImageOps
 except ModuleNotFoundError as error:
-    sys.exit(f'This needs {error.name}. Install it: pip install "brickutils[images,pretrained]"')
+    sys.exit(f'This needs {error.name}. In your clone, run: pip install ".[images,pretrained]"')
 
 FILES = ("config.json", "model.safetensors")
 DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}

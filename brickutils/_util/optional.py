@@ -11,6 +11,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"This needs {module}, which comes with the extra '{extra}'. "
-            f'Install it with: pip install "brickutils[{extra}]"',
+            f'Install it from your clone of brickutils, with: pip install ".[{extra}]"',
             name=error.name,
         ) from error

@@ -111,7 +111,7 @@ def test_bad_names(tmp_path, outputs, message):
 
 def test_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ModuleNotFoundError, match=r"brickutils\[onnx\]"):
+    with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[onnx\]"'):
         export_onnx(pt.vector("x"), tmp_path / "model.onnx")
 
 

@@ -505,7 +505,7 @@ def test_a_scored_trace_pickles_and_evaluates_by_pytensor_alone():
 def test_without_its_libraries_the_extra_is_named():
     code = "import sys; sys.modules['pytensor_distributions'] = None; import brickutils.prob"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "brickutils[prob]"' in result.stderr
+    assert 'pip install ".[prob]"' in result.stderr
 
 
 def test_the_diagram_names_a_family_and_not_what_it_is_built_on(tmp_path):
