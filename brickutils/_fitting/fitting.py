@@ -36,13 +36,13 @@ def fit(
     epochs: int = 10,
     batch_size: int = 32,
     step_rule: StepRule | None = None,
-    metrics: Channels = (),
+    metrics: Channels | None = None,
     checkpoint: PathLike | None = None,
-    extensions: Iterable[TrainingExtension] = (),
+    extensions: Iterable[TrainingExtension] | None = None,
     patience: int | None = None,
     min_delta: float = 0,
     monitor: str | None = None,
-    freeze: Chosen = (),
+    freeze: Chosen | None = None,
     accumulate: int = 1,
     sources: Sequence[str] | None = None,
     progress: bool = True,
@@ -83,8 +83,9 @@ def fit(
     if patience is None and (monitor or min_delta):
         raise ValueError("monitor= and min_delta= are for stopping early. Give patience= too.")
     name = _own_name(cost) or "cost"
+    metrics = () if metrics is None else metrics
     channels = listed([under(name, cost), *(x for x in listed(metrics) if x is not cost)])
-    freeze = Choice(freeze).items
+    freeze = Choice(() if freeze is None else freeze).items
     trained = switched(channels, lambda variables: for_training(variables, freeze))
     stream = batches_for(variables_in(channels), train, batch_size, sources, shuffle=True)
 
@@ -96,7 +97,7 @@ def fit(
             DataStreamMonitoring(validated, held_out, prefix="valid", before_first_epoch=False)
         ]
     records = [record for part in parts for record in part.records_at_stake()]
-    parts += extensions
+    parts += extensions or ()
     if patience is not None:
         cost_record = f"{'train' if valid is None else 'valid'}_{name}"
         record = monitor or cost_record
