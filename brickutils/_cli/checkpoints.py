@@ -10,6 +10,7 @@ from brickutils._util.settings import Settings, differing, spelt
 from brickutils.debug._contents import Arrays, Contents
 from brickutils.debug._findings import RECORD, recorded_findings
 from brickutils.debug._report import page
+from brickutils.debug._report.endings import failure_in
 from brickutils.debug._statistics import Statistics
 
 
@@ -44,6 +45,8 @@ def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
     message = finding.get("message") if isinstance(finding, Mapping) else None
     if message:
         del last["nonfinite"]
+    if failure := failure_in(sorted(rows.items())):
+        del last["got_exception"]
     if last:
         records = [(name, at, _brief(x)) for name, (at, x) in sorted(last.items())]
         print_table(["record", "iteration", "last value"], records, left=3)
@@ -52,6 +55,10 @@ def _print_records(rows: Mapping[int, Mapping[str, object]]) -> None:
             say(line)
     if message:
         for line in ["", f"Non-finite at iteration {time}:", *str(message).splitlines()]:
+            say(line)
+    if failure:
+        heading = f"The run stopped with an error at iteration {failure['iteration']}:"
+        for line in ["", heading, *failure["message"].splitlines()]:
             say(line)
 
 
@@ -77,7 +84,7 @@ def _print_differences(a: Settings, b: Settings) -> None:
         rows = [(k, *(spelt(x[k]) if k in x else None for x in (a, b))) for k in names]
         print_table(["hyperparameter", "A", "B"], rows, left=3)
     elif a and b:
-        say("Their hyperparameters are the same.")
+        say("No recorded setting differs.")
     elif a or b:
         say(f"{'B' if a else 'A'} records no hyperparameters.")
 

@@ -11,7 +11,7 @@ import numpy as np
 Setting: TypeAlias = bool | int | float | str | list["Setting"] | None
 Settings = dict[str, Setting]
 
-_MOST_ITEMS, _DEEPEST = 128, 4
+_MOST_ITEMS, _FEW, _DEEPEST = 128, 16, 4
 
 
 def as_setting(value: object, depth: int = _DEEPEST) -> Setting:
@@ -67,6 +67,22 @@ def flattened(values: Mapping[str, object], depth: int = _DEEPEST) -> Settings:
         else:
             found[str(name)] = as_setting(value)
     return found
+
+
+def plain_among(values: Mapping[str, object]) -> Settings:
+    """Return those of ``values`` that are numbers, text, or a few of these.
+
+    >>> plain_among({"smoothing": 0.1, "axes": (0, 1), "mask": None, "parts": [max]})
+    {'smoothing': 0.1, 'axes': [0, 1]}
+    """
+
+    def is_plain(x: object) -> bool:
+        if isinstance(x, np.ndarray):
+            return x.size <= _FEW and x.dtype.kind in "biuf"
+        items = x if isinstance(x, list | tuple) and 0 < len(x) <= _FEW else [x]
+        return all(isinstance(item, int | float | str | np.number | np.bool_) for item in items)
+
+    return {name: as_setting(x) for name, x in values.items() if is_plain(x)}
 
 
 def own_settings(given: Mapping[str, object] | None) -> dict[str, object]:

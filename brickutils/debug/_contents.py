@@ -7,7 +7,7 @@ import numpy as np
 
 from brickutils._util.files import PathLike
 from brickutils._util.patterns import Location, numbered
-from brickutils._util.settings import Settings
+from brickutils.training._tracking.stages import in_words
 from brickutils.training.checkpoints import _archive as archive
 from brickutils.training.checkpoints._archive import CheckpointError
 
@@ -21,8 +21,9 @@ class Contents:
         with archive.opened(path) as checkpoint:
             parameters, state = checkpoint.parameters(), checkpoint.state("log", "persistent")
             self.manifest = checkpoint.manifest
-            self.hyperparameters: Settings = checkpoint.described(archive.HYPERPARAMETERS)
+            self.stages = checkpoint.stages()
             self.drawing = checkpoint.described(archive.DRAWING)
+        self.hyperparameters = in_words(self.stages)
         self.parameters = _by_path(parameters, path)
         self.persistent = _by_path(state.get("persistent", {}), path)
         self.log = state.get("log", {})

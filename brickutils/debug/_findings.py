@@ -39,7 +39,9 @@ class Finding:
         object.__setattr__(self, "address", self.address or self.path)
 
     def _lines(self) -> list[str]:
-        lines = [f"{self.kind} at {self.address}", self.problem]
+        # NanGuard's message comes back from the log as one text of several lines.
+        problem = self.problem.split("\n  ") if self.kind == "nonfinite" else [self.problem]
+        lines = [f"{self.kind} at {self.address}", *problem]
         return [*lines, *filter(None, [self.source and f"at {self.source}", self.advice])]
 
     def __str__(self) -> str:

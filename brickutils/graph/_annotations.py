@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from pytensor.graph.basic import Variable
 
+from brickutils._util.settings import Settings
 from brickutils._util.stack import user_frame
 from brickutils.engine._record import KEPT, RENEWED, Field
 from brickutils.graph.roles import AUXILIARY, VariableRole, add_role
@@ -81,7 +82,10 @@ class CallAnnotation(Annotation):
         metadata: Holds ``call_id``, and whatever the application puts there.
         serial: Greater for a later call. The copies that surgery makes of a call share it.
         source: The file and the line of the user's code that made the call.
+        settings: Its arguments that are plain values, such as ``label_smoothing``, by name.
     """
+
+    settings: Settings = {}
 
     def __init__(self, application: Applied, caller: "CallAnnotation | None") -> None:
         super().__init__()

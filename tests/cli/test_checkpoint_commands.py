@@ -164,7 +164,7 @@ def test_inspect_and_diff_show_the_hyperparameters(run, two_runs):
     assert (lines["step_rule.learning_rate"], lines["note"]) == (["0.1"], ["[bold]"])
     lines = run("diff", "a.tar", "b.tar")
     assert lines["step_rule.learning_rate"] == ["0.1", "0.2"] and "note" not in lines
-    assert "Their hyperparameters are the same." in run("diff", "a.tar", "a.tar")
+    assert "No recorded setting differs." in run("diff", "a.tar", "a.tar")
 
 
 def test_report_compares_without_unpickling(run, two_runs, tmp_path):

@@ -39,13 +39,16 @@ def test_a_loop_shows_its_findings_records_and_settings():
     loop.status["iterations_done"] = 3
     for time, cost in enumerate([3.0, 1.0, np.nan, 2.0]):
         loop.log[time].update({"valid_cost": cost, NAME: 1e308 * (-1) ** time})
-    loop.log[2]["nonfinite"] = {"path": "y", "message": "y holds a NaN."}
+    loop.log[2]["nonfinite"] = {"path": "y", "message": "y holds a NaN.\n  at train.py:3"}
+    loop.log[3]["got_exception"] = f"KeyError: {NAME}"
     shown = parsed(loop)
     assert rows_of(shown.find("table"))[1:] == [
-        ["valid_cost", "2", "1", ""],
+        ["valid_cost", "2 (1 of 4 not finite)", "1", ""],
         [NAME, "-1e+308", "", ""],
     ]
-    assert shown.find(".//polyline").get("points") == "2.0,2.0 54.0,22.0 158.0,12.0"
-    assert "y holds a NaN." in "".join(shown.itertext())
+    *lines, gap = sorted(shown.find(".//svg"), key=lambda x: x.tag == "path")
+    assert [x.get("points") for x in lines] == ["2.0,2.0 54.0,22.0", "158.0,12.0 158.0,12.0"]
+    assert gap.get("d") == "M106.0 0v24"
+    assert {"y holds a NaN.", "at train.py:3", f"KeyError: {NAME}"} <= set(shown.itertext())
     assert [NAME, NAME] in rows_of(shown)
     assert loop.baseline is None

@@ -11,6 +11,7 @@ from typing import Any, SupportsIndex
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import pack, unpack
+from brickutils._util.settings import plain_among
 from brickutils.bricks._core.base import Brick
 from brickutils.graph import _ledger as ledger
 from brickutils.graph._annotations import (
@@ -149,6 +150,9 @@ class Application:
         names = [name for name in spec.args[1:] if name not in given]
         names = [*getattr(self.application_function, "argument_names", names)]
         names += [f"{spec.varargs}_{i}" for i in range(len(args) - len(names))]
+        defaults = dict(zip(spec.args[::-1], (spec.defaults or ())[::-1], strict=False))
+        passed = dict(zip(names, args, strict=False)) | kwargs
+        call.settings = plain_among(defaults | (spec.kwonlydefaults or {}) | passed)
         inputs = [tagged(value, INPUT, name) for name, value in zip(names, args, strict=False)]
         kwargs = {name: tagged(value, INPUT, name) for name, value in kwargs.items()}
         for position, name in enumerate([*spec.args[1:], *spec.kwonlyargs]):

@@ -119,12 +119,12 @@ def _gather(runs: Mapping[str, Run]) -> dict[str, Any]:
         "runs": [_plain(name, run) for name, run in runs.items()],
         "cards": [{"name": name, "splits": list(splits.items())} for name, splits in cards],
         "kinds": ["nonfinite", *EFFECTS],
-        "differing": differing(settings),
+        "differing": differing([run.used for run in runs.values()]),
     }
 
 
 def _plain(name: str, run: Run) -> dict[str, Any]:
-    fields = {key: x for key, x in vars(run).items() if key != "outline"}
+    fields = {key: x for key, x in vars(run).items() if key not in ("outline", "used")}
     # As pairs, since a JavaScript object would reorder some names, and inherit others.
-    settings = [(key, spelt(value)) for key, value in run.settings.items()]
+    settings = [(key, spelt(value)) for key, value in run.used.items()]
     return {**run.outline, **fields, "name": name, "settings": settings}

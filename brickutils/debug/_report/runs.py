@@ -22,6 +22,7 @@ from brickutils.debug._labels import role_names
 from brickutils.debug._report import marks
 from brickutils.debug._report.activity import Facts, activity_of, facts_of
 from brickutils.debug._report.curves import Curve, curve_of, epoch_marks
+from brickutils.debug._report.endings import Failure, Rows, failure_in, has_finished
 from brickutils.debug._sampling import training_batches
 from brickutils.debug._sources import Inputs, outputs_of
 from brickutils.engine._variables import is_shared_variable
@@ -34,9 +35,7 @@ from brickutils.training._log.base import TrainingLogBase, curves_of
 from brickutils.training._loop.algorithm import cost_of, parameters_of
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.hyperparameters import graph_of
-from brickutils.training.checkpoints._describing import recorded_hyperparameters
-
-Rows = Sequence[tuple[int, Mapping[str, Any]]]
+from brickutils.training._tracking.stages import in_words, is_overtaken, latest, stages_of
 
 
 @dataclass
@@ -45,6 +44,8 @@ class Run:
 
     Attributes:
         checked: What was searched for findings: ``"loop"``, ``"log"``, or nothing.
+        is_whole: Whether all of a loop could be checked.
+        settings: The latest. ``used`` has them as they are shown, with their changes.
         notes: What could not be shown or checked, and why.
         epochs: See `epoch_marks`.
     """
@@ -55,6 +56,9 @@ class Run:
     curves: list[Curve] = field(default_factory=list)
     findings: list[marks.Mark] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)
+    used: Settings = field(default_factory=dict)
+    failure: Failure | None = None
+    is_whole: bool = False
     progress: list[int] | None = None
     epochs: list[tuple[int, int]] = field(default_factory=list)
     checked: str | None = None
@@ -73,6 +77,7 @@ def run_of(obj: object, batch: Inputs | None, stretches: int) -> Run:
     if isinstance(obj, TrainingLogBase):
         run, rows = Run(checked="log"), rows_of(obj)
         _add_log(run, rows, obj.status, _judged(rows, {}), stretches)
+        _note_only_a_log(run, rows, "This log ends")
         return run
     items = pack(obj)
     bricks = [x for x in items if isinstance(x, BrickAnnotation)]
@@ -99,11 +104,22 @@ def _of_loop(
     batch: Inputs | None,
     stretches: int,
 ) -> Run:
-    run, rows = Run(settings=recorded_hyperparameters(loop), checked="loop"), rows_of(loop.log)
+    stages, rows = stages_of(loop), rows_of(loop.log)
+    run = Run(settings=latest(stages), used=in_words(stages), checked="loop")
     graph, tops = graph_of(loop)
     graph = ComputationGraph([*graph.outputs, *outputs]) if outputs else graph
     drawn = graph, Flow(graph, [*tops, *bricks]), parameters_of(loop.algorithm)
     cost = cost_of(loop.algorithm)
+    if is_overtaken(loop):
+        _add_graph(run, *drawn, batch, cost)
+        run.checked = "log"
+        run.notes.append(
+            "Another loop has since trained the same parameters, so only this run's log was "
+            "checked. The weights that are shown are the later loop's. To keep runs apart, build "
+            "the model anew for each."
+        )
+        _add_log(run, rows, loop.status, _judged(rows, run.settings), stretches)
+        return run
     # A report is most wanted after a run has failed, so what failed the run may not fail it too.
     try:
         own = batch if batch is not None else next(iter(training_batches(loop, 1)), None)
@@ -120,10 +136,11 @@ def _of_loop(
         run.notes.append(f"The bricks' outputs are not shown, as a batch raised {_brief(error)}")
     try:
         found = diagnose(loop, _ignored(run.settings))
-        present = list(found)
+        present, run.is_whole = list(found), not found.unchecked
         run.notes += [f"Not checked: {what}." for what in found.unchecked]
     except Exception as error:
-        present, run.checked = _judged(rows, run.settings), "log"
+        values = {path_of(x): np.asarray(x.get_value(borrow=True)) for x in drawn[2]}
+        present, run.checked = _spoilt(values, loop.status) or _judged(rows, run.settings), "log"
         run.notes.append(f"Only the log was checked, as diagnose raised {_brief(error)}")
     _add_log(run, rows, loop.status, present, stretches)
     return run
@@ -140,6 +157,22 @@ def _judged(rows: Rows, settings: Settings) -> list[Finding]:
     explained = {effect for _, x in recorded_findings(rows) for effect in EFFECTS.get(x.kind, ())}
     found = [x for x in log_findings(rows) if x.kind not in explained]
     return [x for x in found if not is_ignored(x, _ignored(settings))]
+
+
+def _spoilt(values: Mapping[str, np.ndarray], status: Mapping[str, Any]) -> list[Finding]:
+    """Return a finding if training has left NaN in parameters. An infinity may be a mask's."""
+    paths = [k for k, x in values.items() if status["iterations_done"] and np.isnan(x).any()]
+    problem = f"NaN is in {len(paths)} of the {len(values)} parameters, this one among them."
+    return [Finding(kind="nonfinite", path=path, problem=problem) for path in paths[:1]]
+
+
+def _note_only_a_log(run: Run, rows: Rows, subject: str) -> None:
+    if not (run.failure or has_finished(rows)):
+        run.notes.append(
+            f"{subject} before the end of its run. It cannot tell whether that went on to finish "
+            "or to fail."
+        )
+    run.notes.append("Only the log was checked. For the model and the data, pass the MainLoop.")
 
 
 def _brief(error: Exception) -> str:
@@ -183,11 +216,7 @@ def _add_log(
     run.curves = [curve_of(name, x, run.settings, stretches) for name, x in curves.items()]
     run.findings = marks.merged(recorded_findings(rows), present)
     marks.place(run.findings, run.outline, curves)
-    last = rows[-1][1] if rows else {}
-    if "got_exception" in last and not ("training_finished" in last or "nonfinite" in last):
-        # A traceback's own lines are indented, and what follows the last of them is the error.
-        error = re.split(r"(?m)^  File .*\n(?:    .*\n)*", str(last["got_exception"]))[-1]
-        run.notes.append(f"The run stopped with {error.strip():.500}")
+    run.failure = failure_in(rows)
 
 
 def _of_checkpoint(path: PathLike, stretches: int) -> Run:
@@ -195,7 +224,7 @@ def _of_checkpoint(path: PathLike, stretches: int) -> Run:
         fault = "it is a folder" if os.path.isdir(path) else "there is no such file"
         raise FileNotFoundError(f"Cannot report on {os.fspath(path)}: {fault}. Name a checkpoint.")
     contents = Contents(path)
-    run = Run(settings=contents.hyperparameters)
+    run = Run(settings=latest(contents.stages), used=contents.hyperparameters)
     run.outline = cast(Outline, contents.drawing) or _tree_of(list(contents.parameters))
     places = marks.places_in(run.outline)
     for name, value in contents.parameters.items():
@@ -208,7 +237,10 @@ def _of_checkpoint(path: PathLike, stretches: int) -> Run:
     if not run.settings:
         run.notes.append("This checkpoint records no hyperparameters, nor how its bricks connect.")
     rows, run.checked = sorted(contents.log["rows"].items()), "log"
-    _add_log(run, rows, contents.log["status"], _judged(rows, run.settings), stretches)
+    status = contents.log["status"]
+    present = _spoilt(contents.parameters, status) or _judged(rows, run.settings)
+    _add_log(run, rows, status, present, stretches)
+    _note_only_a_log(run, rows, "This checkpoint was saved")
     return run
 
 

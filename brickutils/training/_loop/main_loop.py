@@ -28,6 +28,7 @@ from brickutils.training._loop.extension import (
 from brickutils.training._loop.finiteness import FiniteWatch, check_initialized
 from brickutils.training._loop.profiling import FIRST_STEP, READ_DATA, TRAIN, LoopProfile
 from brickutils.training._model import Model
+from brickutils.training._tracking import stages
 from brickutils.training._tracking.baseline import Baseline
 
 logger = logging.getLogger(__name__)
@@ -186,6 +187,7 @@ class MainLoop(BaseLoop):
         if not self.status["training_started"]:
             self._set_up()
         self.watched().note_extensions(self)
+        stages.begin(self, self.watched())
         self._dispatcher.start(self)
         self._algorithm_visits = is_users(type(self.algorithm))
         self.is_in_doubt = False
@@ -336,6 +338,7 @@ class MainLoop(BaseLoop):
         # Ctrl-C can come between a step and its counting, and so anywhere.
         self.is_in_doubt = isinstance(error, KeyboardInterrupt)
         with self.peers.failing(error):
+            self.log.current_row.pop("training_finished", None)
             self.log.current_row["got_exception"] = "".join(traceback.format_exception(error))
             for extension in self.extensions:
                 try:

@@ -54,10 +54,15 @@ class Baseline:
     Attributes:
         watches: One on each extension, by its id, and one on the algorithm.
         hyperparameters: The settings that the script has given the loop.
+        earlier: Those that it had before the iteration ``since``, by the iteration of their start.
+        left: The step's settings as the last call of ``run`` left them.
         is_of_a_copy: Whether the loop was unpickled, and has lost sight of how the script made it.
     """
 
     hyperparameters: Settings = {}
+    earlier: dict[int, Settings] = {}
+    since = 0
+    left: Settings = {}
     # The model's bricks and connections, worked out when a checkpoint first needs them.
     structure: State | None = None
     # The report's drawing of the model as JSON, likewise.
@@ -77,7 +82,7 @@ class Baseline:
 
     def __getstate__(self) -> dict[str, Any]:
         by_id: State = {"watches": {}, "_watched": [], "_given": {}, "_settings": {}}
-        kept = {"starts": self.starts, "hyperparameters": self.hyperparameters}
+        kept = {x: getattr(self, x) for x in ("starts", "hyperparameters", "earlier", "since")}
         return {**kept, "is_of_a_copy": True, **by_id}
 
     def complete(self, loop: BaseLoop) -> None:

@@ -6,9 +6,10 @@ They are read from ``vars``, never through a property, which may draw a seed or 
 import functools
 import inspect
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
-from types import FunctionType
+from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
@@ -30,6 +31,7 @@ from brickutils.data._streams.parts import chain_of, describe, parts_of, scheme_
 from brickutils.engine._dtypes import floatx
 from brickutils.engine._traversal import nodes_of, variables_of
 from brickutils.graph._annotations import BrickAnnotation, bricks_of, get_application_call
+from brickutils.graph._choice import Choice
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._noise import IS_PUT_IN, NOISE_LEVEL, REPLACEMENT_OF, level_of
 from brickutils.graph._paths import all_bricks, lineage, path_of
@@ -44,6 +46,12 @@ from brickutils.graph.roles import (
 from brickutils.training._loop.algorithm import cost_of, frozen_by, parameters_of
 from brickutils.training._loop.extension import BaseLoop, declared
 from brickutils.training._loop.triggers import Predicate, always_true, has_done_epochs
+from brickutils.training._tracking.fingerprints import (
+    class_digest,
+    function_text,
+    graph_digests,
+    is_by_a_user,
+)
 from brickutils.training._tracking.inventory import keyed_extensions
 
 logger = logging.getLogger(__name__)
@@ -61,8 +69,18 @@ _MOST_ITEMS = 128
 
 def hyperparameters_of(loop: BaseLoop) -> Settings:
     """Return the settings that ``loop`` has now, by name. What cannot be read is left out."""
+    sections = _of_the_step, _of_the_data, _of_the_process, _of_the_graph, _of_the_extensions
+    return _gathered(loop, *sections, _of_the_operations)
+
+
+def step_settings(loop: BaseLoop) -> Settings:
+    """Return those of the algorithm and its step rules alone."""
+    return _gathered(loop, _of_the_step)
+
+
+def _gathered(loop: BaseLoop, *sections: Callable[[BaseLoop], Pairs]) -> Settings:
     found: Settings = {}
-    for section in _of_the_step, _of_the_data, _of_the_process, _of_the_graph, _of_the_extensions:
+    for section in sections:
         try:
             found.update(section(loop))
         except Exception:
@@ -161,6 +179,10 @@ def _of_the_graph(loop: BaseLoop) -> Pairs:
     used = dedup([*(call.brick for call in calls), *(b for x in variables for b in bricks_of(x))])
     bricks = dedup([*(link for brick in used for link in lineage(brick)), *tops])
     bricks = dedup([*bricks, *all_bricks(bricks)])
+    arguments: defaultdict[object, dict[tuple[str, str], Setting]] = defaultdict(dict)
+    for call in filter(is_by_a_user, calls):
+        for name, value in call.settings.items():
+            arguments[call.brick][f"{call.application.name}.{name}", spelt(value)] = value
     for path, brick in zip(numbered([*map(path_of, bricks)]), bricks, strict=True):
         yield path, type(brick).__name__
         # A scheme that was handed down stands once, where it was given.
@@ -168,6 +190,12 @@ def _of_the_graph(loop: BaseLoop) -> Pairs:
         handed = {id(x) for x in above if isinstance(x, NdarrayInitialization)}
         own = _settings_of(brick, with_text=True)
         yield from _named(path, ((k, value) for k, x, value in own if id(x) not in handed))
+        yield from _named(path, ((k, value) for (k, _), value in arguments[brick].items()))
+
+
+def _of_the_operations(loop: BaseLoop) -> Pairs:
+    if (cost := cost_of(loop.algorithm)) is not None:
+        yield from graph_digests(cost, set(parameters_of(loop.algorithm)))
 
 
 def _factors_in(cost: Variable, loop: BaseLoop) -> list[object]:
@@ -202,17 +230,31 @@ def _noise_name(noisy: Variable) -> str:
 
 
 def _of_the_extensions(loop: BaseLoop) -> Pairs:
-    for key, extension in keyed_extensions(loop).items():
+    keyed = keyed_extensions(loop)
+    # To its user, EarlyStopping is one thing, with the settings of the two that it is made of.
+    kinds: dict[str, type] = {key: type(x) for key, x in keyed.items()}
+    wholes = {k: x for k, x in keyed.items() if "record_name" in _arguments_of_ours(kinds[k])}
+    parts = {
+        id(x): k for k, whole in wholes.items() for x in _vars(whole).get("sub_extensions", [])[:2]
+    }
+    waits = [x for x in keyed.values() if "patience_log_record" in _vars(x)]
+    for name, wait in zip(numbered(["patience"] * len(waits)), waits, strict=True):
+        unit = "iterations" if _vars(wait).get("epochs") is None else "epochs"
+        yield name, f"{_vars(wait).get(unit)} {unit}"
+    for key, extension in keyed.items():
+        key = parts.get(id(extension), key)
         if type(extension).__name__[0] == "_" and not is_users(type(extension)):
             continue
         conditions = getattr(extension, "_conditions", ())
         triggers = [_trigger(on, test) for on, test, _ in conditions]
-        yield key, ", ".join(dict.fromkeys(triggers)) or type(extension).__name__
+        kind = type(extension).__name__
+        yield key, ", ".join(dict.fromkeys(triggers)) or ("used" if kind in key else kind)
+        left_out = ("path", "epochs", "iterations") if extension in waits else ("path",)
         settings = {
             # A step rule's variable has its value among the rule's settings.
             name: getattr(x, "name", None) if _has_role(x, ALGORITHM_HYPERPARAMETER) else value
             for name, x, value in _settings_of(extension)
-            if name != "path"
+            if name not in left_out
         }
         if "choose_best" in settings and (records := declared(extension).records_at_stake()):
             settings["record_name"] = records[0]
@@ -224,7 +266,11 @@ def _trigger(callback: str, test: Callable[..., object]) -> str:
         return f"{test.condition}={test.num}"
     if test is has_done_epochs:
         return "before_first_epoch"
-    return str(callback) if test is always_true else f"{callback} on a condition"
+    return str(callback) if test is always_true else f"{callback} if {_condition(test)}"
+
+
+def _condition(test: object) -> str:
+    return function_text(test) or type(test).__name__
 
 
 def _named(owner: str, settings: Iterable[tuple[str, Setting]]) -> Pairs:
@@ -237,7 +283,7 @@ def _has_role(value: object, role: VariableRole) -> bool:
     return isinstance(value, Variable) and has_roles(value, [role])
 
 
-def _vars(owner: object) -> Mapping[str, object]:
+def _vars(owner: object) -> Mapping[str, Any]:
     return getattr(owner, "__dict__", {})
 
 
@@ -255,6 +301,9 @@ def _settings_of(owner: object, with_text: bool = False) -> Iterator[tuple[str, 
         value = held.get(name, held.get(f"_{name}"))
         if name not in _IGNORED and (plain := _plain(value, with_text or name in ours)) is not None:
             yield name, value, plain
+    # What a brick's code does is in the graph.
+    if not isinstance(owner, BrickAnnotation) and (code := class_digest(kind)):
+        yield "code", kind, code
 
 
 @functools.lru_cache(maxsize=1024)
@@ -276,10 +325,13 @@ def _plain(value: object, with_text: bool, depth: int = 3) -> Setting:
         return as_setting(value)
     if isinstance(value, str):
         return value[:200] if with_text else None
-    if isinstance(value, FunctionType) or value is min or value is max:
-        return value.__name__
+    if isinstance(value, Choice):
+        return as_setting([x if isinstance(x, str) else path_of(x) for x in value.items]) or None
+    if not isinstance(value, BrickAnnotation) and (text := function_text(value)):
+        return text
     if isinstance(value, NdarrayInitialization) and depth:
         inner = {k: _plain(x, True, depth - 1) for k, x in vars(value).items() if k[0] != "_"}
+        inner["code"] = class_digest(type(value))
         shown = [f"{k}={spelt(x)}" for k, x in inner.items() if x is not None]
         return f"{type(value).__name__}({', '.join(shown)})"
     if isinstance(value, list | tuple | dict) and depth and 0 < len(value) <= _MOST_ITEMS:

@@ -24,8 +24,8 @@ File = PathLike | IO[bytes]
 FORMAT, VERSION = "brickutils checkpoint", 2
 MANIFEST, PARAMETERS, STATE, ARRAYS = "_manifest.json", "_parameters", "_state.json", "_arrays"
 LOG, PICKLE = "_log.jsonl", "_pkl"
-HYPERPARAMETERS, DRAWING = "_hyperparameters.json", "_drawing.json"
-MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE, HYPERPARAMETERS, DRAWING
+HYPERPARAMETERS, STAGES, DRAWING = "_hyperparameters.json", "_stages.json", "_drawing.json"
+MEMBERS = MANIFEST, PARAMETERS, STATE, ARRAYS, LOG, PICKLE, HYPERPARAMETERS, STAGES, DRAWING
 SERIALIZATION_BRICK_DELIMITER = "|"
 MAX_ARRAY_BYTES = 16 * 2**30
 
@@ -100,9 +100,15 @@ class Archive:
             return found
 
     def described(self, member: str) -> dict[str, Any]:
-        """Return `HYPERPARAMETERS` or `DRAWING`, or nothing where the file lacks it."""
+        """Return `HYPERPARAMETERS`, `STAGES` or `DRAWING`, or nothing where the file lacks it."""
         with self._reading():
             return dict(json.load(self.member(member))) if member in self else {}
+
+    def stages(self) -> dict[int, dict[str, Any]]:
+        """Return the hyperparameters by the iteration from which they were used."""
+        saved = self.described(STAGES) or {"0": self.described(HYPERPARAMETERS)}
+        with self._reading():
+            return {int(time): dict(settings) for time, settings in saved.items()}
 
     def members(self) -> dict[str, bytes]:
         """Return the content of each member but the manifest."""

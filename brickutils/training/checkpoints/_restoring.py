@@ -1,6 +1,7 @@
 """Loading a checkpoint into a loop: everything is checked first, and only then set."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from brickutils._util.collections import pack
@@ -10,6 +11,7 @@ from brickutils._util.stack import warn
 from brickutils._util.state import State
 from brickutils.training._loop.main_loop import MainLoop
 from brickutils.training._tracking.inventory import Inventory
+from brickutils.training._tracking.stages import go_on_from
 from brickutils.training._values import Assignment
 from brickutils.training.checkpoints import _columns as columns
 from brickutils.training.checkpoints import _structure as structure
@@ -47,6 +49,7 @@ class Restoration:
         # Other machines need not see the file.
         read = loop.peers.agree(lambda: self._read(file), "loading a checkpoint")
         self.name, self.version, values, self.state = read
+        self._stages = self.state.pop("stages", {})
         if self.goes_on and "log" not in self.state:
             raise CheckpointError(
                 f"{self.name} holds parameters, but no log or position in the data that can be "
@@ -100,6 +103,9 @@ class Restoration:
         with opened(file) as checkpoint:
             values = checkpoint.parameters()
             state = checkpoint.state("persistent", "columns", *(_SECTIONS if self.goes_on else ()))
+            # They are only handed on to the next checkpoint, so no fault in them stops a run.
+            with suppress(CheckpointError):
+                state["stages"] = checkpoint.stages() if self.with_log else {}
             return checkpoint.name, checkpoint.manifest.get("version"), values, state
 
     def _take_own_part(self) -> None:
@@ -127,6 +133,8 @@ class Restoration:
         excused = {*self._skipped, *self._values.misfits, *self._values.missing}
         kind = FirstContinuation if self.version == 1 else Continuation
         kind(self.loop, self.state, self.with_log, self.with_data, excused, self._refuse).apply()
+        if self.with_log:
+            go_on_from(self._stages, self.loop, self.loop.watched())
 
     def _compare_models(self) -> None:
         saved, present = self.state["structure"], structure.structure_of(self.loop.algorithm)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytensor.tensor as pt
-import pytest
 
 from brickutils import GradientDescent, MainLoop, Model, apply_dropout, find
 from brickutils.bricks import MLP, Rectifier
@@ -10,7 +9,7 @@ from brickutils.bricks.initialization import Constant, IsotropicGaussian
 from brickutils.data import as_stream
 from brickutils.debug import Diagnosis, Finding, diagnose
 from brickutils.training.checkpoints import dump
-from tests.training.problems import Do, Regression
+from tests.training.problems import Regression
 
 
 def untrained(bias, *extensions):
@@ -97,13 +96,6 @@ def test_a_checkpoint_has_what_its_curves_show_unless_its_log_has_the_cause(data
     assert found() == [("no_progress", "train_cost", [])]
     record(loop, 0, ("dead_units", "/mlp/rectifier"))
     assert found() == [("dead_units", None, ["/mlp/rectifier"])]
-
-
-def test_a_run_that_crashed_says_so(data_of):
-    loop = untrained(0, Do(lambda loop: {}["absent"], before_training=True))
-    with pytest.raises(KeyError):
-        loop.run()
-    assert data_of(loop.log)["notes"] == ["The run stopped with KeyError: 'absent'"]
 
 
 def test_dropout_that_is_on_in_validation_is_marked_itself(data_of):

@@ -58,7 +58,7 @@ def test_runs_are_compared_in_one_table_and_on_shared_cards(browse):
         all("#shown")[0].dispatchEvent(new Event("change"));
         seen.outputs.push(all("#outputs")[0].hidden);
         seen.drawn = [texts("#parameters .scope"), all(".brick").length, all(".edge").length];
-        seen.clean = texts(".clean")[0].split(".")[0];
+        seen.clean = texts(".unsure")[0].split(".")[0];
         seen.elements = all("i, td b, th b").length;
         """,
     )
@@ -79,7 +79,7 @@ def test_runs_are_compared_in_one_table_and_on_shared_cards(browse):
         "without": [["cost", 2], ["accuracy", 1], ["a", 0]],
         "outputs": [False, True],
         "drawn": [["__proto__"], 7, 8],
-        "clean": "Nothing was found in the log",
+        "clean": "Nothing was found in what could be checked",
         "elements": 0,
     }
 

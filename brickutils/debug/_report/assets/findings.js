@@ -1,9 +1,29 @@
 // What is wrong, which comes first.
 
-const CLEAN = {
-  loop: "Nothing was found.",
-  log: "Nothing was found in the log. Checking the model and the data takes the MainLoop itself.",
-};
+// Only a loop that was checked whole, and that no error has stopped, is called healthy.
+function verdict(checked) {
+  if (checked.every((each) => each.is_whole)) {
+    return html("p", { class: "card clean" }, "Nothing was found.");
+  }
+  const where = checked.some((each) => each.checked === "loop") ? "what could be checked" : "the log";
+  return html("p", { class: "card unsure" }, `Nothing was found in ${where}. That does not show that all is well.`);
+}
+
+function failureCard(owner) {
+  const { iteration, message, traceback } = owner.failure;
+  return html(
+    "div",
+    { class: "card finding failure" },
+    html(
+      "div",
+      { class: "head" },
+      html("h3", {}, `The run stopped with an error at iteration ${iteration}`),
+      several && html("span", { class: "note" }, swatch(runs.indexOf(owner)), owner.name),
+    ),
+    html("pre", { class: "problem" }, message),
+    html("details", {}, html("summary", {}, "Traceback"), html("pre", {}, traceback)),
+  );
+}
 
 function whenSeen({ iterations, count, now, kind }, { checked }) {
   const shown = count > 4 ? [...iterations.slice(0, 3), "…", iterations[3]] : iterations;
@@ -49,11 +69,10 @@ function listFindings() {
   const found = worstFirst();
   list("findings", found, findingCard, several ? 3 : 12);
   const checked = runs.filter((each) => each.checked);
-  if (!found.length) {
-    const text = CLEAN[checked.every((each) => each.checked === "loop") ? "loop" : "log"];
-    const clean = checked.length ? html("p", { class: "card clean" }, text) : "";
-    byId("findings").querySelector(".list").replaceChildren(clean);
-  }
+  const failures = runs.filter((each) => each.failure).map(failureCard);
+  const cards = byId("findings").querySelector(".list");
+  if (!found.length) cards.replaceChildren(checked.length && !failures.length ? verdict(checked) : "");
+  cards.before(...failures);
   const notes = new Map();
   for (const each of runs) {
     for (const text of each.notes) notes.set(text, [...(notes.get(text) ?? []), each.name]);

@@ -26,6 +26,11 @@ function growTree() {
     to.parent.edges.push([from, to]);
     if (from !== to.parent) from.order = Math.min(from.order, time);
   });
+  // A join that feeds nothing inside its brick gives that brick's output.
+  const sources = new Set(edges.map(([source]) => boxes[source]));
+  for (const box of boxes) {
+    if (box.kind === "join" && !sources.has(box)) box.parent.edges.push([box, box.parent]);
+  }
   for (const parameter of parameters) {
     for (const box of upwards(boxes[parameter.box])) {
       box.size += parameter.size;
@@ -77,15 +82,23 @@ function notesOf(box) {
   );
 }
 
+// Edges that leave a row for different lanes turn at different heights.
+const turn = ({ lane }) => 3 + 2 * (lane % 3);
+
 function drawEdge(box, edge) {
   const [from, to] = edge;
-  const [x, top] = [to.x + to.width / 2, to.row.top];
   const lane = box.side + LANE * edge.lane;
+  if (to === box) {
+    const down = `M${from.x + from.width / 2} ${from.y + from.height}V${from.row.bottom}`;
+    const aside = edge.lane ? `q0 ${turn(edge)} 6 ${turn(edge)}H${lane}` : "";
+    return svg("path", { d: `${down}${aside}V${box.height}`, class: "edge" });
+  }
+  const [x, top] = [to.x + to.width / 2, to.row.top];
   let d = `M${lane} ${HEAD - 6}`;
   if (from !== box) {
     const [start, bottom] = [from.x + from.width / 2, from.row.bottom];
     d = `M${start} ${from.y + from.height}V${bottom}`;
-    if (edge.lane) d += `q0 6 6 6H${lane}`;
+    if (edge.lane) d += `q0 ${turn(edge)} 6 ${turn(edge)}H${lane}`;
     else d += `C${start} ${bottom + 12} ${x} ${top - 16} ${x} ${top - 4}V${to.y}`;
   }
   if (edge.lane && to === to.row.boxes.at(-1)) d += `V${to.y + to.height / 2}H${to.x + to.width}`;

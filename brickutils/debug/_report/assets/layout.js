@@ -3,7 +3,7 @@
 const [PAD, HEAD, GAP_X, GAP_Y, LANE, ROW_WIDTH] = [12, 30, 14, 20, 9, 640];
 
 function rowsOf(box) {
-  const forward = box.edges.filter(([from, to]) => from !== box && from.order < to.order);
+  const forward = box.edges.filter(([from, to]) => from !== box && to !== box && from.order < to.order);
   forward.sort((a, b) => a[1].order - b[1].order);
   for (const child of box.children) child.rank = 0;
   for (const [from, to] of forward) to.rank = Math.max(to.rank, from.rank + 1);
@@ -33,10 +33,10 @@ function rowsOf(box) {
 }
 
 // An edge that passes other rows runs down a lane at the side.
-function assignLanes(box) {
-  const level = (end) => (end === box ? -1 : end.level);
-  const span = (edge) => edge.map(level).sort((a, b) => a - b);
-  const long = box.edges.filter(([from, to]) => from === box || to.level !== from.level + 1);
+function assignLanes(box, depth) {
+  const levels = ([from, to]) => [from === box ? -1 : from.level, to === box ? depth : to.level];
+  const span = (edge) => levels(edge).sort((a, b) => a - b);
+  const long = box.edges.filter((edge) => edge[0] === box || levels(edge)[1] !== edge[0].level + 1);
   const busyUntil = [];
   for (const edge of box.edges) edge.lane = 0;
   for (const edge of long.sort((a, b) => span(a)[0] - span(b)[0])) {
@@ -59,11 +59,13 @@ function measure(box) {
   }
   box.children.forEach(measure);
   const rows = rowsOf(box);
-  const margin = PAD + LANE * assignLanes(box);
+  const margin = PAD + LANE * assignLanes(box, rows.length);
   const inner = greatest(rows.map((row) => row.width), 0);
   box.width = Math.max(inner + 2 * margin, name + notes.join("  ").length * 5.8 + 3 * PAD);
   box.side = (box.width + inner) / 2;
-  let y = box === run.root ? PAD : HEAD;
+  // An edge that comes back into the first row needs room under the heading.
+  const comesBack = box.edges.some((edge) => edge.lane && edge[1] !== box && edge[1].level === 0);
+  let y = box === run.root ? PAD : HEAD + (comesBack ? 12 : 0);
   for (const row of rows) {
     let x = (box.width - row.width) / 2;
     for (const child of row.boxes) {

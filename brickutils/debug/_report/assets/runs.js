@@ -12,10 +12,12 @@ function resultFields() {
     text: progress && counted(progress[1], "epoch"),
     rest: progress && counted(progress[0], "iteration"),
   }));
-  const found = runs.map(({ findings, checked }) => ({
-    text: checked && ([...new Set(findings.map(({ kind }) => kind))].join(", ") || "none"),
-    bad: findings.length > 0,
-  }));
+  const found = runs.map(({ findings, failure, checked, is_whole }) => {
+    const kinds = new Set([failure && "stopped with an error", ...findings.map(({ kind }) => kind)]);
+    const text = [...kinds].filter(Boolean).join(", ");
+    const none = { loop: "none in what was checked", log: "none in the log" }[checked] ?? "not checked";
+    return { text: text || (is_whole ? "none" : none), bad: Boolean(text) };
+  });
   const fields = data.cards.flatMap(({ splits }) =>
     splits.map(([name]) => {
       const curves = runs.map((each) => each.byName.get(name));
@@ -84,7 +86,7 @@ function drawTable(limit = FIRST_FIELDS) {
   const more = html("button", { class: "more" }, `Show more (${left} left)`);
   more.onclick = () => drawTable(limit + 100);
   const known = runs.filter(({ setting }) => setting.size).length > 1;
-  const same = known && !data.differing.length && note("Their hyperparameters are the same.");
+  const same = known && !data.differing.length && note("No recorded setting differs.");
   const parts = [html("div", { class: "table" }, table), same, left && more];
   byId("runs").querySelector("div").replaceChildren(...parts.filter(Boolean));
 }
