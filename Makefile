@@ -42,6 +42,7 @@ bench: $(VENV)/.bench
 	@$(BIN)/python benchmarks/against_pytorch.py
 	@$(BIN)/python benchmarks/pretrained_resnet.py
 	@$(BIN)/python benchmarks/first_step.py
+	@$(BIN)/python benchmarks/diagnosis_cost.py
 	@$(BIN)/python benchmarks/against_pyro.py
 	@$(BIN)/python benchmarks/pretrained_gpt2.py
 

@@ -88,7 +88,8 @@ def note_applied(
     """Note a call that was made outside any other."""
     if (entry := entry_of(top := lineage(brick)[0])) is None:
         return
-    _describe(entry, top)
+    if not entry.layers:
+        _describe(entry, top)
     entry.applied_at = at
     # A brick without parameters may serve several models.
     fed_by = entry.fed_by if entry.layers else {}

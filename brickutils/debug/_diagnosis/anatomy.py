@@ -178,6 +178,11 @@ class Anatomy:
         return found
 
     @cached_property
+    def layer_of(self) -> dict[Variable, Layer]:
+        """Each layer by its output."""
+        return {layer.output: layer for layer in self.layers}
+
+    @cached_property
     def before_layers(self) -> set[Variable]:
         """All that some layer is applied to, at first or at second hand."""
         return self.upstream(layer.data for layer in self.layers)

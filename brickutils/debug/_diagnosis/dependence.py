@@ -161,7 +161,7 @@ def _mixing(trial: Experiment, layout: Layout) -> Finding | None:
 
 def _is_meant(body: Anatomy, start: Variable, output: Variable) -> bool:
     """Whether given weights join the examples, as in a graph, or they serve another source's."""
-    is_product = isinstance(op_of(start), Dot) and start not in {x.output for x in body.layers}
+    is_product = isinstance(op_of(start), Dot) and start not in body.layer_of
     if is_product and not body.modelled.issuperset(body.parents[start]):
         return True
     own, beside = body.upstream([start]), body.upstream([output], lambda x: x is not start)

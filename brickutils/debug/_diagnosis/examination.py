@@ -10,11 +10,18 @@ from pytensor.graph.basic import Variable
 
 from brickutils._util.norms import norm_of
 from brickutils._util.types import Batch
-from brickutils.debug._diagnosis import examples, graph_checks, left_out, linearity, softmaxes
+from brickutils.debug._diagnosis import (
+    graph_checks,
+    labels,
+    left_out,
+    linearity,
+    softmaxes,
+    sources,
+)
 from brickutils.debug._diagnosis.causes import Course, checked_ignored, is_ignored, root_causes
-from brickutils.debug._diagnosis.examples import Sample
 from brickutils.debug._diagnosis.history import Circumstances, Curves, curve_checks
 from brickutils.debug._diagnosis.patient import Patient
+from brickutils.debug._diagnosis.sample import Sample
 from brickutils.debug._diagnosis.trials import TrialError, Trials
 from brickutils.debug._findings import Finding, Findings, recorded_findings
 from brickutils.debug._nonfinite.search import find_nonfinite
@@ -67,11 +74,11 @@ class Examination:
             yield from left_out.untrained_parameter(patient, body, self.trials.gradients)
 
     def of_the_data(self, own: Sample, held_out: Iterable[tuple[str, Sample]]) -> Iterator[Finding]:
-        yield from examples.constant_input(own)
-        yield from examples.label_order(own)
+        yield from sources.constant_input(own)
+        yield from labels.label_order(own)
         for name, sample in held_out:
-            yield from examples.leak(own, sample, name)
-            yield from examples.other_scale(own, sample, name)
+            yield from sources.leak(own, sample, name)
+            yield from sources.other_scale(own, sample, name)
 
     def nonfinite_parameters(self) -> list[Variable]:
         learned = self.body.learned if self.body else []

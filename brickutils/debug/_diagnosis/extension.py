@@ -9,7 +9,7 @@ from brickutils._util.console import tell
 from brickutils._util.types import Batch
 from brickutils.debug._diagnosis.causes import checked_ignored, is_ignored, root_causes
 from brickutils.debug._diagnosis.examination import Examination, keep_some
-from brickutils.debug._diagnosis.examples import Sample
+from brickutils.debug._diagnosis.sample import Sample
 from brickutils.debug._findings import RECORD, Finding, recorded_findings
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.extension import BaseLoop

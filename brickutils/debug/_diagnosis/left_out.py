@@ -109,7 +109,7 @@ def _strays(
     body: Anatomy, tops: list[BrickAnnotation], calls: list[CallAnnotation]
 ) -> list[ledger.Entry]:
     """Return the top bricks that were meant for this model, as opposed to another."""
-    own = dedup(filter(None, map(ledger.entry_of, tops)))
+    own = set(filter(None, map(ledger.entry_of, tops)))
     serials, beside = {call.serial for call in calls}, _built_beside(own)
     # A notebook's cell that is run again leaves its earlier bricks behind.
     lines = {(x.path, quoted_line(*x.source).partition(": ")[2]) for x in own}
@@ -128,10 +128,12 @@ def _strays(
     return found
 
 
-def _built_beside(own: list[ledger.Entry]) -> set[ledger.Entry]:
+def _built_beside(own: set[ledger.Entry]) -> set[ledger.Entry]:
     """Return the bricks built amid the model's, and the single layers just before or after them."""
     homes = {(x.era, x.source[0]) for x in own}
-    row = [x for x in ledger.entries if x.is_top and x.layers and (x.era, x.source[0]) in homes]
+    row = [
+        x for x in list(ledger.entries) if x.is_top and x.layers and (x.era, x.source[0]) in homes
+    ]
     if not (places := [i for i, x in enumerate(row) if x in own]):
         return set()
     found = {x for x in row[places[0] : places[-1]] if x.layers == 1 or not x.applied_at}

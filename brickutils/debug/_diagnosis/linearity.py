@@ -21,8 +21,7 @@ from brickutils.graph.roles import INPUT, OUTPUT, has_roles
 
 def layers_behind(body: Anatomy, x: Variable) -> list[Layer]:
     """Return the one linear layer of which ``x`` is an affine function, if there is one."""
-    linear = {layer.output: layer for layer in body.layers if layer.kind == "linear"}
-    while x not in linear:
+    while x not in body.layer_of:
         varying = [y for y in body.parents[x] if y in body.after_layers or y in body.fed]
         call, op = get_application_call(x), op_of(x)
         if call and has_roles(x, [OUTPUT]) and isinstance(call.brick, Normalizer):
@@ -34,7 +33,7 @@ def layers_behind(body: Anatomy, x: Variable) -> list[Layer]:
         if len(varying) != 1 or x in body.states:
             return []
         x = varying[0]
-    return [linear[x]]
+    return [body.layer_of[x]] if body.layer_of[x].kind == "linear" else []
 
 
 def _averages(op: object) -> bool:
@@ -79,9 +78,10 @@ def _widths(layer: Layer) -> tuple[int, int]:
 
 def _is_meant(body: Anatomy, first: Layer, second: Layer) -> bool:
     """Whether two linear layers in a row are a usual way to put parts together."""
-    between = body.downstream([first.output]) & body.upstream([second.data])
+    before = body.upstream([second.data], lambda x: x not in body.layer_of)
+    between = body.downstream([first.output], before.__contains__)
     forks = any(y not in between and y is not second.output for x in between for y in body.users[x])
-    states = body.downstream([second.output], lambda x: x not in {y.output for y in body.layers})
+    states = body.downstream([second.output], lambda x: x not in body.layer_of)
     feeds_a_loop = second.output not in body.in_loops and not states.isdisjoint(body.states)
     windows = [np.shape(x.weights.get_value(borrow=True))[1:] for x in (first, second)]
     are_factors = all(len(x) > 1 for x in windows) and any(1 in x[1:] for x in windows)

@@ -100,9 +100,8 @@ def unit_checks(
     works = fit is not None and fit < 0.1
     # What another algorithm trains, such as the other player of a GAN, is that one's concern.
     own = [x for x in body.layers if x.weights in patient.trained or not patient.trained]
-    outputs, learning = {x.output for x in body.layers}, {x.output for x in own}
-    after = body.downstream(learning, lambda x: x not in outputs)
-    before = body.upstream([x.data for x in own], lambda x: x not in outputs)
+    after = body.downstream([x.output for x in own], lambda x: x not in body.layer_of)
+    before = body.upstream([x.data for x in own], lambda x: x not in body.layer_of)
     spoilt: set[Variable] = set()
     # Sorted data may have shown one class only.
     targets = [np.concatenate([*map(np.ravel, values(x)), []]) for x in body.targets]
@@ -114,8 +113,7 @@ def unit_checks(
         if len(rows) < 2 or not np.isfinite(rows).all():
             continue
         is_hidden = activation.output in before and not _is_a_gate(body, activation)
-        is_exempt = not is_hidden or _starts_at_rest(body, activation)
-        found = None if is_exempt else _symmetric(body, activation, rows)
+        found = _symmetric(body, activation, rows) if is_hidden else None
         found = found or _dead(body, activation, rows, is_strict=is_varied and not works)
         # An output or a gate learns to be sure, and may be started shut.
         if not works and (is_hidden or (not has_learned and rows.std() > 2)):
@@ -133,7 +131,7 @@ def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Findi
     marks = np.cos(np.outer([1.0, 2.0], np.arange(1, len(rows[:512]) + 1))) @ rows[:512]
     order = marks[:, marks[0].argsort()]
     distinct = 1 + int((abs(np.diff(order)).max(0) > 1e-6 * abs(order[:, 1:]).max(0)).sum())
-    if distinct > units / 2:
+    if distinct > units / 2 or _starts_at_rest(body, activation):
         return None
     return body.finding_at(
         x,
@@ -152,8 +150,9 @@ def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Findi
 
 def _starts_at_rest(body: Anatomy, activation: Activation) -> bool:
     """Whether a layer of zeros amid random ones feeds it. Its units part with the first step."""
-    outputs = {x.output for x in body.layers}
-    near = body.upstream([activation.input], lambda x: not outputs.intersection(body.users[x]))
+    near = body.upstream(
+        [activation.input], lambda x: body.layer_of.keys().isdisjoint(body.users[x])
+    )
     zeros = [x for x in body.layers if not x.weights.get_value(borrow=True).any()]
     feeding = [x for x in body.layers if x.output in near]
     is_inner = all(x in zeros and x.data in body.after_layers for x in feeding)
