@@ -29,6 +29,7 @@ from brickutils.debug._sampling import UnreadableError, next_epoch_of
 from brickutils.graph._paths import path_of
 from brickutils.training._log.base import curves_of
 from brickutils.training._loop.extension import BaseLoop
+from brickutils.training._tracking.stages import is_overtaken
 
 T = TypeVar("T")
 
@@ -51,16 +52,16 @@ class Examination:
         self._blank: float | None = None
         self.unchecked: dict[str, None] = {}
         if self.body is None:
-            self._skip("the model", "The algorithm has no cost, and the loop no model")
+            self.skip("the model", "The algorithm has no cost, and the loop no model")
 
-    def _skip(self, what: str, reason: object) -> None:
+    def skip(self, what: str, reason: object) -> None:
         self.unchecked[f"{what}. {str(reason).splitlines()[0].rstrip('.')}"] = None
 
     def _tried(self, attempt: Callable[[Trials], T], batches: Sequence[Batch]) -> T | None:
         try:
             return attempt(self.trials) if self.trials and batches else None
         except TrialError as error:
-            self._skip("the values in the model", error)
+            self.skip("the values in the model", error)
             return None
 
     def of_the_graph(self, sample: Sample | None) -> Iterator[Finding]:
@@ -86,7 +87,7 @@ class Examination:
 
     def of_the_values(self, batches: Sequence[Batch], with_dependence: bool) -> list[Finding]:
         if broken := self.nonfinite_parameters():
-            self._skip("the values in the model", f"{path_of(broken[0])} holds NaN")
+            self.skip("the values in the model", f"{path_of(broken[0])} holds NaN")
             return []
         return self._tried(lambda x: x.findings(batches, with_dependence), batches) or []
 
@@ -115,7 +116,7 @@ class Examination:
     ) -> list[Finding]:
         if self.body and self.trials and not self.trials.is_finite:
             return list(filter(None, [find_nonfinite(self.body.cost, batches[0], ())]))
-        if not (self.patient.is_trained and (broken := self.nonfinite_parameters())):
+        if not (batches and self.patient.is_trained and (broken := self.nonfinite_parameters())):
             return []
         if sample and sample.with_nan:
             path, problem = (
@@ -154,7 +155,7 @@ class Examination:
             if not kept:
                 raise UnreadableError("It has no batch left to give")
         except UnreadableError as error:
-            self._skip(what, error)
+            self.skip(what, error)
             return None, []
         return sample, kept
 
@@ -186,6 +187,9 @@ def diagnose(loop: BaseLoop, ignore: str | Iterable[str] = ()) -> Findings:
     ignored, exam = checked_ignored(ignore), Examination(loop)
     training, batches = exam.read(loop.data_stream, "the training data")
     batches = batches or ([loop.position.batch] if loop.position.batch else [])
+    if is_overtaken(loop):
+        exam.skip("the values in the model", "Another loop has since trained its parameters")
+        batches = []
     found = [*exam.of_the_values(batches, with_dependence=True), *exam.of_the_graph(training)]
     if training:
         monitors = [(x.name, x.stream) for x in exam.patient.validations]

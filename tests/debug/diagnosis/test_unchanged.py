@@ -13,6 +13,7 @@ import pytest
 
 from brickutils import Resume, config, fit
 from brickutils import bricks as b
+from brickutils.algorithms import Scale
 from brickutils.data import IterableDataset, as_stream
 from brickutils.data.transformers import Mapping, MultiProcessing
 from brickutils.debug import diagnose
@@ -176,3 +177,12 @@ def test_a_check_that_fails_does_not_end_the_run(kit, monkeypatch, caplog):
 def test_only_a_loop_is_taken(kit):
     with pytest.raises(TypeError, match="takes a MainLoop"):
         diagnose(kit.cost())
+
+
+def test_a_loop_is_not_charged_with_what_a_later_one_did(kit):
+    cost = kit.cost(kit.logits(b.Rectifier()))
+    (first := kit.loop(cost)).run()
+    kit.loop(cost, rule=Scale(1000)).run()
+    findings = diagnose(first)
+    assert findings == []
+    assert "Another loop has since trained" in str(findings)
