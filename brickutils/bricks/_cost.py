@@ -34,17 +34,16 @@ class CostMatrix(Cost):
 
     Args:
         *args: The options of every `Brick`, by position.
-        feature_axis: The axis to sum over. ``None`` means the last of (batch, features) and of
-            (time, batch, features), and the channels of images, (batch, channels, rows, columns).
+        feature_axis: The axis to sum over. Axis 1 is right for (batch, features), and for images,
+            (batch, channels, rows, columns). Sequences, (time, batch, features), need -1.
         **kwargs: The options of every `Brick`, such as ``name``.
     """
 
-    feature_axis: int | None = None
+    feature_axis = 1
 
-    def __init__(self, *args: Any, feature_axis: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, feature_axis: int = 1, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if feature_axis is not None:
-            self.feature_axis = feature_axis
+        self.feature_axis = feature_axis
 
     @application(outputs=["cost"])
     def apply(self, *args: TensorLike, **kwargs: TensorLike) -> Variable:
@@ -60,16 +59,13 @@ class CostMatrix(Cost):
                 f"rank {costs.ndim}. Make columns of both the target and the prediction, with "
                 "[:, None]."
             )
-        axis = self._usual_axis(costs.ndim) if self.feature_axis is None else self.feature_axis
+        axis = self.feature_axis
         if axis not in range(-costs.ndim, costs.ndim):
             raise ValueError(
                 f"{path_of(self)} has feature_axis={axis!r}, and got rank {costs.ndim}. "
                 f"Choose an axis from 0 to {costs.ndim - 1}."
             )
         return costs.sum(axis=axis).mean()
-
-    def _usual_axis(self, ndim: int) -> int:
-        return 2 if ndim == 3 else 1
 
     @application
     @abstractmethod

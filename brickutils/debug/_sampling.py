@@ -11,6 +11,7 @@ import os
 import pickle
 import signal
 import stat
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -108,6 +109,9 @@ def _read_by_a_fork(stream: Stream) -> Iterator[Iterator[Batch]]:
         raise UnreadableError(
             "It runs code of yours, and this system cannot fork to keep that apart"
         )
+    if multiprocessing.active_children():
+        # A fork shares their queues and signals, and could take their batches or stop them.
+        raise UnreadableError("It runs code of yours, and worker processes are at work")
     ours, theirs = multiprocessing.Pipe()
     with _offsets_kept(), warnings.catch_warnings(), ours:
         # Python and JAX warn that a fork of threads may hang. This one then is killed.
@@ -169,6 +173,9 @@ class _Passing(AgnosticTransformer):
 
 def _send_an_epoch(stream: Stream, pipe: Connection) -> None:
     os.setsid()
+    if torch := sys.modules.get("torch"):
+        # It would wait for threads that a fork does not have.
+        torch.set_num_threads(1)
     # What it took from a pipe or a socket would be lost to the run, and it is to write nothing.
     nowhere = os.open(os.devnull, os.O_RDWR)
     for number, is_read in list(_descriptors()):

@@ -27,9 +27,9 @@ def test_a_cost_sums_over_the_features_whatever_the_batch_size(kind, each):
     def cost(*shape, **options):
         return kind(**options).apply(pt.ones(shape), pt.full(shape, 0.5))
 
-    # 3 features, in vectors, sequences and images; then in a layout that has to be named.
-    costs = [cost(2, 3), cost(5, 2, 3), cost(5, 7, 3), cost(2, 3, 4, 5)]
-    costs.append(cost(2, 3, 5, feature_axis=1))
+    # 3 features, in vectors, images and signals; then in sequences, whose axis has to be named.
+    costs = [cost(2, 3), cost(2, 3, 4, 5), cost(2, 3, 5)]
+    costs += [cost(5, 2, 3, feature_axis=-1), cost(5, 7, 3, feature_axis=-1)]
     assert function([], costs)() == pytest.approx([3 * each] * 5)
     with pytest.raises(ValueError, match="feature_axis=2, and got rank 2"):
         cost(2, 3, feature_axis=2)

@@ -55,7 +55,7 @@ def exploding(
         )
 
 
-def vanishing(body: Anatomy, norms: Norms) -> Iterator[Finding]:
+def vanishing(patient: Patient, body: Anatomy, norms: Norms) -> Iterator[Finding]:
     """It is judged at the layers that take the data, as a side branch may rightly start faint."""
     layers = _measured(body, norms)
     inner = body.downstream(x.output for x in layers)
@@ -66,7 +66,9 @@ def vanishing(body: Anatomy, norms: Norms) -> Iterator[Finding]:
     largest = max(norms, key=norms.__getitem__)
     lost = [x for x in entries if 0 < norms[x.weights] < 1e-9 * norms[largest]]
     layer = lost[0] if lost else max(entries, key=lambda x: norms[x.weights])
-    if (norm := norms[layer.weights]) < 1e-4 * norms[largest]:
+    # A rule that divides by the gradient's size soon brings a few small layers up to scale.
+    limit = 1e-7 if patient.adapts and len(layers) <= 6 else 1e-4
+    if (norm := norms[layer.weights]) < limit * norms[largest]:
         yield Finding(
             kind="vanishing_gradient",
             path=owner_of(layer.weights),
@@ -76,5 +78,5 @@ def vanishing(body: Anatomy, norms: Norms) -> Iterator[Finding]:
             numbers={"norm": norm, "ratio": norm / norms[largest]},
             source=source_of(layer.output),
             advice="Start with weights that keep the scale (Glorot(), or He() before a rectifier), "
-            "use Rectifier in place of Logistic, or add normalization or skip connections.",
+            "use Rectifier in place of Logistic, or look for a step between that loses the signal.",
         )

@@ -187,5 +187,6 @@ def _overfitting(
             f"{now:.2g}: the model is learning those examples by heart.",
             numbers={"best": curve[time], "late": last, "training": now},
             advice="Stop earlier, with patience= in fit or with EarlyStopping. Or add data, "
-            "dropout or weight decay.",
+            "dropout or weight decay."
+            + (" As it never fell, check too that both sets are prepared alike." if at < 2 else ""),
         )

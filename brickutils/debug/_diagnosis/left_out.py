@@ -29,6 +29,7 @@ from brickutils.graph._annotations import (
 from brickutils.graph._computation import ComputationGraph
 from brickutils.graph._paths import all_bricks, lineage, origin_of, path_of
 from brickutils.graph.roles import BIAS, INITIAL_STATE, has_roles, roles_of
+from brickutils.training._loop.algorithm import parameters_of
 
 _FLAT = (
     DisconnectedGrad,
@@ -155,7 +156,8 @@ def untrained_parameter(
     forgotten = [x for x in wanted if x in has_slope and _is_forgotten(patient, x)]
     forgotten += [x for x in body.order if x in has_slope and _is_unlisted(patient, body, x)]
     # With `gradients=`, the script has found another way to those.
-    blocked = [x for x in wanted if x in patient.trained and x not in has_slope]
+    descended = set(parameters_of(patient.loop.algorithm))
+    blocked = [x for x in wanted if x in descended and x not in has_slope]
     blocked = [x for x in blocked if patient.cost is not None and not gradients.get(x, 0)]
     if not (found := forgotten or blocked):
         return

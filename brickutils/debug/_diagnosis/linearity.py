@@ -12,6 +12,7 @@ from brickutils.debug._diagnosis.anatomy import Anatomy, Layer, op_of, owner_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._findings import Finding
 from brickutils.debug._origins import enclosing
+from brickutils.engine.convolution import Convolution
 from brickutils.engine.pooling import Pool
 from brickutils.graph._annotations import CallAnnotation, get_application_call
 from brickutils.graph._bn import Normalizer
@@ -91,4 +92,8 @@ def _is_meant(body: Anatomy, first: Layer, second: Layer) -> bool:
     ends_a_part = any(sum(isinstance(y, LinearLike) for y in all_bricks(x)) > 1 for x in wholes)
     # Whoever leaves out the first one's biases knows that the second's stand for both.
     are_factors |= not getattr(owner, "use_bias", True) and getattr(other, "use_bias", False)
-    return forks or feeds_a_loop or are_factors or ends_a_part
+    # A decoder first spreads its input over a larger picture.
+    enlarges = isinstance(op_of(second.output), Convolution) and not isinstance(
+        op_of(first.output), Convolution
+    )
+    return enlarges or forks or feeds_a_loop or are_factors or ends_a_part

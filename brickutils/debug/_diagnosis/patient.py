@@ -6,15 +6,19 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+import pytensor.scalar as ps
+from pytensor.gradient import DisconnectedGrad, ZeroGrad
 from pytensor.graph.basic import Variable
 
 from brickutils._util.collections import dedup
 from brickutils._util.norms import norm_of
+from brickutils.algorithms import AdaDelta, AdaGrad, Adam, BasicRMSProp
 from brickutils.algorithms._limits import StepClipping
 from brickutils.algorithms._rules import StepRule, with_inner_rules
 from brickutils.data._streams.parts import parts_of
-from brickutils.debug._diagnosis.anatomy import Anatomy
+from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
 from brickutils.engine._traversal import behind_copies
+from brickutils.engine._versions import READS
 from brickutils.graph.roles import DROPOUT, has_roles
 from brickutils.training._loop.algorithm import cost_of, frozen_by, parameters_of, updates_of
 from brickutils.training._loop.extension import BaseLoop, with_subextensions
@@ -118,6 +122,10 @@ class Patient:
         return any(isinstance(x, StepClipping) for x in self._rules)
 
     @property
+    def adapts(self) -> bool:
+        return any(isinstance(x, AdaDelta | AdaGrad | Adam | BasicRMSProp) for x in self._rules)
+
+    @property
     def rate_has_fallen(self) -> bool:
         """Whether a learning rate is down to a tenth of what the script gave."""
         starts = self._starts
@@ -133,14 +141,19 @@ class Patient:
 
     @property
     def has_moving_cost(self) -> bool:
-        """Whether the cost need not fall: an extension anneals it, or it is one side of a game."""
+        """Whether the cost need not fall: it is annealed, one side of a game, or a surrogate."""
         if (body := self.anatomy) is None:
             return False
         changed = {x for each in self.extensions for x in variables_set_by(each)} - self.trained
         others = [x for x in body.learned if x not in self.trained and x in self._starts]
         moved = (norm_of(x.get_value(borrow=True)) != self._starts[x].norm for x in others)
         rivals = not self.frozen.issuperset(others) and all(moved)
-        return not changed.isdisjoint(body.order) or rivals or _judges_samples(body)
+        return (
+            not changed.isdisjoint(body.order)
+            or rivals
+            or _judges_samples(body)
+            or _reinforces(body)
+        )
 
 
 def _judges_samples(body: Anatomy) -> bool:
@@ -148,3 +161,17 @@ def _judges_samples(body: Anatomy) -> bool:
     drawn = body.downstream(body.draws, lambda x: not has_roles(x, [DROPOUT]))
     on_samples = {x.weights for x in body.layers if x.data in drawn}
     return any(x.weights in on_samples and x.data not in drawn for x in body.layers)
+
+
+def _reinforces(body: Anatomy) -> bool:
+    """Whether the model makes its own targets, or what it has picked is weighed by a return."""
+    picked = body.downstream(x.output for x in body.meetings if isinstance(op_of(x.output), READS))
+    reals = [x for x in body.inputs if x.dtype.startswith("float") and x not in body.features]
+    returns = body.downstream(x for x in reals if not re.search("mask|weight|^w$", str(x.name)))
+    for x in set(body.order) - body.before_layers:
+        if isinstance(op_of(x), DisconnectedGrad | ZeroGrad) and x in body.after_layers:
+            return True
+        factors = set(body.parents[x]) if isinstance(op_of(x), ps.Mul) else set()
+        if factors & picked and (factors & returns) - body.modelled:
+            return True
+    return False

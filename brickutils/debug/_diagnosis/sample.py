@@ -1,6 +1,7 @@
 """What is noted of a stream's examples as they go by."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import pytensor.scalar as ps
@@ -9,7 +10,7 @@ from pytensor.tensor.special import LogSoftmax, Softmax
 
 from brickutils._util.norms import norm_of
 from brickutils._util.types import Batch
-from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
+from brickutils.debug._diagnosis.anatomy import Anatomy, is_mask, op_of
 from brickutils.debug._diagnosis.layout import Layout, layouts_of
 from brickutils.engine._ops.logarithms import Log
 
@@ -70,20 +71,31 @@ class Sample:
         if self.count < self._limit:
             reals = [x for x in rows if rows[x].dtype.kind == "f" and x not in self.with_nan]
             self.with_nan += [x for x in reals if np.isnan(rows[x].min())]
-            texts = [_texts(rows[x]) for x in self.body.features if x in rows]
-            self.fingerprints += map(hash, zip(*texts, strict=True))
+            self.fingerprints += self._fingerprints_of(rows)
         self.count += len(next(iter(rows.values()), ()))
         limit = _MOST_LABELS if self.labels or self.constants else self._limit
         self.is_full = not rows or self.count >= limit
+
+    def _fingerprints_of(self, rows: Mapping[Variable, np.ndarray]) -> list[int]:
+        """One input under two masks is two examples, and under a mask of zeros none."""
+        masks = [_texts(array) for x, array in rows.items() if is_mask(x)]
+        texts = [_texts(rows[x]) for x in self.body.features if x in rows]
+        examples = zip(*masks, *texts, strict=True) if texts else ()
+        return [hash(x) for x in examples if all(x[: len(masks)])]
 
     def _begin(self, batch: Batch) -> Layout:
         """Note what the first batch shows, and return the axes of the sources to follow."""
         body = self.body
         given = {x: np.asarray(batch[x.name]) for x in body.inputs if x.name in batch}
         layout = next(iter(layouts_of(given, self._stream)), {})
-        layout = {x: axis for x, axis in layout.items() if x in (*body.features, *body.targets)}
+        layout = {
+            x: axis
+            for x, axis in layout.items()
+            if x in (*body.features, *body.targets) or is_mask(x)
+        }
         for x, rows in _by_example(batch, layout).items():
-            self.constants[x] = rows[0].copy()
+            if not is_mask(x):
+                self.constants[x] = rows[0].copy()
             if x in body.features and _is_one_hot(rows):
                 self.one_hot.add(x)
             if x in body.features and x.dtype.startswith("float"):

@@ -8,7 +8,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Variable
 
 from brickutils.data._adapting.columns import COLUMNS
-from brickutils.debug._diagnosis.anatomy import Anatomy, op_of, owner_of
+from brickutils.debug._diagnosis.anatomy import Anatomy, is_mask, op_of, owner_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._diagnosis.units import Values, by_unit
 from brickutils.debug._findings import Finding
@@ -23,6 +23,9 @@ def input_scale(patient: Patient, body: Anatomy, values: Values) -> Iterator[Fin
             continue
         sources = [x for x in body.features if x in body.upstream([layer.data])]
         rows = by_unit(layer.data, values(layer.data)).astype("float64")
+        if rows.size and any(map(is_mask, body.inputs)):
+            # Padding may have any value.
+            rows = rows[(rows != rows.min()).any(1) | (rows.min() >= 0)]
         # Pretrained weights expect whatever they were trained on.
         is_fixed = patient.trained and layer.weights not in patient.trained
         if is_fixed or not sources or len(rows) < 4 or not np.isfinite(rows).all():

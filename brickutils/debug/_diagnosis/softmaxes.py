@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 from brickutils.bricks._cost import CategoricalCrossEntropy
@@ -71,7 +71,12 @@ def _named(x: Variable, otherwise: str) -> str:
 def _unclipped(body: Anatomy, x: Variable) -> Variable:
     """Look behind the clipping that keeps a logarithm finite."""
     first = body.made_by(x)[0]
-    return body.parents[first][0] if isinstance(op_of(first), ps.Clip) else x
+    if not isinstance(op_of(first), ps.Clip):
+        return x
+    # Scaled and shifted first, it is a hard logistic function.
+    clipped = body.made_by(body.parents[first][0])[0]
+    terms = [z for y in body.parents[clipped] for z in body.made_by(y)]
+    return x if any(isinstance(z, Constant) for z in terms) else clipped
 
 
 def _is_no_probability(body: Anatomy, x: Variable, is_meant_as_one: bool) -> bool:

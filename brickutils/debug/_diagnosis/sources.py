@@ -25,7 +25,9 @@ def constant_input(sample: Sample) -> Iterator[Finding]:
             )
             is_wrong &= is_over or (one.size > 1 and one.dtype.kind == "f")
         else:
-            is_wrong = sample.is_whole and body.targets == [x]
+            # Of pairs or of fakes, the one that is to win may always come first.
+            is_by_design = not is_flat or one.flat[0] == 1 or len(body.features) > 1
+            is_wrong = sample.is_whole and body.targets == [x] and not is_by_design
         if is_wrong:
             what = f"is {one.flat[0]:g} everywhere" if is_flat else "is the same for every example"
             yield body.finding_at(
@@ -47,8 +49,11 @@ def _is_content(body: Anatomy, source: Variable) -> bool:
         return bool(body.moved_from(x)) or sum(y in body.fed for y in body.parents[x]) == 1
 
     reached = body.downstream([source], is_its_own)
-    is_a_size = re.search("shape|size|len", str(source.name), re.IGNORECASE)
-    return not is_a_size and any(layer.data in reached for layer in body.layers)
+    # A fixed point, such as a boundary, goes through the weights that varying ones train.
+    taking = {layer.weights for layer in body.layers if layer.data in reached}
+    is_shared = any(x.weights in taking and x.data not in reached for x in body.layers)
+    is_a_setting = re.search("shape|size|len|type|segment", str(source.name), re.IGNORECASE)
+    return bool(taking) and not (is_shared or is_a_setting)
 
 
 def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
@@ -64,7 +69,7 @@ def leak(training: Sample, held_out: Sample, name: str) -> Iterator[Finding]:
     if share == 1 and not HELD_OUT.search(name):
         return
     if len(shared) > 2 * FEW and share > by_chance + 4 * noise + 0.02:
-        is_exact = training.is_whole and len(training.fingerprints) == training.count
+        is_exact = training.is_whole and len(training.fingerprints) >= training.count
         least = "" if is_exact else "At least "
         yield body.finding_at(
             body.features[0],

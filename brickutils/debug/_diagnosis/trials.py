@@ -13,7 +13,7 @@ from pytensor.scan.op import Scan
 
 from brickutils._state.kinds import package_of
 from brickutils._util.types import Batch
-from brickutils.debug._diagnosis import dependence, gradients, scale, softmaxes, units
+from brickutils.debug._diagnosis import causality, dependence, gradients, scale, softmaxes, units
 from brickutils.debug._diagnosis.anatomy import Anatomy
 from brickutils.debug._diagnosis.layout import Arrays, Layout, count_of, first_examples, layouts_of
 from brickutils.debug._diagnosis.patient import Patient
@@ -86,18 +86,20 @@ class Trials:
 
     def _findings(self, batches: list[Arrays], with_dependence: bool) -> Iterator[Finding]:
         patient, body, layouts = self.patient, self.body, self._layouts(batches[0])
-        kept = self._measured | (dependence.watched(body) if with_dependence else set())
+        kept = self._measured | (
+            dependence.watched(body) | causality.watched(body) if with_dependence else set()
+        )
         few, trace = self._differentiated(batches[0], layouts, kept)
         cost = float(trace.cell(body.cost).value)
         blank = functools.cache(lambda: self._blank_cost(few))
         self.is_finite = math.isfinite(cost)
         targets = [few[x] for x in body.targets]
         yield from gradients.exploding(patient, body, self.gradients, cost, blank, targets)
-        yield from gradients.vanishing(body, self.gradients)
+        yield from gradients.vanishing(patient, body, self.gradients)
         if with_dependence and layouts:
             trial = dependence.Experiment(body, self._program, few, trace)
             yield from dependence.batch_mixing(trial, layouts)
-            yield from dependence.sees_the_future(trial, layouts[0])
+            yield from causality.sees_the_future(trial, layouts[0])
         traces = self._wider(batches, layouts[0] if layouts else {}, few, trace)
 
         def values(x: Variable) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Constant, Variable
 
 from brickutils.bricks._activations import GELU, LeakyRectifier, Rectifier, Softplus
-from brickutils.debug._diagnosis.anatomy import Anatomy, op_of
+from brickutils.debug._diagnosis.anatomy import Anatomy, Layer, op_of
 from brickutils.debug._diagnosis.patient import Patient
 from brickutils.debug._findings import Finding
 from brickutils.debug._origins import enclosing
@@ -110,7 +110,7 @@ def unit_checks(
         if activation.output in spoilt or activation.input not in after:
             continue
         rows = by_unit(activation.input, values(activation.input))
-        if len(rows) < 2 or not np.isfinite(rows).all():
+        if len(rows) < 2 or not np.isfinite(rows).all() or _takes_zeros(body, activation, rows):
             continue
         is_hidden = activation.output in before and not _is_a_gate(body, activation)
         found = _symmetric(body, activation, rows) if is_hidden else None
@@ -121,6 +121,20 @@ def unit_checks(
         if found:
             spoilt |= body.downstream([activation.output])
             yield found
+
+
+def _feeding(body: Anatomy, activation: Activation) -> list[Layer]:
+    near = body.upstream(
+        [activation.input], lambda x: body.layer_of.keys().isdisjoint(body.users[x])
+    )
+    return [body.layer_of[x] for x in near if x in body.layer_of]
+
+
+def _takes_zeros(body: Anatomy, activation: Activation, rows: np.ndarray) -> bool:
+    """Whether sound weights were given only zeros, which says nothing of the units."""
+    return not rows.any() and all(
+        x.weights.get_value(borrow=True).any() for x in _feeding(body, activation)
+    )
 
 
 def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Finding | None:
@@ -150,12 +164,8 @@ def _symmetric(body: Anatomy, activation: Activation, rows: np.ndarray) -> Findi
 
 def _starts_at_rest(body: Anatomy, activation: Activation) -> bool:
     """Whether a layer of zeros amid random ones feeds it. Its units part with the first step."""
-    near = body.upstream(
-        [activation.input], lambda x: body.layer_of.keys().isdisjoint(body.users[x])
-    )
     zeros = [x for x in body.layers if not x.weights.get_value(borrow=True).any()]
-    feeding = [x for x in body.layers if x.output in near]
-    is_inner = all(x in zeros and x.data in body.after_layers for x in feeding)
+    is_inner = all(x in zeros and x.data in body.after_layers for x in _feeding(body, activation))
     return activation.kind != "rectifier" and is_inner and len(zeros) <= len(body.layers) / 2
 
 

@@ -305,3 +305,20 @@ def test_weights_that_a_brick_forgets_to_list(kit):
             )
 
     assert kit.found(headed(kit, Mine().apply(pt.matrix("x")))) == [("untrained_parameter", "W")]
+
+
+def test_a_decoder_may_see_what_an_encoder_has_summed_up(kit):
+    tokens = pt.lmatrix("text").T
+    h = kit.ready(b.LookupTable(6, 8)).apply(tokens)
+    encoded = kit.ready(SimpleRecurrent(8, b.Tanh(), name="encoder")).apply(h)[-1]
+    data = {"text": np.random.default_rng(0).integers(6, size=(64, 10))}
+    for summary, expected in (encoded, []), (h.mean(0), [("sees_the_future", "/head")]):
+        logits = linear(kit, "head", 8, 6).apply(h[:-1] + summary)
+        assert kit.found(kit.cost(logits.reshape((-1, 6)), tokens[1:].flatten()), data) == expected
+
+
+def test_one_input_under_other_masks_is_no_leak(kit):
+    mask, data = pt.vector("mask"), kit.data()
+    costs = b.Softmax().categorical_cross_entropy(pt.lvector("y"), kit.logits())
+    train, valid = ({**data, "mask": (np.arange(256) % 3 == i) * 1.0} for i in (0, 1))
+    assert kit.found(((costs * mask).sum() / mask.sum()).copy("cost"), train, valid) == []

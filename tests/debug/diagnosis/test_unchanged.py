@@ -186,3 +186,9 @@ def test_a_loop_is_not_charged_with_what_a_later_one_did(kit):
     findings = diagnose(first)
     assert findings == []
     assert "Another loop has since trained" in str(findings)
+
+
+def test_a_stream_is_not_forked_beside_workers(kit, monkeypatch):
+    monkeypatch.setattr("multiprocessing.active_children", lambda: ["a worker"])
+    loop = kit.loop(data=Mapping(as_stream(kit.data(), 32), lambda batch: batch))
+    assert "worker processes are at work" in str(diagnose(loop))

@@ -149,18 +149,7 @@ class Softmax(bricks.Softmax, Brick):
         return costs.mean() if verdict.is_old else costs
 
 
-class Cost(cost.Cost, Brick):
-    """The base of all costs."""
-
-
-class CostMatrix(cost.CostMatrix, Cost):
-    """It sums over axis 1, which for sequences is the batch."""
-
-    def _usual_axis(self, ndim: int) -> int:
-        return 1
-
-
-class BinaryCrossEntropy(cost.BinaryCrossEntropy, CostMatrix):
+class BinaryCrossEntropy(cost.BinaryCrossEntropy, Brick):
     """Its targets may be any numbers."""
 
     def _as_probabilities(self, y: Variable) -> Variable:
