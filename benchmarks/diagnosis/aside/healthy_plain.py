@@ -100,7 +100,7 @@ def gestures_by_a_bidirectional_lstm():
 def demand_forecast_at_each_step():
     days = pt.tensor3("demand").swapaxes(0, 1)
     forecast = linear(elman(days[:-1], 1, 24, "rnn"), 24, 1, "forecast")
-    cost = b.SquaredError().apply(days[4:], forecast[3:]).copy("cost")
+    cost = b.SquaredError(feature_axis=-1).apply(days[4:], forecast[3:]).copy("cost")
     learned(run(cost, *split(demand(1000)), epochs=8, rule=Adam(0.005)), 0.15)
 
 

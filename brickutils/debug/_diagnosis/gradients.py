@@ -61,7 +61,11 @@ def vanishing(patient: Patient, body: Anatomy, norms: Norms) -> Iterator[Finding
     inner = body.downstream(x.output for x in layers)
     entries = [x for x in layers if x.data not in inner]
     # Behind weights that start at zero, the gradient begins only with the second step.
-    if not entries or any(not x.weights.get_value(borrow=True).any() for x in layers):
+    if (
+        len(layers) < 2
+        or not entries
+        or any(not x.weights.get_value(borrow=True).any() for x in layers)
+    ):
         return
     largest = max(norms, key=norms.__getitem__)
     lost = [x for x in entries if 0 < norms[x.weights] < 1e-9 * norms[largest]]

@@ -86,14 +86,17 @@ def _is_meant(body: Anatomy, first: Layer, second: Layer) -> bool:
     feeds_a_loop = second.output not in body.in_loops and not states.isdisjoint(body.states)
     windows = [np.shape(x.weights.get_value(borrow=True))[1:] for x in (first, second)]
     are_factors = all(len(x) > 1 for x in windows) and any(1 in x[1:] for x in windows)
-    # The last layer of a network of several is often linear, whatever comes after it.
+    # A network of several layers often ends in a linear one, or gets a projection for its input.
     owner, other = origin_of(first.weights), origin_of(second.weights)
-    wholes = [x for x in getattr(owner, "parents", ()) if other not in all_bricks(x)]
-    ends_a_part = any(sum(isinstance(y, LinearLike) for y in all_bricks(x)) > 1 for x in wholes)
+    pairs = (owner, other), (other, owner)
+    wholes = [
+        x for one, rest in pairs for x in getattr(one, "parents", ()) if rest not in all_bricks(x)
+    ]
+    joins_parts = any(sum(isinstance(y, LinearLike) for y in all_bricks(x)) > 1 for x in wholes)
     # Whoever leaves out the first one's biases knows that the second's stand for both.
     are_factors |= not getattr(owner, "use_bias", True) and getattr(other, "use_bias", False)
     # A decoder first spreads its input over a larger picture.
     enlarges = isinstance(op_of(second.output), Convolution) and not isinstance(
         op_of(first.output), Convolution
     )
-    return enlarges or forks or feeds_a_loop or are_factors or ends_a_part
+    return enlarges or forks or feeds_a_loop or are_factors or joins_parts

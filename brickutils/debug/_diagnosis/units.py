@@ -30,12 +30,13 @@ class Activation(NamedTuple):
 
 def activations_of(body: Anatomy) -> list[Activation]:
     judged = body.downstream(x.output for x in body.meetings)
-    found = []
+    # A brick of one's own may use its parameters without any product.
+    learned, found = body.after_layers | (body.modelled & body.fed), []
     for x in body.order:
-        if x not in body.after_layers or x in judged:
+        if x not in learned or x in judged:
             continue
         op, call = op_of(x), get_application_call(x)
-        varying = [y for y in body.parents[x] if y in body.after_layers]
+        varying = [y for y in body.parents[x] if y in learned]
         if (
             call
             and has_roles(x, [INPUT])
@@ -101,6 +102,7 @@ def unit_checks(
     # What another algorithm trains, such as the other player of a GAN, is that one's concern.
     own = [x for x in body.layers if x.weights in patient.trained or not patient.trained]
     after = body.downstream([x.output for x in own], lambda x: x not in body.layer_of)
+    after |= body.downstream(patient.trained.intersection(body.learned)) - body.after_layers
     before = body.upstream([x.data for x in own], lambda x: x not in body.layer_of)
     spoilt: set[Variable] = set()
     # Sorted data may have shown one class only.
