@@ -17,7 +17,7 @@ from brickutils.training._loop.main_loop import diagnosing
 from brickutils.training._loop.triggers import SimpleExtension
 
 # After the first look, it waits while it has taken more than this share of the run's time.
-_SHARE = 0.015
+_SHARE = 0.01
 # A last look that is quicker than this, in seconds, is always taken.
 _QUICK = 0.05
 _FINGERPRINTS = 5000
@@ -88,7 +88,7 @@ class _Watch:
     def __init__(self, loop: BaseLoop, ignore: list[str]) -> None:
         self._started = perf_counter()
         self.loop, self.ignore, self.exam = loop, ignore, Examination(loop)
-        self.wants_batches = True
+        self.wants_batches, self._is_judged = True, False
         self._spent = self._last_took = 0.0
         self._batches: list[Batch] = []
         self._lasting: list[Finding] = []
@@ -117,9 +117,15 @@ class _Watch:
                 self._training.is_whole = self._is_from_the_start and not self._training.is_full
                 self.wants_batches = False
             is_over = callback in ("after_training", "on_error")
-            if is_over or status["iterations_done"] >= self._log_due:
+            is_news = self._judge_the_data(is_over)
+            if is_over or (status["iterations_done"] >= self._log_due and self._can_afford(0)):
                 self._look_again(is_over)
+            elif is_news:
+                self._say([])
         self._spent += perf_counter() - start
+
+    def _can_afford(self, seconds: float) -> bool:
+        return self._spent + seconds < _SHARE * (perf_counter() - self._started)
 
     def _take_in(self, batch: Batch) -> None:
         sample, is_first = self._training, not self._batches
@@ -140,22 +146,25 @@ class _Watch:
             self._read_the_log()
             self._say(self.exam.of_the_data(sample, []) if sample else [])
 
+    def _judge_the_data(self, is_over: bool) -> bool:
+        """Judge the samples that are complete, and say whether there were any."""
+        ready = [x for x in self._held_out if x[1].count]
+        if not self._training or (self.wants_batches and not is_over):
+            return False
+        if self._is_judged and not ready:
+            return False
+        self._lasting += self.exam.of_the_data(self._training, ready)
+        self._held_out, self._is_judged = [x for x in self._held_out if x not in ready], True
+        for _, sample in ready:
+            sample.is_full = True
+        return True
+
     def _look_again(self, is_over: bool) -> None:
         done = self.loop.status["iterations_done"]
         self._log_due = 1.25 * done
         self._read_the_log()
-        if self._training and (is_over or not self.wants_batches):
-            waiting = [x for x in self._held_out if not x[1].count]
-            self._lasting += self.exam.of_the_data(
-                self._training, [x for x in self._held_out if x[1].count]
-            )
-            self._held_out = waiting
-            if not waiting:
-                self._training = None
-                self.stop_looking_on()
         of_the_log = self.exam.of_the_log(self._curves, self._batches, is_over)
-        is_affordable = self._spent + self._last_took < _SHARE * (perf_counter() - self._started)
-        is_due = is_affordable and (is_over or done >= self._look_due)
+        is_due = self._can_afford(self._last_took) and (is_over or done >= self._look_due)
         if is_due or self._news(of_the_log) or (is_over and self._last_took < _QUICK):
             start, self._look_due = perf_counter(), 2 * done
             self._of_the_values = self.exam.of_the_values(self._batches, with_dependence=False)
