@@ -146,7 +146,9 @@ class Trials:
         sizes |= {n - 1 for x in arrays.values() for n in np.shape(x) if n != count}
         # Batch normalization of two examples passes no gradient.
         normalizes = any(has_roles(x, [BATCH_NORM_MINIBATCH_ESTIMATE]) for x in self.body.order)
-        choices = (7, 5, 11, 13) if not is_heavy else (2, 3, 5, 7)[normalizes:]
+        has_many_tokens = any(x.dtype.kind in "iu" and x.size > 32 * count for x in arrays.values())
+        light = (3, 5, 7, 11) if has_many_tokens else (7, 5, 11, 13)
+        choices = (2, 3, 5, 7)[normalizes:] if is_heavy else light
         few = next((n for n in choices if n not in sizes), count)
         return first_examples(arrays, layouts[0], few) if few < count else arrays
 
