@@ -37,7 +37,9 @@ def merged(recorded: Iterable[tuple[int, Finding]], present: Sequence[Finding]) 
 
 
 def _figure(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def place(marks: Iterable[Mark], outline: Outline, records: Collection[str]) -> None:
