@@ -26,7 +26,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path(pytensor.config.base_compiledir, "numba")))
-    monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path / '.cache'}")
 
     def write(files):
         for name, text in files.items():
