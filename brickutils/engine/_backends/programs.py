@@ -63,7 +63,7 @@ def cached(
 
 @functools.cache
 def _code_of_the_engine() -> str:
-    return digest_of(importlib.resources.files("brickutils.engine"))
+    return digest_of(importlib.resources.files("brickutils") / "engine")
 
 
 class Source:
