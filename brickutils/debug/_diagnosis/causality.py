@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,8 @@ from pytensor.graph.basic import Variable
 
 from brickutils.bricks.recurrent import Bidirectional
 from brickutils.debug._diagnosis.anatomy import Anatomy, Meeting, op_of
-from brickutils.debug._diagnosis.dependence import Experiment, along, held_still, other_values
+from brickutils.debug._diagnosis.dependence import Experiment, along, other_values
 from brickutils.debug._diagnosis.layout import Layout, count_of
-from brickutils.debug._diagnosis.tape import Trace
 from brickutils.debug._findings import Finding
 from brickutils.engine._versions import READS
 from brickutils.graph._annotations import get_application_call
@@ -64,9 +62,7 @@ def sees_the_future(trial: Experiment, layout: Layout) -> Iterator[Finding]:
         upstream = [
             x for x in body.sorted(body.upstream(wrong[:1]) - body.in_loops) if x in body.fed
         ]
-        wider = replace(
-            trial, baseline=trial.program.run(Trace(trial.arrays, {*upstream, *held_still(body)}))
-        )
+        wider = trial.keeping(upstream)
         marks = wider.changed_by(changes, [x for x in upstream if hasattr(x.type, "dtype")])
         if _has_an_encoder(body, marks, wrong[0], lengths, count):
             continue

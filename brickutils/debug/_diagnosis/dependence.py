@@ -1,9 +1,8 @@
 """What depends on what, found by changing a part of a batch and seeing what else changes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -27,16 +26,21 @@ _BATCH_NORM = re.compile(r"batch.?norm|(?<![a-z])bn(?![a-z])", re.IGNORECASE)
 
 @dataclass
 class Experiment:
-    """A batch and its ``baseline``, which has kept `watched`, to compare other batches with."""
+    """A batch and its ``baseline``, which has kept `watched`, to compare other batches with.
+
+    Attributes:
+        pinned: What `held_still` gives, which the baseline has kept too.
+    """
 
     body: Anatomy
     program: Program
     arrays: Arrays
     baseline: Trace
+    pinned: list[Variable]
 
     def changed_by(self, changes: Arrays, kept: list[Variable]) -> dict[Variable, np.ndarray]:
         """Mark the entries of ``kept`` that differ once ``changes`` are made to the batch."""
-        pinned = {x: self.baseline.history[x] for x in self._pinned}
+        pinned = {x: self.baseline.history[x] for x in self.pinned}
         trace = self.program.run(Trace({**self.arrays, **changes}, set(kept), pinned=pinned))
         # A brick's input is the same array as the output before it.
         marks: dict[tuple[int, ...], np.ndarray | None] = {}
@@ -48,9 +52,10 @@ class Experiment:
                 found[x] = changed
         return found
 
-    @cached_property
-    def _pinned(self) -> list[Variable]:
-        return held_still(self.body)
+    def keeping(self, variables: Iterable[Variable]) -> "Experiment":
+        """Return the same experiment, with a baseline that has the values of ``variables``."""
+        baseline = self.program.run(Trace(self.arrays, {*variables, *self.pinned}))
+        return replace(self, baseline=baseline)
 
 
 def _differences(old: np.ndarray | None, new: np.ndarray | None) -> np.ndarray | None:
@@ -126,9 +131,7 @@ def _mixing(trial: Experiment, layout: Layout) -> Finding | None:
     if not any(_is_spread(marks, count) for marks in first.values()):
         return _stretched(trial, count)
     fed = [x for x in body.order if x in body.fed and hasattr(x.type, "dtype")]
-    trial = replace(
-        trial, baseline=trial.program.run(Trace(trial.arrays, {*fed, *held_still(body)}))
-    )
+    trial = trial.keeping(fed)
     first, others = changed(slice(1), fed), changed(slice(1, None), fed)
     mixed = {x for x in first.keys() & others.keys() if (first[x] & others[x]).any()}
     # Scores of each example against each are meant so, and mixup mixes the targets too.
@@ -203,4 +206,4 @@ def _stretched(trial: Experiment, count: int) -> Finding | None:
 def watched(body: Anatomy) -> set[Variable]:
     """Return what the baseline of an `Experiment` has to keep."""
     met = [x for meeting in body.meetings for x in meeting]
-    return {*_outputs(body), *held_still(body), *met}
+    return {*_outputs(body), *met}

@@ -69,7 +69,7 @@ class Diagnosis(SimpleExtension):
                 elif not self._watch.wants_batches and self.has_trigger("before_batch"):
                     self._conditions = [x for x in self._conditions if x.callback != "before_batch"]
         except Exception as error:
-            # It runs users' Ops on users' data. Whatever stops it must not stop the run.
+            # It meets any graph and any data. Whatever stops it must not stop the run.
             self._let_go()
             tell(f"{self.name} has stopped, and the run goes on without it: {error!r}")
 

@@ -86,9 +86,10 @@ class Trials:
 
     def _findings(self, batches: list[Arrays], with_dependence: bool) -> Iterator[Finding]:
         patient, body, layouts = self.patient, self.body, self._layouts(batches[0])
-        kept = self._measured | (
-            dependence.watched(body) | causality.watched(body) if with_dependence else set()
-        )
+        kept, pinned = self._measured, []
+        if with_dependence:
+            pinned = dependence.held_still(body)
+            kept = {*kept, *pinned, *dependence.watched(body), *causality.watched(body)}
         few, trace = self._differentiated(batches[0], layouts, kept)
         cost = float(trace.cell(body.cost).value)
         blank = functools.cache(lambda: self._blank_cost(few))
@@ -97,7 +98,7 @@ class Trials:
         yield from gradients.exploding(patient, body, self.gradients, cost, blank, targets)
         yield from gradients.vanishing(patient, body, self.gradients)
         if with_dependence and layouts:
-            trial = dependence.Experiment(body, self._program, few, trace)
+            trial = dependence.Experiment(body, self._program, few, trace, pinned)
             yield from dependence.batch_mixing(trial, layouts)
             yield from causality.sees_the_future(trial, layouts[0])
         traces = self._wider(batches, layouts[0] if layouts else {}, few, trace)

@@ -322,3 +322,9 @@ def test_one_input_under_other_masks_is_no_leak(kit):
     costs = b.Softmax().categorical_cross_entropy(pt.lvector("y"), kit.logits())
     train, valid = ({**data, "mask": (np.arange(256) % 3 == i) * 1.0} for i in (0, 1))
     assert kit.found(((costs * mask).sum() / mask.sum()).copy("cost"), train, valid) == []
+
+
+def test_a_column_of_predictions_against_a_row_of_targets(kit):
+    predictions, targets = kit.logits()[:, 0], pt.vector("y")
+    for given, expected in (predictions[:, None], [("batch_mixing", "cost")]), (predictions, []):
+        assert kit.found(((given - targets) ** 2).mean().copy("cost")) == expected
