@@ -173,7 +173,9 @@ class Baseline:
             if variable not in self.starts:
                 held = held_by(variable)
                 norm = norm_of(held) if has_roles(variable, [PARAMETER]) else None
-                self.starts[variable] = Start(0, None, _has_infinity(held), norm)
+                # A finite norm spares a second pass over the array.
+                has_infinity = (norm is None or not np.isfinite(norm)) and _has_infinity(held)
+                self.starts[variable] = Start(0, None, has_infinity, norm)
         for variable in inventory.others.values():
             if variable not in self.starts:
                 held = held_by(variable)
